@@ -1,0 +1,1 @@
+"""The systems under test. They know nothing of banks, Locust or reports."""

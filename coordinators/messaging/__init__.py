@@ -1,0 +1,1 @@
+"""Messages from an outbox, through a relay and MQTT, to their consumer."""

@@ -1,0 +1,186 @@
+"""What every protocol is given and what it answers. Plain values; no I/O."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from enum import StrEnum
+from functools import cached_property
+from typing import Literal, NamedTuple, Protocol
+
+Engine = Literal["postgres", "mysql"]
+
+
+@dataclass(frozen=True, slots=True)
+class Typed:
+    """A date, time or JSON value in the server's own text, so that no Python type rounds it."""
+
+    text: str
+    type: Literal["date", "time", "timestamp", "timestamptz", "interval", "json", "jsonb"]
+
+
+Value = None | bool | int | float | Decimal | bytes | str | Typed
+Params = Mapping[str, Value]
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    """One statement cut at its parameters: texts[0], names[0], texts[1], ... texts[-1].
+
+    It has no closing semicolon. `returns` is true if it may return columns.
+    """
+
+    texts: tuple[str, ...]
+    names: tuple[str, ...] = ()
+    returns: bool = False
+
+
+class Verb(StrEnum):
+    DO = "do"
+    UNDO = "undo"
+    CONFIRM = "confirm"
+    CANCEL = "cancel"  # bar a `do` that has not run yet; it has no statements and leaves no witness
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    """What runs in one local transaction. The first of `statements` must match `rows` rows."""
+
+    witness: Statement
+    statements: tuple[Statement, ...]
+    rows: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    index: int  # in Transaction.all_steps
+    name: str
+    store: str
+    do: Action
+    undo: Action | None = None
+    confirm: Action | None = None
+    delay_s: float = 0.0  # slow work before `do`, outside the store
+    timeout_s: float | None = None
+
+    def action(self, verb: Verb) -> Action | None:
+        return {Verb.DO: self.do, Verb.UNDO: self.undo, Verb.CONFIRM: self.confirm}.get(verb)
+
+
+@dataclass(frozen=True)
+class Transaction:
+    """Undoable steps, then at most one pivot, then steps that must succeed.
+
+    `follow_ups` are the after_commit steps. Their indexes continue those of `steps`.
+    """
+
+    index: int
+    name: str
+    steps: tuple[Step, ...]
+    follow_ups: tuple[Step, ...] = ()
+
+    @cached_property
+    def all_steps(self) -> tuple[Step, ...]:
+        return self.steps + self.follow_ups
+
+    @cached_property
+    def pivot(self) -> int:
+        """The last step that may still refuse the operation."""
+        return next((step.index for step in self.steps if step.undo is None), len(self.steps) - 1)
+
+    @cached_property
+    def stores(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(step.store for step in self.steps))
+
+    @cached_property
+    def path(self) -> tuple[tuple[Step, Verb], ...]:
+        """Every action of an operation that commits, in order."""
+        confirms = [(step, Verb.CONFIRM) for step in self.steps if step.confirm]
+        return (*((step, Verb.DO) for step in self.steps), *confirms)
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    """One request. A client that resends it keeps both `id` and `created_ms`."""
+
+    id: str
+    transaction: Transaction
+    params: Params  # op_id is among them
+    created_ms: int
+
+
+class Outcome(StrEnum):
+    COMMITTED = "committed"
+    REJECTED = "rejected"
+    ABORTED = "aborted"
+    UNKNOWN = "unknown"
+
+
+class Reply(NamedTuple):
+    outcome: Outcome
+    reason: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Tls:
+    """The modes are libpq's, for every kind of server."""
+
+    mode: Literal["require", "verify-ca", "verify-full"]
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+    server_name: str | None = None  # the name to verify when `Address.host` is a proxy
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    host: str
+    port: int
+    user: str = ""
+    password: str = field(default="", repr=False)
+    database: str = ""
+    tls: Tls | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Tuning:
+    """Limits and intervals, the same for every protocol."""
+
+    lock_timeout_s: float = 1.0  # whole seconds: MySQL has no finer unit
+    call_timeout_s: float = 3.0  # one round trip to a server
+    retry_budget_s: float = 4.0  # an operation's time for transient failures, beyond its steps' delays
+    lease_s: float = 2.0
+    recovery_interval_s: float = 0.5
+    resend_interval_s: float = 1.0
+    poll_interval_s: float = 0.5
+    retention_s: float = 60.0  # how long finished work is remembered
+    pool_size: int = 32
+    max_in_flight: int = 512
+
+
+class StoreError(Exception):
+    """A call to a store did not succeed."""
+
+
+class Refused(StoreError):
+    """A business rule or a constraint said no. Nothing was changed."""
+
+
+class Failed(StoreError):
+    """A transient failure, such as a lock timeout or a deadlock. Nothing was changed."""
+
+
+class Unknown(Failed):
+    """No answer came to a durable write. It may have happened, and it may still happen."""
+
+
+class Invalid(Exception):
+    """The workload's SQL is wrong. No protocol retries this or turns it into an outcome."""
+
+
+class Coordinator(Protocol):
+    async def execute(self, operation: Operation) -> Reply:
+        """Answer once the outcome is in effect in every store."""
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000

@@ -1,0 +1,1 @@
+"""Sagas: one pure machine and one inbox rule, shared by every form."""

@@ -1,0 +1,1 @@
+"""Store engines. SQL dialects and driver errors end here."""

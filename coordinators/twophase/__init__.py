@@ -1,0 +1,1 @@
+"""Two-phase commit: coordinator, decision log and recovery."""

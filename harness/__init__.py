@@ -1,0 +1,1 @@
+"""Runs protocols under load and faults, audits them and reports."""

@@ -1,0 +1,1 @@
+"""Real faults: signals, sockets, and when they strike."""

@@ -1,0 +1,76 @@
+"""A scenario, resolved: the list of trials that it asks for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from coordinators.model import Tuning
+from workloads.model import Workload
+
+FaultKind = Literal[
+    "kill", "stop", "pause", "partition", "delay", "reset", "drop-reply", "duplicate", "heuristic"
+]
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: FaultKind
+    target: str
+    at_s: float = 0.0  # from the end of warm-up
+    for_s: float | None = None  # None: until the load ends
+    point: str | None = None
+    by_s: float | None = None
+    other_end: str | None = None  # the file's `from`: a target or "client"; None is everyone
+
+
+@dataclass(frozen=True)
+class Load:
+    rate_per_s: float | None = 30.0  # None for a closed loop
+    clients: int | None = None
+    duration_s: float = 15.0
+    warmup_s: float = 2.0
+    timeout_s: float = 5.0
+    retries: int = 0
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Everything that one trial depends on, but for its protocol."""
+
+    workload: Workload
+    seed: int = 1
+    load: Load = Load()
+    settle_timeout_s: float = 60.0
+    rtt_s: float = 0.0
+    local_rtt_s: float = 0.0
+    coordinators: int = 1
+    tuning: Tuning = field(default_factory=Tuning)
+    relay: Literal["poll", "log"] = "poll"
+    relays: int = 1
+    reader_rate_per_s: float = 20.0  # 0 turns the live reader off
+    faults: tuple[Fault, ...] = ()
+    chaos_every_s: float | None = None
+    slo: Mapping[str, float] = field(default_factory=dict)
+    # For servers that we did not start: server, then kill, stop, start, pause or resume, then a command.
+    commands: Mapping[str, Mapping[str, tuple[str, ...]]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One trial to run."""
+
+    protocol: str
+    repeat: int
+    setting: Setting  # its seed is already this repeat's
+    labels: Mapping[str, Any] = field(default_factory=dict)  # swept keys and "case", as the file wrote them
+    expect_violation: bool = False
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    source: str  # the file, as errors name it
+    about: str
+    plans: tuple[Plan, ...]  # in running order: repeats outermost, protocols innermost
+    document: Mapping[str, Any]  # the file with the command line's overrides
+    baselines: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""Workload files, compiled into transactions that any protocol can run."""

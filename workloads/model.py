@@ -1,0 +1,51 @@
+"""A loaded workload: stores, transactions with their witnesses, parameters and invariants."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from coordinators.model import Engine, Transaction
+
+
+@dataclass(frozen=True)
+class SetupStatement:
+    sql: str
+    copy_data: str | None = None  # the rows that follow PostgreSQL's COPY ... FROM stdin
+    line: int = 1
+
+
+@dataclass(frozen=True)
+class StoreSpec:
+    name: str
+    engine: Engine
+    setup: tuple[SetupStatement, ...]
+
+
+@dataclass(frozen=True)
+class Invariant:
+    name: str
+    kind: Literal["constant_sum", "empty"]
+    queries: Mapping[str, str]  # by store
+
+
+@dataclass(frozen=True)
+class Kind:
+    """One kind of operation in the mix."""
+
+    transaction: Transaction
+    weight: float = 1.0
+    bystander: bool = False
+    keys: Mapping[int, str] = field(default_factory=dict)  # step index to a template, as "stock/{product}"
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    source: str  # the file, as errors name it
+    stores: Mapping[str, StoreSpec]
+    kinds: tuple[Kind, ...]  # kinds[n].transaction.index == n
+    params: Mapping[str, Mapping[str, Any]]  # each generator's table, plain JSON
+    invariants: tuple[Invariant, ...]
+    document: Mapping[str, Any]  # the file with variant, overrides and setup_file resolved; it loads again
+    variant: str | None = None
+    control: bool = False  # the variant is unsafe on purpose
