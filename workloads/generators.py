@@ -1,0 +1,77 @@
+"""Parameter generators. Each is a pure function of 64 random bits, so no draw depends on another."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+# From 64 random bits and the number of operations scheduled before this one, to a value.
+Generator = Callable[[int, int], Any]
+
+_MASK = 2**64 - 1
+_MAX_ZIPF_TRIES = 100  # each succeeds more than nine times in ten
+
+
+def random_bits(stream: int, n: int) -> int:
+    """The nth 64 bits of a stream (SplitMix64)."""
+    bits = (stream + (n + 1) * 0x9E3779B97F4A7C15) & _MASK
+    bits = ((bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9) & _MASK
+    bits = ((bits ^ (bits >> 27)) * 0x94D049BB133111EB) & _MASK
+    return bits ^ (bits >> 31)
+
+
+def fraction(bits: int) -> float:
+    """Uniform in [0, 1)."""
+    return (bits >> 11) / 2**53
+
+
+def generator(table: Mapping[str, Any], prefix: str) -> Generator:
+    """The generator of one entry of `Workload.params`. Operation ids start with `prefix`."""
+    match table:
+        case {"uniform": [low, high]}:
+            return lambda bits, _: low + (bits * (high - low + 1) >> 64)
+        case {"zipf": [low, high], "skew": skew}:
+            rank = _Zipf(high - low + 1, skew).rank
+            return lambda bits, _: low + rank(bits) - 1
+        case {"choice": values}:
+            return lambda bits, _: values[bits * len(values) >> 64]
+        case {"chance": chance}:
+            return lambda bits, _: int(fraction(bits) < chance)
+        case {"recent": window}:
+            # The first operation has none before it, and gets the id of number -1, which never runs.
+            return lambda bits, before: f"{prefix}{before - 1 - (bits * min(window, before) >> 64)}"
+    raise ValueError(f"not a generator: {table}")
+
+
+class _Zipf:
+    """Ranks from 1 to `count`, with probability proportional to rank ** -skew.
+
+    Rejection-inversion (Hörmann and Derflinger, 1996) is exact and keeps no table: invert the area under
+    the continuous curve, and keep the point if it falls in the part of its rank's strip that has the
+    rank's own weight.
+    """
+
+    def __init__(self, count: int, skew: float) -> None:
+        self._count = count
+        self._skew = skew
+        self._power = 1 - skew
+        self._low = self._area(1.5) - 1
+        self._span = self._area(count + 0.5) - self._low
+        self._sure = 2 - self._inverse(self._area(2.5) - 2**-skew)  # this near a rank, no test is needed
+
+    def _area(self, x: float) -> float:
+        return math.expm1(self._power * math.log(x)) / self._power if self._power else math.log(x)
+
+    def _inverse(self, area: float) -> float:
+        if not self._power:
+            return math.exp(area)
+        return math.exp(math.log1p(max(area * self._power, -1 + 2**-53)) / self._power)
+
+    def rank(self, bits: int) -> int:
+        for _ in range(_MAX_ZIPF_TRIES):
+            area = self._low + fraction(bits) * self._span
+            x = self._inverse(area)
+            rank = min(max(int(x + 0.5), 1), self._count)
+            if rank - x <= self._sure or area >= self._area(rank + 0.5) - rank**-self._skew:
+                break
+            bits = random_bits(bits, 0)
+        return rank

@@ -1,0 +1,100 @@
+"""Which operation arrives when: a pure function of the workload and the seed, the same for every protocol.
+
+Times, kinds and each parameter have separate random streams, so a sweep over one of them leaves the
+others as they were.
+"""
+
+import hashlib
+import heapq
+import math
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import accumulate
+from string import Formatter
+from typing import Any, NamedTuple
+
+from workloads.generators import fraction, generator, random_bits
+from workloads.model import Kind, Workload
+
+
+class Arrival(NamedTuple):
+    seq: int
+    at_s: float
+    kind: int
+    params: dict[str, Any]  # plain JSON values; op_id is among them
+
+
+class _Mix:
+    """Draws from some of a workload's kinds."""
+
+    def __init__(self, workload: Workload, seed: int, prefix: str, *, bystander: bool) -> None:
+        kinds = [kind for kind in workload.kinds if kind.bystander == bystander and kind.weight > 0]
+        self.weight = math.fsum(kind.weight for kind in kinds)
+        self._prefix = prefix
+        self._stream = _stream(seed, "kind")
+        self._bounds = list(accumulate(kind.weight / self.weight for kind in kinds[:-1]))
+        params = [
+            (name, _stream(seed, f"param {name}"), generator(table, prefix))
+            for name, table in workload.params.items()
+        ]
+        self._kinds = [
+            (kind.transaction.index, [param for param in params if param[0] in used])
+            for kind, used in zip(kinds, map(_used_names, kinds), strict=True)
+        ]
+
+    def at(self, seq: int, before: int) -> tuple[int, dict[str, Any]]:
+        kind, drawn = self._kinds[bisect_right(self._bounds, fraction(random_bits(self._stream, seq)))]
+        params = {name: draw(random_bits(stream, seq), before) for name, stream, draw in drawn}
+        params["op_id"] = f"{self._prefix}{seq}"
+        return kind, params
+
+
+class Draw:
+    """The protocol's operations by number, without their times. It never gives a bystander."""
+
+    def __init__(self, workload: Workload, seed: int, prefix: str) -> None:
+        self._mix = _Mix(workload, seed, prefix, bystander=False)
+
+    def at(self, seq: int) -> tuple[int, dict[str, Any]]:
+        """The kind and parameters that `arrivals` gives the same operation."""
+        return self._mix.at(seq, seq)
+
+
+def arrivals(
+    workload: Workload, *, seed: int, rate_per_s: float, seconds: float, prefix: str
+) -> Iterator[Arrival]:
+    """Every arrival in time order.
+
+    The protocol's operations are numbered from 0, and bystanders after the last of them, so that adding
+    bystanders changes nothing that the protocol is asked to do.
+    """
+    operations = _Mix(workload, seed, prefix, bystander=False)
+    bystanders = _Mix(workload, seed, prefix, bystander=True)
+    count = round(rate_per_s * seconds)
+    extra = round(rate_per_s * seconds * bystanders.weight / operations.weight)
+    before = 0
+    for at_s, seq in heapq.merge(
+        _times(_stream(seed, "time"), range(count), seconds),
+        _times(_stream(seed, "bystander time"), range(count, count + extra), seconds),
+    ):
+        yield Arrival(seq, at_s, *(operations if seq < count else bystanders).at(seq, before))
+        before += seq < count
+
+
+def _times(stream: int, seqs: range, seconds: float) -> Iterator[tuple[float, int]]:
+    """A Poisson process with a known count is a sorted uniform sample; this draws one already in order."""
+    left = 1.0
+    last_s = math.nextafter(seconds, 0)
+    for n, seq in enumerate(seqs):
+        left *= (1 - fraction(random_bits(stream, n))) ** (1 / (len(seqs) - n))
+        yield min(seconds * (1 - left), last_s), seq
+
+
+def _stream(seed: int, purpose: str) -> int:
+    return int.from_bytes(hashlib.blake2b(f"{seed} {purpose}".encode(), digest_size=8).digest())
+
+
+def _used_names(kind: Kind) -> set[str]:
+    actions = [action for step in kind.transaction.all_steps for action in (step.do, step.undo, step.confirm)]
+    in_sql = {name for action in actions if action for sql in action.statements for name in sql.names}
+    return in_sql | {name for key in kind.keys.values() for _, name, _, _ in Formatter().parse(key) if name}

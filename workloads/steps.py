@@ -1,0 +1,155 @@
+"""Compiling one transaction's steps, and holding them to the pivot rule."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from string import Formatter
+
+from coordinators.model import Action, Statement, Step, Transaction, Verb
+from workloads.dialects import DIALECTS
+from workloads.model import Kind, StoreSpec
+from workloads.reading import Table, shown
+from workloads.sql_compile import Scope, compile_sql
+from workloads.sql_scan import SqlError
+from workloads.witness import witness
+
+MAX_STEPS = 100
+MAX_STATEMENTS = 1000
+MAX_SQL_LENGTH = 1_000_000
+MAX_ROWS = 1_000_000_000
+MAX_WEIGHT = 1_000_000
+
+_KEYS = (
+    *("name", "store", "do", "rows", "undo", "undo_rows", "confirm"),
+    *("delay", "timeout", "after_commit", "key"),
+)
+_ROWS_KEYS = {Verb.DO: "rows", Verb.UNDO: "undo_rows"}
+
+
+def read_kind(
+    table: Table, index: int, name: str, stores: Mapping[str, StoreSpec], params: Collection[str]
+) -> Kind:
+    named = table.named_tables("step", MAX_STEPS)
+    tables = [step.only(_KEYS) for step in named.values()]
+    count = _count_before_follow_ups(table, tables)
+    bystander = table.flag("bystander")
+    if bystander:
+        _check_bystander(tables, stores)
+    else:
+        _check_pivot(tables[:count])
+    drawn = [*params, "op_id"]
+    steps = _Compiler(index, stores).steps(tables, count, Scope(frozenset(drawn)))
+    return Kind(
+        Transaction(index, name, steps[:count], steps[count:]),
+        weight=table.number("weight", 0, MAX_WEIGHT, 1),
+        bystander=bystander,
+        keys={n: _key(step, drawn) for n, step in enumerate(tables) if "key" in step},
+    )
+
+
+def _forbid(step: Table, keys: Collection[str], reason: str) -> None:
+    for key in keys:
+        if step.values.get(key, False) is not False:
+            raise step.error(key, reason)
+
+
+def _count_before_follow_ups(transaction: Table, steps: list[Table]) -> int:
+    count = next((n for n, step in enumerate(steps) if step.flag("after_commit")), len(steps))
+    if count == 0:
+        raise transaction.error("step", "needs at least one step, ahead of any after_commit step")
+    for step in steps[count:]:
+        if not step.flag("after_commit"):
+            raise step.error("", "follows an after_commit step; those come last")
+        reason = "an after_commit step runs once the outcome is final, and is retried until it succeeds"
+        _forbid(step, ("undo", "undo_rows", "rows", "confirm"), reason)
+    return count
+
+
+def _check_pivot(steps: list[Table]) -> None:
+    pivot = next((n for n, step in enumerate(steps) if "undo" not in step), len(steps))
+    for step in steps[pivot + 1 :]:
+        name = shown(steps[pivot].name("name"))
+        reason = (
+            f"this step follows {name}, which has no undo and so is the pivot: once that commits, later steps"
+            f" can be neither refused nor undone. Move {name} later, or give it an undo"
+            " (undo = [] if there is nothing to undo)"
+        )
+        _forbid(step, ("undo", "rows"), reason)
+
+
+def _check_bystander(steps: list[Table], stores: Collection[str]) -> None:
+    first = steps[0].choice("store", stores)
+    for step in steps:
+        if step.choice("store", stores) != first:
+            raise step.error("store", f"a bystander has one store, and this one began in {shown(first)}")
+        reason = "a bystander goes straight to its store, with no protocol to run this"
+        _forbid(step, ("undo", "confirm", "after_commit"), reason)
+
+
+def _key(step: Table, drawn: Collection[str]) -> str:
+    try:
+        parts = list(Formatter().parse(step.name("key")))
+    except ValueError:
+        parts = None
+    if parts is None or any(spec or conversion for _, _, spec, conversion in parts):
+        raise step.wrong("key", 'text with plain parameter names in braces, such as "stock/{product}"')
+    return "".join(
+        text.replace("{", "{{").replace("}", "}}")
+        + ("" if name is None else f"{{{step.match('key', name, drawn, 'parameter')}}}")
+        for text, name, _, _ in parts
+    )
+
+
+class _Compiler:
+    def __init__(self, kind: int, stores: Mapping[str, StoreSpec]) -> None:
+        self._kind = kind
+        self._stores = stores
+
+    def steps(self, tables: list[Table], count: int, scope: Scope) -> tuple[Step, ...]:
+        """An undo sees what the steps up to its own return; confirms and follow-ups see what all do."""
+        steps = []
+        for index, table in enumerate(tables):
+            step, after = self._step(table, index, scope)
+            steps.append(step)
+            scope = after if index < count else scope
+        return tuple(
+            replace(step, confirm=self._action(table, step.index, Verb.CONFIRM, scope)[0])
+            if "confirm" in table
+            else step
+            for step, table in zip(steps, tables, strict=True)
+        )
+
+    def _step(self, table: Table, index: int, scope: Scope) -> tuple[Step, Scope]:
+        if "undo_rows" in table and not table.values.get("undo"):
+            raise table.error("undo_rows", "needs an undo")
+        do, scope = self._action(table, index, Verb.DO, scope)
+        step = Step(
+            index,
+            table.name("name"),
+            table.choice("store", self._stores),
+            do,
+            undo=self._action(table, index, Verb.UNDO, scope)[0] if "undo" in table else None,
+            delay_s=table.duration_s("delay", 0, zero=True),
+            timeout_s=table.duration_s("timeout") if "timeout" in table else None,
+        )
+        return step, scope
+
+    def _action(self, table: Table, index: int, verb: Verb, scope: Scope) -> tuple[Action, Scope]:
+        dialect = DIALECTS[self._stores[table.choice("store", self._stores)].engine]
+        scripts = table.texts(verb)
+        if sum(map(len, scripts)) > MAX_SQL_LENGTH:
+            raise table.error(verb, f"is longer than the limit of {MAX_SQL_LENGTH:,} characters")
+        statements: list[Statement] = []
+        for script in scripts:
+            try:
+                more, scope = compile_sql(script, dialect, scope)
+            except SqlError as error:
+                raise table.error(verb, str(error)) from None
+            statements += more
+        if len(statements) > MAX_STATEMENTS:
+            raise table.error(verb, f"has {len(statements):,} statements; the limit is {MAX_STATEMENTS:,}")
+        if not statements and (scripts or verb is not Verb.UNDO):
+            hint = "; write undo = [] if there is nothing to undo" if verb is Verb.UNDO else ""
+            raise table.error(verb, f"has no statement{hint}")
+        rows_key = _ROWS_KEYS.get(verb)
+        rows = table.integer(rows_key, 0, MAX_ROWS) if rows_key and rows_key in table else None
+        return Action(witness(self._kind, index, verb), tuple(statements), rows), scope

@@ -1,0 +1,139 @@
+"""Changing a workload's document before it is compiled: by a variant, or by a scenario's overrides.
+
+Both are tables of changes, in the shape of the file, with steps, transactions and invariants found by name.
+"""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+from workloads.params import GENERATORS
+from workloads.reading import Table, find, fold_keys, split_key, unknown
+
+CHANGEABLE = ("store", "params", "step", "transaction", "invariant")
+DEFAULT = "default"  # the file as it stands, so that a sweep can set it beside the variants
+MAX_CHANGES = 1000
+
+Document = dict[str, Any]
+
+
+def apply_variant(document: Document, source: str, wanted: str | None) -> str | None:
+    """Change the document in place, leaving only this variant's description. Return its name."""
+    variants = Table(document, source).table("variant")
+    for name in variants.values:
+        variants.table(name).only(("about", "control", *CHANGEABLE))
+    document.pop("variant", None)
+    if wanted is None:
+        return None
+    name = variants.match("", wanted, [*variants.values, DEFAULT], "variant")
+    if name not in variants:
+        return None
+    changes = variants.table(name)
+    _apply(document, changes, may_add=True)
+    document["variant"] = {name: {"about": changes.text("about", ""), "control": changes.flag("control")}}
+    return name
+
+
+def apply_overrides(document: Document, source: str, overrides: Mapping[str, Any]) -> None:
+    """Change the document in place, by dotted keys such as `params.target.skew`."""
+    for key, value in overrides.items():
+        for part in reversed(split_key(key)):
+            value = {part: value}
+        _apply(document, Table(fold_keys(value, source), source).only(CHANGEABLE), may_add=False)
+
+
+def _apply(document: Document, changes: Table, *, may_add: bool) -> None:
+    file = Table(document, changes.source)
+    for section, change in (("store", _change_store), ("params", _change_param)):
+        entries = document[section] = dict(file.table(section).values)
+        for wanted in changes.table(section).values:
+            name = find(wanted, entries)
+            if name is None and not may_add:
+                what = "store" if section == "store" else "parameter"
+                raise changes.table(section).error(wanted, unknown(what, wanted, entries))
+            entry = entries[name or wanted] = dict(file.table(section).table(name or wanted).values)
+            change(entry, changes.table(section).table(wanted))
+    for section in ("invariant", "transaction"):
+        for name, table in _by_name(changes, section):
+            _change_entry(file, document, section, name, table, may_add=may_add)
+    if "step" in changes:
+        file.tables("transaction", MAX_CHANGES)
+        _change_steps([document, *document.get("transaction", [])], changes)
+
+
+def _by_name(changes: Table, section: str) -> list[tuple[str, Table]]:
+    """The changes to one kind of thing, written as [section.NAME] or as [[section]] with a name."""
+    if isinstance(changes.values.get(section), list):
+        return list(changes.named_tables(section, MAX_CHANGES).items())
+    return [(name, changes.table(section).table(name)) for name in changes.table(section).values]
+
+
+def _change_store(store: Document, changes: Table) -> None:
+    if "setup" in changes or "setup_file" in changes:
+        store.pop("setup", None)
+        store.pop("setup_file", None)
+    store.update(changes.values)
+
+
+def _change_param(param: Document, changes: Table) -> None:
+    if any(name in changes and name not in param for name in GENERATORS):
+        for name in GENERATORS:
+            param.pop(name, None)
+        if "zipf" not in changes:
+            param.pop("skew", None)
+    param.update(changes.values)
+
+
+def _change_entry(
+    file: Table, document: Document, section: str, wanted: str, changes: Table, *, may_add: bool
+) -> None:
+    """Change, add or remove one transaction or invariant."""
+    names = list(file.named_tables(section, MAX_CHANGES))
+    if name := find(wanted, names):
+        entry = document[section][names.index(name)]
+        if section == "transaction" and "step" in changes:
+            _change_steps([entry], changes)
+        _change_keys(document[section], names.index(name), changes, skip=("step",))
+    elif may_add and any(key in changes for key in ("step", "constant_sum", "empty")):
+        added = {"name": wanted, **changes.values}
+        if "step" in changes:
+            added["step"] = [{"name": name, **step.values} for name, step in _by_name(changes, "step")]
+        if section == "transaction" and "step" in document:  # top-level steps are short for one transaction
+            document[section] = [{"name": document["name"], "step": document.pop("step")}]
+        document.setdefault(section, []).append(added)
+    else:
+        raise changes.error("", unknown(section, wanted, names))
+
+
+def _change_steps(transactions: list[Document], changes: Table) -> None:
+    """Make each change in every one of these transactions that has the step, or its neighbour."""
+    for wanted, change in _by_name(changes, "step"):
+        side = next((side for side in ("before", "after") if side in change), None)
+        if "before" in change and "after" in change:
+            raise change.error("", "give before or after, not both")
+        anchor = change.text(side) if side else wanted
+        known = []
+        for transaction in transactions:
+            names = list(Table(transaction, changes.source).named_tables("step", MAX_CHANGES))
+            known += names
+            if (name := find(anchor, names)) is None:
+                continue
+            if side:
+                step = {key: deepcopy(value) for key, value in change.values.items() if key != side}
+                transaction["step"].insert(names.index(name) + (side == "after"), {"name": wanted, **step})
+            else:
+                _change_keys(transaction["step"], names.index(name), change)
+        if find(anchor, known) is None:
+            hint = " (a new step needs before or after)" if not side and "store" in change else ""
+            raise change.error(side or "", unknown("step", anchor, known) + hint)
+
+
+def _change_keys(entries: list[Document], index: int, changes: Table, skip: tuple[str, ...] = ()) -> None:
+    remove = changes.get("remove", False)
+    if remove is True:
+        del entries[index]
+        return
+    entry = entries[index]
+    for key in changes.texts("remove") if remove else ():
+        del entry[changes.match("remove", key, entry, "key")]
+    entry.update({key: value for key, value in changes.values.items() if key not in ("name", "remove", *skip)})
