@@ -99,11 +99,20 @@ _MYSQL = Dialect(
         (r"(?:^|; )(?:USE|CONNECT|\\ [UR]) ", _DATABASE),
         (rf"{_START}(?:CREATE(?: OR REPLACE)?|ALTER|DROP) (?:DATABASE|SCHEMA) ", _DATABASE),
         (rf"{_START}SET (?:[^;]* , )?(?:GLOBAL|PERSIST|PERSIST_ONLY) [^\s=:]", _SERVER),
-        (r"\b(?:SET|SET [^;]* ,) @@(?:GLOBAL|PERSIST|PERSIST_ONLY) \. (?!GTID_PURGED )\S+ (?:\. \S+ )?[=:]", _SERVER),
+        (
+            r"\b(?:SET|SET [^;]* ,) @@(?:GLOBAL|PERSIST|PERSIST_ONLY) \. (?!GTID_PURGED )\S+ (?:\. \S+ )?[=:]",
+            _SERVER,
+        ),
         (rf"{_START}(?:CREATE|ALTER|DROP|RENAME) (?:USER|ROLE|SERVER|INSTANCE|RESOURCE GROUP) ", _SERVER),
         (rf"{_START}(?:CREATE|ALTER|DROP) (?:(?:UNDO )?TABLESPACE|LOGFILE|SPATIAL REFERENCE) ", _SERVER),
-        (rf"{_START}(?:GRANT|REVOKE|KILL|PURGE|SET DEFAULT ROLE|(?:UN)?INSTALL (?:PLUGIN|COMPONENT)) ", _SERVER),
-        (r"(?:^|; )(?:FLUSH|RESET|SHUTDOWN|RESTART|CLONE|BINLOG|CHANGE|LOCK INSTANCE|SET PASSWORD) ", _SERVER),
+        (
+            rf"{_START}(?:GRANT|REVOKE|KILL|PURGE|SET DEFAULT ROLE|(?:UN)?INSTALL (?:PLUGIN|COMPONENT)) ",
+            _SERVER,
+        ),
+        (
+            r"(?:^|; )(?:FLUSH|RESET|SHUTDOWN|RESTART|CLONE|BINLOG|CHANGE|LOCK INSTANCE|SET PASSWORD) ",
+            _SERVER,
+        ),
         (r"^(?:START|STOP) (?:REPLICA|SLAVE|GROUP_REPLICATION) |\bSONAME ' ", _SERVER),
         (rf"\bINTO (?:OUTFILE|DUMPFILE) ' |{_START}LOAD (?:DATA|XML) ", _OUTSIDE),
         (r"^XA ", _CONTROL),

@@ -66,7 +66,9 @@ def _stores(stores: Table, folder: Path) -> dict[str, StoreSpec]:
     specs = {}
     for name in stores.values:
         if not re.fullmatch(rf"[\w-]{{1,{MAX_STORE_NAME_LENGTH}}}", name):
-            raise stores.error(name, f"a store's name has 1 to {MAX_STORE_NAME_LENGTH} letters, digits, _ or -")
+            raise stores.error(
+                name, f"a store's name has 1 to {MAX_STORE_NAME_LENGTH} letters, digits, _ or -"
+            )
         table = stores.table(name).only(("engine", "setup", "setup_file", "more_setup"))
         engine = table.choice("engine", DIALECTS)
         script, setup = _setup(table, folder)

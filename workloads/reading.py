@@ -53,7 +53,9 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
     cause = f"unknown {what} {shown(name)}"
     if nearest := difflib.get_close_matches(fold(name)[:MAX_NAME_LENGTH], spelling, n=1):
         return f"{cause}; did you mean {shown(spelling[nearest[0]])}?"
-    return f"{cause}; the choices are {', '.join(spelling.values())}" if spelling else f"{cause}; there are none"
+    return (
+        f"{cause}; the choices are {', '.join(spelling.values())}" if spelling else f"{cause}; there are none"
+    )
 
 
 def shown(value: object) -> str:

@@ -11,7 +11,18 @@ from workloads.sql_scan import SqlError, Token, split, tokens
 
 _WRITES = {"INSERT", "UPDATE", "DELETE", "MERGE", "REPLACE"}
 _SILENT = {"SET", "DO", "LOCK", "NOTIFY", "CREATE", "ALTER", "DROP", "TRUNCATE", "REFRESH"}
-_AFTER_COLUMNS = {"FROM", "INTO", "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "UNION", "EXCEPT", "INTERSECT"}
+_AFTER_COLUMNS = {
+    "FROM",
+    "INTO",
+    "WHERE",
+    "GROUP",
+    "HAVING",
+    "ORDER",
+    "LIMIT",
+    "UNION",
+    "EXCEPT",
+    "INTERSECT",
+}
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,9 @@ class _Splitter:
                 else:
                     yield SetupStatement(command.strip(), line=line)
             elif sql := self._statement(line):
-                yield SetupStatement(sql, self._copy_data(line) if _COPY_FROM_STDIN.match(sql) else None, line)
+                yield SetupStatement(
+                    sql, self._copy_data(line) if _COPY_FROM_STDIN.match(sql) else None, line
+                )
 
     def _line(self) -> int:
         self._lines += self._script.count("\n", self._counted_to, self._at)

@@ -136,4 +136,6 @@ def _change_keys(entries: list[Document], index: int, changes: Table, skip: tupl
     entry = entries[index]
     for key in changes.texts("remove") if remove else ():
         del entry[changes.match("remove", key, entry, "key")]
-    entry.update({key: value for key, value in changes.values.items() if key not in ("name", "remove", *skip)})
+    entry.update(
+        {key: value for key, value in changes.values.items() if key not in ("name", "remove", *skip)}
+    )
