@@ -1,0 +1,137 @@
+"""A process and its descendants, signalled as one.
+
+Process groups will not do: every PostgreSQL backend leads its own.
+"""
+
+import asyncio
+import signal
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+import psutil
+
+from harness.errors import RunError
+
+POLL_S = 0.005
+KILL_TIMEOUT_S = 30.0
+FREEZE_ROUNDS = 100
+
+
+class Process:
+    """Every method is harmless once the process is dead, even if its pid has gone to another."""
+
+    def __init__(self, pid: int, reaped: "asyncio.Future[int | None] | None" = None) -> None:
+        self.pid = pid
+        self._reaped = reaped
+        self._cpu_s = 0.0
+        self._root: psutil.Process | None = None
+        with suppress(psutil.NoSuchProcess):
+            # psutil pairs the pid with its start time, and checks both before each signal.
+            self._root = psutil.Process(pid)
+
+    @property
+    def alive(self) -> bool:
+        return self._root is not None and _alive(self._root)
+
+    def pause(self) -> None:
+        self._freeze()
+
+    def resume(self) -> None:
+        send(reversed(self._tree()), signal.SIGCONT)
+
+    async def kill(self) -> None:
+        tree = self._freeze()
+        self._read_cpu(tree)
+        await self._destroy(tree)
+
+    async def stop(self, timeout_s: float, signum: signal.Signals = signal.SIGTERM) -> None:
+        """Ask the process to end, and kill whatever is left of its tree after `timeout_s`."""
+        tree = self._tree()
+        self._read_cpu(tree)
+        send(tree[:1], signum)
+        send(reversed(tree), signal.SIGCONT)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.wait(), timeout_s)
+        await self._destroy([member for root in tree if _alive(root) for member in _freeze(root)])
+
+    async def wait(self) -> int | None:
+        """The exit status, or minus the signal. None for a process that the warden did not start."""
+        if self._reaped and (status := await asyncio.shield(self._reaped)) is not None:
+            return status
+        while self.alive:
+            await asyncio.sleep(4 * POLL_S)
+        return None
+
+    def cpu_s(self) -> float:
+        """CPU time of the tree and of the children it has reaped. A dead process keeps its last reading."""
+        self._read_cpu(self._tree())
+        return self._cpu_s
+
+    def rss_mb(self) -> float:
+        """Summed over the tree, so shared pages count once for each process that has touched them."""
+        total = 0
+        for member in self._tree():
+            with suppress(psutil.NoSuchProcess):
+                total += member.memory_info().rss
+        return total / 2**20
+
+    def _tree(self) -> list[psutil.Process]:
+        return _tree(self._root) if self._root and self.alive else []
+
+    def _freeze(self) -> list[psutil.Process]:
+        return _freeze(self._root) if self._root and self.alive else []
+
+    def _read_cpu(self, tree: list[psutil.Process]) -> None:
+        total_s = 0.0
+        for member in tree:
+            with suppress(psutil.NoSuchProcess):
+                times = member.cpu_times()
+                total_s += times.user + times.system + times.children_user + times.children_system
+        self._cpu_s = max(self._cpu_s, total_s)
+
+    async def _destroy(self, tree: list[psutil.Process]) -> None:
+        send(tree, signal.SIGKILL)
+        deadline = time.monotonic() + KILL_TIMEOUT_S
+        while tree := [member for member in tree if _alive(member)]:
+            if time.monotonic() > deadline:
+                raise RunError(f"process {tree[0].pid} still runs {KILL_TIMEOUT_S:g} s after SIGKILL")
+            await asyncio.sleep(POLL_S)
+        # To a server that finds the pid in its lock file, a zombie is still running.
+        await self.wait()
+
+
+def send(processes: Iterable[psutil.Process], signum: signal.Signals) -> None:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(signum)
+
+
+def _alive(process: psutil.Process) -> bool:
+    try:
+        # The main thread turns zombie first, while the others still hold the sockets and file locks.
+        return process.is_running() and (
+            process.status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD) or process.num_threads() > 1
+        )
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _tree(root: psutil.Process) -> list[psutil.Process]:
+    try:
+        return [root, *root.children(recursive=True)]
+    except psutil.NoSuchProcess:
+        return []
+
+
+def _freeze(root: psutil.Process) -> list[psutil.Process]:
+    """Stop the tree from the top, and look again until no new child has slipped in."""
+    frozen: dict[psutil.Process, None] = {}
+    found = [root]
+    for _ in range(FREEZE_ROUNDS):
+        send(found, signal.SIGSTOP)
+        frozen.update(dict.fromkeys(found))
+        found = [member for member in _tree(root) if member not in frozen]
+        if not found:
+            break
+    return list(frozen)

@@ -1,0 +1,13 @@
+"""The table of servers. A new kind is one module and one entry."""
+
+from collections.abc import Mapping
+
+from harness.servers import mosquitto, mysql, postgres
+from harness.servers.model import ServerKind
+
+ROLES: Mapping[str, ServerKind] = {
+    "postgres": postgres.KIND,
+    "mysql": mysql.KIND,
+    "log": postgres.KIND,
+    "broker": mosquitto.KIND,
+}
