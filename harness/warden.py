@@ -47,7 +47,7 @@ class Warden:
             # Not an asyncio subprocess: a closing event loop would kill it in the middle of its clean-up.
             self._warden = subprocess.Popen(
                 [sys.executable, "-P", "-m", "harness.warden"],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,
             )

@@ -2,8 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -17,15 +17,18 @@ from workloads.model import SetupStatement
 
 __all__ = ["QueryError", "create_database", "drop_database", "fsyncs", "query"]
 
-ENGINES = {"postgres": postgres.connect, "mysql": mysql.connect}
+Session = postgres.Session | mysql.Session
+
+ENGINES: dict[str, Callable[[Address], AbstractAsyncContextManager[Session]]] = {
+    "postgres": postgres.connect,
+    "mysql": mysql.connect,
+}
 # Safe inside either server's quotes. PostgreSQL would cut a name past 63 bytes short, silently.
 OUR_NAME = re.compile(r"indoubt_[\w-]+")
 MAX_NAME_BYTES = 63
 QUERY_TIMEOUT_S = 60.0
 SETUP_TIMEOUT_S = 1800.0
 DROP_TIMEOUT_S = 30
-
-Session = postgres.Session | mysql.Session
 
 
 async def create_database(

@@ -89,7 +89,7 @@ class Session:
 @asynccontextmanager
 async def connect(address: Address) -> AsyncIterator[Session]:
     try:
-        connection = await aiomysql.connect(**{**mysql_options(address), "autocommit": True})
+        connection = await aiomysql.connect(**mysql_options(address))
     except (MySQLError, OSError) as error:
         raise NoAnswer(_text(error) + (f": {error.__cause__}" if error.__cause__ else "")) from None
     try:

@@ -78,9 +78,8 @@ class Session:
 
 @asynccontextmanager
 async def connect(address: Address) -> AsyncIterator[Session]:
-    options: dict[str, Any] = {**postgres_options(address), "autocommit": True, "client_encoding": "UTF8"}
     try:
-        connection = await psycopg.AsyncConnection.connect(**options)
+        connection = await psycopg.AsyncConnection.connect(**postgres_options(address))
     except psycopg.Error as error:
         raise NoAnswer(" ".join(str(error).split())) from None
     try:

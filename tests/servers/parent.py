@@ -1,0 +1,25 @@
+"""A stand-in for the harness: starts the roles named, pauses the first, reports, and waits for a line."""
+
+import asyncio
+import json
+import sys
+
+from harness.servers import ServerOptions, open_servers
+from harness.warden import Warden
+
+
+async def main(roles):
+    options = ServerOptions.from_environment()
+    async with Warden() as warden, open_servers(roles, options, warden, warden.folder / "logs") as servers:
+        await warden.spawn(["sh", "-c", "(sleep 600 &); sleep 600"], log=warden.folder / "orphan.log")
+        await servers[roles[0]].pause()
+        ports = [server.address.port for server in servers.values()]
+        print(json.dumps({"folder": str(warden.folder), "ports": ports}), flush=True)
+        asked = asyncio.Event()
+        asyncio.get_running_loop().add_reader(0, asked.set)
+        await asked.wait()
+        if input() == "fail":
+            raise RuntimeError("as asked")
+
+
+asyncio.run(main(sys.argv[1:]))
