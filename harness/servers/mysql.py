@@ -142,7 +142,8 @@ def _prepare(home: Home, password: str) -> Command:
         "--innodb-flush-method=nosync",
         "--innodb-flush-log-at-trx-commit=0",
         "--innodb-doublewrite=OFF",
-        "--innodb-redo-log-capacity=8M",
+        "--innodb-redo-log-capacity=32M",
+        "--innodb-log-writer-threads=OFF",
     ]
 
 

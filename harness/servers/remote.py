@@ -73,7 +73,12 @@ class RemoteServer(Server):
         await self.resume()
         # Noted first: a command that is interrupted may still have had its effect.
         self._paused, self._down = kind == "pause", kind != "pause"
-        await self._run(kind)
+        try:
+            await self._run(kind)
+        except RunError:
+            if not await self._silence(SILENCE_S):
+                self._paused = self._down = False  # nothing to heal, and trying to would hide this error
+            raise
         deadline = time.monotonic() + self.effect_timeout_s
         while not await self._silence(SILENCE_S):
             if time.monotonic() > deadline:

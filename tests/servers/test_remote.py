@@ -171,3 +171,9 @@ async def test_a_command_that_does_not_do_its_job_is_an_error(servers, reach, co
         server.command_timeout_s, server.effect_timeout_s = 1, 0
         with pytest.raises(RunError, match=f"(?s)commands.broker.kill {reason}"):
             await server.kill()
+
+
+async def test_a_pause_that_failed_is_not_healed(servers, reach):
+    with pytest.raises(RunError, match=r"commands\.broker\.pause ended"):
+        async with reach("broker", url(servers["broker"]), pause=("false",), resume=("false",)) as server:
+            await server.pause()
