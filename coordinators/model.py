@@ -1,12 +1,12 @@
 """What every protocol is given and what it answers. Plain values; no I/O."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from enum import StrEnum
 from functools import cached_property
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 Engine = Literal["postgres", "mysql"]
 
@@ -106,6 +106,29 @@ class Operation:
     transaction: Transaction
     params: Params  # op_id is among them
     created_ms: int
+
+    def at(self, step: Step, returned: Sequence[Params]) -> "Operation":
+        """The operation as `step` sees it, given the columns of each step that has run.
+
+        Where two steps returned the same name, an undo or a confirm gets what its own `do` saw.
+        """
+        if not any(returned):
+            return self
+        params = dict(self.params)
+        for columns in returned:
+            params.update(columns)
+        if step.index + 1 < len(returned):
+            for columns in (self.params, *returned[: step.index + 1]):
+                params.update(columns)
+        return Operation(self.id, self.transaction, params, self.created_ms)
+
+    def pack(self) -> list[Any]:
+        return [self.id, self.transaction.index, self.params, self.created_ms]
+
+    @classmethod
+    def unpack(cls, packed: Sequence[Any], transactions: Sequence[Transaction]) -> "Operation":
+        id, transaction, params, created_ms = packed
+        return cls(id, transactions[transaction], params, created_ms)
 
 
 class Outcome(StrEnum):

@@ -1,0 +1,106 @@
+"""One process's connection to the MQTT broker. It promises nothing.
+
+The broker acknowledges messages that it then loses, in a crash or a full queue, so delivery is
+confirmed end to end by relay and consumer. Sessions are therefore clean: nothing is left on the broker.
+"""
+
+import asyncio
+import logging
+import socket
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from typing import Any
+
+import aiomqtt
+
+from coordinators import codec
+from coordinators.model import Address, Tuning
+from coordinators.points import Points
+from coordinators.retry import LONGEST_PAUSE_S
+from coordinators.stores.connect import tls_context
+
+HELLO = "hello"  # said after each connect: whoever has something for us may resend at once
+KEEPALIVE_S = 5
+
+_quiet = logging.Logger("mqtt", logging.CRITICAL)  # it would log every lost connection with a traceback
+
+
+def mqtt_client(address: Address, timeout_s: float) -> aiomqtt.Client:
+    return aiomqtt.Client(
+        address.host,
+        address.port,
+        username=address.user or None,
+        password=address.password or None,
+        tls_context=tls_context(address.tls) if address.tls else None,
+        timeout=timeout_s,
+        keepalive=KEEPALIVE_S,
+        logger=_quiet,
+        max_inflight_messages=1000,
+        socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],  # Nagle would add 40 ms to each hop
+    )
+
+
+class Bus:
+    def __init__(self, address: Address, namespace: str, name: str, tuning: Tuning, points: Points) -> None:
+        self._address = address
+        self._prefix = f"{namespace}/"
+        self._name = name
+        self._timeout_s = tuning.call_timeout_s
+        self._points = points
+        self._handlers: dict[str, list[Callable[[bytes], None]]] = {}
+        self._client: aiomqtt.Client | None = None
+        self._port = 0
+        self.connected = asyncio.Event()
+
+    def listen(
+        self, topic: str, handler: Callable[[Any], None], wanted: Callable[[], bool] = lambda: True
+    ) -> None:
+        """`handler` is given each publication's JSON. Call this before `run`."""
+
+        def decode(payload: bytes) -> None:
+            if wanted():
+                handler(codec.loads(payload.decode()))
+
+        self._handlers.setdefault(self._prefix + topic, []).append(decode)
+
+    async def publish(self, topic: str, origin: str, bodies: Sequence[str], op_ids: Collection[str]) -> None:
+        """Send messages as one publication, and wait for the broker's word or give up."""
+        if self._points.losses:
+            for site in ("broker", self._name):
+                await self._points.sending(site, op_ids, self._port)
+        self._points.counts["messages"] += len(bodies)
+        await self._send(topic, f"[{codec.dumps(origin)},[{','.join(bodies)}]]", qos=1)
+
+    async def signal(self, topic: str, value: object) -> None:
+        """Send a hint or an acknowledgement, whose loss only costs time."""
+        await self._send(topic, codec.dumps(value), qos=0)
+
+    async def _send(self, topic: str, payload: str, qos: int) -> None:
+        if self._client:
+            self._points.counts["publications"] += 1
+            with suppress(aiomqtt.MqttError):
+                await self._client.publish(self._prefix + topic, payload, qos)
+
+    async def run(self) -> None:
+        task = asyncio.current_task()
+        while task and not task.cancelling():  # aiomqtt can swallow a cancellation
+            with suppress(aiomqtt.MqttError):
+                await self._session()
+            await asyncio.sleep(LONGEST_PAUSE_S / 2)
+
+    async def _session(self) -> None:
+        async with mqtt_client(self._address, self._timeout_s) as client:
+            try:
+                if self._handlers:
+                    await client.subscribe([(topic, 1) for topic in self._handlers])
+                link: Any = client._client.socket()
+                self._port = link.getsockname()[1] if link else 0
+                self._client = client
+                await self.signal(HELLO, self._name)
+                self.connected.set()
+                async for publication in client.messages:
+                    for handler in self._handlers[publication.topic.value]:
+                        handler(publication.payload)
+            finally:
+                self._client = None
+                self.connected.clear()

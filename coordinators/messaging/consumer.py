@@ -1,0 +1,54 @@
+"""Hands messages to their handlers, and acknowledges each to its relay once it is durably handled."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from coordinators.inbox import Stale
+from coordinators.marks import Mark
+from coordinators.messaging.bus import Bus
+from coordinators.messaging.message import Message
+from coordinators.messaging.relay import MOST_HELD, topic_for
+from coordinators.points import Points, Subject
+
+Handler = Callable[[Message], Awaitable[None]]
+
+
+class Consumer:
+    def __init__(self, bus: Bus, role: str, points: Points, tasks: asyncio.TaskGroup) -> None:
+        self._bus = bus
+        self._point = f"{role}-ack"
+        self._points = points
+        self._tasks = tasks
+        self._working: set[str] = set()
+        self._acks: dict[str, list[Message]] = {}  # by outbox
+
+    def subscribe(self, topic: str, handler: Handler, wanted: Callable[[], bool] = lambda: True) -> None:
+        self._bus.listen(topic, partial(self._receive, handler), wanted)
+
+    def _receive(self, handler: Handler, publication: Any) -> None:
+        origin, bodies = publication
+        for body in bodies:
+            message = Message(**body)
+            if message.id in self._working:
+                self._points.note("duplicate-in-progress", Subject(message.key), Mark.DUPLICATE)
+            elif len(self._working) < MOST_HELD:  # otherwise its relay sends it again later
+                self._working.add(message.id)
+                self._tasks.create_task(self._handle(handler, origin, message))
+
+    async def _handle(self, handler: Handler, origin: str, message: Message) -> None:
+        try:
+            with suppress(Stale):
+                await handler(message)
+        finally:
+            self._working.remove(message.id)
+        await self._points.pass_by(f"before-{self._point}", Subject(message.key))
+        waiting = self._acks.setdefault(origin, [])
+        waiting.append(message)
+        if len(waiting) == 1:
+            await asyncio.sleep(0)  # others that one commit has released join this acknowledgement
+            handled = self._acks.pop(origin)
+            await self._bus.signal(topic_for("ack", origin), [each.id for each in handled])
+            await self._points.pass_by(f"after-{self._point}", Subject(message.key))

@@ -1,0 +1,172 @@
+"""Sends an outbox's messages until their consumers have them.
+
+A row is deleted only when its consumer acknowledges that very message, so the table alone says what
+is undelivered: a relay that restarts has no position to lose. Of one key's messages to one topic,
+only the oldest is in flight, so neither a resend nor a second relay can reorder them.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from coordinators.marks import Mark
+from coordinators.messaging.bus import HELLO, Bus
+from coordinators.messaging.message import Message, Outbox, Row
+from coordinators.model import Tuning, now_ms
+from coordinators.points import Points, Subject
+from coordinators.retry import until_done
+
+MOST_HELD = 5000  # messages in one relay's or consumer's memory; the rest wait in the outbox
+PAGE = 500
+CLEAR_EVERY_S = 0.1  # deletes are grouped; a crash before one only causes duplicates
+
+
+def topic_for(purpose: str, outbox: str) -> str:
+    return f"{purpose}/{quote(outbox, safe='')}"
+
+
+@dataclass(slots=True, eq=False)
+class _Held:
+    row: Row
+    message: Message
+    sent_ms: int = 0
+
+    @property
+    def line(self) -> tuple[str, str]:
+        return self.message.topic, self.message.key
+
+
+class Relay:
+    def __init__(
+        self,
+        outbox: Outbox,
+        served: Callable[[], Collection[str]],
+        bus: Bus,
+        role: str,
+        tuning: Tuning,
+        points: Points,
+        tasks: asyncio.TaskGroup,
+    ) -> None:
+        self._outbox = outbox
+        self._served = served
+        self._bus = bus
+        self._role = role
+        self._tuning = tuning
+        self._points = points
+        self._tasks = tasks
+        self._seqs: set[int] = set()  # held, or delivered and not yet deleted
+        self._held: dict[str, _Held] = {}
+        self._lines: dict[tuple[str, str], deque[_Held]] = {}
+        self._delivered: list[int] = []
+        self._woken = asyncio.Event()
+        self._to_clear = asyncio.Event()
+        self.can_read = True
+        bus.listen(topic_for("ack", outbox.name), self._acknowledge)
+        bus.listen(topic_for("wake", outbox.name), lambda _: self.wake())
+        bus.listen(HELLO, lambda _: self._resend(0))
+
+    async def run(self) -> None:
+        await asyncio.gather(self._poll(), self._keep_resending(), self._clear())
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def offer(self, rows: Iterable[Row]) -> None:
+        """Take committed rows, oldest first."""
+        first = []
+        for row in rows:
+            if row.seq not in self._seqs:
+                held = _Held(row, Message.decode(row.body))
+                self._seqs.add(row.seq)
+                self._held[held.message.id] = held
+                line = self._lines.setdefault(held.line, deque())
+                line.append(held)
+                if len(line) == 1:
+                    first.append(held)
+        self._send(first)
+
+    async def read(self) -> None:
+        """Take whatever the table holds for us that we do not have."""
+        while (room := min(PAGE, MOST_HELD - len(self._held))) > 0:
+            try:
+                rows = await self._outbox.read(self._served(), self._seqs, room)
+            except BaseException:
+                self.can_read = False
+                raise
+            self.can_read = True
+            self.offer(rows)
+            if len(rows) < room:
+                return
+
+    async def _poll(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            self._woken.clear()
+            await until_done(self.read, self._points)
+            timer = loop.call_later(self._tuning.poll_interval_s, self.wake)
+            await self._woken.wait()
+            timer.cancel()
+
+    async def _keep_resending(self) -> None:
+        interval_s = self._tuning.resend_interval_s
+        while True:
+            await asyncio.sleep(interval_s / 4)
+            self._resend(round(1000 * interval_s))
+            if self._held:
+                self._points.note(
+                    "backlog", Subject(store=self._outbox.name), Mark.BACKLOG, value=len(self._held)
+                )
+
+    def _resend(self, older_than_ms: int) -> None:
+        before_ms = now_ms() - older_than_ms
+        self._send([line[0] for line in self._lines.values() if line[0].sent_ms <= before_ms])
+
+    def _send(self, due: Iterable[_Held]) -> None:
+        if not self._bus.connected.is_set():
+            return  # our own hello brings us back here
+        now = now_ms()
+        by_topic: dict[str, list[tuple[_Held, bool]]] = {}
+        for held in due:
+            if held.message.not_before_ms <= now or held.message.not_before_ms == held.message.created_ms:
+                by_topic.setdefault(held.message.topic, []).append((held, held.sent_ms > 0))
+                held.sent_ms = now
+        for topic, batch in by_topic.items():
+            self._tasks.create_task(self._publish(topic, batch))
+
+    async def _publish(self, topic: str, batch: list[tuple[_Held, bool]]) -> None:
+        messages = [held.message for held, _ in batch]
+        for message, (_, again) in zip(messages, batch, strict=True):
+            mark, lag_ms = Mark.RESENT if again else Mark.PUBLISHED, now_ms() - message.not_before_ms
+            await self._points.reach(
+                f"before-publish-{message.type}", Subject(message.key), mark, value=lag_ms
+            )
+        bodies = [held.row.body for held, _ in batch]
+        await self._bus.publish(topic, self._outbox.name, bodies, [message.key for message in messages])
+        for message in messages:
+            await self._points.pass_by(f"after-publish-{message.type}", Subject(message.key))
+
+    def _acknowledge(self, ids: list[str]) -> None:
+        following = []
+        for held in filter(None, (self._held.pop(id, None) for id in ids)):
+            line = self._lines[held.line]
+            line.remove(held)
+            if not line:
+                del self._lines[held.line]
+            elif not line[0].sent_ms:
+                following.append(line[0])
+            self._delivered.append(held.row.seq)
+            self._to_clear.set()
+        self._send(following)
+
+    async def _clear(self) -> None:
+        while True:
+            await self._to_clear.wait()
+            await asyncio.sleep(CLEAR_EVERY_S)
+            self._to_clear.clear()
+            seqs, self._delivered = self._delivered, []
+            await self._points.pass_by(f"before-{self._role}-clear")
+            await until_done(lambda: self._outbox.remove(seqs), self._points)  # noqa: B023
+            await self._points.pass_by(f"after-{self._role}-clear")
+            self._seqs.difference_update(seqs)

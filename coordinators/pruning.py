@@ -1,0 +1,100 @@
+"""Forgets finished work without letting a late duplicate run twice.
+
+Each database has a durable watermark in two parts. Work created before `closed_ms` is no longer
+admitted; work created before `pruned_ms` is finished everywhere, and its rows may be gone. The
+transaction that would decide such work reads the watermark and refuses.
+
+Unfinished work always shows somewhere: as open saga state, a prepared branch, an undelivered message
+or a parked step. It can move while we look, but only by adding an inbox row. So after closing, two
+rounds that count the same inbox rows have together seen all of it.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from coordinators.model import Tuning, now_ms
+from coordinators.points import Need, Points, around
+from coordinators.retry import every
+from coordinators.stores.database import Database
+
+SCHEMA = (
+    "CREATE TABLE indoubt_watermark (id int PRIMARY KEY, closed_ms bigint NOT NULL, pruned_ms bigint NOT NULL)",
+    "INSERT INTO indoubt_watermark VALUES (1, 0, 0)",
+)
+POINTS = tuple(
+    point for name in ("close", "watermark", "prune") for point in around(name, needs=Need.PRUNING)
+)
+ROUNDS_PER_RETENTION = 6
+
+
+class Census(NamedTuple):
+    oldest_ms: int  # of the unfinished work before the cutoff, or the cutoff
+    inbox_rows: int
+
+
+class Memory(Protocol):
+    async def raise_watermark(self, part: str, to_ms: int) -> None: ...
+    async def census(self, cutoff_ms: int) -> Census: ...
+    async def forget(self, before_ms: int) -> None: ...
+
+
+@dataclass(frozen=True)
+class SqlMemory:
+    """One table of finished work, whose rows have `born_ms`."""
+
+    database: Database
+    table: str
+    unfinished: Sequence[str]  # each a table and a condition
+    counted: bool = False
+
+    async def raise_watermark(self, part: str, to_ms: int) -> None:
+        await self.database.write(f"UPDATE indoubt_watermark SET {part} = {to_ms} WHERE {part} < {to_ms}")
+
+    async def census(self, cutoff_ms: int) -> Census:
+        old = f"born_ms < {cutoff_ms}"
+        count = f"(SELECT count(*) FROM {self.table} WHERE {old})" if self.counted else "0"
+        oldest = (f"(SELECT min(born_ms) FROM {source} AND {old})" for source in self.unfinished)
+        row: Any = (await self.database.rows(f"SELECT {', '.join((count, *oldest))}"))[0]  # one snapshot
+        return Census(min((born for born in row[1:] if born is not None), default=cutoff_ms), row[0])
+
+    async def forget(self, before_ms: int) -> None:
+        await self.database.write(f"DELETE FROM {self.table} WHERE born_ms < {before_ms}")
+
+
+def inbox_memory(database: Database) -> SqlMemory:
+    unfinished = ("indoubt_outbox WHERE TRUE", "indoubt_inbox WHERE status = 'parked'")
+    return SqlMemory(database, "indoubt_inbox", unfinished, counted=True)
+
+
+@dataclass(frozen=True)
+class Pruner:
+    memories: Sequence[Memory]
+    tuning: Tuning
+    points: Points
+    prepared_ms: Callable[[], Awaitable[list[int]]] | None = None  # when each prepared branch was created
+
+    async def run(self) -> None:
+        retention_s = self.tuning.retention_s
+        await every(
+            retention_s / ROUNDS_PER_RETENTION,
+            lambda: self.prune(now_ms() - round(1000 * retention_s)),
+            self.points,
+        )
+
+    async def prune(self, cutoff_ms: int) -> None:
+        await self._each("close", lambda memory: memory.raise_watermark("closed_ms", cutoff_ms))
+        prepared = await self.prepared_ms() if self.prepared_ms else []
+        first = [await memory.census(cutoff_ms) for memory in self.memories]
+        second = [await memory.census(cutoff_ms) for memory in self.memories]
+        if [census.inbox_rows for census in first] != [census.inbox_rows for census in second]:
+            return
+        finished_ms = min([*prepared, *(census.oldest_ms for census in first + second)])
+        await self._each("watermark", lambda memory: memory.raise_watermark("pruned_ms", finished_ms))
+        await self._each("prune", lambda memory: memory.forget(finished_ms))
+
+    async def _each(self, point: str, change: Callable[[Memory], Awaitable[None]]) -> None:
+        for memory in self.memories:
+            await self.points.pass_by(f"before-{point}")
+            await change(memory)
+            await self.points.pass_by(f"after-{point}")

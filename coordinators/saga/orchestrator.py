@@ -1,0 +1,217 @@
+"""Drives sagas through the machine, keeping their state in the log.
+
+What is durable at each stage, and so what a crash there means:
+
+1. The saga and its first command are stored. Before that, nothing has happened.
+2. Each result is stored with the next command before its reply is acknowledged, so a crash only
+   brings the reply again. The turn to undoing is stored before any undo is sent.
+3. The end is stored, and the client is told.
+
+After a restart, or when another coordinator's lease ends, open sagas are loaded and driven on.
+"""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from coordinators.inbox import Entry, Stale
+from coordinators.lease import Lease
+from coordinators.marks import Mark
+from coordinators.messaging.message import Message, Post, new_id
+from coordinators.model import Operation, Outcome, Reply, Tuning, Verb, now_ms
+from coordinators.points import HALF_DONE, Need, Point, Points, Subject, around
+from coordinators.retry import deadline_ms, every, expiry_ms, until_done
+from coordinators.saga import machine
+from coordinators.saga.log import Saga, SagaLog
+from coordinators.saga.machine import Command, State
+
+POINTS = (
+    *around("save-start"),
+    Point(HALF_DONE, needs=Need.TWO_STORES),
+    *around("save-committed"),
+    *around("save-undo", needs=Need.UNDO),
+    *around("save-rejected", needs=Need.REFUSAL),
+    *around("save-cancel", needs=Need.TIMEOUT),
+    *around("save-aborted", needs=Need.TIMEOUT),
+    *around("resume", after="after-save-start"),
+)
+
+
+class Courier(Protocol):
+    """How a command reaches its store: through the outbox, or by a direct call."""
+
+    def messages(self, saga: Saga) -> Sequence[Message]:
+        """What to store with this state."""
+
+    def dispatch(self, saga: Saga, orchestrator: "Orchestrator") -> None:
+        """Called once the state is stored, and when a saga is resumed."""
+
+
+@dataclass
+class _Live:
+    saga: Saga
+    answered: asyncio.Event = field(default_factory=asyncio.Event)
+    answer: Reply = Reply(Outcome.UNKNOWN)
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    timer: asyncio.TimerHandle | None = None
+    driven: bool = False  # false while we only wait for another coordinator to finish it
+
+
+class Orchestrator:
+    def __init__(
+        self,
+        log: SagaLog,
+        courier: Courier,
+        post: Post,
+        lease: Lease,
+        homes: Sequence[str],
+        tuning: Tuning,
+        points: Points,
+        tasks: asyncio.TaskGroup,
+    ) -> None:
+        self._log = log
+        self._courier = courier
+        self._post = post
+        self._lease = lease
+        self._homes = homes
+        self._tuning = tuning
+        self._points = points
+        self._tasks = tasks
+        self._live: dict[str, _Live] = {}
+        self.covered = {lease.name}  # our own home, and those of dead coordinators
+
+    async def execute(self, operation: Operation) -> Reply:
+        live = self._live.get(operation.id)
+        if live is None:
+            deadline = deadline_ms(operation.transaction, self._tuning)
+            unsaved = Saga(operation, State(None), 0, self._lease.name, new_id(), deadline, None)
+            live = self._live[operation.id] = _Live(unsaved)
+            await self._move(live, lambda saga: machine.START)
+        await live.answered.wait()
+        return live.answer
+
+    async def hear(self, op_id: str, command: Command, entry: Entry) -> None:
+        """Take in a command's result. When this returns, the result need not be sent again."""
+
+        def advance(saga: Saga) -> State:
+            return machine.advance(saga.operation.transaction, saga.state, command, entry)
+
+        live = self._live.get(op_id)
+        if live is None or (live.saga.version and advance(live.saga) is live.saga.state):
+            # Unknown to us, or we may be behind another coordinator: only the log can call it a duplicate.
+            for saga in await until_done(lambda: self._log.load([op_id]), self._points):
+                live = await self._adopt(saga)
+        if live is None or not await self._move(live, advance):
+            self._points.note("duplicate-reply", Subject(op_id), Mark.DUPLICATE)
+
+    async def run(self) -> None:
+        await every(self._tuning.recovery_interval_s, self._resume, self._points)
+
+    async def _resume(self) -> None:
+        if len(self._homes) > 1:
+            self.covered = set(self._homes) - (await self._lease.others()).keys()
+        known = {op_id: live for op_id, live in self._live.items() if live.saga.version}
+        sagas = {saga.operation.id: saga for saga in await self._log.load(known, self.covered)}
+        for op_id, live in known.items():
+            if op_id not in sagas:  # finished by another coordinator, and pruned since
+                self._finish(live, Reply(Outcome.UNKNOWN, str(Stale())))
+        for op_id, saga in sagas.items():
+            current = self._live.get(op_id)
+            if current is None and op_id not in known:
+                await self._points.reach("before-resume", Subject(op_id))
+                await self._adopt(saga)
+                await self._points.pass_by("after-resume", Subject(op_id))
+            elif current and not current.lock.locked():
+                await self._adopt(saga)
+
+    async def _adopt(self, saga: Saga) -> _Live:
+        live = self._live.setdefault(saga.operation.id, _Live(saga))
+        async with live.lock:
+            if saga.version > live.saga.version:
+                self._enter(live, saga)
+            elif not live.driven:
+                self._enter(live, live.saga)
+        return live
+
+    async def _move(self, live: _Live, change: Callable[[Saga], State]) -> bool:
+        """Apply a change durably, on top of whatever another coordinator stored. False if it was no change."""
+        async with live.lock:
+            while not live.answered.is_set() and (state := change(live.saga)) is not live.saga.state:
+                wanted = self._following(live.saga, state)
+                try:
+                    stored, ours = await self._save(live.saga, wanted)
+                except Stale as stale:
+                    self._finish(live, Reply(Outcome.UNKNOWN, str(stale)))
+                    break
+                started = live.saga.version == 0
+                self._enter(live, stored)
+                if ours or started:
+                    return True
+        return False
+
+    def _following(self, saga: Saga, state: State) -> Saga:
+        transaction, command = saga.operation.transaction, state.awaiting
+        expires = None
+        if command and machine.may_expire(transaction, command):
+            expires = expiry_ms(transaction.steps[command.step], saga.deadline_ms)
+        return saga._replace(state=state, expires_ms=expires)
+
+    async def _save(self, old: Saga, new: Saga) -> tuple[Saga, bool]:
+        """Returns the saga that stands, and whether that is our change."""
+        name, subject = _write_name(old, new), Subject(new.operation.id)
+        if name == Verb.DO and new.state.awaiting:
+            steps, index = new.operation.transaction.steps, new.state.awaiting.step
+            if steps[index].store != steps[index - 1].store:
+                await self._points.pass_by(HALF_DONE, Subject(new.operation.id, steps[index].store))
+        messages = () if new.state.answer else self._courier.messages(new)
+        if not messages and name in (Verb.DO, Verb.CONFIRM):
+            return new, True  # progress with nothing to send need not be stored: a replay meets the inbox
+        new = new._replace(version=old.version + 1)
+        staged = await self._post.stage(messages)
+        await self._points.pass_by(f"before-save-{name}", subject)
+        stored = await self._log.save(new, staged)
+        await self._points.reach(f"after-save-{name}", subject)
+        self._post.committed(messages if stored is new else ())
+        return stored, stored is new
+
+    def _enter(self, live: _Live, saga: Saga) -> None:
+        live.saga = saga
+        if live.timer:
+            live.timer.cancel()
+        if answer := saga.state.answer:
+            self._finish(live, answer)
+        elif saga.home in self.covered:
+            live.driven = True
+            if saga.expires_ms is not None:
+                wait_s = (saga.expires_ms - now_ms()) / 1000
+                live.timer = asyncio.get_running_loop().call_later(
+                    wait_s, self._time_out, live, saga.state.awaiting
+                )
+            self._courier.dispatch(saga, self)
+        else:
+            live.driven = False
+
+    def _time_out(self, live: _Live, command: Command) -> None:
+        transaction = live.saga.operation.transaction
+        self._tasks.create_task(
+            self._move(live, lambda saga: machine.time_out(transaction, saga.state, command))
+        )
+
+    def _finish(self, live: _Live, answer: Reply) -> None:
+        if not live.answered.is_set():
+            live.answer = answer
+            live.answered.set()
+        if self._live.get(live.saga.operation.id) is live:
+            del self._live[live.saga.operation.id]
+
+
+def _write_name(old: Saga, new: Saga) -> str:
+    if old.version == 0:
+        return "start"
+    if new.state.parked:
+        return "parked"
+    if new.state.awaiting:
+        return new.state.awaiting.verb
+    assert new.state.reply
+    return new.state.reply.outcome

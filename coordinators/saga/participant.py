@@ -1,0 +1,134 @@
+"""The inbox rule, shared by every form of saga.
+
+Each step has one inbox key for `do`, one for `undo` and one for `confirm`. The first write to a key
+wins and is the answer for ever. A cancel, and the first half of an undo, try to take the `do` key.
+That one rule makes three things harmless: a duplicate, an undo with nothing to undo, and a step that
+arrives after its undo.
+"""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from coordinators import codec, follow_ups
+from coordinators.inbox import Duplicate, Entry, Status, Store, Write
+from coordinators.marks import Mark
+from coordinators.messaging.message import Message
+from coordinators.model import Action, Operation, Params, Refused, Step, Verb, now_ms
+from coordinators.points import Need, Point, Points, Subject, around
+from coordinators.retry import until_done
+from coordinators.saga.machine import Command, answered_as, may_expire
+
+
+def points_in(process: str, timeout: str) -> tuple[Point, ...]:
+    """`timeout` names the write that ends a slow step: "cancel", or "expiry" where nobody cancels."""
+    return (
+        *around("do-commit", process),
+        *around("refusal-commit", process, Need.REFUSAL),
+        *around("undo-commit", process, Need.UNDO),
+        *around(f"{timeout}-commit", process, Need.TIMEOUT),
+        *around("confirm-commit", process, Need.CONFIRM),
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """A command, with all that is needed to carry it out."""
+
+    operation: Operation
+    returned: Sequence[Params]
+    command: Command
+    trace: str
+    expires_ms: int | None = None
+    announce: Callable[[Entry], Sequence[Message]] = lambda entry: ()  # the messages that a result causes
+    admits: bool = False
+    cause: Message | None = None
+
+    @property
+    def step(self) -> Step:
+        return self.operation.transaction.all_steps[self.command.step]
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(self.operation.id, self.step.store, self.command.step, answered_as(self.command).verb)
+
+
+class Participant:
+    def __init__(self, store: Store, points: Points) -> None:
+        self._store = store
+        self._points = points
+
+    async def perform(self, order: Order) -> Entry:
+        """Return the inbox's entry for the order, however many tries it takes. May raise Stale."""
+        step = order.step
+        if step.delay_s and order.command.verb is Verb.DO and step in order.operation.transaction.steps:
+            await asyncio.sleep(step.delay_s)
+        return await until_done(partial(self._try, order), self._points, order.subject)
+
+    async def _try(self, order: Order) -> Entry:
+        step, verb = order.step, order.command.verb
+        if verb is Verb.CANCEL:
+            return await self._record(order, "cancel", Entry(Status.CANCELLED))
+        if order.expires_ms is not None and now_ms() >= order.expires_ms:
+            return await self._record(order, "expiry", Entry(Status.EXPIRED))
+        action = step.action(verb)
+        if verb is Verb.UNDO and not await self._has_run(order):
+            action = None
+        try:
+            name = follow_ups.TYPE if step.index >= len(order.operation.transaction.steps) else verb
+            return await self._record(order, name, Entry(Status.DONE), action)
+        except Refused as refusal:
+            status = (
+                Status.REFUSED if may_expire(order.operation.transaction, order.command) else Status.PARKED
+            )
+            return await self._record(order, "refusal", Entry(status, reason=str(refusal)))
+
+    async def _has_run(self, order: Order) -> bool:
+        """Whether the step's `do` ran. If it has not, it now never will."""
+        barred = Entry(Status.CANCELLED, trace=order.trace)
+        try:
+            await self._store.apply(Write("cancel", order.operation, order.step, Verb.DO, None, barred))
+        except Duplicate as duplicate:
+            return duplicate.entry.status is Status.DONE
+        return False
+
+    async def _record(self, order: Order, name: str, entry: Entry, action: Action | None = None) -> Entry:
+        entry = replace(entry, trace=order.trace)
+        keep = order.cause and entry.status in (Status.EXPIRED, Status.PARKED)
+        write = Write(
+            name,
+            order.operation.at(order.step, order.returned),
+            order.step,
+            answered_as(order.command).verb,
+            action,
+            entry,
+            _messages(order, entry),
+            order.admits,
+            codec.dumps(order.cause._asdict()) if order.cause and keep else "",
+        )
+        try:
+            returned = await self._store.apply(write)
+        except Duplicate as duplicate:
+            return await self._absorb(order, duplicate.entry)
+        if entry.status is Status.EXPIRED:
+            self._points.note("dead-lettered", order.subject, Mark.EXPIRED)
+        return replace(entry, returned=returned) if returned else entry
+
+    async def _absorb(self, order: Order, entry: Entry) -> Entry:
+        self._points.note("duplicate", order.subject, Mark.DUPLICATE, entry.status)
+        # A copy of the same request needs no new message: the outbox resends the first one.
+        # A client's second request does, to be led to the same outcome.
+        if entry.trace != order.trace and (messages := order.announce(entry)):
+            await self._store.send([message._replace(returned=entry.returned) for message in messages])
+        return entry
+
+
+def _messages(order: Order, entry: Entry) -> list[Message]:
+    messages = list(order.announce(entry))
+    transaction = order.operation.transaction
+    if transaction.follow_ups and entry.status is Status.DONE:
+        step, verb = transaction.path[-1]
+        if order.command == (step.index, verb):  # once this commits, so has the operation
+            messages += follow_ups.messages(order.operation, order.returned, order.trace, verb is Verb.DO)
+    return messages

@@ -1,0 +1,134 @@
+"""One SQL connection: a batch of statements for each round trip, under a deadline.
+
+Values are bound on the client, as literals, so that a whole batch travels as one query. A server
+stops a batch at its first error. A connection that times out is closed, never reused or reopened.
+"""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from typing import ClassVar, NamedTuple, Self
+
+from coordinators.model import Address, Failed, Invalid, Params, Statement, Tuning, Unknown, Value
+from coordinators.points import Points
+
+
+class Result(NamedTuple):
+    matched: int
+    columns: Sequence[str] = ()
+    rows: Sequence[Sequence[Value]] = ()
+
+
+class Lost(Failed):
+    """The connection ended or fell silent."""
+
+
+class NoSuchBranch(Failed):
+    """Committed, rolled back, never prepared or not prepared yet: the servers do not say which."""
+
+
+class Conflict(Exception):
+    """The inbox already has this key."""
+
+
+class Dialect(NamedTuple):
+    """Our own statements. `{}` is a quoted transaction id."""
+
+    begin: tuple[str, ...]
+    prepare: tuple[str, ...]
+    abandon: tuple[str, ...]  # sent one by one; only the last must succeed
+    commit: str
+    rollback: str
+    prepared: str  # the id is the last column
+    key: str  # column types
+    text: str
+    serial: str
+
+
+class Connection(ABC):
+    dialect: ClassVar[Dialect]
+    reusable_s: float = float("inf")  # how long it may sit idle before the server would end it
+
+    def __init__(self, site: str, port: int, tuning: Tuning, points: Points) -> None:
+        self._site = site
+        self._port = port
+        self._timeout_s = tuning.call_timeout_s
+        self._points = points
+        self.used_s = time.monotonic()
+        self.abandon: Sequence[str] = ()  # set while a transaction is open: how to end it
+
+    @classmethod
+    @abstractmethod
+    async def open(cls, address: Address, site: str, tuning: Tuning, idle_s: int, points: Points) -> Self:
+        """The server ends a transaction that is idle for `idle_s`, so a cut-off client keeps no locks."""
+
+    @property
+    @abstractmethod
+    def closed(self) -> bool: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def literal(self, value: Value) -> str: ...
+
+    @abstractmethod
+    async def _exchange(self, statements: Sequence[str]) -> list[Result]:
+        """Send the batch and read every result."""
+
+    def bind(self, statement: Statement, params: Params) -> str:
+        pieces = [statement.texts[0]]
+        for name, text in zip(statement.names, statement.texts[1:], strict=True):
+            if name not in params:
+                raise Invalid(f"no parameter or returned column is named :{name}")
+            pieces += self.literal(params[name]), text
+        return "".join(pieces)
+
+    def values(self, *values: Value) -> str:
+        return f"({', '.join(map(self.literal, values))})"
+
+    async def call(self, *statements: str) -> list[Result]:
+        if self.closed:
+            raise Lost(f"lost the connection to {self._site}")
+        self._points.counts["round_trips"] += 1
+        try:
+            async with asyncio.timeout(self._timeout_s):
+                return await self._exchange(statements)
+        except TimeoutError:
+            self.close()
+            raise Lost(f"no answer from {self._site}") from None
+        except (Lost, asyncio.CancelledError):
+            self.close()
+            raise
+        finally:
+            self.used_s = time.monotonic()
+
+    async def write(self, *statements: str, op_ids: Collection[str] = ()) -> list[Result]:
+        """A call that makes something durable. If it fails, it may still have happened."""
+        if self.closed:
+            raise Lost(f"lost the connection to {self._site}")
+        if self._points.losses:
+            await self._points.sending(self._site, op_ids, self._port)
+        self._points.counts["commits"] += 1
+        try:
+            results = await self.call(*statements)
+        except NoSuchBranch:
+            raise
+        except Failed as failure:
+            raise Unknown(str(failure)) from failure
+        self.abandon = ()
+        return results
+
+    async def end_transaction(self) -> None:
+        """Roll back whatever is open and not prepared. On any surprise, closing does the same."""
+        statements, self.abandon = self.abandon, ()
+        clean = True
+        for statement in statements:
+            try:
+                await self.call(statement)
+                clean = True
+            except (Failed, Invalid):
+                clean = False
+        if not clean:
+            self.close()

@@ -1,0 +1,107 @@
+"""A pool of connections to one database, the same for every engine and protocol."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from coordinators.model import Address, Engine, Failed, Tuning
+from coordinators.points import Points
+from coordinators.stores.connection import Connection, Lost
+from coordinators.stores.mysql import MysqlConnection
+from coordinators.stores.postgres import PostgresConnection
+
+ENGINES: Mapping[Engine, type[Connection]] = {"postgres": PostgresConnection, "mysql": MysqlConnection}
+CHORE_CONNECTIONS = 4
+
+
+class Database:
+    def __init__(
+        self,
+        engine: Engine,
+        address: Address,
+        tuning: Tuning,
+        points: Points,
+        *,
+        site: str = "",
+        longest_delay_s: float = 0,
+    ) -> None:
+        self.engine = engine
+        self.address = address
+        self.dialect = ENGINES[engine].dialect
+        self.points = points
+        self._site = site or engine
+        self._tuning = tuning
+        self._idle_s = math.ceil(tuning.retry_budget_s + longest_delay_s) + 2
+        self._free: list[Connection] = []
+        self._work = asyncio.Semaphore(tuning.pool_size)
+        self._chores = asyncio.Semaphore(CHORE_CONNECTIONS)
+
+    @asynccontextmanager
+    async def session(self, *, chore: bool = False) -> AsyncIterator[Connection]:
+        """A connection with no open transaction, and none left open afterwards.
+
+        Chores (recovery, relays, pruning) have their own share of the pool: work may fill the rest
+        while it waits for the very locks that a chore would release.
+        """
+        slots = self._chores if chore else self._work
+        connection = await self._take(slots)
+        try:
+            yield connection
+        except asyncio.CancelledError:
+            connection.close()
+            raise
+        finally:
+            try:
+                if connection.abandon:
+                    await connection.end_transaction()
+            finally:
+                slots.release()
+                if not connection.closed:
+                    self._free.append(connection)
+
+    async def rows(self, statement: str) -> Sequence[Sequence[Any]]:
+        async with self.session(chore=True) as connection:
+            return (await connection.call(statement))[-1].rows
+
+    async def write(self, statement: str) -> None:
+        async with self.session(chore=True) as connection:
+            await connection.write(statement)
+
+    def close(self) -> None:
+        while self._free:
+            self._free.pop().close()
+
+    async def _take(self, slots: asyncio.Semaphore) -> Connection:
+        if slots.locked():
+            try:
+                async with asyncio.timeout(self._tuning.call_timeout_s):
+                    await slots.acquire()
+            except TimeoutError:
+                raise Failed(f"no free connection to {self._site}") from None
+        else:
+            await slots.acquire()
+        try:
+            return self._reuse() or await self._open()
+        except BaseException:
+            slots.release()
+            raise
+
+    def _reuse(self) -> Connection | None:
+        while self._free:
+            connection = self._free.pop()
+            if not connection.closed and time.monotonic() - connection.used_s < connection.reusable_s:
+                return connection
+            connection.close()
+        return None
+
+    async def _open(self) -> Connection:
+        try:
+            async with asyncio.timeout(self._tuning.call_timeout_s):
+                return await ENGINES[self.engine].open(
+                    self.address, self._site, self._tuning, self._idle_s, self.points
+                )
+        except TimeoutError:
+            raise Lost(f"no answer from {self._site}") from None

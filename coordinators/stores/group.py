@@ -1,0 +1,57 @@
+"""Group commit on the log server: writes that wait together share one transaction and one fsync."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from coordinators.model import Value
+from coordinators.retry import until_done
+from coordinators.stores.database import Database
+
+LARGEST_GROUP = 256
+
+
+class _Write(NamedTuple):
+    op_id: str
+    function: str
+    arguments: Sequence[Value]
+    done: asyncio.Future[Any]
+
+
+class GroupCommit:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._waiting: list[_Write] = []  # bounded by the operations in flight
+        self._wanted = asyncio.Event()
+
+    async def write(self, op_id: str, function: str, *arguments: Value) -> Sequence[Any]:
+        """Call one of the log's functions, which must be safe to repeat, and return its row once durable.
+
+        While the log is away this waits: without an answer, nobody knows what was written.
+        """
+        done = asyncio.get_running_loop().create_future()
+        self._waiting.append(_Write(op_id, function, arguments, done))
+        self._wanted.set()
+        row: Sequence[Any] = await done
+        return row
+
+    async def run(self) -> None:
+        while True:
+            await self._wanted.wait()
+            await until_done(self._flush, self._database.points)
+            if not self._waiting:
+                self._wanted.clear()
+
+    async def _flush(self) -> None:
+        async with self._database.session() as connection:
+            # One order for every coordinator, so that two groups rarely deadlock.
+            group = sorted(self._waiting[:LARGEST_GROUP], key=lambda write: write.op_id)
+            calls = [
+                f"SELECT * FROM {write.function}{connection.values(*write.arguments)}" for write in group
+            ]
+            # The statements of one query are one transaction.
+            results = await connection.write(*calls, op_ids=[write.op_id for write in group])
+        del self._waiting[: len(group)]
+        for write, result in zip(group, results, strict=True):
+            if not write.done.cancelled():
+                write.done.set_result(result.rows[0])

@@ -1,0 +1,109 @@
+"""A SQL store's local transactions: inbox entry, action, witness and messages in one commit.
+
+The inbox row is inserted first, so a second copy waits for the first and then fails on the key.
+The watermark is read after that insert. Pruning raises the watermark before it deletes, so an
+insert that succeeded only because its row was pruned is sure to see it and be refused.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from coordinators import codec
+from coordinators.inbox import Duplicate, Entry, Stale, Status, Write
+from coordinators.marks import Mark
+from coordinators.messaging.message import Message, Post
+from coordinators.model import Params
+from coordinators.stores import outbox
+from coordinators.stores.action import naming, run_action
+from coordinators.stores.connection import Conflict, Connection, Dialect
+from coordinators.stores.database import Database
+
+
+def inbox_schema(dialect: Dialect) -> tuple[str, ...]:
+    key, text = dialect.key, dialect.text
+    return (
+        f"CREATE TABLE indoubt_inbox (op_id {key}, step int, verb {key}, born_ms bigint NOT NULL,"
+        f" status {key} NOT NULL, trace {key} NOT NULL, reason {text} NOT NULL, letter {text} NOT NULL,"
+        f" returned {text}, PRIMARY KEY (op_id, step, verb))",
+        "CREATE INDEX indoubt_inbox_born ON indoubt_inbox (born_ms)",
+    )
+
+
+class SqlStore:
+    def __init__(self, database: Database, post: Post) -> None:
+        self._database = database
+        self._post = post
+        self._points = database.points
+
+    async def apply(self, write: Write) -> Params:
+        subject = write.subject
+        async with self._database.session() as connection:
+            try:
+                with naming(write.step, subject, self._points):
+                    returned = await self._run(connection, write)
+                    messages = [message._replace(returned=returned) for message in write.messages]
+                    closing = [*outbox.insert(connection, await self._post.stage(messages)), "COMMIT"]
+                    if returned and write.entry:
+                        text = connection.literal(codec.dumps(returned))
+                        closing.insert(
+                            0, f"UPDATE indoubt_inbox SET returned = {text} {_where(connection, write)}"
+                        )
+                    sent, applied = (
+                        (Mark.APPLY_SENT, Mark.APPLIED) if write.action else (Mark.NONE, Mark.NONE)
+                    )
+                    await self._points.reach(f"before-{write.name}-commit", subject, sent)
+                    await connection.write(*closing, op_ids=(write.operation.id,))
+            except Conflict:
+                self._post.committed(())  # perhaps by our own earlier try, whose answer was lost
+                raise Duplicate(await self._recorded(connection, write)) from None
+        await self._points.reach(f"after-{write.name}-commit", subject, applied)
+        self._post.committed(messages)
+        return returned
+
+    async def send(self, messages: Sequence[Message]) -> None:
+        if staged := await self._post.stage(messages):
+            async with self._database.session() as connection:
+                await connection.write(*outbox.insert(connection, staged))
+        self._post.committed(messages)
+
+    async def _run(self, connection: Connection, write: Write) -> Params:
+        operation, entry = write.operation, write.entry
+        opening = ["BEGIN"]
+        if entry:
+            row = connection.values(
+                *(operation.id, write.step.index, write.verb, operation.created_ms),
+                *(entry.status, entry.trace, entry.reason, write.letter, None),
+            )
+            # The lock makes closing wait for this transaction, so none is admitted behind its back.
+            watermark = (
+                "closed_ms FROM indoubt_watermark FOR SHARE"
+                if write.admits
+                else "pruned_ms FROM indoubt_watermark"
+            )
+            opening += f"INSERT INTO indoubt_inbox VALUES {row}", f"SELECT {watermark}"
+        connection.abandon = ("ROLLBACK",)
+        returned: Params = {}
+        if write.action:
+            self._points.note("started", write.subject, Mark.STARTED)
+            opened, returned = await run_action(connection, opening, write.action, operation.params)
+        else:
+            opened = await connection.call(*opening)
+        if entry:
+            watermark_ms: Any = opened[-1].rows[0][0]
+            if operation.created_ms < watermark_ms:
+                raise Stale
+        return returned
+
+    async def _recorded(self, connection: Connection, write: Write) -> Entry:
+        query = f"SELECT status, returned, reason, trace FROM indoubt_inbox {_where(connection, write)}"
+        rows: Any = (await connection.call("ROLLBACK", query))[-1].rows
+        connection.abandon = ()
+        if not rows:
+            raise Stale
+        status, returned, reason, trace = rows[0]
+        return Entry(Status(status), codec.loads(returned or "{}"), reason, trace)
+
+
+def _where(connection: Connection, write: Write) -> str:
+    op_id = connection.literal(write.operation.id)
+    return f"WHERE op_id = {op_id} AND step = {write.step.index} AND verb = '{write.verb}'"

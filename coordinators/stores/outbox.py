@@ -1,0 +1,40 @@
+"""The outbox table."""
+
+from collections.abc import Collection, Sequence
+
+from coordinators.messaging.message import Message, Row
+from coordinators.stores.connection import Connection, Dialect
+from coordinators.stores.database import Database
+
+
+def schema(dialect: Dialect) -> tuple[str, ...]:
+    return (
+        f"CREATE TABLE indoubt_outbox (seq {dialect.serial} PRIMARY KEY, op_id {dialect.key} NOT NULL,"
+        f" born_ms bigint NOT NULL, relay {dialect.key} NOT NULL, body {dialect.text} NOT NULL)",
+    )
+
+
+def insert(connection: Connection, staged: Sequence[tuple[str, Message]]) -> tuple[str, ...]:
+    if not staged:
+        return ()
+    rows = (
+        connection.values(message.key, message.born_ms, relay, message.encode()) for relay, message in staged
+    )
+    return (f"INSERT INTO indoubt_outbox (op_id, born_ms, relay, body) VALUES {', '.join(rows)}",)
+
+
+class SqlOutbox:
+    def __init__(self, name: str, database: Database) -> None:
+        self.name = name
+        self.database = database
+
+    async def read(self, relays: Collection[str], skip: Collection[int], limit: int) -> list[Row]:
+        async with self.database.session(chore=True) as connection:
+            (result,) = await connection.call(
+                f"SELECT seq, relay, body FROM indoubt_outbox WHERE relay IN {connection.values(*relays)}"
+                f" AND seq NOT IN ({','.join(map(str, skip)) or 0}) ORDER BY seq LIMIT {limit}"
+            )
+        return [Row._make(row) for row in result.rows]
+
+    async def remove(self, seqs: Collection[int]) -> None:
+        await self.database.write(f"DELETE FROM indoubt_outbox WHERE seq IN ({','.join(map(str, seqs))})")

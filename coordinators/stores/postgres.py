@@ -1,0 +1,196 @@
+"""PostgreSQL, through psycopg's libpq layer.
+
+That layer gives every result of a batch with its command tag, and lets a deadline simply close the
+socket: cancelling psycopg's own `execute` waits ten seconds for a frozen server.
+"""
+
+import asyncio
+import math
+import os
+import socket
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from typing import Any, Self
+
+import psycopg
+from psycopg import pq
+from psycopg.pq.abc import PGresult
+
+from coordinators.model import Address, Failed, Invalid, Refused, Tuning, Typed, Value
+from coordinators.points import Points
+from coordinators.stores.connect import postgres_options
+from coordinators.stores.connection import Conflict, Connection, Dialect, Lost, NoSuchBranch, Result
+
+
+def _typed(kind: Any) -> Callable[[bytes], Value]:
+    return lambda text: Typed(text.decode(), kind)
+
+
+# Any other type stays the server's text, which it reads back as an untyped literal.
+_READERS: dict[str, Callable[[bytes], Value]] = {
+    "bool": lambda text: text == b"t",
+    **dict.fromkeys(("int2", "int4", "int8"), int),
+    **dict.fromkeys(("float4", "float8"), float),
+    "numeric": lambda text: Decimal(text.decode()),
+    "bytea": lambda text: bytes.fromhex(text[2:].decode()),
+    **{
+        kind: _typed(kind)
+        for kind in ("date", "time", "timestamp", "timestamptz", "interval", "json", "jsonb")
+    },
+}
+_READERS_BY_OID = {psycopg.postgres.types[name].oid: reader for name, reader in _READERS.items()}
+
+_REFUSED = (
+    "23",
+    "P0001",
+    "P0004",
+    "22003",
+    "44",
+)  # a constraint, RAISE, ASSERT, out of range, a view's check
+_TRANSIENT = ("08", "40", "53", "55P03", "55006", "57", "58")
+
+
+class PostgresConnection(Connection):
+    dialect = Dialect(
+        begin=("BEGIN",),
+        prepare=("PREPARE TRANSACTION {}",),
+        abandon=("ROLLBACK",),
+        commit="COMMIT PREPARED {}",
+        rollback="ROLLBACK PREPARED {}",
+        prepared="SELECT gid FROM pg_prepared_xacts WHERE database = current_database()",
+        key='text COLLATE "C"',
+        text="text",
+        serial="bigint GENERATED ALWAYS AS IDENTITY",
+    )
+
+    def __init__(
+        self, driver: psycopg.AsyncConnection[Any], site: str, tuning: Tuning, points: Points
+    ) -> None:
+        self._driver = driver  # it owns the libpq connection
+        self._pg = driver.pgconn
+        self._escaping = pq.Escaping(self._pg)
+        # libpq closes its descriptor when it likes; the event loop watches a copy that we control.
+        self._socket = socket.socket(fileno=os.dup(self._pg.socket))
+        super().__init__(site, self._socket.getsockname()[1], tuning, points)
+        self._loop = asyncio.get_running_loop()
+        self._progress = asyncio.Event()
+        self._loop.add_reader(self._socket.fileno(), self._read)
+
+    @classmethod
+    async def open(cls, address: Address, site: str, tuning: Tuning, idle_s: int, points: Points) -> Self:
+        settings = {
+            "lock_timeout": round(1000 * tuning.lock_timeout_s),
+            "idle_in_transaction_session_timeout": 1000 * idle_s,
+            "default_transaction_isolation": r"read\ committed",
+            "client_min_messages": "error",
+            "DateStyle": "ISO",
+            "bytea_output": "hex",
+            "extra_float_digits": 3,
+        }
+        options = " ".join(f"-c {name}={value}" for name, value in settings.items())
+        try:
+            driver = await psycopg.AsyncConnection.connect(**postgres_options(address), options=options)
+        except psycopg.OperationalError as error:
+            raise Lost(f"cannot connect to {site}") from error
+        return cls(driver, site, tuning, points)
+
+    @property
+    def closed(self) -> bool:
+        return self._socket.fileno() < 0
+
+    def close(self) -> None:
+        if not self.closed:
+            self._loop.remove_reader(self._socket.fileno())
+            self._loop.remove_writer(self._socket.fileno())
+            self._socket.close()
+            self._pg.finish()
+            self._progress.set()
+
+    def literal(self, value: Value) -> str:
+        match value:
+            case str():
+                if "\0" in value:
+                    raise Invalid("PostgreSQL text cannot hold a NUL character")
+                return self._escaping.escape_literal(value.encode()).decode()
+            case None:
+                return "NULL"
+            case int():
+                return f"({value})" if value < 0 else str(value)
+            case float():
+                return f"({value!r})" if math.isfinite(value) and value else f"'{value}'::float8"
+            case Decimal():
+                return f"('{value}'::numeric)"
+            case bytes():
+                return f"decode('{value.hex()}', 'hex')"
+            case Typed(text, kind):
+                return f"({self.literal(text)}::{kind})"
+
+    def _read(self) -> None:
+        try:
+            self._pg.consume_input()
+        except psycopg.OperationalError:
+            self.close()
+        self._progress.set()
+
+    async def _wait(self) -> None:
+        self._progress.clear()
+        await self._progress.wait()
+        if self.closed:
+            raise Lost(f"lost the connection to {self._site}")
+
+    async def _exchange(self, statements: Sequence[str]) -> list[Result]:
+        answers: list[PGresult] = []
+        try:
+            self._pg.send_query(";".join(statements).encode())
+            while self._pg.flush():
+                self._loop.add_writer(self._socket.fileno(), self._progress.set)
+                await self._wait()
+                self._loop.remove_writer(self._socket.fileno())
+            while True:
+                while self._pg.is_busy():
+                    await self._wait()
+                if (answer := self._pg.get_result()) is None:
+                    break
+                if answer.status in (pq.ExecStatus.COPY_IN, pq.ExecStatus.COPY_OUT):
+                    self.close()
+                    raise Invalid("COPY cannot run in a step")
+                answers.append(answer)
+        except psycopg.OperationalError as error:
+            raise Lost(f"lost the connection to {self._site}") from error
+        for index, answer in enumerate(answers):
+            if answer.status == pq.ExecStatus.FATAL_ERROR:
+                raise self._error(answer, statements[min(index, len(statements) - 1)])
+        # In a failed transaction, COMMIT and PREPARE raise nothing: they answer ROLLBACK.
+        last = statements[-1]
+        if last.startswith(("COMMIT", "PREPARE")) and not last.encode().startswith(
+            answers[-1].command_status or b"?"
+        ):
+            raise Failed(f"{self._site} rolled the transaction back")
+        return [_result(answer) for answer in answers]
+
+    def _error(self, answer: PGresult, statement: str) -> Exception:
+        def field(name: pq.DiagnosticField) -> str:
+            return (answer.error_field(name) or b"").decode(errors="replace")
+
+        code, text = field(pq.DiagnosticField.SQLSTATE), field(pq.DiagnosticField.MESSAGE_PRIMARY)
+        if not code or field(pq.DiagnosticField.SEVERITY_NONLOCALIZED) != "ERROR":
+            return Lost(f"lost the connection to {self._site}")
+        if code == "23505" and statement.startswith("INSERT INTO indoubt_inbox"):
+            return Conflict()
+        if statement.startswith(("COMMIT PREPARED", "ROLLBACK PREPARED")):
+            # 55000 here means that another session is finishing it: not done yet.
+            return NoSuchBranch(text) if code == "42704" else Failed(text)
+        if code.startswith(_REFUSED):
+            return Refused(text)
+        return Failed(text) if code.startswith(_TRANSIENT) else Invalid(f"{text} (SQLSTATE {code})")
+
+
+def _result(answer: PGresult) -> Result:
+    if not answer.nfields:
+        return Result(answer.command_tuples or 0)
+    readers = [_READERS_BY_OID.get(answer.ftype(column), bytes.decode) for column in range(answer.nfields)]
+    rows = [
+        [None if (text := answer.get_value(row, n)) is None else read(text) for n, read in enumerate(readers)]
+        for row in range(answer.ntuples)
+    ]
+    return Result(len(rows), [(answer.fname(n) or b"").decode() for n in range(answer.nfields)], rows)

@@ -1,0 +1,184 @@
+"""Two-phase commit with presumed abort.
+
+What is durable at each stage, and so what a crash there means:
+
+1. Steps run in open branches. Nothing is durable; the servers roll back when the sessions end.
+2. Every branch is prepared. The branches are durable and hold their locks. The log has no row,
+   so recovery aborts.
+3. The log has the commit. The transaction has happened; recovery finishes it.
+4. Every branch is committed, and the client is told.
+
+No clean-up here rolls back a prepared branch unless the decision is known not to be commit.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+
+from coordinators import follow_ups
+from coordinators.inbox import Stale
+from coordinators.messaging.message import Post, new_id
+from coordinators.model import Failed, Invalid, Operation, Outcome, Params, Refused, Reply, Tuning, Verb
+from coordinators.points import HALF_DONE, Need, Point, Points, Subject, around
+from coordinators.retry import Backoff, Expired, deadline_ms, expiry_ms, sit_out_delay, until_done
+from coordinators.stores.branches import Branch, Branches
+from coordinators.twophase.log import Attempt, Decision, Log
+from coordinators.twophase.recovery import Attempts
+
+HALF_PREPARED = "half-prepared"
+POINTS = (
+    *around("step"),
+    *around("prepare"),
+    Point(HALF_PREPARED, needs=Need.TWO_STORES),
+    *around("log-commit"),
+    *around("commit"),
+    Point(HALF_DONE, needs=Need.TWO_STORES),
+    Point("before-abandon", needs=Need.REFUSAL),
+    *around("log-rejected", needs=Need.REFUSAL),
+    *around("log-aborted", needs=Need.TIMEOUT),
+    *around("rollback", needs=Need.REPEAT),
+)
+COMMITTED = Reply(Outcome.COMMITTED)
+
+
+class TwoPhase:
+    def __init__(
+        self,
+        stores: Mapping[str, Branches],
+        posts: Mapping[str, Post],
+        log: Log,
+        attempts: Attempts,
+        tuning: Tuning,
+        points: Points,
+    ) -> None:
+        self._stores = stores
+        self._posts = posts
+        self._log = log
+        self._attempts = attempts
+        self._tuning = tuning
+        self._points = points
+        # No more attempts than one store has connections, so two never wait for each other's.
+        self._turns = asyncio.Semaphore(tuning.pool_size)
+
+    async def execute(self, operation: Operation) -> Reply:
+        try:
+            decision, mine = await self._decide(operation)
+        except Stale as stale:
+            return Reply(Outcome.UNKNOWN, str(stale))
+        if decision.reply.outcome is Outcome.COMMITTED and not mine:
+            await self._complete(operation, decision.attempt)
+        return decision.reply
+
+    async def _decide(self, operation: Operation) -> tuple[Decision, bool]:
+        """Try until the operation has a final outcome. Also says whether our own attempt committed."""
+        clock = _Clock(deadline_ms(operation.transaction, self._tuning))
+        backoff = Backoff(self._points, Subject(operation.id))
+        while True:
+            try:
+                async with self._turns:
+                    with self._attempts.begin(operation) as attempt:
+                        decision = await self._attempt(operation, attempt, clock)
+                if decision.final:
+                    return decision, decision.attempt == attempt.id
+                await backoff.after(Failed("recovery aborted the attempt"))
+            except Failed as failure:
+                await backoff.after(failure)
+            except (Refused, Expired) as no:
+                reply = Reply(Outcome.REJECTED if isinstance(no, Refused) else Outcome.ABORTED, str(no))
+                with self._attempts.begin(operation) as attempt:
+                    return await self._propose(operation, attempt, reply), False
+
+    async def _attempt(self, operation: Operation, attempt: Attempt, clock: "_Clock") -> Decision:
+        async with AsyncExitStack() as sessions:
+            branches = await self._run_steps(operation, attempt, clock, sessions)
+            try:
+                await self._all(branches, Branch.prepare, HALF_PREPARED)
+                # A crash before this write aborts the transaction; a crash after it commits it.
+                decision = await self._propose(operation, attempt, COMMITTED)
+            except (Failed, Refused, Invalid, Stale):
+                await self._all(branches, self._roll_back)
+                raise
+            if decision.commits(attempt.id):
+                await self._all(branches, self._commit, HALF_DONE)
+                if operation.transaction.follow_ups:
+                    self._posts[operation.transaction.path[-1][0].store].committed(())
+            else:
+                await self._all(branches, self._roll_back)
+            return decision
+
+    async def _run_steps(
+        self, operation: Operation, attempt: Attempt, clock: "_Clock", sessions: AsyncExitStack
+    ) -> list[Branch]:
+        branches: dict[str, Branch] = {}
+        returned: list[Params] = []
+        try:
+            for step, verb in operation.transaction.path:
+                if verb is Verb.DO:
+                    await sit_out_delay(
+                        step, clock.setdefault(step.index, expiry_ms(step, clock.deadline_ms))
+                    )
+                if step.store not in branches:
+                    opened = self._stores[step.store].branch(operation.id, attempt.id)
+                    branches[step.store] = await sessions.enter_async_context(opened)
+                action = step.action(verb)
+                assert action
+                columns = await branches[step.store].run(
+                    step, verb, action, operation.at(step, returned).params
+                )
+                if verb is Verb.DO:
+                    returned.append(columns)
+                    del clock[step.index]
+        except Refused:
+            await self._points.pass_by("before-abandon", Subject(operation.id))
+            raise
+        if messages := follow_ups.messages(operation, returned, new_id()):
+            await branches[step.store].enclose(messages, self._posts[step.store])
+        return list(branches.values())
+
+    async def _propose(self, operation: Operation, attempt: Attempt, reply: Reply) -> Decision:
+        name = "commit" if reply is COMMITTED else reply.outcome
+        subject = Subject(operation.id, attempt=attempt.id)
+        await self._points.pass_by(f"before-log-{name}", subject)
+        decision = await self._log.decide(attempt, operation.id, reply)
+        await self._points.reach(
+            f"after-log-{name}", subject, detail=f"the log says {decision.reply.outcome}"
+        )
+        return decision
+
+    async def _commit(self, branch: Branch) -> None:
+        await until_done(partial(branch.finish, True), self._points, branch.subject)
+
+    async def _roll_back(self, branch: Branch) -> None:
+        # One try: a store that is down must not hold up the rest, and recovery sweeps for ever.
+        if branch.may_be_prepared:
+            with suppress(Failed):
+                await branch.finish(False)
+
+    async def _complete(self, operation: Operation, attempt: str) -> None:
+        """An earlier attempt committed. Its outcome must be in effect before we repeat it."""
+        for name in operation.transaction.stores:
+            subject = Subject(operation.id, name, attempt=attempt)
+            await until_done(
+                partial(self._stores[name].finish, subject, True, "commit"), self._points, subject
+            )
+
+    async def _all(
+        self, branches: Sequence[Branch], phase: Callable[[Branch], Awaitable[None]], halfway: str = ""
+    ) -> None:
+        """Run a phase on every branch at once; one by one only to stop `halfway` for a fault."""
+        if len(branches) > 1 and self._points.trap(halfway, branches[1].subject.store):
+            await phase(branches[0])
+            await self._points.pass_by(halfway, branches[1].subject)
+            branches = branches[1:]
+        results = await asyncio.gather(*map(phase, branches), return_exceptions=True)
+        errors = [result for result in results if result is not None]
+        if errors:
+            raise next((error for error in errors if not isinstance(error, Failed)), errors[0])
+
+
+class _Clock(dict[int, int]):
+    """When each step that is being retried expires, and when the whole operation does."""
+
+    def __init__(self, deadline_ms: int) -> None:
+        self.deadline_ms = deadline_ms

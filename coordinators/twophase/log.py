@@ -1,0 +1,80 @@
+"""The decision log: the only place that knows a transaction's outcome.
+
+A row is written once and never changed. Its two unique keys do all the deciding:
+
+- `attempt`: the coordinator's commit and recovery's abort race for it, and the loser adopts the winner.
+- `op_id`: only an operation's final outcome has one, so of two attempts at most one commits.
+
+An attempt with no row has not committed. Aborts are written only where one must bar a commit.
+"""
+
+from typing import NamedTuple, Protocol
+
+from coordinators.inbox import Stale
+from coordinators.model import Outcome, Reply
+from coordinators.stores.group import GroupCommit
+
+SCHEMA = (
+    """CREATE TABLE indoubt_decision (
+        attempt text COLLATE "C" PRIMARY KEY, op_id text COLLATE "C" UNIQUE,
+        outcome text NOT NULL, reason text NOT NULL, born_ms bigint NOT NULL)""",
+    "CREATE INDEX ON indoubt_decision (born_ms)",
+    """CREATE FUNCTION indoubt_decide(_attempt text, _op_id text, _outcome text, _reason text, _born_ms bigint)
+    RETURNS indoubt_decision LANGUAGE plpgsql SET enable_seqscan = off AS $$
+    DECLARE stored indoubt_decision;
+    BEGIN
+        INSERT INTO indoubt_decision
+        SELECT _attempt, _op_id, _outcome, _reason, _born_ms
+        FROM (SELECT closed_ms FROM indoubt_watermark FOR SHARE) AS watermark WHERE _born_ms >= closed_ms
+        ON CONFLICT DO NOTHING RETURNING * INTO stored;
+        IF NOT FOUND THEN
+            SELECT * INTO stored FROM indoubt_decision WHERE attempt = _attempt OR op_id = _op_id
+            ORDER BY op_id NULLS LAST LIMIT 1;
+        END IF;
+        RETURN stored;
+    END $$""",
+)
+
+
+class Attempt(NamedTuple):
+    """One try at an operation. Its id is never used again, whatever restarts."""
+
+    owner: str
+    born_ms: int  # its operation's creation
+    serial: int
+
+    @property
+    def id(self) -> str:
+        return f"{self.owner}-{self.born_ms:x}-{self.serial:x}"
+
+    @classmethod
+    def parse(cls, id: str) -> "Attempt":
+        owner, born, serial = id.split("-")
+        return cls(owner, int(born, 16), int(serial, 16))
+
+
+class Decision(NamedTuple):
+    attempt: str
+    reply: Reply
+    final: bool  # false: recovery aborted this attempt, and the operation may be tried again
+
+    def commits(self, attempt: str) -> bool:
+        return self.attempt == attempt and self.reply.outcome is Outcome.COMMITTED
+
+
+class Log(Protocol):
+    async def decide(self, attempt: Attempt, op_id: str | None, reply: Reply) -> Decision:
+        """Propose `reply` and return what stands. Raises Stale if nothing stands and nothing ever can."""
+
+
+class DecisionLog:
+    def __init__(self, group: GroupCommit) -> None:
+        self._group = group
+
+    async def decide(self, attempt: Attempt, op_id: str | None, reply: Reply) -> Decision:
+        winner, pinned, outcome, reason, _ = await self._group.write(
+            op_id or "", "indoubt_decide", attempt.id, op_id, reply.outcome, reply.reason, attempt.born_ms
+        )
+        if winner is None:
+            raise Stale
+        return Decision(winner, Reply(Outcome(outcome), reason), final=pinned is not None)

@@ -1,0 +1,18 @@
+import pytest
+
+from harness.servers import ServerOptions, open_servers
+from harness.warden import Warden
+
+
+@pytest.fixture(scope="session")
+async def warden():
+    async with Warden() as warden:
+        yield warden
+
+
+@pytest.fixture(scope="session")
+async def servers(warden, tmp_path_factory):
+    """Local servers that all tests share. A test that breaks one starts it again."""
+    roles = ["postgres", "mysql", "log", "broker"]
+    async with open_servers(roles, ServerOptions(), warden, tmp_path_factory.mktemp("logs")) as servers:
+        yield servers
