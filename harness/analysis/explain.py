@@ -1,0 +1,192 @@
+"""One operation's timeline across processes."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from coordinators.marks import Mark
+from harness.analysis.measures import MEASURES
+from harness.analysis.result import analyse_trial
+from harness.analysis.saved import open_run, read_operations, read_table, read_trial
+from harness.analysis.wording import VIOLATION_MEANINGS, duration, printable
+from harness.history import History, Trial
+from workloads.errors import InputError
+
+_MARKS = {
+    Mark.APPLY_SENT: "commit sent",
+    Mark.APPLIED: "committed",
+    Mark.SEEN: "seen in the store",
+    Mark.PREPARE_SENT: "prepare sent",
+    Mark.COMMIT_SENT: "commit sent",
+    Mark.ROLLBACK_SENT: "rollback sent",
+    Mark.ROLLED_BACK: "rolled back",
+    Mark.GONE: "no such branch",
+    Mark.LISTED: "listed as prepared",
+    Mark.UNLISTED: "no longer listed",
+    Mark.DUPLICATE: "duplicate absorbed",
+}
+_EFFECTS = {"whole": "wholly in effect", "none": "no effect", "partial": "partly in effect"}
+
+
+class Line(NamedTuple):
+    ms: float  # since the operation's scheduled start
+    process: str
+    what: str
+
+
+@dataclass(frozen=True)
+class Story:
+    op_id: str
+    title: str
+    lines: list[Line]
+    facts: list[tuple[str, str]]
+
+
+def explain(folder: Path, op_id: str) -> str:
+    _, folders = open_run(folder)
+    # An id begins with its trial's number, so the first folder tried is nearly always the one.
+    for path in sorted(folders, key=lambda path: not op_id.startswith(f"t{int(path.name.split('-')[0])}-")):
+        if _knows(path, op_id):
+            return printable(_as_text(stories(path, [op_id])[0]))
+    raise InputError(f"{folder}: no operation {op_id!r}; ids look like t3-417 and are in operations.parquet")
+
+
+def _knows(folder: Path, op_id: str) -> bool:
+    evidence = read_trial(folder).evidence
+    return op_id in {*evidence.unfinished, *evidence.parked, *(b.op_id for b in evidence.prepared)} or any(
+        (read_table(folder, name, ["op_id"])["op_id"] == op_id).any() for name in ("clients", "witnesses")
+    )
+
+
+def stories(folder: Path, op_ids: Collection[str]) -> list[Story]:
+    history = read_operations(folder, op_ids)
+    operations = analyse_trial(history).operations.set_index("op_id")
+    found = []
+    for op_id in op_ids:
+        own = {name: getattr(history, name) for name in ("clients", "events", "witnesses")}
+        own = {name: frame[frame["op_id"] == op_id] for name, frame in own.items()}
+        found.append(_story(replace(history, **own), op_id, operations.loc[op_id]))
+    return found
+
+
+def _story(history: History, op_id: str, row: Any) -> Story:
+    trial = history.trial
+    scheduled = len(history.clients) > 0
+    kind = int(history.clients["kind"].iloc[0]) if scheduled else -1
+    timed = [
+        (row.scheduled_s, "client", "scheduled"),
+        (row.sent_s, "client", "sent"),
+        *_event_lines(history, kind),
+        (row.answered_s, "client", "gave up: outcome unknown" if row.outcome == "unknown" else _told(row)),
+    ]
+    timed = [line for line in timed if pd.notna(line[0])]
+    zero_s = row.scheduled_s if scheduled else min((line[0] for line in timed), default=0.0)
+    last_s = trial.end_s if row.settle_open else max((line[0] for line in timed), default=zero_s)
+    timed += _fault_lines(trial, op_id, zero_s, last_s)
+    lines = [Line((t_s - zero_s) * 1000, who, what) for t_s, who, what in sorted(timed, key=lambda x: x[0])]
+    what = row.transaction if scheduled else "scheduled by no client"
+    title = f"{op_id}: {what}, under {trial.protocol} (trial {trial.number})"
+    return Story(op_id, title, lines, _facts(history, op_id, row))
+
+
+def _told(row: Any) -> str:
+    return f"told {row.outcome}" + (f": {row.reason}" if pd.notna(row.reason) and row.reason else "")
+
+
+def _action(trial: Trial, kind: int, step: int, verb: str, store: str) -> str:
+    steps = trial.kinds[kind].steps if 0 <= kind < len(trial.kinds) else []
+    name = steps[step].name if 0 <= step < len(steps) else f"step {step}" if step >= 0 else ""
+    action = " ".join(word for word in (verb, name) if word)
+    return f"{action} in {store}" if action and store else action or store
+
+
+def _event_lines(history: History, kind: int) -> list[tuple[float, str, str]]:
+    events = history.events.sort_values("t_s", kind="stable")
+    attempts = [attempt for attempt in events["attempt"].unique() if attempt]
+    lines: list[tuple[float, str, str]] = []
+    for event in events.to_dict("records"):
+        subject = _action(history.trial, kind, event["step"], event["verb"], event["store"])
+        happened = _MARKS.get(event["mark"], event["mark"])
+        notes = [
+            f"attempt {attempts.index(event['attempt']) + 1}" if event["attempt"] and attempts[1:] else "",
+            event["detail"],
+            f"at {event['point']}" if happened and event["point"] not in ("", event["mark"]) else "",
+        ]
+        what = ": ".join(part for part in (subject, happened or event["point"]) if part)
+        note = "; ".join(filter(None, notes))
+        lines.append((event["t_s"], event["process"], f"{what} ({note})" if note else what))
+    return _without_repeats(lines)
+
+
+def _without_repeats(lines: list[tuple[float, str, str]]) -> list[tuple[float, str, str]]:
+    """Of a line that polling or resending repeats, the first and the last say all that there is."""
+    rows: dict[tuple[str, str], list[int]] = {}
+    for index, (_, who, what) in enumerate(lines):
+        rows.setdefault((who, what), []).append(index)
+    kept: dict[int, tuple[float, str, str]] = {}
+    for (who, what), indexes in rows.items():
+        if len(indexes) <= 3:
+            kept |= {index: lines[index] for index in indexes}
+        else:
+            kept[indexes[0]] = lines[indexes[0]]
+            kept[indexes[-1]] = (lines[indexes[-1]][0], who, f"{what}, the last of {len(indexes)} times")
+    return [kept[index] for index in sorted(kept)]
+
+
+def _fault_lines(trial: Trial, op_id: str, from_s: float, to_s: float) -> list[tuple[float, str, str]]:
+    lines = []
+    for fault in trial.faults:
+        if fault.struck_s is None:
+            continue
+        over_s = fault.ready_s or fault.lifted_s or trial.end_s
+        held = fault.op_id == op_id
+        if not held and (fault.struck_s > to_s or over_s < from_s):
+            continue
+        name = f"{fault.kind} {fault.target}"
+        where = f" at {fault.point}" if fault.point else ""
+        lines.append((fault.struck_s, "fault", name + where + (", holding this operation" if held else "")))
+        if fault.lifted_s is not None:
+            lines.append((fault.lifted_s, "fault", f"{name} lifted"))
+        if fault.ready_s is not None and fault.ready_s != fault.lifted_s:
+            lines.append((fault.ready_s, "fault", f"{fault.target} ready again"))
+    return lines
+
+
+def _facts(history: History, op_id: str, row: Any) -> list[tuple[str, str]]:
+    trial, evidence = history.trial, history.trial.evidence
+    witnesses = history.witnesses.sort_values(["step", "verb"], kind="stable").to_dict("records")
+    rows = [_action(trial, w["kind"], w["step"], w["verb"], w["store"]) for w in witnesses]
+    left = [f"prepared in {branch.store}" for branch in evidence.prepared if branch.op_id == op_id]
+    left += ["open saga state or an undelivered message"] * (op_id in evidence.unfinished)
+    left += [f"parked: {evidence.parked[op_id]}"] if op_id in evidence.parked else []
+    finding = "no violation"
+    if pd.notna(row.violation):
+        finding = f"violation {row.violation} ({VIOLATION_MEANINGS[row.violation]})"
+    facts = [
+        ("Parameters", "".join(history.clients["params"].dropna())),
+        ("Client", _told(row) if pd.notna(row.outcome) else ""),
+        ("Witnesses", "; ".join(rows) or "none"),
+        ("Left over", "; ".join(left)),
+        ("Times", "; ".join(_time(row, name) for name in MEASURES if pd.notna(row[f"{name}_ms"]))),
+        ("Audit", f"{_EFFECTS[row.effect]}; {finding}"),
+    ]
+    return [(label, text) for label, text in facts if text]
+
+
+def _time(row: Any, name: str) -> str:
+    text = f"{name.replace('_', ' ')} {duration(row[f'{name}_ms'])}"
+    if name == "reply" and row.outcome in ("unknown", "aborted"):
+        return f"{text} (a failure counts as the timeout or more)"
+    if row.get(f"{name}_open"):
+        return f"{text} (still open at the end)"
+    return f"{text} (an upper bound)" if row.get(f"{name}_bounded") else text
+
+
+def _as_text(story: Story) -> str:
+    width = max((len(line.process) for line in story.lines), default=0)
+    lines = [f"{line.ms:>10,.1f}  {line.process:<{width}}  {line.what}" for line in story.lines]
+    head = f"{'ms':>10}  {'process':<{width}}  event"
+    return "\n".join([story.title, "", head, *lines, "", *(f"{k + ':':<12}{v}" for k, v in story.facts)])

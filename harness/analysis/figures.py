@@ -1,0 +1,142 @@
+"""The parts of a trial's summary that are plain arithmetic on its operations and events."""
+
+from typing import Any
+
+import numpy as np
+
+from coordinators.marks import Mark
+from harness.analysis.branches import Spans
+from harness.analysis.coded import UNKNOWN, Bools, Coded, Floats
+from harness.analysis.measures import Measure, Measures
+from harness.history import FaultRecord
+
+# Each percentile, and the fewest samples whose largest is above it with 95% confidence.
+PERCENTILES = {"p50": (0.5, 5), "p95": (0.95, 59), "p99": (0.99, 299)}
+HARNESS_PROCESSES = ("locust", "harness")
+LATE_MS = 50.0
+SATURATED = 0.9
+
+
+def rounded(value: Any, digits: int = 3) -> float | None:
+    return None if value is None or not np.isfinite(value) else round(float(value), digits)
+
+
+def share(part: float, whole: float) -> float | None:
+    return rounded(part / whole, 6) if whole else None
+
+
+def distribution(samples: Floats) -> dict[str, Any]:
+    """Percentiles by nearest rank, so that each is a time that some operation really took."""
+    samples = samples[~np.isnan(samples)]
+    figures: dict[str, Any] = {"count": len(samples)}
+    for name, (fraction, _) in PERCENTILES.items():
+        figures[name] = (
+            rounded(np.quantile(samples, fraction, method="inverted_cdf")) if len(samples) else None
+        )
+    figures["max"] = rounded(samples.max()) if len(samples) else None
+    figures["too_few_for"] = [name for name, (_, least) in PERCENTILES.items() if len(samples) < least]
+    return figures
+
+
+def timing(coded: Coded, measure: Measure, chosen: Bools) -> dict[str, Any]:
+    rows = np.flatnonzero(chosen & coded.in_window & ~np.isnan(measure.ms))
+    return distribution(measure.ms[rows]) | {
+        "bounded": int(measure.bounded[rows].sum()),
+        "open": int(measure.open[rows].sum()),
+        "worst_op": coded.ids[rows[measure.ms[rows].argmax()]] if len(rows) else None,
+    }
+
+
+def fault_figures(coded: Coded, measures: Measures, fault: FaultRecord) -> dict[str, Any]:
+    def between(start_s: float | None, end_s: float | None) -> float | None:
+        return None if start_s is None or end_s is None else rounded(end_s - start_s)
+
+    repaired_s = None
+    if fault.ready_s is not None:
+        before = coded.counted & (coded.scheduled_s < fault.ready_s)
+        if not measures.by_name["settle"].open[before].any():
+            repaired_s = float(np.fmax.reduce(measures.settled_s[before], initial=fault.ready_s))
+    window = None if fault.struck_s is None else (fault.struck_s, repaired_s or coded.trial.end_s)
+    return fault.model_dump() | {
+        "down_s": between(fault.struck_s, fault.lifted_s),
+        "restart_s": between(fault.lifted_s, fault.ready_s),
+        "repair_s": between(fault.ready_s, repaired_s),
+        "heal_s": between(fault.lifted_s, repaired_s),
+        "in_doubt": _meanwhile(coded, measures.in_doubt, *window)
+        if window and coded.trial.prepares
+        else None,
+        "exposed": _meanwhile(coded, measures.exposed, *window) if window else None,
+    }
+
+
+def _meanwhile(coded: Coded, spans: Spans, from_s: float, to_s: float) -> dict[str, Any]:
+    during = coded.counted[spans.op] & (spans.start_s <= to_s) & (spans.end_s >= from_s)
+    during &= spans.end_s > spans.start_s
+    start, end = spans.start_s[during], spans.end_s[during]
+    at_once = np.arange(1, len(start) + 1) - np.searchsorted(np.sort(end), np.sort(start), "right")
+    return {
+        "most_at_once": int(at_once.max(initial=0)),
+        "longest_ms": rounded((end - start).max(initial=0) * 1000),
+    }
+
+
+def messaging(coded: Coded) -> dict[str, Any]:
+    published, backlog = coded.events(Mark.PUBLISHED), coded.events(Mark.BACKLOG)
+    lag_ms = published["value"][coded.within_window(published["t_s"])].astype(float)
+    return {
+        "published": len(published),
+        "relay_lag_ms": distribution(lag_ms) if len(published) else None,
+        "max_backlog": int(backlog["value"].max()) if len(backlog) else None,
+        "resends": len(coded.events(Mark.RESENT)),
+        "duplicates_absorbed": len(coded.events(Mark.DUPLICATE)),
+        "expired": len(coded.events(Mark.EXPIRED)),
+    }
+
+
+def cost(coded: Coded) -> dict[str, Any]:
+    """Per operation that was answered inside the window, over which the costs were counted."""
+    spent = coded.trial.cost
+    answered = int((coded.counted & (coded.outcome != UNKNOWN) & coded.within_window(coded.answered_s)).sum())
+    total_s = sum(spent.cpu_s.values())
+    ours_s = sum(spent.cpu_s.get(name, 0.0) for name in HARNESS_PROCESSES)
+    return {
+        "operations": answered,
+        "cpu_ms_per_op": {name: share(cpu_s * 1000, answered) for name, cpu_s in sorted(spent.cpu_s.items())},
+        "total_cpu_ms_per_op": share(total_s * 1000, answered) if spent.cpu_s else None,
+        "protocol_cpu_ms_per_op": share((total_s - ours_s) * 1000, answered) if spent.cpu_s else None,
+        "harness_cpu_share": share(ours_s, total_s),
+        "counts_per_op": {name: share(count, answered) for name, count in sorted(spent.counts.items())},
+        "peak_rss_mb": spent.peak_rss_mb,
+        "machine_busy": rounded(spent.machine_busy),
+        "processes": spent.processes,
+        "tables": spent.tables,
+    }
+
+
+def generator(coded: Coded) -> dict[str, Any]:
+    lag_ms = distribution((coded.sent_s - coded.scheduled_s)[coded.counted & coded.in_window] * 1000)
+    unsent = ~coded.stranger & np.isnan(coded.sent_s)
+    unrecorded = ~coded.stranger & ~unsent & np.isnan(coded.answered_s)
+    return {
+        "lag_ms": lag_ms,
+        "never_sent": int(unsent.sum()),
+        "never_recorded": int(unrecorded.sum()),
+        "on_time": (lag_ms["p99"] or 0) <= LATE_MS and not unsent.any() and not unrecorded.any(),
+    }
+
+
+def warnings(coded: Coded, load: dict[str, Any]) -> list[str]:
+    found = list(coded.trial.warnings)
+    if (load["lag_ms"]["p99"] or 0) > LATE_MS:
+        found.append(
+            f"The load generator ran late (p99 {load['lag_ms']['p99']:.0f} ms); reply times include that."
+        )
+    if load["never_sent"]:
+        found.append(f"The load generator never sent {load['never_sent']:,} of its operations.")
+    if load["never_recorded"]:
+        found.append(f"No answer was recorded for {load['never_recorded']:,} of the operations sent.")
+    if (busy := coded.trial.cost.machine_busy or 0) >= SATURATED:
+        found.append(f"The CPU was saturated ({busy:.0%} busy), so timings also measure this machine.")
+    if not coded.trial.settled:
+        found.append("The settle deadline passed before all work had finished.")
+    return found

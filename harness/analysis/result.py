@@ -1,0 +1,148 @@
+"""One trial, audited and measured."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coordinators.marks import Mark
+from harness.analysis import curves, figures
+from harness.analysis.audit import EFFECTS, VIOLATIONS, Audit, audit
+from harness.analysis.branches import branches
+from harness.analysis.coded import COMMITTED, OUTCOMES, REJECTED, Coded, Ints, take, tally
+from harness.analysis.isolation import Dirty, possibly_dirty
+from harness.analysis.measures import Measures, measure
+from harness.analysis.visibility import visibility
+from harness.history import History
+
+_EXAMPLES = 5
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    summary: dict[str, Any]  # the trial's entry in summary.json
+    operations: pd.DataFrame  # a row for each operation
+    timeline: pd.DataFrame
+    histograms: dict[str, Ints]
+
+
+def analyse_trial(history: History) -> TrialResult:
+    coded = Coded(history)
+    findings = audit(coded)
+    prepared = branches(coded)
+    visible = visibility(coded, findings.changes, prepared)
+    measures = measure(coded, findings, prepared, visible)
+    dirty = possibly_dirty(coded, findings.changes, visible)
+    return TrialResult(
+        _summary(coded, findings, measures, dirty),
+        _operations(coded, findings, measures, dirty),
+        curves.timeline(coded, measures),
+        curves.histograms(coded, measures),
+    )
+
+
+def _verdict(coded: Coded, findings: Audit, applied: int) -> tuple[str, bool, str]:
+    """The verdict, whether it is the expected one, and why."""
+    trial = coded.trial
+    if trial.not_applicable is not None:
+        return "not-applicable", True, trial.not_applicable
+    if any(findings.counts.values()):
+        found = ", ".join(f"{count:,} {name}" for name, count in findings.counts.items() if count)
+        return "violated", trial.control or trial.expect_violation, found
+    for fault in trial.faults:
+        if fault.fired is False:
+            where = f" at {fault.point}" if fault.point else ""
+            return "inconclusive", False, f"the {fault.kind} of {fault.target}{where} never fired"
+    if not applied:
+        return "inconclusive", False, "no operation was applied"
+    if trial.expect_violation:
+        return "consistent", False, "the expected violation did not appear"
+    return "consistent", True, ""
+
+
+def _summary(coded: Coded, findings: Audit, measures: Measures, dirty: Dirty) -> dict[str, Any]:
+    trial, counted, reads = coded.trial, coded.counted, coded.history.reads
+    ran = trial.not_applicable is None
+    applied = int((findings.applied & counted).sum())
+    verdict, expected, why = _verdict(coded, findings, applied)
+    served = (coded.outcome == COMMITTED) | (coded.outcome == REJECTED)
+    good = counted & (coded.outcome == COMMITTED) & coded.within_window(coded.answered_s)
+    torn = reads["torn"].to_numpy(bool)[coded.within_window(reads["t_s"].to_numpy(float))]
+    timings = {
+        f"{name}_ms": figures.timing(coded, found, counted)
+        if ran and (trial.prepares or name != "in_doubt")
+        else None
+        for name, found in measures.by_name.items()
+    }
+    bystanders = int(coded.bystander.sum())
+    generator = figures.generator(coded)
+    return {
+        "number": trial.number,
+        "protocol": trial.protocol,
+        "control": trial.control,
+        "repeat": trial.repeat,
+        "seed": trial.seed,
+        "workload": trial.workload,
+        "settings": trial.settings,
+        "verdict": verdict,
+        "expected": expected,
+        "why": why,
+        "scheduled": int(counted.sum()),
+        "applied": applied,
+        "goodput_per_s": figures.share(int(good.sum()), trial.duration_s) if ran else None,
+        "success": figures.share(int((served & counted).sum()), int(counted.sum())),
+        "outcomes": dict(zip(OUTCOMES, tally(len(OUTCOMES), coded.outcome[counted]).tolist(), strict=True)),
+        "violations": findings.counts,
+        "violation_examples": {
+            name: coded.ids[np.flatnonzero(findings.violation == index)[:_EXAMPLES]].tolist()
+            for index, name in enumerate(VIOLATIONS)
+            if (findings.violation == index).any()
+        },
+        "invariants": [invariant.model_dump() for invariant in trial.evidence.invariants],
+        **timings,
+        "bystanders": bystanders,
+        "bystander_success": figures.share(int((served & coded.bystander).sum()), bystanders),
+        "bystander_ms": figures.timing(coded, measures.by_name["reply"], coded.bystander)
+        if bystanders
+        else None,
+        "reads": len(torn),
+        "torn_reads": figures.share(int(torn.sum()), len(torn)),
+        "isolation": dirty.counts,
+        "faults": [figures.fault_figures(coded, measures, fault) for fault in trial.faults],
+        "retries": len(coded.events(Mark.RETRY)),
+        "client_resends": int(coded.history.clients["resends"].sum()),
+        "messaging": figures.messaging(coded),
+        "cost": figures.cost(coded),
+        "generator": generator,
+        "warnings": figures.warnings(coded, generator),
+        "databases": trial.databases,
+    }
+
+
+def _operations(coded: Coded, findings: Audit, measures: Measures, dirty: Dirty) -> pd.DataFrame:
+    def words(known: list[str], index: Ints) -> Any:
+        return pd.array(known, dtype="str").take(index.astype(np.intp), allow_fill=True)
+
+    reasons: Any = coded.history.clients["reason"].astype("category").array
+    columns: dict[str, Any] = {
+        "op_id": coded.ids,
+        "transaction": words([kind.name for kind in coded.trial.kinds], coded.kind),
+        "bystander": coded.bystander,
+        "in_window": coded.in_window,
+        "scheduled_s": coded.scheduled_s,
+        "sent_s": coded.sent_s,
+        "answered_s": coded.answered_s,
+        "settled_s": np.where(measures.by_name["settle"].open, np.nan, measures.settled_s),
+        "outcome": words(OUTCOMES, np.where(coded.stranger, -1, coded.outcome)),
+        "reason": words(list(reasons.categories), take(reasons.codes, coded.client_row, -1)),
+        "effect": words(EFFECTS, findings.effect),
+        "applied": findings.applied,
+        "violation": words(VIOLATIONS, findings.violation),
+    }
+    for name, found in measures.by_name.items():
+        columns[f"{name}_ms"] = found.ms
+        if name != "reply":
+            columns |= {f"{name}_bounded": found.bounded, f"{name}_open": found.open}
+    columns |= {"possibly_dirty_read": dirty.read, "possibly_dirty_refusal": dirty.refusal}
+    return pd.DataFrame(columns, copy=False)

@@ -1,0 +1,106 @@
+"""Reading a run folder, where anything missing or damaged is bad input."""
+
+import json
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pydantic import ValidationError
+
+from coordinators.marks import Mark
+from harness.history import EVENTS, FORMAT, TABLES, History, Run, Trial, load_run, trial_folders
+from workloads.errors import InputError
+
+_TIMELINE_ONLY = ("process", "point", "detail")
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise InputError(f"{path}: this file of the run is missing") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = "".join(f"{part}: " for part in first["loc"])
+        raise InputError(f"{path}: damaged: {where}{first['msg']}") from None
+    except (OSError, ValueError, pa.ArrowException) as error:
+        raise InputError(f"{path}: cannot be read: {error}") from None
+
+
+def open_run(folder: Path) -> tuple[Run, list[Path]]:
+    """The run's record and the folders of its finished trials."""
+    path = folder / "run.json"
+    with _reading(path):
+        if not path.exists():
+            cause = "it has no run.json" if folder.is_dir() else "there is no such folder"
+            raise InputError(f"{folder}: not a run folder: {cause}")
+        record = json.loads(path.read_bytes())
+        if isinstance(record, dict) and record.get("format", FORMAT) != FORMAT:
+            raise InputError(
+                f"{path}: format is {record['format']!r}, and this indoubt reads format {FORMAT}; "
+                "use the version that wrote the run, or a newer one"
+            )
+        run = load_run(folder)
+    with _reading(folder / "trials"):
+        return run, trial_folders(folder)
+
+
+def read_trial(folder: Path) -> Trial:
+    with _reading(folder / "trial.json"):
+        return Trial.model_validate_json((folder / "trial.json").read_bytes())
+
+
+def read_table(folder: Path, name: str, columns: Collection[str] | None = None) -> pd.DataFrame:
+    """Column by column, so that only one of them is ever in memory twice."""
+    path = folder / f"{name}.parquet"
+    with _reading(path):
+        file = _open(path, name)
+        found = {}
+        for column in columns or TABLES[name].names:
+            found[column] = file.read([column], use_threads=False).column(0).to_pandas()
+            pa.default_memory_pool().release_unused()
+        return pd.DataFrame(found, copy=False)
+
+
+def read_history(folder: Path) -> History:
+    """A trial, without the columns of its events that only an operation's timeline shows."""
+    trial, clients = read_trial(folder), read_table(folder, "clients")
+    if not clients["kind"].between(0, len(trial.kinds) - 1).all():
+        raise InputError(f"{folder / 'clients.parquet'}: damaged: kind: not a transaction of trial.json")
+    events = read_table(folder, "events", [name for name in EVENTS.names if name not in _TIMELINE_ONLY])
+    return History(trial, clients, events, read_table(folder, "witnesses"), read_table(folder, "reads"))
+
+
+def read_operations(folder: Path, op_ids: Collection[str]) -> History:
+    """All that a trial saved about some operations, and the scans that bound their times."""
+    wanted = pa.array(list(op_ids), pa.string())
+    tables = {}
+    for name in ("clients", "events", "witnesses"):
+        path = folder / f"{name}.parquet"
+        with _reading(path):
+            file, parts = _open(path, name), [TABLES[name].empty_table()]
+            for group in range(file.num_row_groups):
+                keys = file.read_row_group(group, ["op_id", "mark"] if name == "events" else ["op_id"])
+                keep = pc.is_in(keys["op_id"], wanted)
+                if name == "events":
+                    keep = pc.or_(keep, pc.is_in(keys["mark"], pa.array([Mark.SCANNED.value])))
+                if pc.any(keep).as_py():
+                    parts.append(file.read_row_group(group).filter(keep))
+            plain = pa.schema({f.name: getattr(f.type, "value_type", f.type) for f in TABLES[name]})
+            tables[name] = pa.concat_tables(
+                part.select(plain.names).cast(plain) for part in parts
+            ).to_pandas()
+    return History(read_trial(folder), reads=TABLES["reads"].empty_table().to_pandas(), **tables)
+
+
+def _open(path: Path, name: str) -> pq.ParquetFile:
+    file = pq.ParquetFile(path)
+    for column in TABLES[name].names:
+        if column not in file.schema_arrow.names:
+            raise InputError(f"{path}: damaged: it has no column {column}")
+    return file

@@ -1,0 +1,135 @@
+"""Figures as table cells, and the links from a cell to an operation's timeline."""
+
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+from typing import Any
+
+from harness.analysis.explain import stories
+from harness.analysis.study import METRICS, Entry, Group, Setting, Study, setting_name
+from harness.analysis.wording import duration, number, percent
+from harness.report.document import NOTHING, Cell, Link, Timeline, Tone
+
+Row = dict[str, Cell | str]
+BLANK = Cell(NOTHING, tone="quiet")
+FEW = "†"
+TONES: dict[str | None, Tone] = {
+    "consistent": "good",
+    "met": "good",
+    "violated": "bad",
+    "missed": "bad",
+    "inconclusive": "unsure",
+    "unclear": "unsure",
+    "not-applicable": "quiet",
+    None: "quiet",
+}
+_UNITS = {"ms": "ms", "share": "fraction", "per_s": "per second"}
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def protocol(name: str, control: bool = False) -> Cell:
+    return Cell(name, "control" if control else "", protocol=name)
+
+
+def count(value: int | None) -> Cell:
+    return BLANK if value is None else Cell(f"{value:,}", tone="" if value else "quiet", numbers={"": value})
+
+
+def amount(value: float | None) -> Cell:
+    return BLANK if value is None else Cell(number(value), numbers={"": round(value, 6)})
+
+
+def time(ms: float | None) -> Cell:
+    return BLANK if ms is None else Cell(duration(ms), numbers={"ms": round(ms, 3)})
+
+
+def seconds(value_s: float | None) -> Cell:
+    return time(None if value_s is None else value_s * 1000)
+
+
+def fraction(value: float | None) -> Cell:
+    return BLANK if value is None else Cell(percent(value), numbers={"fraction": round(value, 6)})
+
+
+def mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
+
+
+def most(values: Iterable[Any]) -> Any:
+    return max((value for value in values if value is not None), default=None)
+
+
+def metric(group: Group, name: str) -> Cell:
+    found = group.estimate(name)
+    if found is None or not group.exists(name):
+        return BLANK
+    kind = METRICS[name]
+    numbers = {_UNITS[kind.unit]: found.value}
+    note = ""
+    if found.low is not None and found.high is not None:
+        numbers |= {"low": found.low, "high": found.high}
+        note = f"{kind.text(found.low)} to {kind.text(found.high)}"
+    return Cell(kind.text(found.value) + FEW * group.too_few(name), note, numbers=numbers)
+
+
+def metrics(group: Group, *names: str) -> Row:
+    return {capital(METRICS[name].label): metric(group, name) for name in names}
+
+
+def how_to_read(groups: Sequence[Group], names: Sequence[str]) -> str:
+    repeated = any(len(group.entries) > 1 for group in groups)
+    text = "Ranges are 95% intervals over repeats." if repeated else "One repeat, so there is no interval."
+    if any(group.too_few(name) for group in groups for name in names):
+        text += f" {FEW} Too few samples for this percentile to be sure."
+    return text
+
+
+def verdict(group: Group) -> Cell:
+    alike = sum(entry.summary["verdict"] == group.verdict for entry in group.entries)
+    note = f"{alike} of {len(group.entries)} repeats" if alike < len(group.entries) else ""
+    return Cell(group.verdict, note, TONES[group.verdict])
+
+
+def identity(study: Study, setting: Setting, group: Group) -> Row:
+    where = setting.name if len(study.settings) > 1 else ""
+    return {"Setting": where, "Protocol": protocol(group.protocol, group.control)}
+
+
+def trial_identity(study: Study, entry: Entry) -> Row:
+    labels = study.labels[entry]
+    run = f" of run {entry.run + 1}" if len(study.runs) > 1 else ""
+    return {
+        "Trial": f"{entry.trial.number}{run}",
+        "Protocol": protocol(entry.trial.protocol, entry.trial.control),
+        "Setting": setting_name(labels) if labels else "",
+    }
+
+
+class Timelines:
+    """The operations whose timelines the report carries. Each use has an allowance, to keep it small."""
+
+    ALLOWANCE = 24
+
+    def __init__(self) -> None:
+        self._wanted: dict[Entry, dict[str, tuple[str, str]]] = {}
+        self._used: dict[str, int] = {}
+
+    def link(self, entry: Entry, op_id: str, why: str, use: str) -> Link:
+        known = self._wanted.get(entry, {})
+        if op_id not in known:
+            if self._used.get(use, 0) >= self.ALLOWANCE:
+                return Link(op_id, None)
+            self._used[use] = self._used.get(use, 0) + 1
+            known = self._wanted.setdefault(entry, {})
+            known[op_id] = f"operation-{sum(self._used.values())}", why
+        return Link(op_id, known[op_id][0])
+
+    def blocks(self) -> list[Timeline]:
+        return [
+            Timeline(*wanted[story.op_id], story)
+            for entry, wanted in self._wanted.items()
+            for story in stories(entry.folder, list(wanted))
+        ]

@@ -1,0 +1,103 @@
+"""What each protocol costs to run."""
+
+from harness.analysis.study import Group, Study, setting_name
+from harness.analysis.wording import number
+from harness.report import cells
+from harness.report.cells import Row, capital, mean, most
+from harness.report.document import Cell, Section, Table, table
+
+_PER_OPERATION = "Per operation answered in the measured window, averaged over repeats."
+
+
+def section(study: Study) -> Section:
+    blocks = [*ratios(study), *_costs(study), *_cpu(study), *_parts(study), *_messaging(study)]
+    return Section("costs", "What does each cost to run?", blocks)
+
+
+def ratios(study: Study) -> list[Table]:
+    rows: list[Row] = [
+        {
+            "Setting": setting_name(ratio["settings"]) if len(study.settings) > 1 else "",
+            "Protocol": cells.protocol(ratio["protocol"]),
+            "Against": cells.protocol(ratio["baseline"]),
+            "Median": cells.amount(ratio["median"]),
+            "Range": f"{number(ratio['min'])} to {number(ratio['max'])}",
+            "Repeats": cells.count(ratio["repeats"]),
+        }
+        for ratio in study.ratios()
+    ]
+    return table(
+        "ratios", "Goodput ratios", rows, "Each repeat's goodput over its baseline's in that repeat."
+    )
+
+
+def _mean_of(group: Group, key: str) -> dict[str, float | None]:
+    found = [entry.summary["cost"][key] for entry in group.entries]
+    names = sorted({name for figures in found for name in figures})
+    return {name: mean(figures.get(name) for figures in found) for name in names}
+
+
+def _costs(study: Study) -> list[Table]:
+    rows = []
+    for setting, group in study.groups:
+        costs = [entry.summary["cost"] for entry in group.entries]
+        counts = _mean_of(group, "counts_per_op")
+        row: Row = {capital(name.replace("_", " ")): cells.amount(value) for name, value in counts.items()}
+        row["CPU"] = cells.time(mean(cost["protocol_cpu_ms_per_op"] for cost in costs))
+        row["Harness's share of all CPU"] = cells.fraction(mean(cost["harness_cpu_share"] for cost in costs))
+        if any(cell != cells.BLANK for cell in row.values()):
+            rows.append(cells.identity(study, setting, group) | row)
+    caption = (
+        f"{_PER_OPERATION} CPU is that of the protocol's processes and the servers. "
+        "A restart or a missing privilege can hide a count or a process, which is then left out."
+    )
+    return table("costs", "Cost of an operation", rows, caption)
+
+
+def _cpu(study: Study) -> list[Table]:
+    if not study.settings:
+        return []
+    setting = study.settings[0]
+    by_protocol = {name: _mean_of(group, "cpu_ms_per_op") for name, group in setting.groups.items()}
+    processes = sorted({process for found in by_protocol.values() for process in found})
+    rows = [[Cell(p), *(cells.time(found.get(p)) for found in by_protocol.values())] for p in processes]
+    head = [Cell("Process"), *(cells.protocol(name) for name in by_protocol)]
+    title = "CPU by process" + (f": {setting.name}" if len(study.settings) > 1 else "")
+    caption = f"{_PER_OPERATION} locust and harness generate and record the load."
+    return [Table("cpu", title, head, rows, caption)] if rows else []
+
+
+def _parts(study: Study) -> list[Table]:
+    costs = [(e.trial.protocol, e.trial.cost) for e in study.entries if e.trial.cost.processes]
+    rows: list[Row] = [
+        {
+            "Protocol": cells.protocol(name),
+            "Tables of its own": cells.count(tables),
+            "Processes": cells.count(len(processes)),
+            "Which": ", ".join(processes),
+        }
+        for name, processes, tables in dict.fromkeys((n, tuple(c.processes), c.tables) for n, c in costs)
+    ]
+    return table("parts", "What must be kept running", rows)
+
+
+def _messaging(study: Study) -> list[Table]:
+    rows = []
+    for setting, group in study.groups:
+        found = [entry.summary["messaging"] for entry in group.entries]
+        lags = [figures["relay_lag_ms"] for figures in found if figures["relay_lag_ms"]]
+        totals = {
+            capital(key.replace("_", " ")): sum(figures[key] for figures in found)
+            for key in ("published", "resends", "duplicates_absorbed", "expired")
+        }
+        totals["Retries"] = sum(entry.summary["retries"] for entry in group.entries)
+        if any(totals.values()):
+            row: Row = {f"Relay lag {p}": cells.time(mean(lag[p] for lag in lags)) for p in ("p50", "p99")}
+            row["Largest backlog"] = cells.count(most(figures["max_backlog"] for figures in found))
+            row |= {label: cells.count(total) for label, total in totals.items()}
+            rows.append(cells.identity(study, setting, group) | row)
+    caption = (
+        "Relay lag is a message's wait in the outbox before its first sending. A retry follows a transient "
+        "failure, such as a lock timeout. Counts are totals over repeats."
+    )
+    return table("messaging", "Messages and retries", rows, caption)

@@ -1,0 +1,84 @@
+"""The settings behind the figures, and the report's words."""
+
+from harness.analysis.study import Study
+from harness.analysis.wording import as_written, listed
+from harness.report import cells
+from harness.report.cells import Row
+from harness.report.document import Block, Cell, Points, Section, table
+
+_PROTOCOLS = {
+    "2pc": "Two-phase commit: every store prepares, then all commit. It has a decision log and recovery.",
+    "saga": "An orchestrator commits one step at a time, through a broker, and undoes them on a refusal.",
+    "saga-direct": "The same orchestrator, calling the stores itself with no broker.",
+    "choreography": "A saga with no orchestrator: services react to each other's events.",
+    "dual-write": "Commits each store in turn and remembers nothing. A control, and the cost baseline.",
+    "2pc-no-log": "Two-phase commit whose recovery rolls back whatever it finds. A control.",
+    "saga-no-inbox": "A saga that applies a repeated message again. A control.",
+    "saga-no-outbox": "A saga that publishes once after the commit, and never resends. A control.",
+    "saga-publish-first": "A saga that publishes before the commit. A control.",
+    "sqlalchemy": "SQLAlchemy's two-phase session.",
+    "dbos": "A DBOS workflow with undo and an inbox.",
+}
+_WORDS = {
+    "Operation": "One client request: one run of a transaction across the stores.",
+    "Trial": "One protocol at one setting, once, on fresh databases.",
+    "Control": "A protocol or variant that is unsafe on purpose, to show that the audit catches it.",
+    "Goodput": "Replies of committed per second, in the measured window (which leaves out warm-up).",
+    "Success": "The share of scheduled operations that were committed, or rejected by a business rule.",
+    "Reply": "From an operation's scheduled start to the client's final answer.",
+    "Settle": "From its scheduled start to the last store's final state.",
+    "In doubt": "From its first branch prepared to its last finished: locks are held, the outcome unapplied.",
+    "Exposed": "From the first store's visible change to the last store's commit or undo.",
+    "p50, p99": "The time within which 50% or 99% of operations finished.",
+    "Torn read": "A read across stores that saw an operation half done.",
+}
+
+
+def options(study: Study) -> Points:
+    return Points("", [Cell(_PROTOCOLS.get(name, ""), name, protocol=name) for name in study.protocols])
+
+
+def warnings(study: Study) -> Section:
+    rows = [
+        cells.trial_identity(study, entry) | {"Warning": "\n".join(entry.summary["warnings"])}
+        for entry in study.entries
+        if entry.summary["warnings"]
+    ]
+    return Section("warnings", "Warnings", table("warnings", "", rows))
+
+
+def settings(study: Study) -> Section:
+    def merged(records: list[dict[str, str]]) -> list[Cell]:
+        keys = dict.fromkeys(key for record in records for key in record)
+        values = {key: dict.fromkeys(record[key] for record in records if key in record) for key in keys}
+        return [Cell(listed(found, 8, "; "), key) for key, found in values.items()]
+
+    def pairs(name: str, title: str, found: list[Cell], caption: str = "") -> list[Block]:
+        rows: list[Row] = [{"Key": cell.note, "Value": cell.text} for cell in found]
+        return [*table(name, title, rows, caption)]
+
+    scenario = [
+        {key: as_written(value) for key, value in entry.trial.scenario.items() if value not in (None, [], {})}
+        for entry in study.entries
+    ]
+    servers = [
+        {
+            f"{server}: {key}": value
+            for server, found in run.server_settings.items()
+            for key, value in found.items()
+        }
+        for run in study.runs
+    ]
+    caption = "The same for every protocol. Timeouts, leases and intervals largely set the recovery times."
+    blocks = [
+        *pairs("scenario", "Scenario and tuning", merged(scenario), caption),
+        *pairs("servers", "Servers", merged(servers), "As each server reported them."),
+        *pairs(
+            "versions", "Versions and machine", merged([run.versions | run.machine for run in study.runs])
+        ),
+    ]
+    return Section("settings", "Settings", blocks)
+
+
+def words() -> Section:
+    return Section("words", "Words", [Points("", [Cell(meaning, word) for word, meaning in _WORDS.items()])])

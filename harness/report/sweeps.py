@@ -1,0 +1,171 @@
+"""What load is held, and where the winner changes."""
+
+import re
+from itertools import combinations, takewhile
+from typing import Any, NamedTuple
+
+from harness.analysis.decision import Choice, Decision
+from harness.analysis.study import METRICS, PLAN_KEYS, Setting, Study, setting_name
+from harness.analysis.wording import as_written, counted
+from harness.report import cells, charts
+from harness.report.cells import Row, capital
+from harness.report.document import Block, Cell, Paragraph, Section, Table, table
+
+_LOADS = {"load.rate": "arrivals / s", "load.clients": "clients"}
+_MOST_CURVES = 4
+_MOST_MAPS = 4
+_MOST_SIDE_BY_SIDE = 24
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, None: 1}
+_STEPS = "The values tried are evenly spaced, and a bar is a 95% interval over repeats."
+
+
+class Slice(NamedTuple):
+    """Settings that differ only in some keys, by those keys' values."""
+
+    keys: tuple[str, ...]
+    rest: str
+    settings: dict[tuple[str, ...], Setting]
+
+
+def _size(value: Any) -> float | None:
+    found = re.fullmatch(r"(\d+\.?\d*(?:e-?\d+)?) *(ms|s|m)?", as_written(value))
+    return float(found[1]) * _SECONDS[found[2]] if found else None
+
+
+def _coordinates(study: Study) -> dict[Setting, dict[str, Any]]:
+    """Swept keys; and for cases that sweep nothing, the keys in which they differ."""
+    cases = {s: s.entries[0].trial.scenario for s in study.settings if set(s.labels) == {"case"}}
+    keys = dict.fromkeys(key for scenario in cases.values() for key in scenario if key not in PLAN_KEYS)
+    differing = [key for key in keys if len({as_written(found.get(key)) for found in cases.values()}) > 1]
+    return {
+        s: {key: cases[s].get(key) for key in differing} if s in cases else s.labels for s in study.settings
+    }
+
+
+def _slices(study: Study, dimensions: int) -> list[Slice]:
+    found: dict[tuple[tuple[str, ...], str], dict[tuple[str, ...], Setting]] = {}
+    for setting, place in _coordinates(study).items():
+        numeric = [key for key, value in place.items() if key != "case" and _size(value) is not None]
+        for keys in combinations(numeric, dimensions):
+            rest = {key: value for key, value in place.items() if key not in keys}
+            values = tuple(as_written(place[key]) for key in keys)
+            found.setdefault((keys, setting_name(rest) if rest else ""), {})[values] = setting
+    return [
+        Slice(keys, rest, dict(sorted(settings.items(), key=lambda item: [_size(v) for v in item[0]])))
+        for (keys, rest), settings in found.items()
+        if all(len({values[index] for values in settings}) > 1 for index in range(dimensions))
+    ]
+
+
+def _metrics(study: Study, most: int) -> list[str]:
+    objectives = [name for _, group in study.groups for name in group.limits]
+    usual = ["reply_p50"] if objectives else ["reply_p50", "in_doubt_max", "exposed_max", "success"]
+    return list(dict.fromkeys(["goodput", "reply_p99", *objectives, *usual]))[:most]
+
+
+def _curves(study: Study, name: str, slices: list[Slice]) -> list[Block]:
+    # The first curve of each key comes before the second of any.
+    ranked = sorted(slices, key=lambda one: [other for other in slices if other.keys == one.keys].index(one))
+    blocks: list[Block] = []
+    for index, (keys, rest, settings) in enumerate(ranked[:_MOST_CURVES], 1):
+        title = f"By {keys[0]}" + (f", at {rest}" if rest else "")
+        axis = f"{keys[0]} ({_LOADS[keys[0]]})" if keys[0] in _LOADS else keys[0]
+        steps = {values[0]: setting for values, setting in settings.items()}
+        blocks += charts.sweep(f"{name}-{index}", title, axis, steps, _metrics(study, 6), _STEPS)
+    if len(ranked) > _MOST_CURVES:
+        rest = counted(len(ranked) - _MOST_CURVES, "more curve")
+        blocks.append(Paragraph(f"The comparison table has the figures for {rest}."))
+    return blocks
+
+
+def load(study: Study) -> Section:
+    slices = [found for found in _slices(study, 1) if found.keys[0] in _LOADS]
+    rows: list[Row] = []
+    for keys, rest, settings in slices:
+        for name in study.protocols:
+            groups = [(v[0], s.groups[name]) for v, s in settings.items() if name in s.groups]
+            groups = [(value, group) for value, group in groups if group.status and not group.control]
+            if not groups:
+                continue
+            held = [value for value, _ in takewhile(lambda step: step[1].status == "met", groups)]
+            beyond = "the highest load tried"
+            if len(held) < len(groups):
+                value, group = groups[len(held)]
+                short = [METRICS[metric].label for metric in group.objectives(group.status or "")]
+                beyond = f"{group.status} at {value}: {', '.join(short) or group.verdict}"
+            highest = f"{held[-1]} {_LOADS[keys[0]]}" if held else "none of those tried"
+            rows.append(
+                {"Setting": rest, "Protocol": cells.protocol(name), "Holds": highest, "Limit": beyond}
+            )
+    caption = "The highest load tried at which the objectives were met, as they were at every lower one."
+    title = "What load is held within the objectives?" if rows else "What does more load do?"
+    return Section("load", title, [*table("load-held", "", rows, caption), *_curves(study, "load", slices)])
+
+
+def winner(study: Study, decision: Decision) -> Section:
+    slices = _slices(study, 1)
+    blocks: list[Block] = [*_maps(study, decision)]
+    blocks += _curves(study, "sweep", [found for found in slices if found.keys[0] not in _LOADS])
+    on_a_curve = {setting for found in slices for setting in found.settings.values()}
+    if len(study.settings) > 1 and not on_a_curve.issuperset(study.settings):
+        shown = study.settings
+        if len(shown) > _MOST_SIDE_BY_SIDE:
+            shown = [setting for setting in shown if setting not in on_a_curve][:_MOST_SIDE_BY_SIDE]
+        caption = (
+            "A bar is a 95% interval over repeats." if len(shown[0].entries) > len(shown[0].groups) else ""
+        )
+        blocks += charts.side_by_side("settings", "Settings side by side", shown, _metrics(study, 4), caption)
+    blocks += _differences(study)
+    if len(study.settings) == 1:
+        return Section("differences", "Which differences are real?", blocks)
+    title = "Where does the winner change?" if decision.by_setting else "How do the settings compare?"
+    return Section("differences", title, blocks)
+
+
+def _maps(study: Study, decision: Decision) -> list[Table]:
+    found = []
+    for index, ((down, across), rest, settings) in enumerate(_slices(study, 2)[:_MOST_MAPS], 1):
+        ys, xs = (sorted({values[i] for values in settings}, key=lambda v: _size(v) or 0) for i in (0, 1))
+        rows = [[Cell(y), *(_winner(settings.get((y, x)), decision.by_setting) for x in xs)] for y in ys]
+        head = [Cell(down), *(Cell(f"{across} = {x}") for x in xs)]
+        what = "The choice" if decision.by_setting else "The lower reply p99"
+        title = f"{what}, by {down} and {across}" + (f", at {rest}" if rest else "")
+        found.append(Table(f"map-{index}", title, head, rows))
+    return found
+
+
+def _winner(setting: Setting | None, choices: dict[Setting, Choice]) -> Cell:
+    if setting is None:
+        return cells.BLANK
+    if choice := choices.get(setting):
+        if choice.protocol:
+            note = "clearly better" if choice.qualified[1:] else "alone meets them"
+            return Cell(choice.protocol, note, protocol=choice.protocol)
+        return Cell("tie", ", ".join(choice.qualified)) if choice.qualified else Cell("none", tone="quiet")
+    tests = [difference for difference in setting.differences if difference.metric == "reply_p99"]
+    for name in setting.groups:
+        if {test.better for test in tests if name in test.protocols} == {name}:
+            return cells.protocol(name)
+    return Cell("no clear difference", tone="quiet")
+
+
+def _differences(study: Study) -> list[Table]:
+    rows = []
+    for setting in study.settings:
+        pairs: dict[tuple[str, str], Row] = {}
+        for difference in setting.differences:
+            where = setting.name if len(study.settings) > 1 else ""
+            row = pairs.setdefault(
+                difference.protocols, {"Setting": where, "Pair": " or ".join(difference.protocols)}
+            )
+            better = cells.protocol(difference.better) if difference.better else None
+            row[capital(METRICS[difference.metric].label)] = better or Cell(
+                "no clear difference", tone="quiet"
+            )
+        rows += pairs.values()
+    tests = counted(sum(len(setting.differences) for setting in study.settings), "comparison")
+    caption = (
+        "A protocol is named only where it is better by more than the noise between repeats. The chance that "
+        f"any of these {tests} names one by accident is at most 5%. Controls are left out."
+    )
+    return table("differences", "Which is better", rows, caption)

@@ -1,0 +1,98 @@
+"""The summary in the terminal. Text goes in as Text, so Rich reads no markup in it."""
+
+from dataclasses import replace
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as Grid
+from rich.text import Text
+
+from harness.analysis.study import Study, worst_verdict
+from harness.analysis.wording import printable
+from harness.report import costs, overview, safety
+from harness.report.cells import FEW, TONES
+from harness.report.document import Cell, Document, Table
+
+_STYLES = {"": "", "good": "green", "bad": "red", "unsure": "yellow", "quiet": "dim"}
+_SHORT = {"consistent": "ok", "violated": "VIOLATED", "inconclusive": "?", "not-applicable": "n/a"}
+_ESSENTIAL = ("Setting", "Protocol", "Audit", "Goodput", "Reply p50", "Reply p99")
+
+
+def show(console: Console, study: Study, document: Document) -> None:
+    tables = _matrices(study)
+    if comparison := overview.comparison(study):
+        tables.append(_fitted(console, overview.on_its_side(comparison)))
+    tables += [*costs.ratios(study), *filter(None, [document.objectives])]
+    for table in tables:
+        console.print(_text(table.title, "bold"), _grid(table), _text(table.caption, "dim"), "", sep="\n")
+    console.print(_text(document.headline, "bold"))
+    if document.objectives:
+        for point in document.reversals.points:
+            console.print(_text(f"  {point.text}"))
+    warnings = list(dict.fromkeys(text for entry in study.entries for text in entry.summary["warnings"]))
+    for text in warnings[:3]:
+        console.print(_text(f"Warning: {text}", "yellow"))
+    if warnings[3:]:
+        console.print(_text(f"The report lists {len(warnings) - 3} more warnings.", "yellow"))
+    if document.exit_reasons.points:
+        console.print(_text(f"{document.exit_reasons.title}:", "red"))
+        for point in document.exit_reasons.points:
+            console.print(_text(f"  {point.text}"))
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def _cell(cell: Cell) -> Text:
+    text = _text(cell.text, _STYLES[cell.tone])
+    return text.append(f"\n{printable(cell.note)}", "dim") if cell.note else text
+
+
+def _grid(table: Table) -> Grid:
+    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for head, numeric in zip(table.head, table.numeric, strict=True):
+        grid.add_column(_cell(head), justify="right" if numeric else "left", overflow="fold")
+    for row in table.rows:
+        grid.add_row(*map(_cell, row))
+    return grid
+
+
+def _fitted(console: Console, table: Table) -> Table:
+    """Sheds intervals, then columns, until the table fits."""
+
+    def fits(candidate: Table) -> bool:
+        return (
+            console.measure(_grid(candidate), options=console.options.update_width(999)).maximum
+            <= console.width
+        )
+
+    if fits(table):
+        return table
+    rows = [[replace(cell, note="") if cell.numbers else cell for cell in row] for row in table.rows]
+    few = FEW + table.caption.partition(FEW)[2] if FEW in table.caption else ""
+    table = replace(table, rows=rows, caption=f"The report has the full table. {few}")
+    if fits(table) or not table.head[0].text:
+        return table
+    kept = [index for index, head in enumerate(table.head) if head.text in _ESSENTIAL]
+    return replace(table, head=[table.head[i] for i in kept], rows=[[row[i] for i in kept] for row in rows])
+
+
+def _matrices(study: Study) -> list[Table]:
+    found = []
+    for setting, grid in safety.crash_grids(study).items():
+        names = [name for name in study.protocols if any(name in row for row in grid.values())]
+        rows = []
+        for point, row in grid.items():
+            cells = [Cell(point), *[Cell("")] * len(names)]
+            for name, entries in row.items():
+                verdict, healed_s = worst_verdict(entries), safety.heal_s(entries)
+                time = f" {healed_s:.1f}s" if verdict == "consistent" and healed_s is not None else ""
+                cells[1 + names.index(name)] = Cell(_SHORT[verdict] + time, tone=TONES[verdict])
+            rows.append(cells)
+        head = [Cell("Point"), *(Cell(name.replace("-", "-\n")) for name in names)]
+        caption = "ok: consistent, with its time to heal; ?: inconclusive; blank: no such trial."
+        found.append(
+            Table("", f"Crash matrix: {setting}" if setting else "Crash matrix", head, rows, caption)
+        )
+    return found

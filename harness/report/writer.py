@@ -1,0 +1,107 @@
+"""From run folders to the report's files."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from rich.console import Console
+
+from harness.analysis.decision import decide, summarise
+from harness.analysis.frames import flat_summary, of_trial
+from harness.analysis.result import analyse_trial
+from harness.analysis.saved import open_run, read_history
+from harness.analysis.study import Entry, Study
+from harness.analysis.wording import as_written
+from harness.report import formats, terminal
+from harness.report.compose import compose
+from harness.report.document import Chart, Document, Table
+from workloads.errors import InputError
+
+
+@dataclass(frozen=True)
+class Report:
+    summary: dict[str, Any]  # as in summary.json
+    path: Path  # of report.html
+    exit_status: int
+    _study: Study = field(repr=False)
+    _document: Document = field(repr=False)
+
+    def show(self, console: Console) -> None:
+        terminal.show(console, self._study, self._document)
+
+
+def write_report(folders: Sequence[Path], out: Path | None = None) -> Report:
+    """Audit the runs in `folders` and write one report of them all, by default into the first."""
+    for index, folder in enumerate(folders):
+        if folder.resolve() in (earlier.resolve() for earlier in folders[:index]):
+            raise InputError(f"{folder}: given twice, which would count its trials as repeats of themselves")
+    opened = [open_run(folder) for folder in folders]
+    out = out or folders[0]
+    partial = out / "operations.partial"
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        try:
+            study = Study([run for run, _ in opened], _analyse([trials for _, trials in opened], partial))
+            decision = decide(study)
+            summary, document = summarise(study, decision), compose(study, decision)
+            partial.replace(out / "operations.parquet")
+        finally:
+            partial.unlink(missing_ok=True)
+        for name, text in _files(summary, document):
+            (out / name).parent.mkdir(exist_ok=True)
+            (out / name).write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{out}: cannot write the report: {error.strerror or error}") from None
+    return Report(summary, out / "report.html", decision.exit_status, study, document)
+
+
+def _analyse(runs: Sequence[Sequence[Path]], operations: Path) -> list[Entry]:
+    """One trial at a time: its operations go to the file, and only its figures stay in memory."""
+    entries = []
+    with ExitStack() as stack:
+        writer = None
+        for run, folder in ((run, folder) for run, folders in enumerate(runs) for folder in folders):
+            history = read_history(folder)
+            trial, result = history.trial, analyse_trial(history)
+            del history
+            rows = pa.Table.from_pandas(
+                of_trial(result.operations, result).assign(run=run), preserve_index=False
+            )
+            writer = writer or stack.enter_context(
+                pq.ParquetWriter(operations, rows.schema, compression="zstd")
+            )
+            writer.write_table(rows)
+            entries.append(Entry(run, folder, trial, result.summary, result.timeline, result.histograms))
+            del rows, result
+    if not entries:
+        pq.write_table(pa.table({"op_id": pa.array([], pa.string())}), operations)
+    return entries
+
+
+def _files(summary: dict[str, Any], document: Document) -> Iterator[tuple[str, str]]:
+    yield "summary.json", json.dumps(summary, indent=1, allow_nan=False) + "\n"
+    yield "report.html", formats.html(document)
+    yield "report.md", formats.markdown(document)
+    for block in document.blocks:
+        if isinstance(block, Chart):
+            yield f"charts/{block.name}.svg", block.svg
+        elif isinstance(block, Table):
+            yield f"tables/{block.name}.csv", formats.table_csv(block)
+    if summary["trials"]:
+        trials = pd.DataFrame(
+            [{"trial": t["number"], **flat_summary(t)} for t in summary["trials"]], dtype=object
+        )
+        rows = ([_plain(value) for value in row] for row in trials.dropna(axis=1, how="all").to_numpy())
+        yield "tables/trials.csv", formats.rows_csv([list(trials.dropna(axis=1, how="all")), *rows])
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list):
+        return "; ".join(map(as_written, value))
+    return None if pd.isna(value) else value
