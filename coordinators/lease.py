@@ -7,12 +7,14 @@ given up for dead loses the atomic write in the log.
 import secrets
 
 from coordinators.model import Tuning
+from coordinators.points import around
 from coordinators.retry import every
 from coordinators.stores.database import Database
 
 SCHEMA = (
     "CREATE TABLE indoubt_lease (name text PRIMARY KEY, owner text NOT NULL, until timestamptz NOT NULL)",
 )
+POINTS = around("lease")
 
 
 class Lease:

@@ -27,7 +27,7 @@ class Need(StrEnum):
     REFUSAL = "a refusal"
     UNDO = "a refusal after an undoable step"
     TIMEOUT = "a step that times out"
-    REPEAT = "a client that repeats its request"
+    LOST_VOTE = "a prepare whose answer is lost"
     CONFIRM = "a confirm"
     FOLLOW_UP = "an after_commit step"
     PRUNING = "work old enough to prune"

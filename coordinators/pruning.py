@@ -19,7 +19,8 @@ from coordinators.retry import every
 from coordinators.stores.database import Database
 
 SCHEMA = (
-    "CREATE TABLE indoubt_watermark (id int PRIMARY KEY, closed_ms bigint NOT NULL, pruned_ms bigint NOT NULL)",
+    "CREATE TABLE indoubt_watermark"
+    " (id int PRIMARY KEY, closed_ms bigint NOT NULL, pruned_ms bigint NOT NULL)",
     "INSERT INTO indoubt_watermark VALUES (1, 0, 0)",
 )
 POINTS = tuple(

@@ -112,9 +112,8 @@ def take_events(
             and operation.transaction.steps[command.step - 1].store != store
         ):
             await points.pass_by(HALF_DONE, Subject(operation.id, store))
-        announce = partial(
-            _event, operation, state, trace=event.trace, home=event.payload["home"], deadline=event.payload["deadline_ms"]
-        )  # fmt: skip
+        home, deadline = event.payload["home"], event.payload["deadline_ms"]
+        announce = partial(_event, operation, state, trace=event.trace, home=home, deadline=deadline)
         first = event.type == "request"
         await participant.perform(
             Order(operation, state.returned, command, event.trace, event.expires_ms, announce, first, event)
@@ -155,7 +154,7 @@ class Gateway:
     async def execute(self, operation: Operation) -> Reply:
         trace, deadline = new_id(), deadline_ms(operation.transaction, self._tuning)
         (request,) = _event(operation, machine.START, None, trace, self._home, deadline)
-        answer = self._waiting[trace] = asyncio.get_running_loop().create_future()
+        answer = self._waiting[trace] = asyncio.Future[Reply]()
         self._serial += 1
         self._relay.offer([Row(self._serial, self._home, request.encode())])
         try:

@@ -39,7 +39,8 @@ SCHEMA = (
         IF NOT won THEN
             SELECT body INTO stored FROM indoubt_saga WHERE op_id = _op_id;
         ELSIF _message IS NOT NULL THEN
-            INSERT INTO indoubt_outbox (op_id, born_ms, relay, body) VALUES (_op_id, _born_ms, _relay, _message);
+            INSERT INTO indoubt_outbox (op_id, born_ms, relay, body)
+            VALUES (_op_id, _born_ms, _relay, _message);
         END IF;
     END $$""",
 )
@@ -71,9 +72,8 @@ class SagaLog:
         phase = "parked" if state.parked else "open" if state.awaiting else "finished"
         body = codec.dumps([operation.pack(), *saga[1:]])
         command = (staged[0][0], staged[0][1].encode()) if staged else (None, None)
-        won, stored = await self._group.write(
-            operation.id, "indoubt_save", operation.id, saga.version, operation.created_ms, saga.home, phase, body, *command
-        )  # fmt: skip
+        row = (operation.id, saga.version, operation.created_ms, saga.home, phase, body)
+        won, stored = await self._group.write(operation.id, "indoubt_save", *row, *command)
         if won or stored == body:  # the same body is our own write, whose first answer was lost
             return saga
         if stored is None:

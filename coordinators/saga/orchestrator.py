@@ -36,6 +36,7 @@ POINTS = (
     *around("save-aborted", needs=Need.TIMEOUT),
     *around("resume", after="after-save-start"),
 )
+_NO_ANSWER = Reply(Outcome.UNKNOWN)
 
 
 class Courier(Protocol):
@@ -52,7 +53,7 @@ class Courier(Protocol):
 class _Live:
     saga: Saga
     answered: asyncio.Event = field(default_factory=asyncio.Event)
-    answer: Reply = Reply(Outcome.UNKNOWN)
+    answer: Reply = _NO_ANSWER
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     timer: asyncio.TimerHandle | None = None
     driven: bool = False  # false while we only wait for another coordinator to finish it
@@ -135,7 +136,7 @@ class Orchestrator:
         return live
 
     async def _move(self, live: _Live, change: Callable[[Saga], State]) -> bool:
-        """Apply a change durably, on top of whatever another coordinator stored. False if it was no change."""
+        """Apply a change durably, on top of what another coordinator stored. False if it was no change."""
         async with live.lock:
             while not live.answered.is_set() and (state := change(live.saga)) is not live.saga.state:
                 wanted = self._following(live.saga, state)
@@ -183,7 +184,7 @@ class Orchestrator:
             self._finish(live, answer)
         elif saga.home in self.covered:
             live.driven = True
-            if saga.expires_ms is not None:
+            if saga.expires_ms is not None and saga.state.awaiting:
                 wait_s = (saga.expires_ms - now_ms()) / 1000
                 live.timer = asyncio.get_running_loop().call_later(
                     wait_s, self._time_out, live, saga.state.awaiting

@@ -37,7 +37,7 @@ POINTS = (
     Point("before-abandon", needs=Need.REFUSAL),
     *around("log-rejected", needs=Need.REFUSAL),
     *around("log-aborted", needs=Need.TIMEOUT),
-    *around("rollback", needs=Need.REPEAT),
+    *around("rollback", needs=Need.LOST_VOTE),
 )
 COMMITTED = Reply(Outcome.COMMITTED)
 
@@ -167,10 +167,12 @@ class TwoPhase:
         self, branches: Sequence[Branch], phase: Callable[[Branch], Awaitable[None]], halfway: str = ""
     ) -> None:
         """Run a phase on every branch at once; one by one only to stop `halfway` for a fault."""
-        if len(branches) > 1 and self._points.trap(halfway, branches[1].subject.store):
-            await phase(branches[0])
-            await self._points.pass_by(halfway, branches[1].subject)
-            branches = branches[1:]
+        aimed = [branch for branch in branches if self._points.trap(halfway, branch.subject.store)]
+        if aimed and len(branches) > 1:
+            first = next(branch for branch in branches if branch is not aimed[-1])
+            await phase(first)
+            await self._points.pass_by(halfway, aimed[-1].subject)
+            branches = [branch for branch in branches if branch is not first]
         results = await asyncio.gather(*map(phase, branches), return_exceptions=True)
         errors = [result for result in results if result is not None]
         if errors:

@@ -19,7 +19,8 @@ SCHEMA = (
         attempt text COLLATE "C" PRIMARY KEY, op_id text COLLATE "C" UNIQUE,
         outcome text NOT NULL, reason text NOT NULL, born_ms bigint NOT NULL)""",
     "CREATE INDEX ON indoubt_decision (born_ms)",
-    """CREATE FUNCTION indoubt_decide(_attempt text, _op_id text, _outcome text, _reason text, _born_ms bigint)
+    """CREATE FUNCTION indoubt_decide(
+        _attempt text, _op_id text, _outcome text, _reason text, _born_ms bigint)
     RETURNS indoubt_decision LANGUAGE plpgsql SET enable_seqscan = off AS $$
     DECLARE stored indoubt_decision;
     BEGIN

@@ -44,7 +44,7 @@ class LocalServer(Server):
     async def open(self) -> None:
         await self._prepare()
         for races_left in reversed(range(PORT_RACES)):
-            self._claim = _claim_port()
+            self._claim = claim_port()
             self.address = replace(self.address, port=self._claim.getsockname()[1])
             try:
                 await self.start()
@@ -123,7 +123,7 @@ class LocalServer(Server):
         return self.process
 
 
-def _claim_port() -> socket.socket:
+def claim_port() -> socket.socket:
     """Hold the UDP twin of a free TCP port: it keeps other runs off, even while the server is down."""
     for _ in range(200):
         port = secrets.choice(PORTS)

@@ -1,0 +1,86 @@
+"""The links between one deployment's processes, each through its own proxy when a scenario needs that."""
+
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from dataclasses import replace
+
+from coordinators.model import Address
+from harness.faults.proxy import Proxy
+from harness.scenario import Fault, Setting
+
+CLIENT = "client"
+KINDS = ("partition", "delay", "reset", "drop-reply")
+
+
+class Network:
+    def __init__(self, setting: Setting, stack: AsyncExitStack, breakable: bool) -> None:
+        self._setting = setting
+        self._stack = stack
+        self._breakable = breakable
+        self._links: dict[tuple[str, str], Proxy] = {}
+        self._in_force: list[Fault] = []
+
+    async def route(self, source: str, site: str, address: Address, listen: str = "127.0.0.1") -> Address:
+        """Where `source` must connect to reach `address`, which is at `site`."""
+        link = source, site
+        if not self._breakable and not self._rtt_s(*link):
+            return address
+        if link not in self._links:
+            proxy = Proxy(address.host, address.port, listen)
+            self._links[link] = await self._stack.enter_async_context(proxy)
+            self._apply()
+        tls = address.tls and replace(address.tls, server_name=address.tls.server_name or address.host)
+        return replace(address, host=listen, port=self._links[link].port, tls=tls)
+
+    def touches(self, fault: Fault) -> list[Proxy]:
+        return [proxy for link, proxy in self._links.items() if _between(fault, *link)]
+
+    def impose(self, fault: Fault) -> int:
+        """Start a partition, delay or reset. Returns the number of connections that it broke."""
+        self._in_force.append(fault)
+        self._apply()
+        return sum(proxy.reset() for proxy in self.touches(fault)) if fault.kind == "reset" else 0
+
+    def lift(self, fault: Fault) -> None:
+        self._in_force.remove(fault)
+        self._apply()
+
+    def drop(self, target: str, process: str, port: int, dropped: Callable[[], object]) -> bool:
+        """Lose the target's next answer on the connection that `process` knows by `port`."""
+        if process != target:
+            return self._links[process, target].drop_answer(port, dropped)
+        if (CLIENT, target) in self._links:
+            return self._links[CLIENT, target].drop_answer(port, dropped, asked=True)
+        return self._links[target, "broker"].drop_request(port, dropped)  # a service answers by MQTT
+
+    def warnings(self) -> list[str]:
+        """A proxy's timers are coarse, and share the machine."""
+        proxies = self._links.values()
+        delayed = sum(proxy.delayed for proxy in proxies)
+        asked_s = max(self._setting.rtt_s, self._setting.local_rtt_s)
+        if not delayed or not asked_s or self._breakable:
+            return []
+        extra_s = 2 * sum(proxy.late_s for proxy in proxies) / delayed
+        if extra_s < max(asked_s / 4, 0.001):
+            return []
+        return [f"the proxy added {1000 * extra_s:.1f} ms more to each round trip than was asked"]
+
+    def _rtt_s(self, source: str, site: str) -> float:
+        if source == CLIENT:
+            return 0
+        if source.startswith("coordinator"):
+            local = site == "log"
+        else:  # a service, a relay or a bystander sits beside its store
+            local = site not in ("broker", "locks")
+        return self._setting.local_rtt_s if local else self._setting.rtt_s
+
+    def _apply(self) -> None:
+        for link, proxy in self._links.items():
+            faults = [fault for fault in self._in_force if _between(fault, *link)]
+            proxy.delay_s = (self._rtt_s(*link) + sum(fault.by_s or 0 for fault in faults)) / 2
+            proxy.resetting = any(fault.kind == "reset" for fault in faults)
+            proxy.hold(any(fault.kind == "partition" for fault in faults))
+
+
+def _between(fault: Fault, *ends: str) -> bool:
+    return fault.target in ends and fault.other_end in (None, *ends)
