@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from harness.scenario import Fault, FaultKind, Setting
 
-_LENGTH_S = (0.2, 3.0)
+_LENGTH_S = (0.1, 3.0)  # drawn on a log scale: most are short, so that work goes on between them
 _DELAY_S = (0.01, 0.5)
 _RESTART_S = 1.0
 _TAKES_DOWN = ("kill", "stop", "pause")
@@ -31,7 +31,7 @@ def draw(
     faults = []
     at_s = 0.0
     while (at_s := at_s + clock.expovariate(1 / setting.chaos_every_s)) < setting.load.duration_s - 0.001:
-        start_s, for_s = round(at_s, 3), round(clock.uniform(*_LENGTH_S), 3)
+        start_s, for_s = round(at_s, 3), round(math.exp(clock.uniform(*map(math.log, _LENGTH_S))), 3)
         end_s = start_s + for_s + _RESTART_S
         up = [
             target
