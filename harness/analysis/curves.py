@@ -55,7 +55,7 @@ def _mean_open(coded: Coded, spans: Spans, edges_s: Floats) -> Floats:
     def elapsed_since(times_s: Floats) -> Floats:
         times_s = np.sort(times_s[coded.counted[spans.op]])
         passed = np.searchsorted(times_s, edges_s)
-        return passed * edges_s - np.append(0, np.cumsum(times_s))[passed]
+        return np.asarray(passed * edges_s - np.append(0, np.cumsum(times_s))[passed])
 
     open_s = elapsed_since(spans.start_s) - elapsed_since(spans.end_s)
     return np.maximum(np.diff(open_s) / np.diff(edges_s), 0).round(4)

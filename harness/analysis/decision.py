@@ -80,6 +80,7 @@ def _leads(settings: Sequence[Setting], protocol: str, rival: str) -> list[str]:
         for difference in setting.differences
         if difference.better == protocol and rival in difference.protocols
         if difference.metric in setting.groups[protocol].limits
+        if len(settings) == 1 or difference.across_settings
     ]
 
 
@@ -119,7 +120,8 @@ def _choose(study: Study, setting: Setting) -> Choice:
 
 
 def _where(settings: Sequence[Setting]) -> str:
-    return listed((f"“{setting.name}”" for setting in settings), 3)
+    names = [f"“{setting.name}”" for setting in settings]
+    return listed(names if len(names) < 3 else [names[0], f"{len(names) - 1} more settings"])
 
 
 def _choose_overall(study: Study, by_setting: dict[Setting, Choice]) -> Choice:
@@ -132,7 +134,9 @@ def _choose_overall(study: Study, by_setting: dict[Setting, Choice]) -> Choice:
     def record(name: str) -> str:
         if study.violated(name):
             return f"{name} is ruled out by a violation"
-        return f"{name} meets them at {len(holds[name]) or 'none'}"
+        unclear = sum(name in s.groups and s.groups[name].status == "unclear" for s in by_setting)
+        more = f" and is unclear at {unclear}" if unclear else ""
+        return f"{name} meets them at {len(holds[name]) or 'none'}{more}"
 
     if not feasible:
         sure = all(g.status == "missed" for setting in by_setting for g in setting.candidates)
@@ -150,8 +154,8 @@ def _choose_overall(study: Study, by_setting: dict[Setting, Choice]) -> Choice:
         others = "; ".join(record(name) for name in candidates if name != best[0]) or "No other candidate ran"
         reason = f"Choose {best[0]}: it meets the objectives{where}, with no violation. {others}."
         return Choice(best[0], reason, tuple(best))
-    parts = [f"{name} meets them at {_where(held)}" for name, held in holds.items() if held]
-    return Choice(None, f"No one protocol meets the objectives wherever another does. {'; '.join(parts)}.")
+    lead = "It depends on the setting: no protocol meets the objectives everywhere that another does"
+    return Choice(None, f"{lead}. Of {total} settings, {'; '.join(map(record, candidates))}.")
 
 
 def _reversals(study: Study, by_setting: dict[Setting, Choice], choice: Choice) -> list[str]:
@@ -159,12 +163,11 @@ def _reversals(study: Study, by_setting: dict[Setting, Choice], choice: Choice) 
         return _limits_that_decide(study, next(iter(by_setting)), choice)
     found = []
     for protocol in study.protocols:
-        wins = [setting for setting, local in by_setting.items() if local.protocol == protocol]
-        if wins and protocol != choice.protocol:
-            found.append(f"At {_where(wins)}, the choice is {protocol}.")
-    ties = [s for s, local in by_setting.items() if local.protocol is None and local.qualified]
-    if ties and len(ties) < len(by_setting):
-        found.append(f"At {_where(ties)}, several protocols meet the objectives and none clearly leads.")
+        wins = [s for s, local in by_setting.items() if local.protocol == protocol != choice.protocol]
+        if alone := [setting for setting in wins if len(by_setting[setting].qualified) == 1]:
+            found.append(f"At {_where(alone)}, only {protocol} clearly meets the objectives.")
+        if ahead := [setting for setting in wins if setting not in alone]:
+            found.append(f"At {_where(ahead)}, {protocol} is the best of those that meet the objectives.")
     if nowhere := [setting for setting, local in by_setting.items() if not local.qualified]:
         found.append(f"At {_where(nowhere)}, no protocol clearly meets the objectives.")
     if unsure := [s for s in by_setting if any(group.status == "unclear" for group in s.candidates)]:

@@ -56,7 +56,8 @@ def fault_figures(coded: Coded, measures: Measures, fault: FaultRecord) -> dict[
         before = coded.counted & (coded.scheduled_s < fault.ready_s)
         if not measures.by_name["settle"].open[before].any():
             repaired_s = float(np.fmax.reduce(measures.settled_s[before], initial=fault.ready_s))
-    window = None if fault.struck_s is None else (fault.struck_s, repaired_s or coded.trial.end_s)
+    over_s = fault.ready_s or fault.lifted_s or coded.trial.end_s
+    window = None if fault.struck_s is None else (fault.struck_s, over_s)
     return fault.model_dump() | {
         "down_s": between(fault.struck_s, fault.lifted_s),
         "restart_s": between(fault.lifted_s, fault.ready_s),
@@ -70,6 +71,7 @@ def fault_figures(coded: Coded, measures: Measures, fault: FaultRecord) -> dict[
 
 
 def _meanwhile(coded: Coded, spans: Spans, from_s: float, to_s: float) -> dict[str, Any]:
+    """The intervals that overlap a fault, each at its whole length."""
     during = coded.counted[spans.op] & (spans.start_s <= to_s) & (spans.end_s >= from_s)
     during &= spans.end_s > spans.start_s
     start, end = spans.start_s[during], spans.end_s[during]
@@ -77,6 +79,7 @@ def _meanwhile(coded: Coded, spans: Spans, from_s: float, to_s: float) -> dict[s
     return {
         "most_at_once": int(at_once.max(initial=0)),
         "longest_ms": rounded((end - start).max(initial=0) * 1000),
+        "open": bool((end >= coded.trial.end_s).any()),
     }
 
 

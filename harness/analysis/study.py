@@ -68,7 +68,7 @@ class Entry:
 
 
 def worst_verdict(entries: Sequence[Entry]) -> str:
-    return min((entry.summary["verdict"] for entry in entries), key=VERDICTS.index)
+    return VERDICTS[min(VERDICTS.index(entry.summary["verdict"]) for entry in entries)]
 
 
 @dataclass(eq=False)
@@ -116,6 +116,11 @@ class Group:
         timings = [entry.summary[path[0]] for entry in self.entries] if path[1:] else []
         return any(timing and path[1] in timing["too_few_for"] for timing in timings)
 
+    def never_ended(self, name: str) -> bool:
+        """Whether a longest time is only an age, because the trial ended first."""
+        path = METRICS[name].path
+        return path[1:] == ("max",) and any((e.summary[path[0]] or {}).get("open") for e in self.entries)
+
     def objective(self, name: str) -> str:
         """Met or missed only if the interval and every repeat are on that side of the limit."""
         found, limit = self.estimate(name), self.limits[name]
@@ -123,7 +128,9 @@ class Group:
             return "unclear"
         points = [point for point in (found.low, found.high, *self.values(name)) if point is not None]
         within = [point >= limit if METRICS[name].more_is_better else point <= limit for point in points]
-        return "met" if all(within) else "unclear" if any(within) else "missed"
+        if all(within) and not self.never_ended(name):
+            return "met"
+        return "unclear" if any(within) else "missed"
 
     def objectives(self, status: str) -> list[str]:
         return [name for name in self.limits if self.objective(name) == status]
@@ -143,6 +150,7 @@ class Difference:
     metric: str
     protocols: tuple[str, str]
     better: str | None  # None: no clear difference
+    across_settings: bool  # still clear after allowing for the comparisons at every other setting
 
 
 @dataclass(eq=False)
@@ -167,7 +175,7 @@ class Setting:
 def setting_name(labels: dict[str, Any]) -> str:
     names = [as_written(labels[key]) for key in ("scenario", "case") if key in labels]
     others = [f"{key} = {as_written(v)}" for key, v in labels.items() if key not in ("scenario", "case")]
-    return ", ".join(names + others) or "as in the scenario"
+    return ": ".join(filter(None, (" / ".join(names), ", ".join(others)))) or "as in the scenario"
 
 
 class Study:
@@ -216,11 +224,15 @@ class Study:
             if len(first.values(name)) > 1 and len(second.values(name)) > 1
         ]
         p_values = [p_value(a.values(name), b.values(name), METRICS[name].unit) for _, name, a, b in tests]
-        for (setting, name, *pair), differs in zip(tests, clear(p_values), strict=True):
+        by_setting = defaultdict(list)
+        for (setting, *_), p in zip(tests, p_values, strict=True):
+            by_setting[setting].append(p)
+        here = [found for own in by_setting.values() for found in clear(own)]
+        for (setting, name, *pair), differs, overall in zip(tests, here, clear(p_values), strict=True):
             means = {g.protocol: found.value for g in pair if (found := g.estimate(name))}
             best = (max if METRICS[name].more_is_better else min)(means, key=means.__getitem__)
             protocols = (pair[0].protocol, pair[1].protocol)
-            setting.differences.append(Difference(name, protocols, best if differs else None))
+            setting.differences.append(Difference(name, protocols, best if differs else None, overall))
 
     def violated(self, protocol: str) -> bool:
         """Anywhere, but for variants that are unsafe on purpose."""
@@ -256,7 +268,20 @@ def _identity(labels: dict[str, Any]) -> str:
     return as_written(sorted(labels.items()))
 
 
+def planned_faults(trial: Trial) -> str:
+    """The scenario's own faults, in the words of its file."""
+
+    def words(fault: dict[str, Any]) -> str:
+        leads = {"kind": "", "target": "", "from": "from ", "by": "by ", "point": "at ", "at": "after "}
+        return " ".join(
+            f"{lead}{fault[key]}" for key, lead in (leads | {"for": "for "}).items() if key in fault
+        )
+
+    return "; ".join(map(words, trial.scenario.get("fault") or []))
+
+
 def _conditions(trial: Trial) -> dict[str, Any]:
     keys = {key: value for key, value in trial.scenario.items() if key not in PLAN_KEYS}
+    keys["fault"] = None if "point" in trial.settings else planned_faults(trial) or "none"
     slo = {f"slo.{name}": limit for name, limit in trial.slo.items()}
     return slo | keys | {"workload": trial.workload}

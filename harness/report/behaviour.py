@@ -6,12 +6,11 @@ from typing import Any
 
 from harness.analysis.study import METRICS, Entry, Group, Setting, Study
 from harness.analysis.wording import counted, listed
-from harness.report import cells, charts
+from harness.report import answers, cells, charts
 from harness.report.cells import Row, Timelines, capital, most
 from harness.report.document import Block, Cell, Paragraph, Section, Table, table
 
 _MOST_TIMELINES = 5
-_MOST_DISTRIBUTIONS = 2
 
 
 def _struck(entries: Sequence[Entry]) -> frozenset[tuple[str, str]]:
@@ -46,7 +45,8 @@ def outage(study: Study) -> Section:
     blocks = [*_timelines(study, settings, _MOST_TIMELINES), *_recovery(study)]
     if settings:
         blocks += _bystanders(study)
-    return Section("outage", "Who suffers during an outage, and for how long?", blocks)
+    title = "Who suffers during an outage, and for how long?"
+    return Section("outage", title, blocks, answers.outage(settings))
 
 
 def _recovery(study: Study) -> list[Table]:
@@ -83,7 +83,9 @@ def _recovered(name: str, faults: Sequence[dict[str, Any]]) -> Row:
         states = [fault[key] for fault in fired if fault[key]]
         at_once = most(state["most_at_once"] for state in states)
         longest = cells.time(most(state["longest_ms"] for state in states))
-        row[label] = replace(longest, note=f"{at_once:,} at once" if at_once else "")
+        if any(state["open"] for state in states):
+            longest = Cell(cells.NEVER_ENDED, tone="bad")
+        row[label] = replace(longest, note=f"{at_once:,} at once") if at_once else cells.BLANK
     return row
 
 
@@ -110,9 +112,9 @@ def timings(study: Study, timelines: Timelines) -> Section:
         "Both axes are logarithmic, and further left is faster. A curve crosses 50% at p50 and 1% at p99. "
         "An operation that was aborted or got no answer counts as the timeout or more."
     )
-    for index, setting in enumerate(study.settings[:_MOST_DISTRIBUTIONS], 1):
+    for setting in study.settings[:1]:
         title = _titled(study, "Distributions", setting)
-        blocks += charts.tails(f"distributions-{index}", title, list(setting.groups.values()), caption)
+        blocks += charts.tails("distributions", title, list(setting.groups.values()), caption)
     blocks += [*_worst_cases(study, timelines), *(_bystanders(study) if calm else [])]
     return Section("timings", "How long do operations take?", blocks)
 
@@ -150,12 +152,14 @@ def readers(study: Study) -> Section:
         for setting, group in study.groups
         if group.exists("torn_reads") or any(entry.summary["isolation"] for entry in group.entries)
     ]
-    variants = any("variant" in setting.labels for setting in study.settings)
+    variants = len({(e.trial.workload, e.trial.scenario.get("variant")) for e in _compared(study)}) > len(
+        {entry.trial.workload for entry in _compared(study)}
+    )
     keyed = any(entry.summary["isolation"] for entry in study.entries)
-    names = ("torn_reads", "goodput", "reply_p99") if variants or keyed else ("torn_reads",)
+    names = ("torn_reads", "goodput", "reply_p99") if variants else ("torn_reads",)
     rows = [
         cells.identity(study, setting, group)
-        | ({"Broken invariants": _anomalies(group)} if variants or keyed else {"Reads": _reads(group)})
+        | ({"Broken invariants": _anomalies(group)} if variants else {"Reads": _reads(group)})
         | _dirty(group)
         | cells.metrics(group, *names)
         for setting, group in (study.groups if variants else found)
@@ -170,7 +174,17 @@ def readers(study: Study) -> Section:
     title = (
         "What do readers see, and what does each countermeasure cost?" if variants else "What do readers see?"
     )
-    return Section("readers", title, table("readers", "", rows, caption))
+    answer = answers.variants(study) * variants + answers.readers([group for _, group in found])
+    return Section(
+        "readers",
+        title,
+        table("readers", "At each setting" * (len(study.settings) > 1), rows, caption),
+        answer,
+    )
+
+
+def _compared(study: Study) -> list[Entry]:
+    return [entry for setting in study.settings for entry in setting.entries]
 
 
 def _reads(group: Group) -> Cell:

@@ -12,6 +12,7 @@ from harness.report.document import NOTHING, Cell, Link, Timeline, Tone
 Row = dict[str, Cell | str]
 BLANK = Cell(NOTHING, tone="quiet")
 FEW = "†"
+NEVER_ENDED = "never ended"
 TONES: dict[str | None, Tone] = {
     "consistent": "good",
     "met": "good",
@@ -62,6 +63,14 @@ def most(values: Iterable[Any]) -> Any:
     return max((value for value in values if value is not None), default=None)
 
 
+def span(low: str, high: str) -> str:
+    """A range, with a shared unit written once. Nothing, if its ends read the same."""
+    unit = low.lstrip("0123456789.,")
+    if unit == high.lstrip("0123456789.,") and low != high:
+        return f"{low.removesuffix(unit)} to {high}"
+    return "" if low == high else f"{low} to {high}"
+
+
 def metric(group: Group, name: str) -> Cell:
     found = group.estimate(name)
     if found is None or not group.exists(name):
@@ -71,7 +80,9 @@ def metric(group: Group, name: str) -> Cell:
     note = ""
     if found.low is not None and found.high is not None:
         numbers |= {"low": found.low, "high": found.high}
-        note = f"{kind.text(found.low)} to {kind.text(found.high)}"
+        note = span(kind.text(found.low), kind.text(found.high))
+    if group.never_ended(name):
+        return Cell(f"≥ {kind.text(found.value)}", NEVER_ENDED, numbers={_UNITS[kind.unit]: found.value})
     return Cell(kind.text(found.value) + FEW * group.too_few(name), note, numbers=numbers)
 
 
@@ -81,9 +92,11 @@ def metrics(group: Group, *names: str) -> Row:
 
 def how_to_read(groups: Sequence[Group], names: Sequence[str]) -> str:
     repeated = any(len(group.entries) > 1 for group in groups)
-    text = "Ranges are 95% intervals over repeats." if repeated else "One repeat, so there is no interval."
+    text = "One repeat, so there is no interval."
+    if repeated:
+        text = "Each figure is a mean over repeats, with its 95% interval where they differ."
     if any(group.too_few(name) for group in groups for name in names):
-        text += f" {FEW} Too few samples for this percentile to be sure."
+        text += f" {FEW}\N{NO-BREAK SPACE}Too few samples for this percentile to be sure."
     return text
 
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from harness.analysis.curves import EDGES_MS
 from harness.analysis.study import METRICS, Entry, Group, Setting
@@ -40,9 +40,11 @@ def timeline(name: str, title: str, entries: Sequence[Entry], caption: str) -> l
         for axes, column in zip(grid, panels, strict=True):
             axes.set(title=_PANELS[column][0], ylabel=_PANELS[column][1])
             values = np.concatenate([entry.timeline[column].dropna() for entry in entries])
-            for entry in reversed(entries):
-                if entry.timeline[column].notna().any():
-                    axes.plot(entry.timeline["t_s"], entry.timeline[column], **pen(entry.trial.protocol))
+            drawn = [entry for entry in entries if entry.timeline[column].notna().any()]
+            for entry in reversed(drawn):
+                # The second line is wider, so that it still shows where the first lies on it.
+                style = pen(entry.trial.protocol) | {"linewidth": 2.4 if [entry] == drawn[1:2] else 1.3}
+                axes.step(entry.timeline["t_s"], entry.timeline[column], where="mid", **style)
             if column.endswith("_ms"):
                 logarithmic(axes, "y", max(values.min(), _SHORTEST_MS), max(values.max(), _SHORTEST_MS))
             else:
@@ -91,22 +93,23 @@ def tails(name: str, title: str, groups: Sequence[Group], caption: str) -> list[
     low_ms = max(min(EDGES_MS[np.argmax(share < share[0])] for share in every), _SHORTEST_MS)
     high_ms = max(max(EDGES_MS[share > 0][-1] for share in every), low_ms)
     rarest = min(min(share[share > 0][-1] for share in every), 0.05)
-    with canvas(name, 5.2 if len(curves) == 4 else 2.9) as figure:
+    with canvas(name, 2.9) as figure:
         for axes, (measure, found) in zip(_panels(figure, len(curves)), curves.items(), strict=True):
             for protocol, share in reversed(found.items()):
                 shown = slice(0, np.count_nonzero(share) + 1)
                 axes.plot(EDGES_MS[shown], np.maximum(share[shown], rarest / 10), **pen(protocol))
             logarithmic(axes, "x", low_ms, high_ms * 1.2)
+            axes.xaxis.set_major_locator(LogLocator(numticks=5))
             logarithmic(axes, "y", rarest / 1.5, 1)
             plain(axes.yaxis, lambda share: f"{share * 100:.6g}%")
-            axes.set(title=_TAILS[measure], xlabel="time (ms)", ylabel="share that took longer")
+            axes.set(title=_TAILS[measure], xlabel="time (ms)")
+        figure.axes[0].set_ylabel("share that took longer")
         legend(figure, curves.get("reply", {}), False)
         return [Chart(name, title, to_svg(figure), caption)]
 
 
 def _panels(figure: Figure, count: int) -> list[Axes]:
-    columns = 2 if count == 4 else min(count, 3)
-    return [figure.add_subplot(-(-count // columns), columns, index + 1) for index in range(count)]
+    return list(figure.subplots(1, count, squeeze=False)[0])
 
 
 def _protocols(settings: Sequence[Setting]) -> list[str]:
@@ -125,11 +128,11 @@ def sweep(
     settings = list(steps.values())
     if not (metrics := _measured(settings, metrics)):
         return []
-    with canvas(name, 0.4 + 2.5 * (1 if len(metrics) < 4 else -(-len(metrics) // 3))) as figure:
+    with canvas(name, 2.9) as figure:
         limited = False
         for axes, metric in zip(_panels(figure, len(metrics)), metrics, strict=True):
             limited |= _estimates(axes, settings, metric, "y")
-            every = -(-len(steps) // 6)
+            every = -(-len(steps) // (18 // len(metrics) + 1))
             axes.set_xticks(range(0, len(steps), every), [short(step, 8) for step in list(steps)[::every]])
             axes.set(xlabel=short(axis, 40), xlim=(-0.4, len(steps) - 0.6))
         legend(figure, _protocols(settings), True, _limit_key(limited))
@@ -180,7 +183,7 @@ def _estimates(axes: Axes, settings: Sequence[Setting], name: str, along: str) -
             axes.plot(place, value, **style)
             axes.vlines(place, low, high, color=style["color"], linewidth=1)
         else:
-            axes.plot(value, place, **style | {"linestyle": "none"})
+            axes.plot(value, place, style["marker"], color=style["color"])
             axes.hlines(place, low, high, color=style["color"], linewidth=1)
         shown += list(value[~np.isnan(value)])
     limits = {group.limits.get(name) for setting in settings for group in setting.groups.values()}
@@ -198,7 +201,7 @@ def _scale(axes: Axes, along: str, name: str, low: float, high: float) -> None:
     if metric.unit == "ms":
         logarithmic(axes, along, low / 1.5, high * 1.5)
         if along == "x" and high > 4 * low:
-            axis.get_major_locator().set_params(subs=(1,), numticks=5)
+            axis.set_major_locator(LogLocator(numticks=5))
         return
     if metric.unit == "share" and metric.more_is_better:
         low, high = min(low, 99.0) - (100 - low) * 0.1, 100.0

@@ -3,7 +3,7 @@
 from harness.analysis.decision import Decision
 from harness.analysis.study import Study
 from harness.analysis.wording import listed
-from harness.report import behaviour, costs, overview, reference, safety, sweeps
+from harness.report import behaviour, costs, evidence, objectives, overview, reference, safety, sweeps
 from harness.report.cells import Timelines
 from harness.report.document import Cell, Document, Points, Section
 
@@ -14,6 +14,8 @@ def compose(study: Study, decision: Decision) -> Document:
     timelines = Timelines()
     comparison = overview.comparison(study)
     long = [comparison] if comparison and len(comparison.rows) > _MOST_ROWS_FIRST else []
+    ratios = costs.ratios(study)
+    first_ratios = bool(ratios) and len(study.settings) == 1
     sections = [
         safety.section(study, timelines),
         behaviour.outage(study),
@@ -21,7 +23,7 @@ def compose(study: Study, decision: Decision) -> Document:
         sweeps.winner(study, decision),
         behaviour.timings(study, timelines),
         behaviour.readers(study),
-        costs.section(study),
+        costs.section(study, [] if first_ratios else ratios),
         Section("comparison", "Every setting", long),
         reference.warnings(study),
         Section("operations", "Operation timelines", timelines.blocks()),
@@ -37,13 +39,14 @@ def compose(study: Study, decision: Decision) -> Document:
         tone=tone,
         reason=decision.choice.reason,
         exit_reasons=Points(f"Why the exit status is {decision.exit_status}", _few(decision.exit_reasons)),
-        objectives=overview.objectives(study, decision),
+        objectives=objectives.first(decision),
         reversals=Points("What would change the answer", [Cell(text) for text in decision.reversals]),
         options=reference.options(study),
         happened=overview.happened(study),
         comparison=None if long else comparison,
-        evidence=overview.evidence(study),
-        untested=overview.untested(study),
+        ratios=ratios[0] if first_ratios else None,
+        evidence=evidence.checks(study),
+        untested=evidence.untested(study),
         sections=[section for section in sections if section.blocks],
     )
 

@@ -1,17 +1,24 @@
 """What each protocol costs to run."""
 
-from harness.analysis.study import Group, Study, setting_name
+from harness.analysis.study import Group, Setting, Study, setting_name
 from harness.analysis.wording import number
-from harness.report import cells
+from harness.report import answers, cells
 from harness.report.cells import Row, capital, mean, most
 from harness.report.document import Cell, Section, Table, table
 
 _PER_OPERATION = "Per operation answered in the measured window, averaged over repeats."
 
 
-def section(study: Study) -> Section:
-    blocks = [*ratios(study), *_costs(study), *_cpu(study), *_parts(study), *_messaging(study)]
-    return Section("costs", "What does each cost to run?", blocks)
+def section(study: Study, first: list[Table]) -> Section:
+    blocks = [*first, *_costs(study), *_cpu(study), *_parts(study), *_messaging(study)]
+    # With one setting, the first table is as short as its summary would be.
+    answer = answers.costs(_calmest(study)) if len(study.settings) > 1 else []
+    return Section("costs", "What does each cost to run?", blocks, answer)
+
+
+def _calmest(study: Study) -> Setting:
+    """The first setting with no fault, since a restart hides counts."""
+    return min(study.settings, key=lambda setting: any(entry.trial.faults for entry in setting.entries))
 
 
 def ratios(study: Study) -> list[Table]:
@@ -21,7 +28,7 @@ def ratios(study: Study) -> list[Table]:
             "Protocol": cells.protocol(ratio["protocol"]),
             "Against": cells.protocol(ratio["baseline"]),
             "Median": cells.amount(ratio["median"]),
-            "Range": f"{number(ratio['min'])} to {number(ratio['max'])}",
+            "Range": cells.span(number(ratio["min"]), number(ratio["max"])),
             "Repeats": cells.count(ratio["repeats"]),
         }
         for ratio in study.ratios()
@@ -57,7 +64,7 @@ def _costs(study: Study) -> list[Table]:
 def _cpu(study: Study) -> list[Table]:
     if not study.settings:
         return []
-    setting = study.settings[0]
+    setting = _calmest(study)
     by_protocol = {name: _mean_of(group, "cpu_ms_per_op") for name, group in setting.groups.items()}
     processes = sorted({process for found in by_protocol.values() for process in found})
     rows = [[Cell(p), *(cells.time(found.get(p)) for found in by_protocol.values())] for p in processes]
@@ -90,6 +97,7 @@ def _messaging(study: Study) -> list[Table]:
             capital(key.replace("_", " ")): sum(figures[key] for figures in found)
             for key in ("published", "resends", "duplicates_absorbed", "expired")
         }
+        totals["Dead letters"] = totals.pop("Expired")
         totals["Retries"] = sum(entry.summary["retries"] for entry in group.entries)
         if any(totals.values()):
             row: Row = {f"Relay lag {p}": cells.time(mean(lag[p] for lag in lags)) for p in ("p50", "p99")}
@@ -97,7 +105,8 @@ def _messaging(study: Study) -> list[Table]:
             row |= {label: cells.count(total) for label, total in totals.items()}
             rows.append(cells.identity(study, setting, group) | row)
     caption = (
-        "Relay lag is a message's wait in the outbox before its first sending. A retry follows a transient "
-        "failure, such as a lock timeout. Counts are totals over repeats."
+        "Relay lag is a message's wait in the outbox before its first sending. A dead letter is a command "
+        "that expired. A retry follows a transient failure, such as a lock timeout. "
+        "Counts are totals over repeats."
     )
     return table("messaging", "Messages and retries", rows, caption)

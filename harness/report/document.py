@@ -1,13 +1,14 @@
 """What a report says, apart from how each format writes it. Every string here is plain text."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from harness.analysis.explain import Story
 
 Tone = Literal["", "good", "bad", "unsure", "quiet"]
 NOTHING = "\N{EN DASH}"
+SIDE_BY_SIDE = 4
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,23 @@ class Table:
     @property
     def numeric(self) -> list[bool]:
         return [any(row[index].numbers for row in self.rows) for index in range(len(self.head))]
+
+    @property
+    def shown(self) -> list[Sequence[Cell]]:
+        """The rows as a person reads them: a setting is named once for its run of rows."""
+        if self.head[0].text != "Setting":
+            return list(self.rows)
+        above = [None, *(row[0] for row in self.rows)]
+        return [
+            [Cell(""), *row[1:]] if row[0] == a else row for row, a in zip(self.rows, above, strict=False)
+        ]
+
+    def on_its_side(self) -> "Table":
+        """A column for each protocol, which is easier to compare when there are few."""
+        if self.head[0].text != "Protocol" or len(self.rows) > SIDE_BY_SIDE:
+            return self
+        head, *rows = zip(self.head, *self.rows, strict=True)
+        return replace(self, head=[Cell(""), *head[1:]], rows=rows)
 
 
 @dataclass(frozen=True)
@@ -75,6 +93,7 @@ class Section:
     anchor: str
     title: str
     blocks: Sequence[Block]
+    answer: Sequence[Cell] = ()  # to the question in its title, as in Points
 
 
 @dataclass(frozen=True)
@@ -91,13 +110,14 @@ class Document:
     options: Points
     happened: Points
     comparison: Table | None
+    ratios: Table | None
     evidence: Points
     untested: Points
     sections: Sequence[Section]
 
     @property
     def blocks(self) -> list[Block]:
-        first = [table for table in (self.objectives, self.comparison) if table]
+        first = [table for table in (self.objectives, self.comparison, self.ratios) if table]
         return [*first, *(block for section in self.sections for block in section.blocks)]
 
 

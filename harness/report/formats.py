@@ -12,10 +12,10 @@ from harness.analysis.explain import Line, Story
 from harness.analysis.wording import printable
 from harness.report.canvas import colour
 from harness.report.document import NOTHING, Block, Cell, Chart, Document, Paragraph, Points, Table, Timeline
-from harness.report.overview import on_its_side
 
 MOST_ROWS = 150  # of a table on the page; its CSV file has them all
 _MOST_LINES = 80
+_MOST_ROWS_OPEN = 18
 _MARKDOWN = re.compile(r"[\\`*_\[\]|~$#!@]|:(?=//)|(?<=www)\.|^[-+=]|(?<=^\d)[.)](?= )")
 
 
@@ -32,6 +32,11 @@ def _caption(table: Table) -> str:
     return (table.caption + more * (len(table.rows) > MOST_ROWS)).strip()
 
 
+def _folded(table: Table) -> bool:
+    """Long tables are for looking things up, so they open on a click. The crash matrix is for reading."""
+    return len(table.rows) > _MOST_ROWS_OPEN and not table.name.startswith("crash-matrix")
+
+
 def html(document: Document) -> str:
     templates = Environment(
         loader=PackageLoader("harness.report", "."),
@@ -40,16 +45,16 @@ def html(document: Document) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"colour": colour, "lines": _lines, "caption": _caption}
+    templates.filters |= {"colour": colour, "lines": _lines, "caption": _caption, "folded": _folded}
     templates.filters["kind"] = lambda block: type(block).__name__
-    comparison = document.comparison and on_its_side(document.comparison)
+    comparison = document.comparison and document.comparison.on_its_side()
     page = templates.get_template("report.html.j2")
     return printable(page.render(doc=document, comparison=comparison, most_rows=MOST_ROWS))
 
 
 def markdown(document: Document) -> str:
     """A decision record: context, options, evidence, decision and consequences."""
-    comparison = document.comparison and on_its_side(document.comparison)
+    comparison = document.comparison and document.comparison.on_its_side()
     parts = [
         f"# Two-phase commit or a saga? {_text(document.title)}",
         f"**{_text(document.headline)}**",
@@ -59,12 +64,20 @@ def markdown(document: Document) -> str:
         "## Options",
         _block(document.options),
         "## Evidence",
-        *(_block(block, 3) for block in (document.happened, comparison, document.evidence) if block),
+        *(
+            _block(block, 3)
+            for block in (document.happened, comparison, document.ratios, document.evidence)
+            if block
+        ),
     ]
     appendix = ("operations", "settings", "words")
     for section in document.sections:
         if section.anchor not in appendix:
-            parts += [f"### {section.title}", *map(_block, section.blocks)]
+            parts += [
+                f"### {section.title}",
+                _block(Points("", section.answer)),
+                *map(_block, section.blocks),
+            ]
     parts += ["## Decision", _text(document.reason)]
     parts += [_block(block, 3) for block in (document.objectives, document.exit_reasons) if block]
     parts += ["## Consequences", _block(document.reversals, 3), _block(document.untested, 3), "## Appendix"]
@@ -103,8 +116,11 @@ def _block(block: Block, level: int = 4) -> str:
         case Chart(name, title, _, caption):
             return titled(title, f"![{_text(title)}](charts/{name}.svg)", _text(caption))
         case Table(_, title, head, rows):
-            body = ([_cell(cell) for cell in row] for row in rows[:MOST_ROWS])
-            return titled(title, _grid(map(_cell, head), block.numeric, body), _text(_caption(block)))
+            body = ([_cell(cell) for cell in row] for row in block.shown[:MOST_ROWS])
+            parts = _grid(map(_cell, head), block.numeric, body), _text(_caption(block))
+            if level > 3 and _folded(block):
+                return titled(title, f"<details><summary>{len(rows):,} rows</summary>", *parts, "</details>")
+            return titled(title, *parts)
         case Timeline(anchor, why, story):
             lines = ([f"{line.ms:,.1f}", _text(line.process), _text(line.what)] for line in _lines(story))
             return titled(

@@ -1,6 +1,6 @@
 """The settings behind the figures, and the report's words."""
 
-from harness.analysis.study import Study
+from harness.analysis.study import Study, planned_faults
 from harness.analysis.wording import as_written, listed
 from harness.report import cells
 from harness.report.cells import Row
@@ -59,6 +59,7 @@ def settings(study: Study) -> Section:
 
     scenario = [
         {key: as_written(value) for key, value in entry.trial.scenario.items() if value not in (None, [], {})}
+        | ({"fault": planned_faults(entry.trial)} if entry.trial.scenario.get("fault") else {})
         for entry in study.entries
     ]
     servers = [

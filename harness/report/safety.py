@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from harness.analysis.audit import VIOLATIONS
 from harness.analysis.study import Entry, Study, setting_name, worst_verdict
 from harness.analysis.wording import VIOLATION_MEANINGS, counted, duration
-from harness.report import cells
+from harness.report import answers, cells
 from harness.report.cells import TONES, Row, Timelines, capital, most
 from harness.report.document import Block, Cell, Link, Section, Table, table
 
@@ -21,7 +21,7 @@ def section(study: Study, timelines: Timelines) -> Section:
         *violations,
         *_invariants(study, broken),
     ]
-    return Section("safety", "Can money be lost?", blocks)
+    return Section("safety", "Can money be lost?", blocks, answers.safety(study))
 
 
 def _totals(study: Study) -> list[Table]:
@@ -95,6 +95,7 @@ def _crash(entries: Sequence[Entry], timelines: Timelines) -> Cell:
         states = [fault[key] for entry in entries for fault in entry.summary["faults"] if fault[key]]
         if at_once := most(state["most_at_once"] for state in states):
             longest = duration(most(state["longest_ms"] for state in states))
+            longest = cells.NEVER_ENDED if any(state["open"] for state in states) else longest
             notes.append(f"{at_once} {key.replace('_', ' ')}, {longest}")
     links = [
         link for kind in worst.summary["violation_examples"] for link in _examples(worst, kind, 1, timelines)
@@ -115,7 +116,7 @@ def _violations(study: Study, broken: Sequence[Entry], timelines: Timelines) -> 
         if n and kind != "invariant"
     ]
     each = max(1, min(3, Timelines.ALLOWANCE // max(len(found), 1)))
-    rows = [
+    rows: list[Row] = [
         cells.trial_identity(study, entry)
         | {
             "Violation": Cell(kind, "" if entry.summary["expected"] else "unexpected", "bad"),
@@ -130,7 +131,7 @@ def _violations(study: Study, broken: Sequence[Entry], timelines: Timelines) -> 
 
 
 def _invariants(study: Study, broken: Sequence[Entry]) -> list[Table]:
-    rows = [
+    rows: list[Row] = [
         cells.trial_identity(study, entry)
         | {
             "Invariant": Cell(invariant.name, tone="bad"),

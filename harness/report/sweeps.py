@@ -1,22 +1,24 @@
 """What load is held, and where the winner changes."""
 
 import re
+from collections.abc import Iterable
 from itertools import combinations, takewhile
 from typing import Any, NamedTuple
 
 from harness.analysis.decision import Choice, Decision
-from harness.analysis.study import METRICS, PLAN_KEYS, Setting, Study, setting_name
+from harness.analysis.study import METRICS, Setting, Study, setting_name
 from harness.analysis.wording import as_written, counted
-from harness.report import cells, charts
+from harness.report import answers, cells, charts, objectives
 from harness.report.cells import Row, capital
 from harness.report.document import Block, Cell, Paragraph, Section, Table, table
 
 _LOADS = {"load.rate": "arrivals / s", "load.clients": "clients"}
-_MOST_CURVES = 4
+_MOST_CURVES = 6
+_MOST_PANELS = 4
 _MOST_MAPS = 4
 _MOST_SIDE_BY_SIDE = 24
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, None: 1}
-_STEPS = "The values tried are evenly spaced, and a bar is a 95% interval over repeats."
+_STEPS = "The values tried are drawn evenly spaced. A bar is a 95% interval over repeats."
 
 
 class Slice(NamedTuple):
@@ -32,20 +34,15 @@ def _size(value: Any) -> float | None:
     return float(found[1]) * _SECONDS[found[2]] if found else None
 
 
-def _coordinates(study: Study) -> dict[Setting, dict[str, Any]]:
-    """Swept keys; and for cases that sweep nothing, the keys in which they differ."""
-    cases = {s: s.entries[0].trial.scenario for s in study.settings if set(s.labels) == {"case"}}
-    keys = dict.fromkeys(key for scenario in cases.values() for key in scenario if key not in PLAN_KEYS)
-    differing = [key for key in keys if len({as_written(found.get(key)) for found in cases.values()}) > 1]
-    return {
-        s: {key: cases[s].get(key) for key in differing} if s in cases else s.labels for s in study.settings
-    }
-
-
 def _slices(study: Study, dimensions: int) -> list[Slice]:
     found: dict[tuple[tuple[str, ...], str], dict[tuple[str, ...], Setting]] = {}
-    for setting, place in _coordinates(study).items():
-        numeric = [key for key, value in place.items() if key != "case" and _size(value) is not None]
+    for setting in study.settings:
+        place = setting.labels
+        numeric = [
+            key
+            for key, value in place.items()
+            if key not in ("scenario", "case") and _size(value) is not None
+        ]
         for keys in combinations(numeric, dimensions):
             rest = {key: value for key, value in place.items() if key not in keys}
             values = tuple(as_written(place[key]) for key in keys)
@@ -57,23 +54,37 @@ def _slices(study: Study, dimensions: int) -> list[Slice]:
     ]
 
 
-def _metrics(study: Study, most: int) -> list[str]:
-    objectives = [name for _, group in study.groups for name in group.limits]
-    usual = ["reply_p50"] if objectives else ["reply_p50", "in_doubt_max", "exposed_max", "success"]
-    return list(dict.fromkeys(["goodput", "reply_p99", *objectives, *usual]))[:most]
+def _metrics(settings: Iterable[Setting]) -> list[str]:
+    """Reply p99, the objectives that some protocol does not meet, then whatever else varies."""
+    groups = [group for setting in settings for group in setting.groups.values()]
+
+    def varies(name: str) -> bool:
+        values = [found.value for group in groups if group.exists(name) and (found := group.estimate(name))]
+        least = 0.005 if METRICS[name].unit == "share" else 0.1 * max(values, default=0)
+        return bool(values) and max(values) - min(values) > least
+
+    unmet = [name for g in groups if g.candidate for name in g.limits if g.objective(name) != "met"]
+    usual = ("goodput", "reply_p50", "success", "bystander_success", "exposed_max", "in_doubt_max")
+    chosen = list(dict.fromkeys(["reply_p99", *unmet, *filter(varies, usual), "reply_p50"]))[:_MOST_PANELS]
+    return [name for name in METRICS if name in chosen]
 
 
-def _curves(study: Study, name: str, slices: list[Slice]) -> list[Block]:
-    # The first curve of each key comes before the second of any.
-    ranked = sorted(slices, key=lambda one: [other for other in slices if other.keys == one.keys].index(one))
+def _curves(name: str, slices: list[Slice]) -> list[Block]:
+    def rank(one: Slice) -> int:
+        """Each key's two outermost curves come before those between them."""
+        alike = [other for other in slices if other.keys == one.keys]
+        return min(alike.index(one), len(alike) - 1 - alike.index(one))
+
+    chosen = sorted(slices, key=rank)[:_MOST_CURVES]
+    ranked = sorted(chosen, key=lambda one: ([s.keys for s in slices].index(one.keys), slices.index(one)))
     blocks: list[Block] = []
-    for index, (keys, rest, settings) in enumerate(ranked[:_MOST_CURVES], 1):
-        title = f"By {keys[0]}" + (f", at {rest}" if rest else "")
+    for index, (keys, rest, settings) in enumerate(ranked, 1):
+        title = f"By {keys[0]}" + (f" ({rest})" if rest else "")
         axis = f"{keys[0]} ({_LOADS[keys[0]]})" if keys[0] in _LOADS else keys[0]
         steps = {values[0]: setting for values, setting in settings.items()}
-        blocks += charts.sweep(f"{name}-{index}", title, axis, steps, _metrics(study, 6), _STEPS)
-    if len(ranked) > _MOST_CURVES:
-        rest = counted(len(ranked) - _MOST_CURVES, "more curve")
+        blocks += charts.sweep(f"{name}-{index}", title, axis, steps, _metrics(steps.values()), _STEPS)
+    if len(slices) > _MOST_CURVES:
+        rest = counted(len(slices) - _MOST_CURVES, "more curve")
         blocks.append(Paragraph(f"The comparison table has the figures for {rest}."))
     return blocks
 
@@ -99,27 +110,26 @@ def load(study: Study) -> Section:
             )
     caption = "The highest load tried at which the objectives were met, as they were at every lower one."
     title = "What load is held within the objectives?" if rows else "What does more load do?"
-    return Section("load", title, [*table("load-held", "", rows, caption), *_curves(study, "load", slices)])
+    return Section("load", title, [*table("load-held", "", rows, caption), *_curves("load", slices)])
 
 
 def winner(study: Study, decision: Decision) -> Section:
     slices = _slices(study, 1)
     blocks: list[Block] = [*_maps(study, decision)]
-    blocks += _curves(study, "sweep", [found for found in slices if found.keys[0] not in _LOADS])
+    blocks += _curves("sweep", [found for found in slices if found.keys[0] not in _LOADS])
     on_a_curve = {setting for found in slices for setting in found.settings.values()}
-    if len(study.settings) > 1 and not on_a_curve.issuperset(study.settings):
-        shown = study.settings
-        if len(shown) > _MOST_SIDE_BY_SIDE:
-            shown = [setting for setting in shown if setting not in on_a_curve][:_MOST_SIDE_BY_SIDE]
+    shown = [setting for setting in study.settings if setting not in on_a_curve][:_MOST_SIDE_BY_SIDE]
+    if len(shown) > 1:
         caption = (
             "A bar is a 95% interval over repeats." if len(shown[0].entries) > len(shown[0].groups) else ""
         )
-        blocks += charts.side_by_side("settings", "Settings side by side", shown, _metrics(study, 4), caption)
-    blocks += _differences(study)
+        blocks += charts.side_by_side("settings", "Settings side by side", shown, _metrics(shown), caption)
+    blocks += [*objectives.in_full(decision), *_differences(study)]
+    answer = answers.differences(study, decision)
     if len(study.settings) == 1:
-        return Section("differences", "Which differences are real?", blocks)
+        return Section("differences", "Which differences are real?", blocks, answer)
     title = "Where does the winner change?" if decision.by_setting else "How do the settings compare?"
-    return Section("differences", title, blocks)
+    return Section("differences", title, blocks, answer)
 
 
 def _maps(study: Study, decision: Decision) -> list[Table]:
@@ -129,7 +139,7 @@ def _maps(study: Study, decision: Decision) -> list[Table]:
         rows = [[Cell(y), *(_winner(settings.get((y, x)), decision.by_setting) for x in xs)] for y in ys]
         head = [Cell(down), *(Cell(f"{across} = {x}") for x in xs)]
         what = "The choice" if decision.by_setting else "The lower reply p99"
-        title = f"{what}, by {down} and {across}" + (f", at {rest}" if rest else "")
+        title = f"{what}, by {down} and {across}" + (f" ({rest})" if rest else "")
         found.append(Table(f"map-{index}", title, head, rows))
     return found
 
@@ -150,7 +160,7 @@ def _winner(setting: Setting | None, choices: dict[Setting, Choice]) -> Cell:
 
 
 def _differences(study: Study) -> list[Table]:
-    rows = []
+    rows: list[Row] = []
     for setting in study.settings:
         pairs: dict[tuple[str, str], Row] = {}
         for difference in setting.differences:
@@ -159,13 +169,11 @@ def _differences(study: Study) -> list[Table]:
                 difference.protocols, {"Setting": where, "Pair": " or ".join(difference.protocols)}
             )
             better = cells.protocol(difference.better) if difference.better else None
-            row[capital(METRICS[difference.metric].label)] = better or Cell(
-                "no clear difference", tone="quiet"
-            )
+            row[capital(METRICS[difference.metric].label)] = better or Cell("≈", tone="quiet")
         rows += pairs.values()
-    tests = counted(sum(len(setting.differences) for setting in study.settings), "comparison")
     caption = (
-        "A protocol is named only where it is better by more than the noise between repeats. The chance that "
-        f"any of these {tests} names one by accident is at most 5%. Controls are left out."
+        "A protocol is named only where it is better by more than the noise between repeats; ≈ is no clear "
+        "difference. At each setting, the chance of naming any by accident is at most 5%. "
+        "Controls are left out."
     )
     return table("differences", "Which is better", rows, caption)

@@ -21,7 +21,7 @@ _ESSENTIAL = ("Setting", "Protocol", "Audit", "Goodput", "Reply p50", "Reply p99
 def show(console: Console, study: Study, document: Document) -> None:
     tables = _matrices(study)
     if comparison := overview.comparison(study):
-        tables.append(_fitted(console, overview.on_its_side(comparison)))
+        tables.append(_fitted(console, comparison.on_its_side()))
     tables += [*costs.ratios(study), *filter(None, [document.objectives])]
     for table in tables:
         console.print(_text(table.title, "bold"), _grid(table), _text(table.caption, "dim"), "", sep="\n")
@@ -53,7 +53,7 @@ def _grid(table: Table) -> Grid:
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for head, numeric in zip(table.head, table.numeric, strict=True):
         grid.add_column(_cell(head), justify="right" if numeric else "left", overflow="fold")
-    for row in table.rows:
+    for row in table.shown:
         grid.add_row(*map(_cell, row))
     return grid
 

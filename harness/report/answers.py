@@ -1,0 +1,148 @@
+"""The sentences that open each section. They say what was measured, and rank nothing."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from harness.analysis.decision import Decision
+from harness.analysis.study import METRICS, Entry, Group, Setting, Study
+from harness.analysis.wording import counted, duration, listed, number, percent
+from harness.report.cells import mean, most
+from harness.report.document import Cell
+
+
+def _by_protocol(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
+    found: dict[str, list[Entry]] = {}
+    for entry in entries:
+        if entry.trial.not_applicable is None:
+            found.setdefault(entry.trial.protocol, []).append(entry)
+    return found
+
+
+def _about(name: str, *sentences: str) -> Cell:
+    return Cell(" ".join(filter(None, sentences)), name, protocol=name)
+
+
+def waits(entries: Sequence[Entry]) -> str:
+    parts = []
+    for key, state in (("in_doubt_ms", "held locks in doubt"), ("exposed_ms", "stood visibly half done")):
+        timings = [entry.summary[key] for entry in entries if entry.summary[key]]
+        if longest := most(timing["max"] for timing in timings):
+            still = any(timing["open"] for timing in timings)
+            parts.append(
+                f"{state} " + ("until the trial ended" if still else f"for up to {duration(longest)}")
+            )
+    return f"Operations {', and '.join(parts)}." if parts else ""
+
+
+def bystanders(entries: Sequence[Entry]) -> str:
+    found = [entry.summary for entry in entries if entry.summary["bystanders"]]
+    if not found:
+        return ""
+    total = sum(summary["bystanders"] for summary in found)
+    failed = sum(round(summary["bystanders"] * (1 - summary["bystander_success"])) for summary in found)
+    text = f"Of {counted(total, 'bystander')} on the same rows, {f'{failed:,}' if failed else 'none'} failed"
+    slowest = most(summary["bystander_ms"]["max"] for summary in found)
+    return f"{text}, and the slowest took {duration(slowest)}." if slowest and not failed else f"{text}."
+
+
+def safety(study: Study) -> list[Cell]:
+    clean: list[Entry] = []
+    points = []
+    for name, entries in _by_protocol(study.entries).items():
+        for control in (False, True):
+            own = [entry for entry in entries if entry.trial.control == control]
+            if broken := sum(entry.summary["verdict"] == "violated" for entry in own):
+                kind = " (a control)" if own == entries else " with a control variant"
+                points.append(f"{name}{kind * control} in {broken} of {counted(len(own), 'trial')}")
+            elif not control:
+                clean += own
+    found = []
+    if clean:
+        operations = counted(sum(entry.summary["scheduled"] for entry in clean), "operation")
+        faults = sum(bool(fault.fired) for entry in clean for fault in entry.trial.faults)
+        through = f"through {counted(faults, 'fault')}" if faults else "but no fault struck"
+        found.append(Cell(f"No violation under {listed(_by_protocol(clean), 11)}: {operations}, {through}."))
+    return found + [Cell(f"Violations under {listed(points, 11)}.")] * bool(points)
+
+
+def outage(settings: Sequence[Setting]) -> list[Cell]:
+    points = []
+    for name, entries in _by_protocol([entry for s in settings for entry in s.entries]).items():
+        faults = [fault for entry in entries for fault in entry.summary["faults"] if fault["fired"]]
+        if not faults:
+            points.append(_about(name, "No fault struck it."))
+            continue
+        told = sum((Counter(entry.summary["outcomes"]) for entry in entries), Counter[str]())
+        failed = f"{told['aborted'] + told['unknown']:,} of {counted(told.total(), 'operation')} failed."
+        repairs = [fault["repair_s"] for fault in faults if fault["ready_s"] is not None]
+        repair = "Some work was never finished." if None in repairs else ""
+        if repairs and not repair:
+            repair = "Nothing was left to repair once the fault was over."
+            if max(repairs) > 0:
+                repair = f"Work had caught up {duration(max(repairs) * 1000)} after the fault was over."
+        points.append(_about(name, failed, bystanders(entries), repair))
+    return points
+
+
+def differences(study: Study, decision: Decision) -> list[Cell]:
+    if len(decision.by_setting) > 1:
+        choices = decision.by_setting.values()
+        wins = Counter(choice.protocol for choice in choices if choice.protocol)
+        ties = sum(bool(choice.qualified and not choice.protocol) for choice in choices)
+        nowhere = sum(not choice.qualified for choice in choices)
+        parts = [f"{name} is the choice at {count}" for name, count in wins.most_common()]
+        parts += [f"several meet the objectives with no clear leader at {ties}"] * bool(ties)
+        parts += [f"none clearly meets them at {nowhere}"] * bool(nowhere)
+        return [Cell(f"Of {len(choices)} settings, {listed(parts)}.")]
+    if len(study.settings) != 1 or not (tests := study.settings[0].differences):
+        return []
+    points = []
+    for name in study.protocols:
+        own = [test for test in tests if name in test.protocols]
+        best = [m for m in METRICS if {test.better for test in own if test.metric == m} == {name}]
+        if best:
+            points.append(_about(name, f"Clearly the best on {listed(METRICS[m].label for m in best)}."))
+    return points or [Cell("No protocol is clearly the best on any measure.")]
+
+
+def readers(groups: Sequence[Group]) -> list[Cell]:
+    parts = []
+    for name, entries in _by_protocol([entry for group in groups for entry in group.entries]).items():
+        if reads := sum(entry.summary["reads"] for entry in entries):
+            torn = sum(round(e.summary["reads"] * (e.summary["torn_reads"] or 0)) for e in entries)
+            parts.append(f"{percent(torn / reads)} under {name} ({torn:,} of {reads:,})")
+    return [Cell(f"Reads that saw an operation half done: {listed(parts, 11)}.")] if parts else []
+
+
+def variants(study: Study) -> list[Cell]:
+    points = []
+    for name, entries in _by_protocol([entry for s in study.settings for entry in s.entries]).items():
+        results: dict[str, set[bool | None]] = {}
+        for trial in (entry.trial for entry in entries):
+            variant = str(trial.scenario.get("variant", "no variant"))
+            results.setdefault(variant, set()).update(found.holds for found in trial.evidence.invariants)
+        broke = listed((variant for variant, holds in results.items() if False in holds), 12)
+        held = listed((variant for variant, holds in results.items() if holds == {True}), 12)
+        if broke or held:
+            broke, held = broke and f"An invariant broke with {broke}.", held and f"All held with {held}."
+            points.append(_about(name, broke, held if broke else held.replace("All", "Every invariant", 1)))
+    return points
+
+
+def costs(setting: Setting) -> list[Cell]:
+    points = []
+    for name, entries in _by_protocol(setting.entries).items():
+        spent = [entry.summary["cost"] for entry in entries]
+        cpu_ms = mean(cost["protocol_cpu_ms_per_op"] for cost in spent)
+        parts = [f"{duration(cpu_ms)} of CPU"] if cpu_ms else []
+        for key in ("commits", "fsyncs", "round_trips", "messages"):
+            if count := mean(cost["counts_per_op"].get(key) for cost in spent):
+                parts.append(f"{number(count)} {key.replace('_', ' ')}")
+        if parts:
+            running = len(spent[0]["processes"])
+            points.append(
+                _about(
+                    name, f"{listed(parts)} an operation" + f", in {running} processes" * bool(running) + "."
+                )
+            )
+    return [Cell(f"At “{setting.name}”:"), *points] if points else []

@@ -1,0 +1,91 @@
+"""How far the evidence goes: what held during the run, and what was not tested."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import get_args
+
+from harness.analysis.decision import stopped_early
+from harness.analysis.figures import SATURATED
+from harness.analysis.study import Entry, Study
+from harness.analysis.wording import as_written, counted, duration, listed, percent
+from harness.report.cells import most
+from harness.report.document import Cell, Points
+from harness.scenario import FaultKind
+
+
+def checks(study: Study) -> Points:
+    ran = [entry for entry in study.entries if entry.trial.not_applicable is None]
+    points = [Cell(text, tone="unsure") for text in stopped_early(study)]
+    if ran:
+        points += [*_faults_fired(ran), *_controls_caught(ran), _generator(ran), _cpu(ran), *_repeats(study)]
+    notes = Counter(text for entry in ran for text in entry.trial.warnings)
+    points += [Cell(f"{text} ({counted(n, 'trial')})", tone="unsure") for text, n in notes.most_common(3)]
+    return Points("Does the evidence hold?", points)
+
+
+def _faults_fired(entries: Sequence[Entry]) -> list[Cell]:
+    fired = [f.fired for entry in entries for f in entry.trial.faults if f.fired is not None]
+    text = f"{sum(fired):,} of {counted(len(fired), 'fault')} fired."
+    return [Cell(text, tone="good" if all(fired) else "unsure")] if fired else []
+
+
+def _controls_caught(entries: Sequence[Entry]) -> list[Cell]:
+    controls = dict.fromkeys(entry.trial.protocol for entry in entries if entry.trial.control)
+    caught = {e.trial.protocol for e in entries if e.trial.control and e.summary["verdict"] == "violated"}
+    if not controls:
+        return [Cell("No control ran, so this run does not show the audit catching anything.", tone="quiet")]
+    text = f"The audit caught {len(caught)} of {counted(len(controls), 'control')}"
+    if free := [name for name in controls if name not in caught]:
+        return [Cell(f"{text}; nothing broke {listed(free)}.", tone="unsure")]
+    return [Cell(f"{text}.", tone="good")]
+
+
+def _generator(entries: Sequence[Entry]) -> Cell:
+    late = sum(not entry.summary["generator"]["on_time"] for entry in entries)
+    if late:
+        text = (
+            f"The load generator was late or lost operations in {late} of {counted(len(entries), 'trial')}."
+        )
+        return Cell(text, tone="unsure")
+    lag_ms = most(entry.summary["generator"]["lag_ms"]["p99"] for entry in entries) or 0
+    return Cell(f"The load generator was on time (p99 lag at most {duration(lag_ms)}).", tone="good")
+
+
+def _cpu(entries: Sequence[Entry]) -> Cell:
+    busy = [entry.trial.cost.machine_busy for entry in entries if entry.trial.cost.machine_busy is not None]
+    if not busy:
+        return Cell("CPU use was not measured.", tone="quiet")
+    if saturated := sum(share >= SATURATED for share in busy):
+        trials = counted(len(entries), "trial")
+        return Cell(
+            f"The CPU was saturated in {saturated} of {trials}, which affects timings.", tone="unsure"
+        )
+    return Cell(f"The CPU was not saturated (at most {percent(round(max(busy), 2))} busy).", tone="good")
+
+
+def _repeats(study: Study) -> list[Cell]:
+    counts = [len(group.entries) for _, group in study.groups]
+    if not counts:
+        return []
+    if max(counts) == 1:
+        return [Cell("One repeat: figures have no interval, and may differ by chance.", tone="unsure")]
+    span = f"{min(counts)} to {max(counts)}" if min(counts) < max(counts) else str(counts[0])
+    return [Cell(f"Intervals come from {span} repeats.", tone="good" if min(counts) > 1 else "unsure")]
+
+
+def untested(study: Study) -> Points:
+    trials = [entry.trial for entry in study.entries]
+    struck = {fault.kind for trial in trials for fault in trial.faults if fault.fired}
+    points = [
+        "Power loss. A killed process (kill -9) leaves the operating system's cache intact.",
+        "Database failover. No replica was promoted.",
+    ]
+    if not struck:
+        points.append("Failures. No fault struck in this run.")
+    elif others := [kind for kind in get_args(FaultKind) if kind not in struck]:
+        points.append(f"Faults of kind {listed(others, 9)}.")
+    if struck and not study.crashes:
+        points.append("A crash at every protocol point, which is what indoubt crash does.")
+    if all(not as_written(t.scenario.get("network.rtt", 0)).strip("0.ms") for t in trials):
+        points.append("Distance. No network delay was added between sites.")
+    return Points("Not tested", [Cell(text) for text in points])

@@ -1,0 +1,118 @@
+"""Each protocol against the objectives."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from harness.analysis.decision import Choice, Decision
+from harness.analysis.study import METRICS, Group, Setting, setting_name
+from harness.analysis.wording import counted
+from harness.report import cells
+from harness.report.cells import TONES, capital
+from harness.report.document import Cell, Table
+
+_MOST_SETTINGS_FIRST = 8
+
+
+def first(decision: Decision) -> Table | None:
+    """The table for the first screen: by objective, by setting, or with many settings by case."""
+    if len(decision.by_setting) > _MOST_SETTINGS_FIRST:
+        return _by_case(decision)
+    if len(decision.by_setting) > 1:
+        return _by_setting(decision, "objectives", "Objectives")
+    return _by_objective(_groups(decision)) if decision.by_setting else None
+
+
+def in_full(decision: Decision) -> list[Table]:
+    """What `first` had no room for."""
+    if len(decision.by_setting) <= _MOST_SETTINGS_FIRST:
+        return []
+    return [_by_setting(decision, "objectives-by-setting", "Objectives at each setting")]
+
+
+def _groups(decision: Decision) -> list[Group]:
+    return [group for setting in decision.by_setting for group in setting.candidates]
+
+
+def _names(decision: Decision) -> list[str]:
+    return list(dict.fromkeys(group.protocol for group in _groups(decision)))
+
+
+def _limit(group: Group, name: str) -> str:
+    metric = METRICS[name]
+    return f"{metric.label} {'≥' if metric.more_is_better else '≤'} {metric.text(group.limits[name])}"
+
+
+def _caption(groups: Sequence[Group]) -> str:
+    limits = dict.fromkeys(_limit(group, name) for group in groups for name in group.limits)
+    caption = f"Objectives: {'; '.join(limits)}."
+    if all(len(group.entries) == 1 for group in groups):
+        caption += " One repeat, so each is judged on the measured value, with no interval."
+    return caption
+
+
+def _by_objective(groups: Sequence[Group]) -> Table:
+    def judged(group: Group, name: str) -> Cell:
+        status, value = group.objective(name), cells.metric(group, name)
+        text = value.text if value.numbers else "none" if group.values(name) else "not measured"
+        return Cell(f"{status}: {text}", value.note, TONES[status])
+
+    rows = [[Cell("No violation"), *(cells.verdict(group) for group in groups)]]
+    for name in groups[0].limits:
+        rows.append([Cell(capital(_limit(groups[0], name))), *(judged(group, name) for group in groups)])
+    head = [Cell("Objective"), *(cells.protocol(group.protocol) for group in groups)]
+    return Table("objectives", "Objectives", head, rows, cells.how_to_read(groups, list(groups[0].limits)))
+
+
+def _shortfalls(group: Group) -> list[str]:
+    short = group.objectives(group.status) if group.status in ("missed", "unclear") else []
+    return [METRICS[name].label for name in short] + [group.verdict] * (group.verdict != "consistent")
+
+
+def _standing(group: Group | None) -> Cell:
+    if group is None or group.status is None:
+        return cells.BLANK
+    if group.control:
+        return Cell("control", group.verdict, "quiet")
+    return Cell(group.status, ", ".join(_shortfalls(group)), TONES[group.status])
+
+
+def _chosen(choice: Choice) -> str:
+    return choice.protocol or ("tie" if choice.qualified else "none")
+
+
+def _by_setting(decision: Decision, name: str, title: str) -> Table:
+    names = _names(decision)
+    rows = [
+        [
+            Cell(setting.name),
+            *(_standing(setting.groups.get(protocol)) for protocol in names),
+            Cell(_chosen(choice), protocol=choice.protocol),
+        ]
+        for setting, choice in decision.by_setting.items()
+    ]
+    head = [Cell("Setting"), *map(cells.protocol, names), Cell("Choice")]
+    return Table(name, title, head, rows, _caption(_groups(decision)))
+
+
+def _by_case(decision: Decision) -> Table:
+    def record(settings: Sequence[Setting], name: str) -> Cell:
+        groups = [g for s in settings for g in s.candidates if g.protocol == name and g.status]
+        if not groups:
+            return cells.BLANK
+        statuses = Counter(group.status for group in groups)
+        worst = next(status for status in ("missed", "unclear", "met") if statuses[status])
+        short = dict.fromkeys(text for g in groups if g.status == worst for text in _shortfalls(g))
+        note = f"{worst}: {', '.join(short)}" if short else ""
+        return Cell(f"met at {statuses['met']} of {len(groups)}", note, TONES[worst])
+
+    cases: dict[str, list[Setting]] = {}
+    for setting in decision.by_setting:
+        named = {key: value for key, value in setting.labels.items() if key in ("scenario", "case")}
+        cases.setdefault(setting_name(named) if named else "sweep", []).append(setting)
+    names = _names(decision)
+    rows = [
+        [Cell(case, counted(len(settings), "setting")), *(record(settings, name) for name in names)]
+        for case, settings in cases.items()
+    ]
+    head = [Cell("Case"), *map(cells.protocol, names)]
+    return Table("objectives", "Objectives", head, rows, _caption(_groups(decision)))
