@@ -114,7 +114,7 @@ async def test_a_server_that_never_answers_is_reported_and_ended(warden, tmp_pat
 
 
 async def test_a_port_lost_to_another_program_is_replaced(warden, tmp_path, monkeypatch):
-    claim_port = local._claim_port
+    claim_port = local.claim_port
     with socket.socket() as rival:
 
         def claim_and_lose():
@@ -124,7 +124,7 @@ async def test_a_port_lost_to_another_program_is_replaced(warden, tmp_path, monk
             rival.listen()
             return claim
 
-        monkeypatch.setattr(local, "_claim_port", claim_and_lose)
+        monkeypatch.setattr(local, "claim_port", claim_and_lose)
         async with open_servers(["postgres"], ServerOptions(), warden, tmp_path) as opened:
             assert opened["postgres"].address.port != rival.getsockname()[1]
             assert "Address already in use" in opened["postgres"].log.read_text()
