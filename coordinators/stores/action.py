@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from coordinators.marks import Mark
 from coordinators.model import Action, Invalid, Params, Refused, Step, Value
 from coordinators.points import Points, Subject
-from coordinators.stores.connection import Connection, Result
+from coordinators.stores.connection import ENDS_TRANSACTION, Connection, Result
 
 
 async def run_action(
@@ -27,6 +27,8 @@ async def run_action(
         if not (guard or statement.returns or index == len(action.statements) - 1):
             continue
         results = await connection.call(*batch)
+        if not connection.in_transaction:  # a MySQL procedure can end it without an error
+            raise Invalid(ENDS_TRANSACTION)
         if ours:
             opened, results = results[: len(opening)], results[ours:]
         if guard and results[0].matched != action.rows:
@@ -36,6 +38,7 @@ async def run_action(
             returned.update(
                 (n.lower(), v) for n, v in zip(result.columns, row, strict=True) if n.isidentifier()
             )
+        returned.pop("op_id", None)  # witnesses are bound to it, so no column replaces it
         params = {**params, **returned} if returned else params
         batch, ours = [], 0
     return opened, returned

@@ -10,8 +10,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from typing import ClassVar, NamedTuple, Self
 
-from coordinators.model import Address, Failed, Invalid, Params, Statement, Tuning, Unknown, Value
+from coordinators.model import Address, Failed, Invalid, Params, Statement, StoreError, Tuning, Unknown, Value
 from coordinators.points import Points
+
+SEPARATOR = "\n;"  # a statement may end in a comment
+ENDS_TRANSACTION = "it commits or rolls back, which is the protocol's job"
 
 
 class Result(NamedTuple):
@@ -56,6 +59,7 @@ class Connection(ABC):
         self._timeout_s = tuning.call_timeout_s
         self._points = points
         self.used_s = time.monotonic()
+        self.fell_silent = False
         self.abandon: Sequence[str] = ()  # set while a transaction is open: how to end it
 
     @classmethod
@@ -67,11 +71,16 @@ class Connection(ABC):
     @abstractmethod
     def closed(self) -> bool: ...
 
+    @property
+    @abstractmethod
+    def in_transaction(self) -> bool: ...
+
     @abstractmethod
     def close(self) -> None: ...
 
     @abstractmethod
-    def literal(self, value: Value) -> str: ...
+    def literal(self, value: Value) -> str:
+        """It needs no server: the connection may have ended at any moment."""
 
     @abstractmethod
     async def _exchange(self, statements: Sequence[str]) -> list[Result]:
@@ -88,18 +97,21 @@ class Connection(ABC):
     def values(self, *values: Value) -> str:
         return f"({', '.join(map(self.literal, values))})"
 
-    async def call(self, *statements: str) -> list[Result]:
+    async def call(self, *statements: str, patience_s: float = 0) -> list[Result]:
         if self.closed:
             raise Lost(f"lost the connection to {self._site}")
         self._points.counts["round_trips"] += 1
         try:
-            async with asyncio.timeout(self._timeout_s):
+            async with asyncio.timeout(self._timeout_s + patience_s):
                 return await self._exchange(statements)
         except TimeoutError:
+            self.fell_silent = True
             self.close()
             raise Lost(f"no answer from {self._site}") from None
-        except (Lost, asyncio.CancelledError):
-            self.close()
+        except BaseException as error:
+            # Only after an error from the server itself is there nothing left to read.
+            if isinstance(error, Lost) or not isinstance(error, StoreError | Invalid | Conflict):
+                self.close()
             raise
         finally:
             self.used_s = time.monotonic()

@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from coordinators.model import Address, Engine, Failed, Tuning
 from coordinators.points import Points
@@ -15,6 +15,8 @@ from coordinators.stores.postgres import PostgresConnection
 
 ENGINES: Mapping[Engine, type[Connection]] = {"postgres": PostgresConnection, "mysql": MysqlConnection}
 CHORE_CONNECTIONS = 4
+
+C = TypeVar("C", bound=Connection)
 
 
 class Database:
@@ -32,9 +34,9 @@ class Database:
         self.address = address
         self.dialect = ENGINES[engine].dialect
         self.points = points
-        self._site = site or engine
-        self._tuning = tuning
-        self._idle_s = math.ceil(tuning.retry_budget_s + longest_delay_s) + 2
+        self.site = site or engine
+        self.tuning = tuning
+        self.idle_s = math.ceil(tuning.retry_budget_s + longest_delay_s) + 2
         self._free: list[Connection] = []
         self._work = asyncio.Semaphore(tuning.pool_size)
         self._chores = asyncio.Semaphore(CHORE_CONNECTIONS)
@@ -61,6 +63,8 @@ class Database:
                 slots.release()
                 if not connection.closed:
                     self._free.append(connection)
+                elif connection.fell_silent:
+                    self.close()  # the idle ones may be half open too, and each would cost a timeout
 
     async def rows(self, statement: str) -> Sequence[Sequence[Any]]:
         async with self.session(chore=True) as connection:
@@ -77,14 +81,14 @@ class Database:
     async def _take(self, slots: asyncio.Semaphore) -> Connection:
         if slots.locked():
             try:
-                async with asyncio.timeout(self._tuning.call_timeout_s):
+                async with asyncio.timeout(self.tuning.call_timeout_s):
                     await slots.acquire()
             except TimeoutError:
-                raise Failed(f"no free connection to {self._site}") from None
+                raise Failed(f"no free connection to {self.site}") from None
         else:
             await slots.acquire()
         try:
-            return self._reuse() or await self._open()
+            return self._reuse() or await self.connect(ENGINES[self.engine])
         except BaseException:
             slots.release()
             raise
@@ -97,11 +101,10 @@ class Database:
             connection.close()
         return None
 
-    async def _open(self) -> Connection:
+    async def connect(self, kind: type[C]) -> C:
+        """A new connection, which the pool does not count."""
         try:
-            async with asyncio.timeout(self._tuning.call_timeout_s):
-                return await ENGINES[self.engine].open(
-                    self.address, self._site, self._tuning, self._idle_s, self.points
-                )
+            async with asyncio.timeout(self.tuning.call_timeout_s):
+                return await kind.open(self.address, self.site, self.tuning, self.idle_s, self.points)
         except TimeoutError:
-            raise Lost(f"no answer from {self._site}") from None
+            raise Lost(f"no answer from {self.site}") from None

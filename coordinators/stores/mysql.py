@@ -12,12 +12,21 @@ from typing import Any, Self
 
 import aiomysql
 from pymysql import err
-from pymysql.constants import CLIENT, FIELD_TYPE
+from pymysql.constants import CLIENT, FIELD_TYPE, SERVER_STATUS
 
 from coordinators.model import Address, Failed, Invalid, Refused, Tuning, Typed, Value
 from coordinators.points import Points
 from coordinators.stores.connect import mysql_options
-from coordinators.stores.connection import Conflict, Connection, Dialect, Lost, NoSuchBranch, Result
+from coordinators.stores.connection import (
+    ENDS_TRANSACTION,
+    SEPARATOR,
+    Conflict,
+    Connection,
+    Dialect,
+    Lost,
+    NoSuchBranch,
+    Result,
+)
 
 # Any other type stays text, or bytes if the column is binary.
 _READERS: dict[int, Callable[[str], Value]] = {
@@ -32,29 +41,19 @@ _READERS: dict[int, Callable[[str], Value]] = {
 
 # NOT NULL, unique, foreign keys, CHECK, a view's check, SIGNAL, out of range.
 _REFUSED = {1048, 1062, 1586, 1216, 1217, 1451, 1452, 3819, 1369, 1644, 1264, 1690}
-# Lock waits and deadlocks, XA states, a server that is stopping, full or read-only for now.
 _TRANSIENT = {
-    1205,
-    1213,
-    3024,
-    3572,
-    1399,
-    1401,
-    1402,
-    1440,
-    1613,
-    1614,
-    1040,
-    1053,
-    1317,
-    1180,
-    1290,
-    1114,
-    1021,
+    *(1205, 1213, 3024, 3572),  # lock waits and deadlocks
+    *(1399, 1402, 1440, 1613, 1614),  # XA states
+    *(1040, 1053, 1317, 1180, 1290, 1114, 1021),  # a server that is stopping, full or read-only for now
 }
 _CLOSED = {1152, 1158, 1159, 1160, 1161, 1927, 4031}
+# uvloop raises RuntimeError for a write to a connection that was reset a moment ago.
+DRIVER_ERRORS = (err.MySQLError, OSError, EOFError, RuntimeError)
 _DUPLICATE_KEY = 1062
 _NO_SUCH_BRANCH = 1397
+_WRONG_XA_STATE = 1399
+_XA_ERROR = 1401
+_INSERT = re.compile(r"\s*(INSERT|REPLACE)\b", re.IGNORECASE)
 
 
 class MysqlConnection(Connection):
@@ -71,8 +70,10 @@ class MysqlConnection(Connection):
     )
 
     def __init__(self, driver: Any, site: str, tuning: Tuning, points: Points) -> None:
-        super().__init__(site, driver._writer.get_extra_info("sockname")[1], tuning, points)
         self._driver = driver
+        self._transport = driver._writer.transport
+        # A transport that has just been reset no longer knows its port.
+        super().__init__(site, (self._transport.get_extra_info("sockname") or ("", 0))[1], tuning, points)
 
     @classmethod
     async def open(cls, address: Address, site: str, tuning: Tuning, idle_s: int, points: Points) -> Self:
@@ -80,14 +81,14 @@ class MysqlConnection(Connection):
         # REPEATABLE READ's gap locks deadlock two inbox inserts, and hide new outbox rows.
         settings = (
             f"SET innodb_lock_wait_timeout = {wait_s}, lock_wait_timeout = {wait_s}, wait_timeout = {idle_s},"
-            " transaction_isolation = 'READ-COMMITTED', xa_detach_on_prepare = ON"
+            " transaction_isolation = 'READ-COMMITTED'"
         )
         try:
             driver = await aiomysql.connect(
                 **mysql_options(address), client_flag=CLIENT.FOUND_ROWS, conv=_READERS, init_command=settings
             )
-        except (err.MySQLError, OSError, EOFError) as error:
-            raise Lost(f"cannot connect to {site}") from error
+        except DRIVER_ERRORS as error:
+            raise Lost(f"cannot connect to {site}: {error}") from error
         connection = cls(driver, site, tuning, points)
         connection.reusable_s = idle_s - 1  # wait_timeout also ends sessions that are in no transaction
         return connection
@@ -97,7 +98,12 @@ class MysqlConnection(Connection):
         reader = self._driver._reader
         return reader is None or reader.at_eof() or reader.exception() is not None
 
+    @property
+    def in_transaction(self) -> bool:
+        return bool(self._driver.server_status & SERVER_STATUS.SERVER_STATUS_IN_TRANS)
+
     def close(self) -> None:
+        self._transport.abort()  # closing would wait for unsent bytes, and for the other side of TLS
         self._driver.close()
 
     def literal(self, value: Value) -> str:
@@ -118,34 +124,57 @@ class MysqlConnection(Connection):
                 return f"_binary X'{value.hex()}'"
             case Typed(text, "timestamptz"):
                 return self.literal(re.sub(r"([+-]\d\d)$", r"\1:00", text))  # MySQL wants the zone's minutes
+            case Typed(text, "json" | "jsonb"):
+                return f"CAST({self.literal(text)} AS JSON)"
             case Typed(text):
                 return self.literal(text)
 
     async def _exchange(self, statements: Sequence[str]) -> list[Result]:
         results: list[Result] = []
+
+        def statement() -> str:
+            """Only a CALL has several results, and it is the last of its batch."""
+            return statements[min(len(results), len(statements) - 1)]
+
         try:
-            await self._driver.query(";".join(statements))
+            await self._driver.query(SEPARATOR.join(statements))
             while True:
                 # A later statement's error shows only when its result is read.
                 answer = self._driver._result
                 columns = [column[0] for column in answer.description or ()]
-                results.append(Result(answer.affected_rows, columns, answer.rows or ()))
+                results.append(Result(_matched(answer, statement()), columns, answer.rows or ()))
                 if not answer.has_next:
                     return results
                 await self._driver.next_result()
-        except (err.MySQLError, OSError, EOFError) as error:
+        except DRIVER_ERRORS as error:
             self._driver._result = None  # the batch has stopped: there is no next result to drain
-            raise self._error(error, statements[min(len(results), len(statements) - 1)]) from None
+            raise self._error(error, statement()) from None
 
     def _error(self, error: Exception, statement: str) -> Exception:
         code, text = error.args if isinstance(error, err.MySQLError) and len(error.args) == 2 else (0, "")
+        # SIGNAL may choose any number, but keeps the SQLSTATE class for user errors.
+        if (getattr(error, "sqlstate", None) or "").startswith("45"):
+            return Refused(text)
         if code < 1000 or 2000 <= code < 3000 or code in _CLOSED:
             return Lost(f"lost the connection to {self._site}")
         if code == _DUPLICATE_KEY and statement.startswith("INSERT INTO indoubt_inbox"):
             return Conflict()
         if code == _NO_SUCH_BRANCH:
             return NoSuchBranch(text)
-        # A trigger's SIGNAL may choose its own number, but keeps the SQLSTATE for user errors.
-        if code in _REFUSED or getattr(error, "sqlstate", None) == "45000":
+        if code in _REFUSED:
             return Refused(text)
-        return Failed(text) if code in _TRANSIENT else Invalid(f"{text} (error {code})")
+        if code == _WRONG_XA_STATE and not statement.startswith("XA "):
+            return Invalid(ENDS_TRANSACTION)
+        if code == _XA_ERROR and statement == self.dialect.prepared:
+            return Invalid(f"the account on {self._site} needs the XA_RECOVER_ADMIN privilege")
+        transient = code in _TRANSIENT or code == _XA_ERROR
+        return Failed(text) if transient else Invalid(f"{text} (error {code})")
+
+
+def _matched(answer: Any, statement: str) -> int:
+    """MySQL counts a row twice if an INSERT updates it or a REPLACE replaces it."""
+    count: int = answer.affected_rows
+    if count > 1 and _INSERT.match(statement):
+        records = re.search(rb": (\d+)", answer.message or b"")  # absent for a single row
+        return min(count, int(records[1]) if records else 1)
+    return count

@@ -37,4 +37,8 @@ class SqlOutbox:
         return [Row._make(row) for row in result.rows]
 
     async def remove(self, seqs: Collection[int]) -> None:
-        await self.database.write(f"DELETE FROM indoubt_outbox WHERE seq IN ({','.join(map(str, seqs))})")
+        # Without the hint MySQL scans a small table, and waits for every uncommitted or prepared row.
+        await self.database.write(
+            "DELETE /*+ INDEX(indoubt_outbox PRIMARY) */ FROM indoubt_outbox"
+            f" WHERE seq IN ({','.join(map(str, seqs))})"
+        )

@@ -8,7 +8,7 @@ import asyncio
 import math
 import os
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, Self
 
@@ -19,7 +19,15 @@ from psycopg.pq.abc import PGresult
 from coordinators.model import Address, Failed, Invalid, Refused, Tuning, Typed, Value
 from coordinators.points import Points
 from coordinators.stores.connect import postgres_options
-from coordinators.stores.connection import Conflict, Connection, Dialect, Lost, NoSuchBranch, Result
+from coordinators.stores.connection import (
+    SEPARATOR,
+    Conflict,
+    Connection,
+    Dialect,
+    Lost,
+    NoSuchBranch,
+    Result,
+)
 
 
 def _typed(kind: Any) -> Callable[[bytes], Value]:
@@ -40,14 +48,20 @@ _READERS: dict[str, Callable[[bytes], Value]] = {
 }
 _READERS_BY_OID = {psycopg.postgres.types[name].oid: reader for name, reader in _READERS.items()}
 
-_REFUSED = (
-    "23",
-    "P0001",
-    "P0004",
-    "22003",
-    "44",
-)  # a constraint, RAISE, ASSERT, out of range, a view's check
+# A constraint, RAISE, ASSERT, out of range, a view's check.
+_REFUSED = ("23", "P0001", "P0004", "22003", "44")
+# Connections, deadlocks, resources, lock waits, a server that is stopping or cannot write.
 _TRANSIENT = ("08", "40", "53", "55P03", "55006", "57", "58")
+
+
+async def connect(
+    address: Address, site: str, settings: Mapping[str, object], **more: Any
+) -> psycopg.AsyncConnection[Any]:
+    options = " ".join(f"-c {name}={value}" for name, value in settings.items())
+    try:
+        return await psycopg.AsyncConnection.connect(**postgres_options(address), options=options, **more)
+    except psycopg.OperationalError as error:
+        raise Lost(f"cannot connect to {site}: {' '.join(str(error).split())}") from error
 
 
 class PostgresConnection(Connection):
@@ -68,7 +82,6 @@ class PostgresConnection(Connection):
     ) -> None:
         self._driver = driver  # it owns the libpq connection
         self._pg = driver.pgconn
-        self._escaping = pq.Escaping(self._pg)
         # libpq closes its descriptor when it likes; the event loop watches a copy that we control.
         self._socket = socket.socket(fileno=os.dup(self._pg.socket))
         super().__init__(site, self._socket.getsockname()[1], tuning, points)
@@ -87,16 +100,15 @@ class PostgresConnection(Connection):
             "bytea_output": "hex",
             "extra_float_digits": 3,
         }
-        options = " ".join(f"-c {name}={value}" for name, value in settings.items())
-        try:
-            driver = await psycopg.AsyncConnection.connect(**postgres_options(address), options=options)
-        except psycopg.OperationalError as error:
-            raise Lost(f"cannot connect to {site}") from error
-        return cls(driver, site, tuning, points)
+        return cls(await connect(address, site, settings), site, tuning, points)
 
     @property
     def closed(self) -> bool:
         return self._socket.fileno() < 0
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._pg.transaction_status != pq.TransactionStatus.IDLE
 
     def close(self) -> None:
         if not self.closed:
@@ -111,13 +123,16 @@ class PostgresConnection(Connection):
             case str():
                 if "\0" in value:
                     raise Invalid("PostgreSQL text cannot hold a NUL character")
-                return self._escaping.escape_literal(value.encode()).decode()
+                quoted = "'" + value.replace("'", "''") + "'"
+                # The E form means the same whatever standard_conforming_strings is.
+                return "E" + quoted.replace("\\", "\\\\") if "\\" in value else quoted
             case None:
                 return "NULL"
             case int():
                 return f"({value})" if value < 0 else str(value)
             case float():
-                return f"({value!r})" if math.isfinite(value) and value else f"'{value}'::float8"
+                numeric = math.isfinite(value) and repr(value) != "-0.0"
+                return f"({value!r})" if numeric else f"('{value}'::float8)"
             case Decimal():
                 return f"('{value}'::numeric)"
             case bytes():
@@ -138,14 +153,17 @@ class PostgresConnection(Connection):
         if self.closed:
             raise Lost(f"lost the connection to {self._site}")
 
+    async def _flush(self) -> None:
+        while self._pg.flush():
+            self._loop.add_writer(self._socket.fileno(), self._progress.set)
+            await self._wait()
+            self._loop.remove_writer(self._socket.fileno())
+
     async def _exchange(self, statements: Sequence[str]) -> list[Result]:
         answers: list[PGresult] = []
         try:
-            self._pg.send_query(";".join(statements).encode())
-            while self._pg.flush():
-                self._loop.add_writer(self._socket.fileno(), self._progress.set)
-                await self._wait()
-                self._loop.remove_writer(self._socket.fileno())
+            self._pg.send_query(SEPARATOR.join(statements).encode())
+            await self._flush()
             while True:
                 while self._pg.is_busy():
                     await self._wait()
@@ -154,6 +172,8 @@ class PostgresConnection(Connection):
                 if answer.status in (pq.ExecStatus.COPY_IN, pq.ExecStatus.COPY_OUT):
                     self.close()
                     raise Invalid("COPY cannot run in a step")
+                if answer.status == pq.ExecStatus.COPY_BOTH:  # replication has started
+                    return []
                 answers.append(answer)
         except psycopg.OperationalError as error:
             raise Lost(f"lost the connection to {self._site}") from error
@@ -180,9 +200,12 @@ class PostgresConnection(Connection):
         if statement.startswith(("COMMIT PREPARED", "ROLLBACK PREPARED")):
             # 55000 here means that another session is finishing it: not done yet.
             return NoSuchBranch(text) if code == "42704" else Failed(text)
-        if code.startswith(_REFUSED):
+        if code.startswith(_TRANSIENT) and code != "53400":  # that is a limit in the server's settings
+            return Failed(text)
+        # RAISE may choose its own code.
+        if code.startswith(_REFUSED) or field(pq.DiagnosticField.SOURCE_FUNCTION) == "exec_stmt_raise":
             return Refused(text)
-        return Failed(text) if code.startswith(_TRANSIENT) else Invalid(f"{text} (SQLSTATE {code})")
+        return Invalid(f"{text} (SQLSTATE {code})")
 
 
 def _result(answer: PGresult) -> Result:
