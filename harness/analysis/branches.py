@@ -22,7 +22,6 @@ from harness.analysis.coded import (
 
 _ANSWERS = (Mark.COMMITTED, Mark.ROLLED_BACK)
 _ABSENCES = (Mark.GONE, Mark.UNLISTED)
-_OTHERS = (Mark.PREPARE_SENT, Mark.PREPARED, Mark.LISTED, Mark.COMMIT_SENT, Mark.ROLLBACK_SENT)
 
 
 @dataclass(frozen=True)
@@ -101,7 +100,8 @@ def branches(coded: Coded) -> Branches:
     shown = (~np.isnan(known) | ~np.isnan(answered) | still_open) & (found.op >= 0)
 
     end = np.fmin(answered, found.first(*_ABSENCES, after=alive))
-    end = np.fmin(end, np.fmin(_seen_committed(found, alive), _next_scan(found)))
+    end = np.fmin(end, _seen_committed(found, alive))
+    end = np.fmin(end, _next_scan(found, np.where(np.isnan(answered), alive, np.inf)))
     end = np.fmax(start, np.where(still_open | np.isnan(end), coded.trial.end_s, end))
     end_bounded = np.isnan(answered) & ~still_open
     return Branches(
@@ -122,13 +122,12 @@ def _seen_committed(found: _Candidates, alive: Floats) -> Floats:
     return np.where(seen_s >= np.maximum(found.first(Mark.COMMIT_SENT), alive), seen_s, np.nan)
 
 
-def _next_scan(found: _Candidates) -> Floats:
-    """A whole scan that began after a branch's last event did not list it."""
+def _next_scan(found: _Candidates, alive: Floats) -> Floats:
+    """A whole scan that began after a branch was last known to be prepared did not list it."""
     scans = found.coded.events(Mark.SCANNED)
     ended = np.full(found.size, np.nan)
     if not len(scans):
         return ended
-    quiet_since = found.last(*_ANSWERS, *_ABSENCES, *_OTHERS)
     for store in range(found.stores):
         here, mine = scans["store"] == store, found.store == store
         end_s = scans["t_s"][here]
@@ -136,7 +135,7 @@ def _next_scan(found: _Candidates) -> Floats:
         began_s = end_s - scans["value"][here].astype(float) * (1 + 1e-6) - 1e-6
         order = np.argsort(began_s)
         soonest_end_s = np.minimum.accumulate(end_s[order][::-1])[::-1]
-        ended[mine] = take(soonest_end_s, np.searchsorted(began_s[order], quiet_since[mine], "right"))
+        ended[mine] = take(soonest_end_s, np.searchsorted(began_s[order], alive[mine], "right"))
     return ended
 
 

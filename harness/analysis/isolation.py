@@ -64,10 +64,12 @@ def possibly_dirty(coded: Coded, changes: Changes, visible: Visibility) -> Dirty
 def _looks(coded: Coded, keyed: Bools) -> pd.DataFrame:
     """Each keyed step that read or was refused, over its last try."""
     started = coded.events(Mark.STARTED)
-    op, step, started_s = started["op_id"], started["step"], started["t_s"]
-    wanted = (started.action >= 0) & (started["verb"] == DO)
-    wanted[wanted] = keyed[coded.kind[op[wanted]], step[wanted]]
-    actions, row, index = np.unique(started.action[wanted], return_index=True, return_inverse=True)
+    op, step, started_s, action = started["op_id"], started["step"], started["t_s"], started.action
+    wanted = (action >= 0) & (started["verb"] == DO)
+    place = coded.kind[op[wanted]], step[wanted]
+    was_refused = np.isin(action[wanted], coded.events(Mark.REFUSED).action)
+    wanted[wanted] = keyed[place] & (was_refused | ~coded.writes[place])
+    actions, row, index = np.unique(action[wanted], return_index=True, return_inverse=True)
     op, step, started_s = op[wanted][row], step[wanted][row], started_s[wanted]
 
     def first(mark: Mark) -> Floats:
@@ -75,16 +77,15 @@ def _looks(coded: Coded, keyed: Bools) -> pd.DataFrame:
         return earliest(len(actions), find(actions, events.action), events["t_s"])
 
     prepares = coded.events(Mark.PREPARE_SENT)
-    place = coded.place(op, coded.step_store[coded.kind[op], step])
-    prepare_s = take(earliest(coded.places, prepares.place, prepares["t_s"]), place)
+    branch = coded.place(op, coded.step_store[coded.kind[op], step])
+    prepare_s = take(earliest(coded.places, prepares.place, prepares["t_s"]), branch)
     refused_s = first(Mark.REFUSED)
     refused = ~np.isnan(refused_s)
     end_s = np.where(refused, refused_s, np.fmin(first(Mark.APPLIED), prepare_s))
     start_s = -not_before(-started_s, -end_s[index])
     looks = pd.DataFrame(dict(zip(_COLUMNS, (op, step, latest(len(op), index, start_s), end_s), strict=True)))
     looks["refused"] = refused
-    looked: Bools = refused | ~coded.writes[coded.kind[op], step]
-    return looks[looked].dropna().reset_index(drop=True)
+    return looks.dropna().reset_index(drop=True)
 
 
 def _undone(coded: Coded, changes: Changes, visible: Visibility, keyed: Bools) -> pd.DataFrame:

@@ -85,12 +85,13 @@ def read_operations(folder: Path, op_ids: Collection[str]) -> History:
         with _reading(path):
             file, parts = _open(path, name), [TABLES[name].empty_table()]
             for group in range(file.num_row_groups):
-                keys = file.read_row_group(group, ["op_id", "mark"] if name == "events" else ["op_id"])
+                columns = ["op_id", "mark"] if name == "events" else ["op_id"]
+                keys = file.read_row_group(group, columns, use_threads=False)
                 keep = pc.is_in(keys["op_id"], wanted)
                 if name == "events":
                     keep = pc.or_(keep, pc.is_in(keys["mark"], pa.array([Mark.SCANNED.value])))
                 if pc.any(keep).as_py():
-                    parts.append(file.read_row_group(group).filter(keep))
+                    parts.append(file.read_row_group(group, use_threads=False).filter(keep))
             plain = pa.schema({f.name: getattr(f.type, "value_type", f.type) for f in TABLES[name]})
             tables[name] = pa.concat_tables(
                 part.select(plain.names).cast(plain) for part in parts

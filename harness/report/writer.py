@@ -79,6 +79,7 @@ def _analyse(runs: Sequence[Sequence[Path]], operations: Path) -> list[Entry]:
             writer.write_table(rows)
             entries.append(Entry(run, folder, trial, result.summary, result.timeline, result.histograms))
             del rows, result
+            pa.default_memory_pool().release_unused()
     if not entries:
         pq.write_table(pa.table({"op_id": pa.array([], pa.string())}), operations)
     return entries
