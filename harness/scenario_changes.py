@@ -1,4 +1,4 @@
-"""Changes to a scenario's keys. The file itself, a case, a sweep and --set all come down to a list of them."""
+"""Changes to a scenario's keys. The file, a case, a sweep and --set each come down to a list of them."""
 
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,7 +11,10 @@ from workloads.errors import InputError
 from workloads.reading import Table, fold, fold_keys, join_key, shown, split_key
 from workloads.variants import CHANGEABLE
 
-_RIVALS = {("load", "rate"): ("load", "clients"), ("load", "clients"): ("load", "rate")}
+_RIVALS: Mapping[tuple[str, ...], tuple[str, ...]] = {
+    ("load", "rate"): ("load", "clients"),
+    ("load", "clients"): ("load", "rate"),
+}
 
 
 class Change(NamedTuple):
@@ -96,7 +99,7 @@ def put(document: dict[str, Any], change: Change, source: str) -> None:
 
 
 def _put_in_faults(document: dict[str, Any], change: Change, source: str) -> None:
-    """`fault.KEY` changes every fault, and `fault.N.KEY` the Nth. With no faults, there is nothing to change."""
+    """`fault.KEY` changes every fault, and `fault.N.KEY` the Nth. With no faults, nothing changes."""
     file = Table(document, source)
     count = len(file.tables("fault", MAX_FAULTS))
     match change.path:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from harness.scenario import Fault, Plan, Scenario, Setting
 from harness.scenario_changes import Change, apply, flatten, parse_set, path_of, put, read_changes
 from harness.scenario_faults import read_fault
-from harness.scenario_setting import SECTIONS, flat_settings, read_setting, setting_document
+from harness.scenario_setting import PLAIN_KEYS, SECTIONS, flat_settings, read_setting, setting_document
 from workloads.errors import InputError
 from workloads.loader import load_workload
 from workloads.model import Workload
@@ -27,11 +27,7 @@ MAX_TRIALS = 10_000
 _FOLDER = Path(__file__).parent / "scenarios"
 _DEFAULT_PROTOCOLS = ("2pc", "saga")
 _WHOLE_FILE_KEYS = ("about", "baselines", "sweep", "case")
-_KEYS = (
-    *("workload", "variant", "protocols", "repeat", "seed", "coordinators", "expect_violation", "fault"),
-    *SECTIONS,
-    *CHANGEABLE,
-)
+_KEYS = (*PLAIN_KEYS, "fault", *SECTIONS, *CHANGEABLE)
 
 
 @dataclass(frozen=True)
@@ -76,6 +72,8 @@ def load_scenario(
             f"{source}: is a workload, not a scenario; run a scenario with --set workload={path}"
         )
     given = _take_sets(document, sets, source)
+    if path.parent == _FOLDER and any(_replaces_workload(change, document) for change in given):
+        document = {key: value for key, value in document.items() if key not in ("variant", *CHANGEABLE)}
     chosen = _protocols(Table({"--protocol": list(protocols)}, "command line"), "--protocol", catalog)
     file = Table(document, source)
     reader = _Reader(file, path.parent, catalog, given, chosen)
@@ -111,6 +109,11 @@ def _take_sets(document: dict[str, Any], sets: Sequence[str], source: str) -> li
         else:
             given.append(change)
     return given
+
+
+def _replaces_workload(change: Change, document: dict[str, Any]) -> bool:
+    """A built-in scenario's variant and overrides were written for its own workload, and fit no other."""
+    return change.path == ("workload",) and fold(str(change.value)) != document["workload"]
 
 
 def _is_path(value: Any) -> bool:

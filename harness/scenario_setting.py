@@ -27,6 +27,7 @@ _SLO_FRACTIONS = ("success", "bystander_success", "torn_reads")
 _RELAYS: tuple[Literal["poll", "log"], ...] = ("poll", "log")
 _COMMANDS = ("kill", "stop", "start", "pause", "resume")
 
+PLAIN_KEYS = ("workload", "variant", "protocols", "repeat", "seed", "coordinators", "expect_violation")
 SECTIONS: Mapping[str, tuple[str, ...]] = {
     "load": ("rate", "clients", "duration", "warmup", "timeout", "retries"),
     "settle": ("timeout",),
@@ -41,7 +42,7 @@ SECTIONS: Mapping[str, tuple[str, ...]] = {
 
 
 def read_setting(file: Table, workload: Workload, points: Mapping[str, Collection[str]]) -> Setting:
-    section = {name: file.table(name).only(keys) for name, keys in SECTIONS.items()}
+    section = {name: file.table(name).only(keys, PLAIN_KEYS) for name, keys in SECTIONS.items()}
     default = Setting(workload)
     load = _load(section["load"], workload)
     setting = Setting(
@@ -62,7 +63,7 @@ def read_setting(file: Table, workload: Workload, points: Mapping[str, Collectio
     )
     faults = file.tables("fault", MAX_FAULTS)
     for fault in faults:
-        if "at" not in fault.only(FAULT_KEYS) and "point" not in fault:
+        if "at" not in fault.only(FAULT_KEYS, PLAIN_KEYS) and "point" not in fault:
             raise fault.error("at", "is missing; a fault needs a time, a point or both")
     return replace(setting, faults=tuple(read_fault(fault, setting, points) for fault in faults))
 

@@ -40,6 +40,10 @@ _SERVER = "changes the whole server, not just the scratch database"
 _OUTSIDE = "reaches outside the scratch database"
 _CONTROL = "controls the transaction, which is the protocol's job"
 _SESSION = "changes a pooled connection for every later operation"
+_PLACEHOLDER = (
+    r"^[^;]*?(?:[=(,+-] (?:\?|% [S(]) | \$ \d)",
+    "has a driver's placeholder; write each parameter as :name",
+)
 
 
 def _rules(*rules: tuple[str, str]) -> Rules:
@@ -74,6 +78,7 @@ _POSTGRES = Dialect(
         (r"^SET (?:LOCAL )?TRANSACTION ", _CONTROL),
         (r"^(?:SET (?!LOCAL |CONSTRAINTS )|RESET |DISCARD )", f"{_SESSION}; SET LOCAL does not"),
         (r"^(?:\\|COPY) ", "can only be in a set-up script"),
+        _PLACEHOLDER,
     ),
     skipped_in_setup=re.compile(
         r"\\ (?:UN)?RESTRICT |ALTER (?!.* , (?:ADD|ALTER|DROP) ).* OWNER TO \S+ $|ALTER DEFAULT PRIVILEGES "
@@ -100,7 +105,7 @@ _MYSQL = Dialect(
         (rf"{_START}(?:CREATE(?: OR REPLACE)?|ALTER|DROP) (?:DATABASE|SCHEMA) ", _DATABASE),
         (rf"{_START}SET (?:[^;]* , )?(?:GLOBAL|PERSIST|PERSIST_ONLY) [^\s=:]", _SERVER),
         (
-            r"\b(?:SET|SET [^;]* ,) @@(?:GLOBAL|PERSIST|PERSIST_ONLY) \. (?!GTID_PURGED )\S+ (?:\. \S+ )?[=:]",
+            r"\bSET (?:[^;]* , )?@@(?:GLOBAL|PERSIST|PERSIST_ONLY) \. (?!GTID_PURGED )\S+ (?:\. \S+ )?[=:]",
             _SERVER,
         ),
         (rf"{_START}(?:CREATE|ALTER|DROP|RENAME) (?:USER|ROLE|SERVER|INSTANCE|RESOURCE GROUP) ", _SERVER),
@@ -126,6 +131,7 @@ _MYSQL = Dialect(
             "is DDL, which MySQL cannot run inside a transaction; put it in the store's setup",
         ),
         (r"^SET (?!@[^@])", _SESSION),
+        _PLACEHOLDER,
     ),
     skipped_in_setup=re.compile(
         r"SET (?:@@GLOBAL \. GTID_PURGED|(?:@@SESSION \. |SESSION |@@)?SQL_LOG_BIN|@MYSQLDUMP_TEMP_LOG_BIN) "

@@ -24,6 +24,7 @@ MAX_TRANSACTIONS = 100
 MAX_INVARIANTS = 100
 
 _FOLDER = Path(__file__).parent
+_PLAIN_DUMP = ". A dump must be plain text: pg_dump without --format, mysqldump with --hex-blob"
 _INVARIANT_KINDS: tuple[Literal["constant_sum", "empty"], ...] = ("constant_sum", "empty")
 
 
@@ -90,7 +91,7 @@ def _setup(store: Table, folder: Path) -> tuple[str, tuple[SetupStatement, ...]]
         try:
             script = read_text(path, MAX_FILE_BYTES)
         except InputError as error:
-            hint = " (mysqldump needs --hex-blob for binary columns)" if "UTF-8" in str(error) else ""
+            hint = _PLAIN_DUMP if "UTF-8" in str(error) else ""
             raise store.error("setup_file", f"{error}{hint}") from None
     else:
         place, script = store.place("setup"), _script(store, "setup")

@@ -103,8 +103,17 @@ def read_toml(path: Path, max_bytes: int) -> dict[str, Any]:
     try:
         document: dict[str, Any] = fold_keys(tomllib.loads(text), str(path))
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: is not valid TOML: {error}") from None
+        raise InputError(f"{path}: is not valid TOML: {error}{_pasted_mark(text, str(error))}") from None
     return document
+
+
+def _pasted_mark(text: str, error: str) -> str:
+    """Name the character at an error's place if it only looks right, such as a curly quote."""
+    if place := re.search(r"at line (\d+), column (\d+)", error):
+        mark = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not mark.isascii() and not mark.isalnum():
+            return f"; retype the {unicodedata.name(mark, 'character').lower()} there as plain ASCII"
+    return ""
 
 
 def fold_keys(value: Any, source: str, path: tuple[str, ...] = (), *, names: bool = False) -> Any:
@@ -162,10 +171,12 @@ class Table:
     def wrong(self, key: str, wanted: str) -> InputError:
         return self.error(key, f"must be {wanted}, not {shown(self.values[key])}")
 
-    def only(self, known: Collection[str]) -> "Table":
+    def only(self, known: Collection[str], outermost: Collection[str] = ()) -> "Table":
+        """`outermost` are keys of the file itself, which TOML gives to whatever table is above them."""
         for key in self.values:
             if key not in known:
-                raise self.error(key, unknown("key", key, known))
+                misplaced = "belongs to the whole file; write it above the first [table]"
+                raise self.error(key, misplaced if key in outermost else unknown("key", key, known))
         return self
 
     def get(self, key: str, default: Any = None) -> Any:
@@ -234,13 +245,13 @@ class Table:
     def number(self, key: str, low: float, high: float, default: float | None = None) -> float:
         value = self.get(key, default)
         if type(value) not in (int, float) or not low <= value <= high:
-            raise self.wrong(key, f"a number from {low:,} to {high:,}")
+            raise self.wrong(key, f"a number from {low:,} to {high:,}{_unquoted(value)}")
         return float(value)
 
     def integer(self, key: str, low: int, high: int, default: int | None = None) -> int:
         value = self.get(key, default)
         if type(value) not in (int, float) or not low <= value <= high or value != int(value):
-            raise self.wrong(key, f"a whole number from {low:,} to {high:,}")
+            raise self.wrong(key, f"a whole number from {low:,} to {high:,}{_unquoted(value)}")
         return int(value)
 
     def duration_s(self, key: str, default: float | None = None, *, zero: bool = False) -> float:
@@ -252,6 +263,10 @@ class Table:
         if seconds > MAX_DURATION_S:
             raise self.wrong(key, f"at most {MAX_DURATION_S // 86_400} days")
         return float(seconds)
+
+
+def _unquoted(value: Any) -> str:
+    return ", without quotes" if isinstance(value, str) else ""
 
 
 def _seconds(value: Any) -> float | None:

@@ -15,12 +15,14 @@ _OURS = re.compile(r"(?<![\w@$])INDOUBT_\w*")
 _QUALIFIER = re.compile(r"(?<!\S)(?<!\. )(\w[\w$]*) \. (?=[^\W\d]|\d+[^\W\d]|\*)")
 _UNQUALIFIED = re.compile(r"(?<!\S)(?<!\. )(\w[\w$]*) (?!\. )")
 _BEFORE_TABLE = re.compile(
-    r"(?:^UPDATE|\b(?:TABLES?|EXISTS|INTO|JOIN|DELETE FROM|REFERENCES|TRUNCATE|CALL|VIEW|TRIGGER)) $"
+    r"(?:^(?:UPDATE|INSERT|REPLACE)|\b(?:IGNORE|LOW_PRIORITY|TABLES?|EXISTS|INTO|JOIN|DELETE FROM|REFERENCES"
+    r"|TRUNCATE|CALL|VIEW|TRIGGER|PROCEDURE|FUNCTION|EVENT|RENAME(?: TO| AS)?)) $"
 )
+_NAMES_NO_COLUMN = re.compile(r"(?:DROP|RENAME|LOCK|CREATE (?:\w+ )?INDEX) [^;]*$")
 _NOT_DATABASES = {"NEW", "OLD", "INFORMATION_SCHEMA", "PERFORMANCE_SCHEMA"}
-_ROWS_OF_A_DUMP = re.compile(r"(?:INSERT INTO|REPLACE INTO) [^(]{1,200}?(?:\([^()]*\))? VALUES(?=\s\()")
+_ROWS_OF_A_DUMP = r"(?i:(?P<head>(?:INSERT|REPLACE)\s[^(]{1,200}?(?:\([^()]*\))?[\w\s]*?\bVALUES))"
+_LITERAL = r"[\s(),.+-]++|\d\w*+|(?i:NULL|TRUE|FALSE|DEFAULT|_BINARY|[BEX](?='))"
 _SETS_SESSION = re.compile(r"SET |SELECT (?:PG_CATALOG \. )?SET_CONFIG ")
-_MAX_CHECKED_ROWS_LENGTH = 1000
 
 
 def check_step(statement: SetupStatement, dialect: Dialect) -> None:
@@ -33,9 +35,15 @@ def setup_statements(script: str, dialect: Dialect) -> tuple[SetupStatement, ...
     """The script as statements to run in order on one connection, in autocommit."""
     kept = []
     sets_session = False
+    # A dump's rows are nearly all of its bytes, and they name nothing: only their head is checked, once.
+    rows = re.compile(rf"{_ROWS_OF_A_DUMP}(?:{_LITERAL}|{dialect.string})*+", re.DOTALL)
+    shapes: dict[str, str] = {}
     for statement in split(script, dialect):
-        shape = outline(_checked_part(statement.sql), dialect)
-        _check(statement, shape, dialect, dialect.refused)
+        checked = match["head"] if (match := rows.fullmatch(statement.sql)) else statement.sql
+        if checked not in shapes:
+            shapes[checked] = outline(checked, dialect)
+            _check(statement, shapes[checked], dialect, dialect.refused)
+        shape = shapes[checked]
         if not shape or dialect.skipped_in_setup.match(shape):
             continue
         if dialect.cut_from_setup and shape.startswith(("CREATE ", "ALTER ")) and " DEFINER = " in shape:
@@ -46,13 +54,6 @@ def setup_statements(script: str, dialect: Dialect) -> tuple[SetupStatement, ...
     if sets_session and dialect.reset_session:
         kept.append(SetupStatement(dialect.reset_session, line=kept[-1].line))
     return tuple(kept)
-
-
-def _checked_part(sql: str) -> str:
-    """A dump's rows are nearly all of its bytes, and they name nothing."""
-    if len(sql) > _MAX_CHECKED_ROWS_LENGTH and (head := _ROWS_OF_A_DUMP.match(sql)):
-        return head[0]
-    return sql
 
 
 def _check(statement: SetupStatement, shape: str, dialect: Dialect, rules: Rules) -> None:
@@ -72,7 +73,7 @@ def _other_database(shape: str) -> str | None:
     """A qualifier that stands where a table is due, or that the statement never gives as a table or alias."""
     if " . " not in shape:
         return None
-    declared = set(_UNQUALIFIED.findall(shape))
+    declared = set() if _NAMES_NO_COLUMN.match(shape) else set(_UNQUALIFIED.findall(shape))
     for match in _QUALIFIER.finditer(shape):
         at_table = _BEFORE_TABLE.search(shape, max(0, match.start() - 20), match.start())
         if match[1] not in _NOT_DATABASES and (at_table or match[1] not in declared):

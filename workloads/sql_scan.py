@@ -16,6 +16,7 @@ _END_OF_COPY = re.compile(r"\n[ \t]*\\\.[ \t]*(?=\n|\Z)")
 _ROUTINE = re.compile(r"CREATE\b[^(]{0,200}?\b(?:FUNCTION|PROCEDURE|TRIGGER|EVENT|RULE)\s", re.IGNORECASE)
 _RUNS_STRINGS = re.compile(r"DO|PREPARE|EXECUTE|CREATE")
 _BEFORE_CODE = re.compile(r"\b(?:DO|AS|EXECUTE|IMMEDIATE|PLPGSQL|EXECUTE FORMAT \(|PREPARE \S+ FROM)(?: E)?$")
+_ONE_WORD_COMMANDS = ("GRANT", "REVOKE", "KILL", "PURGE")  # in quotes, each is only a name
 _MAX_CODE_DEPTH = 3
 
 
@@ -75,7 +76,8 @@ def outline(sql: str, dialect: Dialect, depth: int = 0) -> str:
     words: list[str] = []
     for token in tokens(sql, dialect):
         if token.kind == "quoted":
-            words.append(re.sub(r"[^\w$]", "_", token.name).upper() or "_")
+            name = re.sub(r"[^\w$]", "_", token.name).upper() or "_"
+            words.append(f"{name}_" if name in _ONE_WORD_COMMANDS else name)
         elif token.kind != "string":
             words.append(token.text.upper())
         elif depth < _MAX_CODE_DEPTH and _holds_code(words, depth):
@@ -154,28 +156,31 @@ class _Splitter:
         raise SqlError("a comment is never closed", self._line())
 
     def _statement(self, line: int) -> str:
+        parts = [self._up_to_delimiter()]
+        if self._delimiter == ";" and _ROUTINE.match(parts[0]):
+            depth = self._opened(parts[0])
+            while depth > 0:  # the semicolon belongs to the routine's body
+                if self._at == len(self._script):
+                    raise SqlError("a BEGIN or a bracket is never closed", line)
+                parts.append(self._up_to_delimiter())
+                depth += self._opened(parts[-1])
+        return ";".join(parts).strip().rstrip("; \t\n")
+
+    def _up_to_delimiter(self) -> str:
         code = _code_pattern(self._dialect, self._delimiter)
         parts = [self._take(code)]
         while self._at < len(self._script):
             if self._script.startswith(self._delimiter, self._at):
                 self._at += len(self._delimiter)
-                if self._delimiter != ";" or not self._inside_body("".join(parts)):
-                    return "".join(parts).strip().rstrip("; \t\n")
-                parts.append(";")
-            elif self._skip_comment():
-                parts.append(" ")
-            else:
+                break
+            if not self._skip_comment():
                 start = self._script[self._at : self._at + 30].partition("\n")[0]
                 raise SqlError(f"a quote is never closed: {start}", self._line())
             parts.append(self._take(code))
-        if self._delimiter == ";" and self._inside_body("".join(parts)):
-            raise SqlError("a BEGIN or a bracket is never closed", line)
-        return "".join(parts).strip().rstrip("; \t\n")
+        return " ".join(parts)
 
-    def _inside_body(self, sql: str) -> bool:
-        """Whether a semicolon after this much of a statement belongs to a routine's body."""
-        if not _ROUTINE.match(sql):
-            return False
+    def _opened(self, sql: str) -> int:
+        """How many more brackets and blocks this part of a routine opens than it closes."""
         words = " ".join(token.keyword or "_" for token in tokens(sql, self._dialect))
         words = re.sub(r"\bEND (?:IF|LOOP|WHILE|REPEAT)\b|\. \w+|(?<=\bEND) CASE\b", "", words)
         brackets = blocks = 0
@@ -183,7 +188,7 @@ class _Splitter:
             brackets += (word == "(") - (word == ")")
             if brackets == 0:
                 blocks += (word in ("BEGIN", "CASE")) - (word == "END")
-        return brackets > 0 or blocks > 0
+        return brackets + blocks
 
     def _copy_data(self, line: int) -> str:
         start = self._script.find("\n", self._at)
