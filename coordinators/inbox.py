@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from coordinators.messaging.message import Message
 from coordinators.model import Action, Operation, Params, Step, Verb
@@ -28,6 +28,20 @@ class Entry:
     trace: str = ""  # of the request that wrote it
 
 
+TOKEN = "#token"  # among an operation's params; no workload can use this name
+
+
+class Fence(NamedTuple):
+    """A store remembers the highest token that it has seen for a lock, and refuses any lower one.
+
+    The token joins the action's returned columns, so the saga's next step runs under the same one
+    even if a client's second request has since been given another.
+    """
+
+    lock: str
+    token: int
+
+
 @dataclass(frozen=True, slots=True)
 class Write:
     """All of this commits, or none: the inbox entry, the action with its witness, and the messages."""
@@ -41,6 +55,7 @@ class Write:
     messages: Sequence[Message] = ()  # each is given the columns that the action returns
     admits: bool = False  # no log has vouched for the operation, so this write decides if it is too old
     letter: str = ""  # the command, kept beside an expired or parked entry for a person
+    fence: Fence | None = None
 
     @property
     def subject(self) -> Subject:
@@ -61,9 +76,13 @@ class Stale(Exception):
         super().__init__("older than the retention: its outcome may have been pruned")
 
 
+class Fenced(Exception):
+    """The store has seen a later holder of the lock. Nothing was changed."""
+
+
 class Store(Protocol):
     async def apply(self, write: Write) -> Params:
-        """Return the columns that the action returned, or raise Duplicate, Stale or a StoreError."""
+        """Return the columns that the action returned, or raise Duplicate, Stale, Fenced or a StoreError."""
 
     async def send(self, messages: Sequence[Message]) -> None:
         """Put messages in the outbox, with no other change."""

@@ -32,3 +32,14 @@ class Mark(StrEnum):
     EXPIRED = "expired"  # a command was dead-lettered
     BACKLOG = "backlog"  # carries store only; value is the undelivered messages that one relay holds
     RETRY = "retry"  # a transient failure; detail is the reason
+
+    # A saga's lock. These carry op_id, and verb if a step takes the lock again; detail is the lock's key.
+    # Value is the commands sent to the lock server since the last of these.
+    LOCK_ASKED = "lock-asked"
+    LOCK_QUEUED = "lock-queued"  # the first answer that another holds it
+    LOCK_HELD = "lock-held"
+    LOCK_MISSED = "lock-missed"  # the wait ran out
+    LOCK_RELEASED = "lock-released"  # or left to expire, if the server did not answer
+    LOCK_LOST = "lock-lost"  # it had expired by the time of its release
+    LOCK_CHECKED = "lock-checked"  # a step that cannot turn back asked whether its saga still holds it
+    FENCED = "fenced"  # a store refused a stale token; carries store, step and verb

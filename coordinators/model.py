@@ -8,7 +8,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Protocol
 
-Engine = Literal["postgres", "mysql"]
+Engine = Literal["postgres", "mysql", "redis"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +35,16 @@ class Statement:
     returns: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Program:
+    """What a Redis store runs in place of statements: a Lua script, or a function of a Python module."""
+
+    source: str
+    function: str = ""  # as "module:function"; the source is then the module's
+    names: tuple[str, ...] = ()  # the parameters that it may read
+    writes: bool = True
+
+
 class Verb(StrEnum):
     DO = "do"
     UNDO = "undo"
@@ -49,6 +59,7 @@ class Action:
     witness: Statement
     statements: tuple[Statement, ...]
     rows: int | None = None
+    program: Program | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,6 +173,7 @@ class Address:
     password: str = field(default="", repr=False)
     database: str = ""
     tls: Tls | None = None
+    number: int = 0  # Redis's numbered database. There, `database` is the prefix of our keys.
 
 
 @dataclass(frozen=True, slots=True)

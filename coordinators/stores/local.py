@@ -13,7 +13,7 @@ from coordinators.inbox import Duplicate, Entry, Stale, Status, Write
 from coordinators.marks import Mark
 from coordinators.messaging.message import Message, Post
 from coordinators.model import Params
-from coordinators.stores import outbox
+from coordinators.stores import fence, outbox
 from coordinators.stores.action import naming, run_action
 from coordinators.stores.connection import Conflict, Connection, Dialect
 from coordinators.stores.database import Database
@@ -68,7 +68,7 @@ class SqlStore:
 
     async def _run(self, connection: Connection, write: Write) -> Params:
         operation, entry = write.operation, write.entry
-        opening = ["BEGIN"]
+        opening = fence.begin(self._database.engine, write.fence)
         if entry:
             row = connection.values(
                 *(operation.id, write.step.index, write.verb, operation.created_ms),
@@ -92,7 +92,7 @@ class SqlStore:
             watermark_ms: Any = opened[-1].rows[0][0]
             if operation.created_ms < watermark_ms:
                 raise Stale
-        return returned
+        return fence.passed(write.fence, opened, returned)
 
     async def _recorded(self, connection: Connection, write: Write) -> Entry:
         query = f"SELECT status, returned, reason, trace FROM indoubt_inbox {_where(connection, write)}"

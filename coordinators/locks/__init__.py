@@ -1,0 +1,1 @@
+"""Redis locks round a saga, and the fencing that makes them safe."""
