@@ -1,4 +1,4 @@
-# The four servers of a run, with the settings of the local ones. See docs/servers.md.
+# The servers of a run, with the settings of the local ones. See docs/servers.md.
 name: indoubt
 
 x-postgres: &postgres
@@ -66,6 +66,20 @@ services:
     ports: ["127.0.0.1:14883:1883"]
     healthcheck:
       test: [CMD, nc, -z, 127.0.0.1, "1883"]
+      interval: 2s
+      timeout: 5s
+      retries: 60
+
+  redis:
+    image: redis:8
+    command: [sh, /indoubt/redis.sh]
+    environment:
+      REDIS_PASSWORD: ${INDOUBT_PASSWORD:?choose a password for the servers}
+    volumes: ["./docker:/indoubt:ro"]
+    ports: ["127.0.0.1:14379:6379"]
+    healthcheck:
+      # With no password, a server that is up answers NOAUTH.
+      test: [CMD-SHELL, redis-cli ping | grep -q NOAUTH]
       interval: 2s
       timeout: 5s
       retries: 60

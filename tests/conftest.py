@@ -13,6 +13,6 @@ async def warden():
 @pytest.fixture(scope="session")
 async def servers(warden, tmp_path_factory):
     """Local servers that all tests share. A test that breaks one starts it again."""
-    roles = ["postgres", "mysql", "log", "broker"]
+    roles = ["postgres", "mysql", "log", "broker", "redis"]
     async with open_servers(roles, ServerOptions(), warden, tmp_path_factory.mktemp("logs")) as servers:
         yield servers

@@ -9,7 +9,7 @@ from typing import Any
 
 from coordinators.model import Address
 from harness.errors import RunError
-from harness.servers import mysql, postgres
+from harness.servers import mysql, postgres, redis
 from harness.servers.model import NoAnswer, QueryError
 from harness.servers.server import Server
 from workloads.errors import InputError
@@ -17,11 +17,12 @@ from workloads.model import SetupStatement
 
 __all__ = ["QueryError", "create_database", "drop_database", "fsyncs", "query"]
 
-Session = postgres.Session | mysql.Session
+Session = postgres.Session | mysql.Session | redis.Session
 
 ENGINES: dict[str, Callable[[Address], AbstractAsyncContextManager[Session]]] = {
     "postgres": postgres.connect,
     "mysql": mysql.connect,
+    "redis": redis.connect,
 }
 # Safe inside either server's quotes. PostgreSQL would cut a name past 63 bytes short, silently.
 OUR_NAME = re.compile(r"indoubt_[\w-]+")
@@ -73,6 +74,8 @@ async def query(
 ) -> list[tuple[Any, ...]]:
     """Run one statement, as written, on a connection of its own. Any failure is a QueryError."""
     async with _session(address, engine, timeout_s) as session:
+        if isinstance(session, redis.Session):
+            return await session.run(sql, only_read=True)
         return await session.run(sql)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from harness.servers import mosquitto, mysql, postgres
+from harness.servers import mosquitto, mysql, postgres, redis
 from harness.servers.model import ServerKind
 
 ROLES: Mapping[str, ServerKind] = {
@@ -10,4 +10,5 @@ ROLES: Mapping[str, ServerKind] = {
     "mysql": mysql.KIND,
     "log": postgres.KIND,
     "broker": mosquitto.KIND,
+    "redis": redis.KIND,
 }

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import ssl
 from pathlib import Path
 from typing import Literal
@@ -32,7 +33,7 @@ MODES: dict[str, Literal["require", "verify-ca", "verify-full"] | None] = {
     "verify-full": "verify-full",
     "verify-identity": "verify-full",
 }
-TLS_SCHEMES = {"mqtts"}
+TLS_SCHEMES = {"mqtts", "rediss"}
 ESCAPE = "percent-encode any of @ / ? # [ ] % in the password, as %40 for @"
 
 
@@ -62,6 +63,11 @@ def _address(url: str, kind: ServerKind) -> Address:
     )
     if "\0" in user + password + database:
         raise InputError("the URL holds a NUL character")
+    number = 0
+    if kind.name == "redis" and database:
+        if not re.fullmatch(r"[0-9]{1,9}", database):
+            raise InputError("the URL's path must be a database's number, as /0")
+        number, database = int(database), ""
     return Address(
         host=parts.hostname,
         port=parts.port or kind.ports[parts.scheme],
@@ -69,6 +75,7 @@ def _address(url: str, kind: ServerKind) -> Address:
         password=password,
         database=database or kind.database,
         tls=_tls(_parameters(parts.query), parts.scheme),
+        number=number,
     )
 
 

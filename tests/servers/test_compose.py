@@ -40,6 +40,8 @@ def test_a_service_has_the_local_servers_version_and_settings(services, role):
         found = dict(line.split() for line in (ROOT / "docker/mosquitto.conf").read_text().splitlines())
         for place in ("persistence_location", "password_file", "listener"):
             del found[place]
+    elif role == "redis":
+        found = dict(line.split() for line in (ROOT / "docker/redis.conf").read_text().splitlines())
     else:
         found = dict(flag.removeprefix("--").split("=") for flag in service["command"][1:])
     assert found == kind.settings

@@ -25,7 +25,7 @@ async def test_full_durability_is_in_force(servers):
     )
     assert await query(servers["mysql"].address, "mysql", sql) == [(1, 1, 1, "ON", "FULL", 600, 1)]
     assert servers["mysql"].settings["innodb_flush_method"] != "nosync"
-    assert [servers[role].version.split(".")[0] for role in ROLES] == ["18", "9", "18", "2"]
+    assert [servers[role].version.split(".")[0] for role in ROLES] == ["18", "9", "18", "2", "8"]
 
 
 @pytest.mark.parametrize("role", ROLES)
@@ -33,7 +33,7 @@ async def test_a_wrong_password_is_refused(servers, role):
     server = servers[role]
     await server.kind.ping(server.address)
     for wrong in ({"password": "wrong"}, {"password": ""}, {"user": "root", "password": ""}):
-        with pytest.raises(QueryError, match=r"password|Access denied|Not authorized"):
+        with pytest.raises(QueryError, match=r"password|Access denied|Not authorized|Authentication required"):
             await server.kind.ping(replace(server.address, **wrong))
 
 

@@ -23,6 +23,8 @@ def parse(role, url):
         ("mysql", "mysql://db?ssl-mode=DISABLED", Address("db", 3306)),
         ("mysql", "mysql://db?ssl_mode=VERIFY_IDENTITY", Address("db", 3306, tls=Tls("verify-full"))),
         ("log", "postgres://db/x?sslmode=require", Address("db", 5432, database="x", tls=Tls("require"))),
+        ("redis", "redis://:p@cache/3", Address("cache", 6379, password="p", number=3)),
+        ("redis", "rediss://cache", Address("cache", 6379, tls=Tls("verify-full"))),
         ("broker", "mqtt://hub", Address("hub", 1883)),
         ("broker", "mqtts://hub", Address("hub", 8883, tls=Tls("verify-full"))),
     ],
