@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from harness.analysis.decision import Decision
-from harness.analysis.study import METRICS, Entry, Group, Setting, Study
+from harness.analysis.study import METRICS, Entry, Setting, Study
 from harness.analysis.wording import counted, duration, listed, number, percent
 from harness.report.cells import mean, most
 from harness.report.document import Cell
@@ -105,27 +105,27 @@ def differences(study: Study, decision: Decision) -> list[Cell]:
     return points or [Cell("No protocol is clearly the best on any measure.")]
 
 
-def readers(groups: Sequence[Group]) -> list[Cell]:
+def readers(study: Study) -> list[Cell]:
     parts = []
-    for name, entries in _by_protocol([entry for group in groups for entry in group.entries]).items():
+    for name, entries in _by_protocol([entry for s in study.settings for entry in s.entries]).items():
         if reads := sum(entry.summary["reads"] for entry in entries):
             torn = sum(round(e.summary["reads"] * (e.summary["torn_reads"] or 0)) for e in entries)
             parts.append(f"{percent(torn / reads)} under {name} ({torn:,} of {reads:,})")
     return [Cell(f"Reads that saw an operation half done: {listed(parts, 11)}.")] if parts else []
 
 
-def variants(study: Study) -> list[Cell]:
+def variants(settings: Sequence[Setting]) -> list[Cell]:
     points = []
-    for name, entries in _by_protocol([entry for s in study.settings for entry in s.entries]).items():
+    for name, entries in _by_protocol([entry for s in settings for entry in s.entries]).items():
         results: dict[str, set[bool | None]] = {}
         for trial in (entry.trial for entry in entries):
-            variant = str(trial.scenario.get("variant", "no variant"))
+            variant = str(trial.settings.get("variant", trial.scenario.get("variant")))
             results.setdefault(variant, set()).update(found.holds for found in trial.evidence.invariants)
         broke = listed((variant for variant, holds in results.items() if False in holds), 12)
         held = listed((variant for variant, holds in results.items() if holds == {True}), 12)
         if broke or held:
-            broke, held = broke and f"An invariant broke with {broke}.", held and f"All held with {held}."
-            points.append(_about(name, broke, held if broke else held.replace("All", "Every invariant", 1)))
+            held = held and f"The invariants held with {held}."
+            points.append(_about(name, broke and f"An invariant broke with {broke}.", held))
     return points
 
 

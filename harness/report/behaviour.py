@@ -1,11 +1,11 @@
-"""Who suffers during an outage, how long operations take, and what readers see."""
+"""Who suffers during an outage, and how long operations take."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from harness.analysis.study import METRICS, Entry, Group, Setting, Study
-from harness.analysis.wording import counted, listed
+from harness.analysis.study import Entry, Setting, Study
+from harness.analysis.wording import counted
 from harness.report import answers, cells, charts
 from harness.report.cells import Row, Timelines, capital, most
 from harness.report.document import Block, Cell, Paragraph, Section, Table, table
@@ -144,72 +144,3 @@ def _worst_cases(study: Study, timelines: Timelines) -> list[Table]:
         "A bounded one lost an answer in a crash, so its time is an upper bound."
     )
     return table("worst-cases", "Worst cases", rows, caption)
-
-
-def readers(study: Study) -> Section:
-    found = [
-        (setting, group)
-        for setting, group in study.groups
-        if group.exists("torn_reads") or any(entry.summary["isolation"] for entry in group.entries)
-    ]
-    variants = len({(e.trial.workload, e.trial.scenario.get("variant")) for e in _compared(study)}) > len(
-        {entry.trial.workload for entry in _compared(study)}
-    )
-    keyed = any(entry.summary["isolation"] for entry in study.entries)
-    names = ("torn_reads", "goodput", "reply_p99") if variants else ("torn_reads",)
-    rows = [
-        cells.identity(study, setting, group)
-        | ({"Broken invariants": _anomalies(group)} if variants else {"Reads": _reads(group)})
-        | _dirty(group)
-        | cells.metrics(group, *names)
-        for setting, group in (study.groups if variants else found)
-    ]
-    caption = (
-        f"A read is torn when one store shows an operation that a store read later lacks; the share of "
-        f"{METRICS['torn_reads'].label} is a lower bound. "
-    )
-    if keyed:
-        caption += "A read or a refusal is possibly dirty when it overlapped a write that was later undone. "
-    caption += cells.how_to_read([group for _, group in study.groups], names)
-    title = (
-        "What do readers see, and what does each countermeasure cost?" if variants else "What do readers see?"
-    )
-    answer = answers.variants(study) * variants + answers.readers([group for _, group in found])
-    return Section(
-        "readers",
-        title,
-        table("readers", "At each setting" * (len(study.settings) > 1), rows, caption),
-        answer,
-    )
-
-
-def _compared(study: Study) -> list[Entry]:
-    return [entry for setting in study.settings for entry in setting.entries]
-
-
-def _reads(group: Group) -> Cell:
-    return cells.count(sum(entry.summary["reads"] for entry in group.entries))
-
-
-def _anomalies(group: Group) -> Cell:
-    checked = [invariant for entry in group.entries for invariant in entry.trial.evidence.invariants]
-    amounts: dict[str, float] = {}
-    for invariant in checked:
-        if invariant.holds is False:
-            amounts[invariant.name] = amounts.get(invariant.name, 0) + abs(invariant.amount or 0)
-    if amounts:
-        text = listed(f"{name} ({total:,.15g})" if total else name for name, total in amounts.items())
-        return Cell(text, f"summed over {len(group.entries)} repeats" if group.entries[1:] else "", "bad")
-    if any(invariant.holds is None for invariant in checked):
-        return Cell("not judged", tone="unsure")
-    return Cell("none", tone="good") if checked else cells.BLANK
-
-
-def _dirty(group: Group) -> Row:
-    counts = [entry.summary["isolation"] for entry in group.entries if entry.summary["isolation"]]
-    row: Row = {}
-    for what in ("reads", "refusals"):
-        total = sum(found[what] for found in counts)
-        dirty = cells.count(sum(found[f"possibly_dirty_{what}"] for found in counts))
-        row[f"Possibly dirty {what}"] = replace(dirty, note=f"of {total:,}") if total else cells.BLANK
-    return row

@@ -124,7 +124,7 @@ def trial_identity(study: Study, entry: Entry) -> Row:
 class Timelines:
     """The operations whose timelines the report carries. Each use has an allowance, to keep it small."""
 
-    ALLOWANCE = 24
+    ALLOWANCE = 40
 
     def __init__(self) -> None:
         self._wanted: dict[Entry, dict[str, tuple[str, str]]] = {}
@@ -139,6 +139,10 @@ class Timelines:
             known = self._wanted.setdefault(entry, {})
             known[op_id] = f"operation-{sum(self._used.values())}", why
         return Link(op_id, known[op_id][0])
+
+    def violations(self, entry: Entry, kind: str, limit: int) -> list[Link]:
+        op_ids = entry.summary["violation_examples"].get(kind, [])[:limit]
+        return [self.link(entry, op_id, kind, "violation") for op_id in op_ids]
 
     def blocks(self) -> list[Timeline]:
         return [

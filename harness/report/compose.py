@@ -3,7 +3,18 @@
 from harness.analysis.decision import Decision
 from harness.analysis.study import Study
 from harness.analysis.wording import listed
-from harness.report import behaviour, costs, evidence, objectives, overview, reference, safety, sweeps
+from harness.report import (
+    behaviour,
+    costs,
+    evidence,
+    matrix,
+    objectives,
+    overview,
+    readers,
+    reference,
+    safety,
+    sweeps,
+)
 from harness.report.cells import Timelines
 from harness.report.document import Cell, Document, Points, Section
 
@@ -15,14 +26,14 @@ def compose(study: Study, decision: Decision) -> Document:
     comparison = overview.comparison(study)
     long = [comparison] if comparison and len(comparison.rows) > _MOST_ROWS_FIRST else []
     ratios = costs.ratios(study)
-    first_ratios = bool(ratios) and len(study.settings) == 1
+    first_ratios = len(study.settings) == 1
     sections = [
         safety.section(study, timelines),
         behaviour.outage(study),
         sweeps.load(study),
         sweeps.winner(study, decision),
         behaviour.timings(study, timelines),
-        behaviour.readers(study),
+        readers.section(study),
         costs.section(study, [] if first_ratios else ratios),
         Section("comparison", "Every setting", long),
         reference.warnings(study),
@@ -44,7 +55,7 @@ def compose(study: Study, decision: Decision) -> Document:
         options=reference.options(study),
         happened=overview.happened(study),
         comparison=None if long else comparison,
-        ratios=ratios[0] if first_ratios else None,
+        summaries=[*ratios * first_ratios, *matrix.totals(study)],
         evidence=evidence.checks(study),
         untested=evidence.untested(study),
         sections=[section for section in sections if section.blocks],

@@ -110,14 +110,14 @@ class Document:
     options: Points
     happened: Points
     comparison: Table | None
-    ratios: Table | None
+    summaries: Sequence[Table]  # further tables of the first screen
     evidence: Points
     untested: Points
     sections: Sequence[Section]
 
     @property
     def blocks(self) -> list[Block]:
-        first = [table for table in (self.objectives, self.comparison, self.ratios) if table]
+        first = [table for table in (self.objectives, self.comparison, *self.summaries) if table]
         return [*first, *(block for section in self.sections for block in section.blocks)]
 
 
@@ -126,7 +126,7 @@ def table(name: str, title: str, rows: Sequence[dict[str, Cell | str]], caption:
     cells = [
         {label: Cell(cell) if isinstance(cell, str) else cell for label, cell in row.items()} for row in rows
     ]
-    labels = dict.fromkeys(label for row in cells for label in row)
+    labels = dict.fromkeys(label for row in sorted(cells, key=len, reverse=True) for label in row)
     blank = Cell(NOTHING, tone="quiet")
     head = [label for label in labels if any(_filled(row.get(label, blank)) for row in cells)]
     body = [[row.get(label, blank) for label in head] for row in cells]

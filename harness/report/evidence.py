@@ -12,6 +12,8 @@ from harness.report.cells import most
 from harness.report.document import Cell, Points
 from harness.scenario import FaultKind
 
+_NO_CONTROL = Cell("No control was caught, so this run does not show the audit at work.", tone="quiet")
+
 
 def checks(study: Study) -> Points:
     ran = [entry for entry in study.entries if entry.trial.not_applicable is None]
@@ -30,10 +32,12 @@ def _faults_fired(entries: Sequence[Entry]) -> list[Cell]:
 
 
 def _controls_caught(entries: Sequence[Entry]) -> list[Cell]:
-    controls = dict.fromkeys(entry.trial.protocol for entry in entries if entry.trial.control)
     caught = {e.trial.protocol for e in entries if e.trial.control and e.summary["verdict"] == "violated"}
+    # An unsafe variant need not be unsafe under every protocol.
+    sound = {entry.trial.protocol for entry in entries if not entry.trial.control} - caught
+    controls = dict.fromkeys(entry.trial.protocol for entry in entries if entry.trial.protocol not in sound)
     if not controls:
-        return [Cell("No control ran, so this run does not show the audit catching anything.", tone="quiet")]
+        return [] if any(entry.summary["verdict"] == "violated" for entry in entries) else [_NO_CONTROL]
     text = f"The audit caught {len(caught)} of {counted(len(controls), 'control')}"
     if free := [name for name in controls if name not in caught]:
         return [Cell(f"{text}; nothing broke {listed(free)}.", tone="unsure")]

@@ -13,7 +13,7 @@ from harness.analysis.wording import printable
 from harness.report.canvas import colour
 from harness.report.document import NOTHING, Block, Cell, Chart, Document, Paragraph, Points, Table, Timeline
 
-MOST_ROWS = 150  # of a table on the page; its CSV file has them all
+MOST_ROWS = 200  # of a table on the page; its CSV file has them all
 _MOST_LINES = 80
 _MOST_ROWS_OPEN = 18
 _MARKDOWN = re.compile(r"[\\`*_\[\]|~$#!@]|:(?=//)|(?<=www)\.|^[-+=]|(?<=^\d)[.)](?= )")
@@ -66,7 +66,7 @@ def markdown(document: Document) -> str:
         "## Evidence",
         *(
             _block(block, 3)
-            for block in (document.happened, comparison, document.ratios, document.evidence)
+            for block in (document.happened, comparison, *document.summaries, document.evidence)
             if block
         ),
     ]

@@ -74,7 +74,13 @@ def happened(study: Study) -> Points:
         ran = [entry for entry in entries if entry.trial.not_applicable is None]
         text = f"Not applicable: {entries[0].summary['why']}"
         if ran:
-            text = " ".join(filter(None, (_safety(study, ran), _answers(ran), waits(ran), bystanders(ran))))
+            proper = [entry for entry in ran if not entry.trial.control] or ran
+            sentences = [_safety(study, proper), _answers(proper), waits(proper), bystanders(proper)]
+            if unsafe := [entry for entry in ran if entry not in proper]:
+                broken = sum(entry.summary["verdict"] == "violated" for entry in unsafe)
+                trials = counted(len(unsafe), "more trial")
+                sentences.append(f"A variant that is unsafe on purpose broke it in {broken} of {trials}.")
+            text = " ".join(filter(None, sentences))
         lead = name + " (a control, unsafe on purpose)" * all(entry.trial.control for entry in entries)
         points.append(Cell(text, lead, protocol=name))
     return Points("What happened", points)

@@ -9,18 +9,19 @@ from rich.text import Text
 
 from harness.analysis.study import Study, worst_verdict
 from harness.analysis.wording import printable
-from harness.report import costs, overview, safety
+from harness.report import costs, matrix, overview
 from harness.report.cells import FEW, TONES
 from harness.report.document import Cell, Document, Table
 
 _STYLES = {"": "", "good": "green", "bad": "red", "unsure": "yellow", "quiet": "dim"}
 _SHORT = {"consistent": "ok", "violated": "VIOLATED", "inconclusive": "?", "not-applicable": "n/a"}
+_MOST_ROWS = 40
 _ESSENTIAL = ("Setting", "Protocol", "Audit", "Goodput", "Reply p50", "Reply p99")
 
 
 def show(console: Console, study: Study, document: Document) -> None:
     tables = _matrices(study)
-    if comparison := overview.comparison(study):
+    if (comparison := overview.comparison(study)) and len(comparison.rows) <= _MOST_ROWS:
         tables.append(_fitted(console, comparison.on_its_side()))
     tables += [*costs.ratios(study), *filter(None, [document.objectives])]
     for table in tables:
@@ -80,19 +81,16 @@ def _fitted(console: Console, table: Table) -> Table:
 
 def _matrices(study: Study) -> list[Table]:
     found = []
-    for setting, grid in safety.crash_grids(study).items():
-        names = [name for name in study.protocols if any(name in row for row in grid.values())]
+    for title, names, grid in matrix.grids(study):
         rows = []
         for point, row in grid.items():
             cells = [Cell(point), *[Cell("")] * len(names)]
             for name, entries in row.items():
-                verdict, healed_s = worst_verdict(entries), safety.heal_s(entries)
+                verdict, healed_s = worst_verdict(entries), matrix.heal_s(entries)
                 time = f" {healed_s:.1f}s" if verdict == "consistent" and healed_s is not None else ""
                 cells[1 + names.index(name)] = Cell(_SHORT[verdict] + time, tone=TONES[verdict])
             rows.append(cells)
-        head = [Cell("Point"), *(Cell(name.replace("-", "-\n")) for name in names)]
+        head = [Cell("Point"), *(Cell(name.replace("-", "-\n", name.count("-") > 1)) for name in names)]
         caption = "ok: consistent, with its time to heal; ?: inconclusive; blank: no such trial."
-        found.append(
-            Table("", f"Crash matrix: {setting}" if setting else "Crash matrix", head, rows, caption)
-        )
+        found.append(Table("", title, head, rows, caption))
     return found

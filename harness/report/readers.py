@@ -1,0 +1,86 @@
+"""What readers see, and what each countermeasure costs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from harness.analysis.study import Group, Setting, Study
+from harness.analysis.wording import listed
+from harness.report import answers, cells
+from harness.report.cells import Row
+from harness.report.document import Cell, Section, Table, table
+
+_DIRTY = "A read or a refusal is possibly dirty when it overlapped a write that was later undone."
+_COSTS = ("goodput", "reply_p50", "reply_p99")
+
+
+def section(study: Study) -> Section:
+    variants = [setting for setting in study.settings if "variant" in setting.labels]
+    blocks = [*_variants(study, variants), *_reads(study, variants)]
+    title = (
+        "What do readers see, and what does each countermeasure cost?" if variants else "What do readers see?"
+    )
+    return Section("readers", title, blocks, [*answers.readers(study), *answers.variants(variants)])
+
+
+def _variants(study: Study, settings: Sequence[Setting]) -> list[Table]:
+    found = [(setting, group) for setting, group in study.groups if setting in settings]
+    rows = [
+        cells.identity(study, setting, group)
+        | {"Broken invariants": _anomalies(group)}
+        | _dirty(group)
+        | {"Rejected": _rejected(group)}
+        | cells.metrics(group, *_COSTS)
+        for setting, group in found
+    ]
+    caption = "Lost updates and oversells show as broken invariants, each with its amount."
+    reading = cells.how_to_read([group for _, group in found], _COSTS)
+    return table("variants", "Variants", rows, f"{caption} {_DIRTY} {reading}")
+
+
+def _reads(study: Study, apart: Sequence[Setting]) -> list[Table]:
+    found = [(setting, group, {} if setting in apart else _dirty(group)) for setting, group in study.groups]
+    rows = [
+        cells.identity(study, setting, group)
+        | {"Reads": cells.count(sum(entry.summary["reads"] for entry in group.entries) or None)}
+        | cells.metrics(group, "torn_reads")
+        | dirty
+        for setting, group, dirty in found
+        if dirty or group.exists("torn_reads")
+    ]
+    caption = (
+        "A read is torn when one store shows an operation that a store read later lacks, "
+        "so the share is a lower bound."
+    )
+    return table("readers", "Torn reads", rows, caption + f" {_DIRTY}" * any(dirty for *_, dirty in found))
+
+
+def _rejected(group: Group) -> Cell:
+    summaries = [entry.summary for entry in group.entries]
+    return cells.fraction(
+        cells.mean(s["outcomes"]["rejected"] / s["scheduled"] for s in summaries if s["scheduled"])
+    )
+
+
+def _anomalies(group: Group) -> Cell:
+    checked = [invariant for entry in group.entries for invariant in entry.trial.evidence.invariants]
+    amounts: dict[str, float] = {}
+    for invariant in checked:
+        if invariant.holds is False:
+            amounts[invariant.name] = amounts.get(invariant.name, 0) + abs(invariant.amount or 0)
+    if amounts:
+        text = listed(f"{name} ({total:,.15g})" if total else name for name, total in amounts.items())
+        return Cell(text, f"summed over {len(group.entries)} repeats" if group.entries[1:] else "", "bad")
+    if any(invariant.holds is None for invariant in checked):
+        return Cell("not judged", tone="unsure")
+    return Cell("none", tone="good") if checked else cells.BLANK
+
+
+def _dirty(group: Group) -> Row:
+    counts = [entry.summary["isolation"] for entry in group.entries if entry.summary["isolation"]]
+    row: Row = {}
+    for what in ("reads", "refusals"):
+        total = sum(found[what] for found in counts)
+        dirty = cells.count(sum(found[f"possibly_dirty_{what}"] for found in counts))
+        if total:
+            row[f"Possibly dirty {what}"] = replace(dirty, note=f"of {total:,}")
+    return row
