@@ -1,5 +1,7 @@
+import re
 from contextlib import AsyncExitStack
 from itertools import count
+from pathlib import Path
 
 import pytest
 
@@ -70,3 +72,10 @@ def workload_of(tmp_path):
         return load_workload("w.toml", base=tmp_path, **options)
 
     return load
+
+
+@pytest.fixture
+def example():
+    """The first two TOML blocks of a page of the manual, as one file."""
+    docs = Path(__file__).parents[2] / "docs"
+    return lambda page: "".join(re.findall(r"```toml\n(.*?)```", (docs / page).read_text(), re.DOTALL)[:2])

@@ -109,6 +109,13 @@ async def test_read_then_write_loses_updates_and_oversells_in_a_saga(stores):
     assert {name for name, found in (await made.invariants()).items() if found} == {LOST, OVERSOLD}
 
 
+async def test_the_manuals_example_runs(stores, workload_of, example):
+    made = await stores(workload_of(example("workloads.md"), variant="checked"))
+    before = await made.invariants()
+    assert await interleave(made, 5) == {"committed": 5}
+    assert await made.invariants() == before
+
+
 @pytest.mark.parametrize("variant", CURES)
 async def test_each_countermeasure_cures_both(stores, variant):
     made = await stores(isolation(variant))

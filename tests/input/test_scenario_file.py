@@ -6,10 +6,8 @@ import pytest
 import tomli_w
 
 import harness
-from coordinators import controls
-from coordinators.saga import orchestrator, participant
-from coordinators.twophase import coordinator
 from harness.faults import chaos
+from harness.protocols import POINT_NAMES
 from harness.scenario import Fault, Load
 from harness.scenario_file import (
     Catalog,
@@ -21,13 +19,7 @@ from harness.scenario_file import (
 )
 from workloads.errors import InputError
 
-SAGA = (*orchestrator.POINTS, *participant.points_in("service", "cancel"))
-POINTS = {
-    **dict.fromkeys(["2pc", "sqlalchemy"], coordinator.POINTS),
-    **dict.fromkeys(["saga", "saga-direct", "choreography", "saga-no-inbox", "saga-no-outbox", "dbos"], SAGA),
-    "dual-write": controls.DUAL_WRITE_POINTS,
-}
-CATALOG = Catalog({protocol: [point.name for point in points] for protocol, points in POINTS.items()})
+CATALOG = Catalog({"sqlalchemy": [], "dbos": []} | POINT_NAMES)  # the peers are an optional extra
 STARTER = str(Path(harness.__file__).parent / "starter" / "scenario.toml")
 FILE = """
 workload = "transfer"
@@ -155,6 +147,11 @@ def test_another_workload_drops_only_a_built_in_scenarios_changes_to_its_own(sce
     assert workload("transfer").variant == "bystanders"
     with pytest.raises(InputError, match='unknown variant "bystanders"'):
         scenario_of('variant = "bystanders"' + FILE, "workload=checkout")
+
+
+def test_the_manuals_example_gives_six_settings(scenario_of, example):
+    plans = scenario_of(example("scenarios.md"), protocols=["saga"]).plans
+    assert [plan.labels["case"] for plan in plans] == 2 * ["near"] + 4 * ["far, with hot accounts"]
 
 
 def test_a_fault_from_the_panel_is_checked_like_any_other(scenario_of):
