@@ -45,6 +45,11 @@ class Network:
         self._in_force.remove(fault)
         self._apply()
 
+    def cut(self) -> None:
+        """End every connection, with whatever is still on its way."""
+        for proxy in self._links.values():
+            proxy.reset()
+
     def drop(self, target: str, process: str, port: int, dropped: Callable[[], object]) -> bool:
         """Lose the target's next answer on the connection that `process` knows by `port`."""
         if process != target:
@@ -68,10 +73,8 @@ class Network:
     def _rtt_s(self, source: str, site: str) -> float:
         if source == CLIENT:
             return 0
-        if source.startswith("coordinator"):
-            local = site == "log"
-        else:  # a service, a relay or a bystander sits beside its store
-            local = site not in ("broker", "locks")
+        # A coordinator sits beside its log; a service, a relay or a bystander beside its store.
+        local = site == "log" if source.startswith("coordinator") else site not in ("broker", "locks")
         return self._setting.local_rtt_s if local else self._setting.rtt_s
 
     def _apply(self) -> None:

@@ -1,0 +1,141 @@
+"""The command line. It only parses; each command's work is imported when that command runs."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from harness.errors import RunError
+from workloads.errors import InputError
+
+if TYPE_CHECKING:
+    from harness.bench import Options
+
+app = typer.Typer(
+    help="Two-phase commit or a saga? Run both on real databases, break them, and audit every operation.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they would print local variables, passwords among them
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _url(role: str, scheme: str) -> object:
+    text = f"Your own {role} server, as {scheme}://... (or INDOUBT_{role.upper()}_URL)."
+    return typer.Option(f"--{role}", metavar="URL", help=text)
+
+
+ScenarioName = Annotated[str, typer.Argument(metavar="[SCENARIO]", help="A built-in name or a file.")]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="A new or empty folder for the results.")]
+Protocols = Annotated[
+    list[str] | None, typer.Option("--protocol", metavar="NAME", help="Repeat for several.")
+]
+Sets = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a scenario key: load.rate=100."),
+]
+Keep = Annotated[bool, typer.Option("--keep", help="Leave the scratch databases on your own servers.")]
+Binaries = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Your own server programs, in place of the download.")
+]
+Postgres = Annotated[str | None, _url("postgres", "postgresql")]
+Mysql = Annotated[str | None, _url("mysql", "mysql")]
+Log = Annotated[str | None, _url("log", "postgresql")]
+Broker = Annotated[str | None, _url("broker", "mqtt")]
+Redis = Annotated[str | None, _url("redis", "redis")]
+
+
+def _options(binaries: Path | None, keep: bool, **urls: str | None) -> "Options":
+    from harness.bench import Options
+    from harness.servers import ServerOptions
+
+    return Options(ServerOptions.from_environment(urls, binaries), keep)
+
+
+@app.command()
+def run(
+    scenario: ScenarioName = "coordinator-crash",
+    out: Out = None,
+    protocols: Protocols = None,
+    sets: Sets = None,
+    keep: Keep = False,
+    postgres: Postgres = None,
+    mysql: Mysql = None,
+    log: Log = None,
+    broker: Broker = None,
+    redis: Redis = None,
+    binaries: Binaries = None,
+) -> None:
+    """Run a scenario and write its report."""
+    from harness.commands import running
+
+    options = _options(binaries, keep, postgres=postgres, mysql=mysql, log=log, broker=broker, redis=redis)
+    raise typer.Exit(running.run(scenario, protocols or (), sets or (), out, options))
+
+
+@app.command()
+def crash(
+    scenario: ScenarioName = "crash-matrix",
+    out: Out = None,
+    protocols: Protocols = None,
+    sets: Sets = None,
+    points: Annotated[
+        list[str] | None, typer.Option("--point", metavar="NAME", help="Only this point; repeat for several.")
+    ] = None,
+    keep: Keep = False,
+    postgres: Postgres = None,
+    mysql: Mysql = None,
+    log: Log = None,
+    broker: Broker = None,
+    redis: Redis = None,
+    binaries: Binaries = None,
+) -> None:
+    """Kill each protocol at each of its points, and audit."""
+    from harness.commands import running
+
+    options = _options(binaries, keep, postgres=postgres, mysql=mysql, log=log, broker=broker, redis=redis)
+    raise typer.Exit(running.crash(scenario, protocols or (), sets or (), points or (), out, options))
+
+
+@app.command()
+def report(
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="One saved run, or several to join.")
+    ],
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write the report.")] = None,
+) -> None:
+    """Rebuild the audit and the report from saved runs."""
+    from harness.commands import reading
+
+    raise typer.Exit(reading.show_report(folders, out))
+
+
+@app.command()
+def explain(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A saved run.")],
+    operation: Annotated[str, typer.Argument(metavar="OPERATION", help="An operation id from its report.")],
+) -> None:
+    """Print one operation's timeline."""
+    from harness.commands import reading
+
+    raise typer.Exit(reading.explain(folder, operation))
+
+
+@app.command("list")
+def list_all(
+    points: Annotated[bool, typer.Option("--points", help="List each protocol's points.")] = False,
+) -> None:
+    """List the built-in scenarios, workloads and protocols."""
+    from harness.commands import listing
+
+    raise typer.Exit(listing.list_all(points))
+
+
+def main() -> None:
+    try:
+        app(prog_name="indoubt")
+    except (InputError, RunError) as error:
+        print(f"indoubt: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 3)

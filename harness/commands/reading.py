@@ -1,0 +1,21 @@
+"""`indoubt report` and `indoubt explain`. They need no server."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.console import Console
+
+from harness.analysis.explain import explain as timeline
+from harness.report import write_report
+
+
+def show_report(folders: Sequence[Path], out: Path | None) -> int:
+    report, console = write_report(folders, out), Console(highlight=False)
+    report.show(console)
+    console.print(f"Report: {report.path}", markup=False, soft_wrap=True)
+    return report.exit_status
+
+
+def explain(folder: Path, operation: str) -> int:
+    print(timeline(folder, operation))
+    return 0

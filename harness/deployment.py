@@ -1,0 +1,222 @@
+"""One protocol, running: fresh databases, its processes, and the links between them."""
+
+import asyncio
+import json
+import re
+import secrets
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from coordinators.model import Address, Failed
+from harness import inspection
+from harness.bench import Bench
+from harness.errors import RunError, ungrouped
+from harness.faults import network
+from harness.faults.outages import Breakable
+from harness.inspection import Place
+from harness.inspection.log import LogScratch
+from harness.nodes import Node, Nodes
+from harness.protocols import PROTOCOLS
+from harness.scenario import Setting
+from harness.servers.local import claim_port
+from harness.servers.model import LOOPBACK
+from harness.spec import BYSTANDER, LOG, Site, Spec
+
+MANIFEST = "databases.json"  # written before they exist, so that a run that crashed can be cleaned up
+
+
+def sends_messages(protocol: str, setting: Setting) -> bool:
+    return PROTOCOLS[protocol].messages or any(kind.transaction.follow_ups for kind in setting.workload.kinds)
+
+
+def roles(protocol: str, setting: Setting) -> list[str]:
+    """The servers that a trial needs."""
+    needed: list[str] = [store.engine for store in setting.workload.stores.values()]
+    needed += [LOG] * (PROTOCOLS[protocol].log is not None) + ["broker"] * sends_messages(protocol, setting)
+    return list(dict.fromkeys(needed))
+
+
+class Deployment:
+    def __init__(
+        self,
+        bench: Bench,
+        protocol: str,
+        setting: Setting,
+        folder: Path,
+        stack: AsyncExitStack,
+        breakable: bool,
+    ) -> None:
+        self.name = protocol
+        self.protocol = PROTOCOLS[protocol]
+        self.setting = setting
+        self.namespace = f"indoubt_{secrets.token_hex(4)}"
+        self.servers = {role: bench.servers[role] for role in roles(protocol, setting)}
+        self.network = network.Network(setting, stack, breakable)
+        self.nodes = Nodes(bench.nursery, setting.workload.source)
+        self.endpoints: dict[str, Address] = {}  # where clients reach each process that takes requests
+        self.stores = {
+            name: inspection.ENGINES[store.engine](
+                Place(store, number, self.namespace, self._database(name, number), self.servers[store.engine])
+            )
+            for number, (name, store) in enumerate(setting.workload.stores.items())
+        }
+        self.log = (
+            LogScratch(self.servers[LOG], self.namespace, self.protocol) if LOG in self.servers else None
+        )
+        self._bench = bench
+        self._folder = folder
+        self._stack = stack
+        self._token = secrets.token_urlsafe(16)
+
+    @property
+    def targets(self) -> Mapping[str, Breakable]:
+        return {**{name: node for name, node in self.nodes.items() if name != BYSTANDER}, **self.servers}
+
+    @property
+    def databases(self) -> dict[str, str]:
+        return {name: store.place.database for name, store in self.stores.items()}
+
+    @property
+    def tables(self) -> int:
+        """The protocol's own tables, in the log and in every store."""
+        in_log = sum(statement.startswith("CREATE TABLE") for statement in self.protocol.log or ())
+        messages = "broker" in self.servers
+        in_store = 2 * (self.protocol.inbox or messages) + messages  # inbox and watermark; outbox
+        return in_log + self.protocol.commands + in_store * len(self.stores)
+
+    async def create(self) -> None:
+        manifest = {
+            "protocol": self.name,
+            "namespace": self.namespace,
+            "log": self.log and self.namespace,
+            "stores": [
+                {"name": name, "engine": store.place.store.engine, "database": store.place.database}
+                for name, store in self.stores.items()
+            ],
+        }
+        (self._folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+        messages, tailed = "broker" in self.servers, self.setting.relay == "log"
+        source, inbox = self.setting.workload.source, self.protocol.inbox or messages
+        creations = [
+            store.create(source, inbox=inbox, outbox=messages, tailed=tailed)
+            for store in self.stores.values()
+        ]
+        creations += [self.log.create(tailed=tailed)] if self.log else []
+        # None is cancelled for another's error: a database could then appear after the clean-up.
+        for error in filter(None, await asyncio.gather(*creations, return_exceptions=True)):
+            raise error
+
+    async def start(self) -> None:
+        setting = self.setting
+        coordinators = ("coordinator", "coordinator:2")[: setting.coordinators]
+        messages = "broker" in self.servers
+        relays = tuple(f"relay:{n}" for n in range(2, setting.relays + 1) if messages)
+        services = [f"service:{name}" for name in self.stores if messages]
+        bystander = [BYSTANDER] * any(kind.bystander for kind in setting.workload.kinds)
+        common = Spec(
+            name="",
+            protocol=self.name,
+            namespace=self.namespace,
+            transactions=tuple(kind.transaction for kind in setting.workload.kinds),
+            stores={},
+            log=None,
+            broker=None,
+            coordinators=coordinators,
+            extra_relays=relays,
+            relay=setting.relay,
+            tuning=setting.tuning,
+        )
+        for name in (*services, *relays, *coordinators, *bystander):
+            self.nodes[name] = Node(await self._spec(replace(common, name=name)), self.nodes)
+        async with ungrouped(), asyncio.TaskGroup() as group:
+            for node in self.nodes.values():
+                group.create_task(node.start())
+
+    async def halt(self) -> None:
+        await asyncio.gather(*(node.kill() for node in self.nodes.values()))
+
+    async def clear(self) -> None:
+        """Leave nothing prepared. Each branch ends as the log decided."""
+        while branches := [(store, a) for store in self.stores.values() for a in await store.prepared()]:
+            for store, attempt in branches:
+                await store.finish(attempt, bool(self.log and await self.log.committed(attempt)))
+
+    async def drop(self) -> None:
+        drops = [scratch.drop() for scratch in (*self.stores.values(), self.log) if scratch]
+        for error in filter(None, await asyncio.gather(*drops, return_exceptions=True)):
+            raise error
+
+    def close(self) -> None:
+        for scratch in filter(None, (*self.stores.values(), self.log)):
+            scratch.close()
+
+    async def _spec(self, spec: Spec) -> Spec:
+        name, role = spec.name, spec.role
+
+        async def route(site: str, address: Address | None, users: Iterable[str]) -> Address | None:
+            return await self.network.route(name, site, address) if address and role in users else None
+
+        stores = {}
+        for store in [spec.store] if role == "service" else self.stores:
+            engine, address = self.stores[store].place.store.engine, self.stores[store].address
+            stores[store] = Site(engine, await self.network.route(name, engine, address))
+        listen = None
+        if role in ("coordinator", BYSTANDER):
+            claim = self._stack.enter_context(claim_port())
+            listen = Address(LOOPBACK, claim.getsockname()[1], password=self._token)
+            self.endpoints[name] = await self.network.route(network.CLIENT, name, listen)
+        broker = self.servers.get("broker")
+        file = re.sub(r"\W", "-", name)
+        return replace(
+            spec,
+            stores=stores,
+            log=await route(LOG, self.log.address if self.log else None, ("coordinator", "relay")),
+            broker=await route(
+                "broker", broker.address if broker else None, ("coordinator", "service", "relay")
+            ),
+            listen=listen,
+            events=self._folder / "events" / f"{len(self.nodes)}-{file}.tsv",
+            output=self._folder / "logs" / f"{file}.log",
+        )
+
+    def _database(self, store: str, number: int) -> str:
+        plain = re.fullmatch(r"[a-z0-9_]+", store)
+        return f"{self.namespace}_{store if plain else f'store-{number + 1}'}"
+
+
+@asynccontextmanager
+async def deploy(
+    bench: Bench, protocol: str, setting: Setting, folder: Path, *, breakable: bool
+) -> AsyncIterator[Deployment]:
+    """Create the databases, and clean up however the trial ends. `breakable` puts a proxy on every link."""
+    for name in ("events", "logs"):
+        (folder / name).mkdir(parents=True)
+    async with AsyncExitStack() as stack:
+        deployment = Deployment(bench, protocol, setting, folder, stack, breakable)
+        stack.callback(deployment.close)
+        try:
+            await deployment.create()
+            yield deployment
+        except BaseException:
+            await deployment.halt()
+            if not all(server.local for server in deployment.servers.values()):  # ours are thrown away
+                try:
+                    await _clean_up(deployment, bench.options.keep)
+                except RunError as error:
+                    bench.say(f"{error}. To finish the clean-up: indoubt recover {bench.folder}")
+            raise
+        await _clean_up(deployment, bench.options.keep)
+
+
+async def _clean_up(deployment: Deployment, keep: bool) -> None:
+    await deployment.halt()
+    deployment.network.cut()
+    try:
+        if deployment.nodes:
+            await deployment.clear()
+    except Failed as failure:
+        raise RunError(f"could not finish the prepared branches: {failure}") from None
+    if not keep:
+        await deployment.drop()

@@ -1,0 +1,64 @@
+"""The HTTP side of a process that takes requests: the same for every protocol."""
+
+import asyncio
+import hmac
+import json
+
+from aiohttp import web
+
+from coordinators.model import Coordinator, Operation, Outcome, Reply
+from coordinators.points import Points
+from harness.spec import Spec
+
+OVERLOADED = Reply(Outcome.ABORTED, "overloaded")
+
+
+class Endpoint:
+    def __init__(
+        self, spec: Spec, coordinator: Coordinator, points: Points, tasks: asyncio.TaskGroup
+    ) -> None:
+        assert spec.listen
+        self._spec = spec
+        self._listen = spec.listen
+        self._authorization = f"Bearer {spec.listen.password}".encode()
+        self._coordinator = coordinator
+        self._points = points
+        self._tasks = tasks
+        self.in_flight: dict[str, asyncio.Task[Reply]] = {}
+
+    async def open(self) -> asyncio.Server:
+        server = web.Server(self._handle, access_log=None)
+        loop = asyncio.get_running_loop()
+        return await loop.create_server(server, self._listen.host, self._listen.port, backlog=4096)
+
+    async def _handle(self, request: web.BaseRequest) -> web.Response:
+        given = request.headers.get("Authorization", "").encode(errors="replace")
+        if not hmac.compare_digest(given, self._authorization):
+            return web.Response(status=401, text="a token is needed")
+        try:
+            body = json.loads(await request.read())
+        except ConnectionError:
+            return web.Response(status=400, text="the request was cut short")
+        params = body["params"]
+        operation = Operation(
+            params["op_id"], self._spec.transactions[body["kind"]], params, body["created_ms"]
+        )
+        reply = await self._execute(operation, body["resent"])
+        if self._points.losses and request.transport:
+            port = request.transport.get_extra_info("peername")[1]
+            await self._points.sending(f"client of {self._spec.name}", [operation.id], port)
+        answer = json.dumps({"outcome": reply.outcome, "reason": reply.reason})
+        return web.Response(body=answer.encode(), content_type="application/json")
+
+    async def _execute(self, operation: Operation, resent: bool) -> Reply:
+        """An operation goes on when its client leaves, and a repeat joins it."""
+        task = self.in_flight.get(operation.id)
+        if task is None:
+            if len(self.in_flight) >= self._spec.tuning.max_in_flight:
+                # Only of a first request do we know that it has had no effect.
+                return OVERLOADED._replace(outcome=Outcome.UNKNOWN) if resent else OVERLOADED
+            task = self.in_flight[operation.id] = self._tasks.create_task(
+                self._coordinator.execute(operation)
+            )
+            task.add_done_callback(lambda _: self.in_flight.pop(operation.id))
+        return await asyncio.shield(task)

@@ -1,0 +1,38 @@
+"""The `duplicate` fault: a trial's messages are delivered again, late and out of order."""
+
+import asyncio
+import random
+from collections.abc import Callable
+from contextlib import suppress
+
+import aiomqtt
+
+from coordinators.messaging.bus import mqtt_client
+from coordinators.model import Address
+
+LONGEST_DELAY_S = 0.5
+TIMEOUT_S = 3.0
+
+
+async def redeliver(broker: Address, namespace: str, seed: int, sent: Callable[[], object]) -> None:
+    """Until cancelled, publish a copy of each message after a random delay, and call `sent`."""
+    dice, task = random.Random(seed), asyncio.current_task()
+
+    async def copy(client: aiomqtt.Client, message: aiomqtt.Message) -> None:
+        await asyncio.sleep(dice.uniform(0, LONGEST_DELAY_S))
+        with suppress(aiomqtt.MqttError):
+            await client.publish(
+                message.topic.value, message.payload, qos=0
+            )  # so that it is not copied again
+            sent()
+
+    while task and not task.cancelling():  # aiomqtt can swallow a cancellation
+        with suppress(aiomqtt.MqttError):
+            async with mqtt_client(broker, TIMEOUT_S) as client:
+                await client.subscribe(f"{namespace}/#", qos=1)
+                async with asyncio.TaskGroup() as copies:
+                    with suppress(aiomqtt.MqttError):
+                        async for message in client.messages:
+                            if message.qos:
+                                copies.create_task(copy(client, message))
+        await asyncio.sleep(0.1)

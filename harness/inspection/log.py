@@ -1,0 +1,54 @@
+"""A trial's database on the log server."""
+
+from dataclasses import replace
+
+from coordinators.points import Points
+from coordinators.stores import outbox, tail
+from coordinators.stores.database import Database
+from harness.inspection.sql import PATIENT
+from harness.protocols import Protocol
+from harness.servers import Server
+from harness.servers.databases import create_database, drop_database
+
+
+class LogScratch:
+    def __init__(self, server: Server, name: str, protocol: Protocol) -> None:
+        self.address = replace(server.address, database=name)
+        self._server = server
+        self._protocol = protocol
+        self._database = Database("postgres", self.address, PATIENT, Points(), site="log")
+
+    async def create(self, *, tailed: bool) -> None:
+        ours = list(self._protocol.log or ())
+        if self._protocol.commands:
+            ours += *outbox.schema(self._database.dialect), *(tail.schema("postgres") if tailed else ())
+        await create_database(self._server, self.address.database, (), ours, where="")
+
+    async def drop(self) -> None:
+        self.close()
+        await drop_database(self._server, self.address.database)
+
+    def close(self) -> None:
+        self._database.close()
+
+    async def unfinished(self) -> set[str]:
+        sources = ["indoubt_saga WHERE phase = 'open'"] if self._has("indoubt_saga") else []
+        sources += ["indoubt_outbox"] if self._protocol.commands else []
+        if not sources:
+            return set()
+        rows = await self._database.rows(" UNION ".join(f"SELECT op_id FROM {source}" for source in sources))
+        return {op_id for (op_id,) in rows}
+
+    async def committed(self, attempt: str) -> bool:
+        """Whether the decision log has this attempt's commit."""
+        if not self._has("indoubt_decision"):
+            return False
+        async with self._database.session(chore=True) as connection:
+            (result,) = await connection.call(
+                "SELECT 1 FROM indoubt_decision"
+                f" WHERE attempt = {connection.literal(attempt)} AND outcome = 'committed'"
+            )
+        return bool(result.rows)
+
+    def _has(self, table: str) -> bool:
+        return any(statement.startswith(f"CREATE TABLE {table} ") for statement in self._protocol.log or ())

@@ -1,0 +1,128 @@
+"""The crash matrix: one short trial for each point of each protocol, with what that point needs arranged."""
+
+import tempfile
+from collections.abc import Collection, Iterator
+from copy import deepcopy
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from coordinators.points import Need, Point
+from harness.faults.nemesis import WHOEVER
+from harness.protocols import PROTOCOLS
+from harness.scenario import Fault, Load, Plan, Scenario, Setting
+from workloads.errors import InputError
+from workloads.loader import load_workload
+from workloads.model import Workload
+
+RATE_PER_S = 30.0
+WARMUP_S = 0.2
+LONGEST_S = 20.0  # the load ends sooner, once the crash has come and gone
+DOWN_S = 0.2
+RETENTION_S = 1.0
+CONTROL_SETTLE_S = 2.0  # beyond the retry budget; a control may never settle
+NO_SUCH_COUNT = 999_999
+NOTHING = {"postgres": "SELECT 1", "mysql": "SELECT 1"}
+
+Document = dict[str, Any]
+
+
+def crash_scenario(scenario: Scenario, only: Collection[str] = ()) -> Scenario:
+    """Each setting of the scenario once, without its own faults, at every point or `only` at these."""
+    plans = [plan for plan in scenario.plans if plan.repeat == 0]
+    known = {point.name for plan in plans for point in PROTOCOLS[plan.protocol].points}
+    for name in only:
+        if name not in known:
+            raise InputError(
+                f"--point: none of these protocols has a point {name!r}; see indoubt list --points"
+            )
+    arranged: dict[tuple[int, Need], Workload | None] = {}
+    trials = []
+    for plan in plans:
+        for point in _points(plan.protocol, only):
+            key = id(plan.setting.workload), point.needs
+            if key not in arranged:
+                arranged[key] = _arrange(plan.setting.workload, point.needs)
+            if workload := arranged[key]:
+                setting = _setting(plan, workload, point)
+                trials.append(replace(plan, setting=setting, labels={**plan.labels, "point": point.name}))
+    if not trials:
+        raise InputError(f"{scenario.source}: no operation of this workload can reach those points")
+    return replace(scenario, plans=tuple(trials), baselines=())
+
+
+def _points(name: str, only: Collection[str]) -> Iterator[Point]:
+    protocol = PROTOCOLS[name]
+    chosen = only or protocol.matrix
+    return (point for point in protocol.points if chosen is None or point.name in chosen)
+
+
+def _setting(plan: Plan, workload: Workload, point: Point) -> Setting:
+    setting, tuning = plan.setting, plan.setting.tuning
+    at_s, earlier = 0.0, []
+    if point.needs is Need.PRUNING:
+        tuning, at_s = replace(tuning, retention_s=RETENTION_S), RETENTION_S
+    elif point.needs is Need.LOST_VOTE:
+        engine = workload.stores[
+            next(k for k in workload.kinds if not k.bystander).transaction.stores[0]
+        ].engine
+        earlier.append(Fault("drop-reply", engine, point="before-prepare"))
+    if point.after:
+        earlier.append(Fault("kill", "coordinator", for_s=DOWN_S, point=point.after))
+    rate_per_s = min(setting.load.rate_per_s or RATE_PER_S, RATE_PER_S)
+    slowest_s = max(sum(step.delay_s for step in kind.transaction.all_steps) for kind in workload.kinds)
+    settle_s = setting.settle_timeout_s
+    if PROTOCOLS[plan.protocol].control:
+        settle_s = min(settle_s, tuning.retry_budget_s + slowest_s + CONTROL_SETTLE_S)
+    return replace(
+        setting,
+        workload=workload,
+        load=Load(
+            rate_per_s, None, LONGEST_S + slowest_s, WARMUP_S, setting.load.timeout_s, setting.load.retries
+        ),
+        settle_timeout_s=settle_s,
+        tuning=tuning,
+        faults=(*earlier, Fault("kill", WHOEVER, at_s, DOWN_S, point.name)),
+        chaos_every_s=None,
+        slo={},
+    )
+
+
+def _arrange(workload: Workload, need: Need) -> Workload | None:
+    """The workload with one more kind of operation, a changed copy of its longest, that meets the need.
+
+    None if nothing in this workload can.
+    """
+    kinds = [kind for kind in workload.kinds if not kind.bystander and kind.weight > 0]
+    model = max(
+        kinds, key=lambda kind: (len(kind.transaction.stores) > 1, kind.transaction.pivot, kind.weight)
+    )
+    transaction = model.transaction
+    if need in (Need.NOTHING, Need.PRUNING, Need.LOST_VOTE):
+        return workload
+    if need is Need.TWO_STORES:
+        return workload if len(transaction.stores) > 1 else None
+    if need in (Need.UNDO, Need.CONFIRM) and transaction.pivot == 0:
+        return None
+    document: Document = deepcopy(dict(workload.document))
+    if "transaction" not in document:
+        document["transaction"] = [{"name": transaction.name, "step": document.pop("step")}]
+    extra = deepcopy(document["transaction"][transaction.index])
+    extra.update(name=f"arranged: {need}", weight=sum(kind.weight for kind in kinds) / 3)
+    document["transaction"].append(extra)
+    steps, first = extra["step"], transaction.steps[0].store
+    nothing = NOTHING[workload.stores[first].engine]
+    if need in (Need.REFUSAL, Need.UNDO):
+        steps[transaction.pivot]["rows"] = NO_SUCH_COUNT
+    elif need is Need.TIMEOUT:
+        steps[transaction.pivot].update(delay="300ms", timeout="100ms")
+    elif need is Need.CONFIRM:
+        steps[0].setdefault("confirm", nothing)
+    else:
+        steps.append({"name": "arranged follow-up", "store": first, "do": nothing, "after_commit": True})
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "workload.toml").write_text(tomli_w.dumps(document), encoding="utf-8")
+        changed = load_workload("workload.toml", base=Path(folder), variant=workload.variant)
+    return replace(changed, source=workload.source)

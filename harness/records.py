@@ -1,0 +1,148 @@
+"""What a run folder says of its scenario, its trials and its machine. No password is in any of it."""
+
+import os
+import platform
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+import psutil
+import tomli_w
+
+from harness.history import KindRecord, Run, StepRecord, Trial
+from harness.inspection.reader import writes
+from harness.protocols import PROTOCOLS
+from harness.scenario import Plan, Scenario, Setting
+from harness.scenario_faults import fault_table
+from harness.scenario_setting import flat_settings, setting_document
+from harness.servers import Server
+from workloads.errors import InputError
+from workloads.model import Kind, Workload
+
+_LIBRARIES = ("indoubt", "psycopg", "aiomysql", "aiomqtt", "locust")
+
+
+def new_folder(out: Path | None, name: str) -> Path:
+    """An empty run folder. An earlier run is never overwritten."""
+    try:
+        if out is None:
+            stem = Path("results") / f"{datetime.now():%Y%m%d-%H%M%S}-{name}"
+            return next(
+                path for n in range(1, 1000) if _claim(path := stem.with_name(stem.name + f"-{n}" * (n > 1)))
+            )
+        if not _claim(out):
+            raise InputError(f"--out: {out} is not empty, and an earlier run is never overwritten")
+    except OSError as error:
+        raise InputError(f"--out: cannot write to {out or 'results'}: {error.strerror}") from None
+    return out
+
+
+def _claim(folder: Path) -> bool:
+    folder.mkdir(parents=True, exist_ok=True)
+    if any(folder.iterdir()):
+        return False
+    try:
+        (folder / "logs").mkdir()  # of two runs that chose one folder, one fails here
+    except FileExistsError:
+        return False
+    return True
+
+
+def describe_run(
+    scenario: Scenario, command: Literal["run", "crash", "ui"], servers: Mapping[str, Server]
+) -> Run:
+    return Run(
+        command=command,
+        scenario=scenario.name,
+        about=scenario.about,
+        baselines=list(scenario.baselines),
+        started=f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+        planned_trials=len(scenario.plans),
+        versions={
+            **{name: version(name) for name in _LIBRARIES},
+            "python": platform.python_version(),
+            **{role: server.version for role, server in servers.items()},
+        },
+        machine={
+            "system": f"{platform.system()} {platform.machine()}",
+            "cores": str(os.cpu_count()),
+            "memory": f"{psutil.virtual_memory().total / 2**30:.0f} GB",
+        },
+        server_settings={role: server.settings for role, server in servers.items()},
+    )
+
+
+def describe(plan: Plan, number: int) -> Trial:
+    """The part of a trial's record that is known before it runs."""
+    setting, protocol = plan.setting, PROTOCOLS[plan.protocol]
+    keys = flat_settings(setting)
+    if setting.faults and "point" not in plan.labels:
+        keys["fault"] = [fault_table(fault) for fault in setting.faults]
+    return Trial(
+        number=number,
+        protocol=plan.protocol,
+        control=protocol.control or setting.workload.control,
+        expect_violation=plan.expect_violation,
+        repeat=plan.repeat,
+        seed=setting.seed,
+        settings=dict(plan.labels),
+        scenario=keys,
+        slo=dict(setting.slo),
+        workload=setting.workload.name,
+        kinds=[_kind(kind) for kind in setting.workload.kinds],
+        prepares=protocol.prepares,
+        rate_per_s=setting.load.rate_per_s,
+        warmup_s=setting.load.warmup_s,
+        duration_s=setting.load.duration_s,
+        timeout_s=setting.load.timeout_s,
+    )
+
+
+def _kind(kind: Kind) -> KindRecord:
+    transaction = kind.transaction
+    steps = [
+        StepRecord(
+            name=step.name,
+            store=step.store,
+            undo=step.undo is not None,
+            confirm=step.confirm is not None,
+            after_commit=step.index >= len(transaction.steps),
+            writes=writes(step),
+            key=kind.keys.get(step.index),
+        )
+        for step in transaction.all_steps
+    ]
+    return KindRecord(name=transaction.name, bystander=kind.bystander, steps=steps)
+
+
+def without_setup(workload: Workload) -> Workload:
+    """All that the load generator needs: a schema dump can be large."""
+    return replace(workload, stores={}, document={})
+
+
+def save_scenario(folder: Path, scenario: Scenario) -> None:
+    """The scenario as it was asked for. Each trial's folder has its own, with every key resolved."""
+    workloads = [plan.setting.workload.document for plan in scenario.plans]
+    document = dict(scenario.document)
+    if all(workload is workloads[0] for workload in workloads):
+        document["workload"] = "workload.toml"
+    _write(folder / "scenario.toml", document)
+    _write(folder / "workload.toml", workloads[0])
+
+
+def save_replay(folder: Path, protocol: str, setting: Setting) -> None:
+    _write(folder / "scenario.toml", setting_document(setting, protocol, workload="workload.toml"))
+    _write(folder / "workload.toml", setting.workload.document)
+
+
+def _write(path: Path, document: Mapping[str, Any]) -> None:
+    path.write_text(tomli_w.dumps(_without_commands(document), multiline_strings=True), encoding="utf-8")
+
+
+def _without_commands(document: Mapping[str, Any]) -> dict[str, Any]:
+    """A fault command may hold a password."""
+    kept = {key: value for key, value in document.items() if key.partition(".")[0] != "commands"}
+    return kept | ({"case": [_without_commands(case) for case in kept["case"]]} if "case" in kept else {})

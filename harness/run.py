@@ -1,0 +1,76 @@
+"""Runs a scenario's trials, one after another, on one set of servers."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Literal
+
+from harness import records
+from harness.bench import Options, open_bench
+from harness.deployment import roles
+from harness.errors import RunError
+from harness.faults.outages import KINDS as OUTAGE_KINDS
+from harness.history import save_run
+from harness.scenario import Plan, Scenario
+from harness.servers.remote import CURES
+from harness.trial import run_trial
+from workloads.errors import InputError
+
+START_S = 10.0  # these three only estimate how long a run will take
+AROUND_TRIAL_S = 2.0
+CRASH_TRIAL_S = 2.5
+
+
+def expected_s(scenario: Scenario, command: str) -> float:
+    if command == "crash":
+        return START_S + CRASH_TRIAL_S * len(scenario.plans)
+    loads = [plan.setting.load for plan in scenario.plans]
+    return START_S + sum(load.warmup_s + load.duration_s + AROUND_TRIAL_S for load in loads)
+
+
+def check_commands(scenario: Scenario, options: Options) -> None:
+    """We signal only what we started. The user's own server is broken only by the user's commands."""
+    for plan in scenario.plans:
+        for fault in plan.setting.faults:
+            if fault.kind in OUTAGE_KINDS and fault.target in options.servers.urls:
+                needed = fault.kind, CURES[fault.kind]
+                if not set(needed) <= plan.setting.commands.get(fault.target, {}).keys():
+                    raise InputError(
+                        f"{scenario.source}: fault: indoubt did not start the {fault.target} server, so to"
+                        f" {fault.kind} it, give {' and '.join(needed)} in [commands.{fault.target}]"
+                    )
+
+
+def needed_roles(plans: Sequence[Plan]) -> list[str]:
+    return list(dict.fromkeys(role for plan in plans for role in roles(plan.protocol, plan.setting)))
+
+
+async def run_scenario(
+    scenario: Scenario,
+    command: Literal["run", "crash"],
+    folder: Path,
+    options: Options,
+    say: Callable[[str], None],
+    starting: Callable[[int, Plan], None],
+    finished: Callable[[Path], None],
+) -> None:
+    """However this ends, the folder holds the finished trials and says why the rest are missing."""
+    records.save_scenario(folder, scenario)
+    commands = {role: each for plan in scenario.plans for role, each in plan.setting.commands.items()}
+    async with open_bench(folder, needed_roles(scenario.plans), commands, options, say) as bench:
+        run = records.describe_run(scenario, command, bench.servers)
+        run.stopped = "the harness was killed, or is still running"
+        save_run(folder, run)
+        try:
+            for number, plan in enumerate(scenario.plans, 1):
+                starting(number, plan)
+                finished(await run_trial(bench, plan, number, end_early=command == "crash"))
+            run.stopped = None
+        except (RunError, InputError) as error:
+            run.stopped = f"trial {number} ({plan.protocol}) failed: {str(error).splitlines()[0]}"
+            raise
+        except asyncio.CancelledError:
+            run.stopped = "it was interrupted"
+            raise
+        finally:
+            save_run(folder, run)

@@ -1,0 +1,82 @@
+"""Waiting for a deployment to finish its work, and reading what it left."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import pyarrow as pa
+
+from coordinators.model import Failed
+from harness.deployment import Deployment
+from harness.errors import RunError
+from harness.history import WITNESSES
+
+T = TypeVar("T")
+
+POLL_S = 0.05
+PAGE = 50_000
+READ_TRIES = 5  # a pooled connection may have died with its server
+
+
+@dataclass(frozen=True)
+class Leftovers:
+    prepared: list[tuple[str, str]]  # store and attempt
+    unfinished: set[str]
+    progress: list[int]
+
+    def __bool__(self) -> bool:
+        return bool(self.prepared or self.unfinished)
+
+
+async def leftovers(deployment: Deployment) -> Leftovers:
+    unfinished = await deployment.log.unfinished() if deployment.log else set()
+    work = {name: await store.work() for name, store in deployment.stores.items()}
+    return Leftovers(
+        [(name, attempt) for name, each in work.items() for attempt in each.prepared],
+        unfinished.union(*(each.unfinished for each in work.values())),
+        [each.progress for each in work.values()],
+    )
+
+
+async def settle(deployment: Deployment, timeout_s: float) -> bool:
+    """Wait until nothing is left to do. False if the deadline came first.
+
+    Work moves between stores while we look, but only by committing, so two looks in a row must agree.
+    """
+    deadline, quiet = time.monotonic() + timeout_s, None
+    while True:
+        statuses = await asyncio.gather(*(node.status() for node in deployment.nodes.values()))
+        try:
+            look = await leftovers(deployment) if all(s and not s.in_flight for s in statuses) else None
+        except Failed:
+            look = None
+        if look is not None and not look:
+            if look == quiet:
+                return True
+        elif time.monotonic() > deadline:
+            return False
+        quiet = look
+        await asyncio.sleep(POLL_S)
+
+
+async def insist(read: Callable[[], Awaitable[T]]) -> T:
+    """Evidence that cannot be read is a failed run, never an empty result."""
+    for _ in range(READ_TRIES):
+        try:
+            return await read()
+        except Failed as failure:
+            reason = str(failure)
+    raise RunError(f"could not read the stores: {reason}")
+
+
+async def witnesses(deployment: Deployment) -> pa.Table:
+    tables = [WITNESSES.empty_table()]
+    for name, store in deployment.stores.items():
+        after = 0
+        while page := await store.witnesses(after=after, limit=PAGE):
+            _, *columns = zip(*page, strict=True)
+            tables.append(pa.table([[name] * len(page), *columns], schema=WITNESSES))
+            after = page[-1].id
+    return pa.concat_tables(tables)

@@ -1,0 +1,43 @@
+"""All that one process of a protocol is told when it starts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from coordinators.model import Address, Engine, Transaction, Tuning
+
+BYSTANDER = "bystander"
+LOG = "log"
+
+
+class Site(NamedTuple):
+    engine: Engine
+    address: Address  # as this process reaches it: perhaps through a proxy
+
+
+@dataclass(frozen=True)
+class Spec:
+    name: str  # coordinator, coordinator:2, service:STORE, relay:N or bystander
+    protocol: str
+    namespace: str  # begins every database name, transaction id and topic of the trial
+    transactions: tuple[Transaction, ...]
+    stores: Mapping[str, Site]  # in the workload's order
+    log: Address | None
+    broker: Address | None
+    coordinators: tuple[str, ...]
+    extra_relays: tuple[str, ...] = ()
+    relay: Literal["poll", "log"] = "poll"
+    tuning: Tuning = field(default_factory=Tuning)
+    listen: Address | None = None  # where it takes requests; the password is the clients' token
+    events: Path | None = None
+    output: Path | None = None
+
+    @property
+    def role(self) -> str:
+        return self.name.partition(":")[0]
+
+    @property
+    def store(self) -> str:
+        """The store of a service."""
+        return self.name.partition(":")[2]
