@@ -1,0 +1,66 @@
+"""Runs the real command line, as a user would."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+INDOUBT = str(Path(sys.executable).with_name("indoubt"))
+SCHEMES = {
+    "postgres": "postgresql",
+    "log": "postgresql",
+    "mysql": "mysql",
+    "broker": "mqtt",
+    "redis": "redis",
+}
+
+
+@dataclass
+class Finished:
+    status: int
+    output: str
+    folder: Path
+
+    @property
+    def summary(self):
+        return json.loads((self.folder / "summary.json").read_text())
+
+    @property
+    def trials(self):
+        return self.summary["trials"]
+
+    def of(self, protocol):
+        (trial,) = [trial for trial in self.trials if trial["protocol"] == protocol]
+        return trial
+
+    @property
+    def verdicts(self):
+        return {trial["protocol"]: trial["verdict"] for trial in self.trials}
+
+
+def url(server):
+    at = server.address
+    login = f"{quote(at.user, safe='')}:{quote(at.password, safe='')}"
+    return f"{SCHEMES[server.role]}://{login}@{at.host}:{at.port}/{at.database}"
+
+
+def urls(servers):
+    """The environment that points a run at these servers, which saves starting its own."""
+    return {f"INDOUBT_{role.upper()}_URL": url(server) for role, server in servers.items()}
+
+
+def indoubt(*words, out=None, env=None, cwd=None, sets=()):
+    words = [*map(str, words), *(word for each in sets for word in ("--set", each))]
+    done = subprocess.run(
+        [INDOUBT, *words, *(["--out", str(out)] if out else [])],
+        env={**os.environ, **(env or {})},
+        cwd=cwd,
+        text=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+    assert "Traceback" not in done.stdout, done.stdout
+    return Finished(done.returncode, done.stdout, out)
