@@ -159,11 +159,16 @@ class Coded:
         return positions(self.ids, op_ids) >= 0
 
     def events(self, *marks: Mark) -> Events:
-        codes, names = self._words("mark")
+        codes, names = self._marks
         chosen = np.zeros(len(codes), bool)
-        for code in np.flatnonzero(positions(names, [mark.value for mark in marks]) >= 0):
-            chosen |= codes == int(code)
+        for code in (names.index(mark) for mark in marks if mark in names):
+            chosen |= codes == code
         return Events(self, np.flatnonzero(chosen))
+
+    @cached_property
+    def _marks(self) -> tuple[Ints, list[str]]:
+        codes, names = self._words("mark")
+        return codes, list(names)
 
     @property
     def attempts(self) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from harness.analysis.study import METRICS, Entry, Group, Setting, Study, setting_name
-from harness.analysis.wording import counted, listed
+from harness.analysis.wording import as_written, counted, listed
 from harness.history import FORMAT
 
 
@@ -120,8 +120,20 @@ def _choose(study: Study, setting: Setting) -> Choice:
 
 
 def _where(settings: Sequence[Setting]) -> str:
-    names = [f"“{setting.name}”" for setting in settings]
-    return listed(names if len(names) < 3 else [names[0], f"{len(names) - 1} more settings"])
+    """Case by case, so that a long sweep is a short phrase."""
+    cases: dict[str, list[Setting]] = {}
+    for setting in settings:
+        cases.setdefault(setting.case, []).append(setting)
+
+    def phrase(case: str, own: list[Setting]) -> str:
+        labels = own[0].labels
+        varied = [key for key in labels if any(setting.labels.get(key) != labels[key] for setting in own)]
+        if len(varied) > 1 or len(own) > 4:
+            return f"{len(own)} settings" + (f" of “{case}”" if case else "")
+        values = {key: " or ".join(as_written(setting.labels.get(key)) for setting in own) for key in varied}
+        return f"“{setting_name(labels | values)}”"
+
+    return listed(map(phrase, cases, cases.values())) if len(cases) <= 3 else f"{len(settings)} settings"
 
 
 def _choose_overall(study: Study, by_setting: dict[Setting, Choice]) -> Choice:

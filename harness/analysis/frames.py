@@ -53,8 +53,8 @@ _IDENTITY = {"trial": "number", "protocol": "protocol", "repeat": "repeat"}
 
 def of_trial(frame: pd.DataFrame, result: TrialResult) -> pd.DataFrame:
     """`frame`, led by the columns that say which trial it is of."""
-    labelled = frame.assign(**{column: result.summary[key] for column, key in _IDENTITY.items()})
-    return labelled.astype({"protocol": "str"})[[*_IDENTITY, *frame.columns.drop(list(_IDENTITY), "ignore")]]
+    identity = pd.DataFrame({column: result.summary[key] for column, key in _IDENTITY.items()}, frame.index)
+    return pd.concat([identity, frame.drop(columns=list(_IDENTITY), errors="ignore")], axis=1)
 
 
 def flat_summary(summary: dict[str, Any]) -> dict[str, Any]:

@@ -164,6 +164,11 @@ class Setting:
         return setting_name(self.labels)
 
     @property
+    def case(self) -> str:
+        """Its name without the swept keys, which may be empty."""
+        return " / ".join(as_written(self.labels[key]) for key in ("scenario", "case") if key in self.labels)
+
+    @property
     def entries(self) -> list[Entry]:
         return [entry for group in self.groups.values() for entry in group.entries]
 

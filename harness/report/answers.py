@@ -91,8 +91,8 @@ def differences(study: Study, decision: Decision) -> list[Cell]:
         ties = sum(bool(choice.qualified and not choice.protocol) for choice in choices)
         nowhere = sum(not choice.qualified for choice in choices)
         parts = [f"{name} is the choice at {count}" for name, count in wins.most_common()]
-        parts += [f"several meet the objectives with no clear leader at {ties}"] * bool(ties)
-        parts += [f"none clearly meets them at {nowhere}"] * bool(nowhere)
+        parts += [f"there is no clear leader at {ties}"] * bool(ties)
+        parts += [f"no protocol clearly meets the objectives at {nowhere}"] * bool(nowhere)
         return [Cell(f"Of {len(choices)} settings, {listed(parts)}.")]
     if len(study.settings) != 1 or not (tests := study.settings[0].differences):
         return []

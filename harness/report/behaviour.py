@@ -18,7 +18,7 @@ def _struck(entries: Sequence[Entry]) -> frozenset[tuple[str, str]]:
 
 
 def _titled(study: Study, title: str, setting: Setting) -> str:
-    return f"{title}: {setting.name}" if len(study.settings) > 1 else title
+    return f"{title} ({setting.name})" if len(study.settings) > 1 else title
 
 
 def _timelines(study: Study, settings: Sequence[Setting], limit: int) -> list[Block]:
@@ -123,6 +123,7 @@ def _worst_cases(study: Study, timelines: Timelines) -> list[Table]:
     rows = []
     for name in study.protocols:
         entries = [entry for _, group in study.groups if group.protocol == name for entry in group.entries]
+        entries = [entry for entry in entries if not entry.trial.control] or entries
         row: Row = {}
         for measure in ("reply", "settle", "in_doubt", "exposed"):
             key, label = f"{measure}_ms", f"longest {measure.replace('_', ' ')}"
@@ -140,7 +141,7 @@ def _worst_cases(study: Study, timelines: Timelines) -> list[Table]:
         if any(cell != cells.BLANK for cell in row.values()):
             rows.append({"Protocol": cells.protocol(name), **row})
     caption = (
-        "Over all trials. A sample that was still open counts at its age when the trial ended. "
+        "Over all settings and repeats. A sample that was still open counts at its age when the trial ended. "
         "A bounded one lost an answer in a crash, so its time is an upper bound."
     )
     return table("worst-cases", "Worst cases", rows, caption)

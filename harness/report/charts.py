@@ -44,7 +44,9 @@ def timeline(name: str, title: str, entries: Sequence[Entry], caption: str) -> l
             for entry in reversed(drawn):
                 # The second line is wider, so that it still shows where the first lies on it.
                 style = pen(entry.trial.protocol) | {"linewidth": 2.4 if [entry] == drawn[1:2] else 1.3}
-                axes.step(entry.timeline["t_s"], entry.timeline[column], where="mid", **style)
+                middle_s = entry.timeline["t_s"].to_numpy()
+                edges_s = np.add.outer(middle_s, [-middle_s[0], middle_s[0]]).ravel()
+                axes.plot(edges_s, entry.timeline[column].repeat(2), **style)
             if column.endswith("_ms"):
                 logarithmic(axes, "y", max(values.min(), _SHORTEST_MS), max(values.max(), _SHORTEST_MS))
             else:

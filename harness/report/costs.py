@@ -69,7 +69,7 @@ def _cpu(study: Study) -> list[Table]:
     processes = sorted({process for found in by_protocol.values() for process in found})
     rows = [[Cell(p), *(cells.time(found.get(p)) for found in by_protocol.values())] for p in processes]
     head = [Cell("Process"), *(cells.protocol(name) for name in by_protocol)]
-    title = "CPU by process" + (f": {setting.name}" if len(study.settings) > 1 else "")
+    title = "CPU by process" + (f" ({setting.name})" if len(study.settings) > 1 else "")
     caption = f"{_PER_OPERATION} locust and harness generate and record the load."
     return [Table("cpu", title, head, rows, caption)] if rows else []
 

@@ -76,7 +76,8 @@ def totals(study: Study) -> list[Table]:
 
 def tables(study: Study, timelines: Timelines) -> list[Table]:
     caption = (
-        f"In each trial a process was killed at that point and started again; a blank is no trial. {_HEAL} "
+        "In each trial a process was killed at that point and started again; a blank is no trial. "
+        "Beside the verdict is the time to heal. "
         "In doubt and exposed give the most operations in that state at once during the crash, and the "
         "longest that one stayed in it."
     )
@@ -99,7 +100,7 @@ def _trial(entries: Sequence[Entry], timelines: Timelines) -> Cell:
     text = verdict = worst_verdict(entries)
     worst = next(entry for entry in entries if entry.summary["verdict"] == verdict)
     if verdict == "consistent" and (healed_s := heal_s(entries)) is not None:
-        text += f", healed in {duration(healed_s * 1000)}"
+        text += f" · {duration(healed_s * 1000)}"
     held = [
         f"{most(state['most_at_once'] for state in states)} {key.replace('_', ' ')} ({_longest(states).text})"
         for key in ("in_doubt", "exposed")

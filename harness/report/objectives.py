@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from harness.analysis.decision import Choice, Decision
-from harness.analysis.study import METRICS, Group, Setting, setting_name
+from harness.analysis.study import METRICS, Group, Setting
 from harness.analysis.wording import counted
 from harness.report import cells
 from harness.report.cells import TONES, capital
@@ -103,16 +103,12 @@ def _by_case(decision: Decision) -> Table:
         worst = next(status for status in ("missed", "unclear", "met") if statuses[status])
         short = dict.fromkeys(text for g in groups if g.status == worst for text in _shortfalls(g))
         note = f"{worst}: {', '.join(short)}" if short else ""
-        return Cell(f"met at {statuses['met']} of {len(groups)}", note, TONES[worst])
+        return Cell(f"met at {statuses['met']} of {counted(len(groups), 'setting')}", note, TONES[worst])
 
     cases: dict[str, list[Setting]] = {}
     for setting in decision.by_setting:
-        named = {key: value for key, value in setting.labels.items() if key in ("scenario", "case")}
-        cases.setdefault(setting_name(named) if named else "sweep", []).append(setting)
+        cases.setdefault(setting.case or "sweep", []).append(setting)
     names = _names(decision)
-    rows = [
-        [Cell(case, counted(len(settings), "setting")), *(record(settings, name) for name in names)]
-        for case, settings in cases.items()
-    ]
+    rows = [[Cell(case), *(record(settings, name) for name in names)] for case, settings in cases.items()]
     head = [Cell("Case"), *map(cells.protocol, names)]
     return Table("objectives", "Objectives", head, rows, _caption(_groups(decision)))

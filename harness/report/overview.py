@@ -8,7 +8,6 @@ from harness.analysis.study import Entry, Group, Study, planned_faults, setting_
 from harness.analysis.wording import VIOLATION_MEANINGS, counted, listed
 from harness.report import cells
 from harness.report.answers import bystanders, waits
-from harness.report.cells import TONES
 from harness.report.document import SIDE_BY_SIDE, Cell, Points, Table, Tone, table
 
 _COMPARED = ("goodput", "success", "reply_p50", "reply_p99", "settle_p99", "in_doubt_max", "exposed_max")
@@ -43,9 +42,9 @@ def _faults(study: Study) -> str:
 
 
 def headline(study: Study, decision: Decision) -> tuple[str, Tone]:
+    tones: dict[int, Tone] = {0: "good" if decision.choice.protocol else "", 1: "bad"}
     if decision.by_setting:
-        tone: Tone = {0: TONES["met"], 1: TONES["missed"]}.get(decision.exit_status, "unsure")
-        return decision.choice.reason, tone
+        return decision.choice.reason, tones.get(decision.exit_status, "unsure")
     verdicts: dict[str, list[str]] = {}
     for name, entries in _by_protocol(study).items():
         proper = [entry for entry in entries if not entry.trial.control]
@@ -64,7 +63,6 @@ def headline(study: Study, decision: Decision) -> tuple[str, Tone]:
     text = " ".join(
         form.format(listed(verdicts[key], 11)) for key, form in endings.items() if key in verdicts
     )
-    tones: dict[int, Tone] = {0: "", 1: "bad"}
     return text or decision.choice.reason, tones.get(decision.exit_status, "unsure")
 
 
@@ -75,7 +73,9 @@ def happened(study: Study) -> Points:
         text = f"Not applicable: {entries[0].summary['why']}"
         if ran:
             proper = [entry for entry in ran if not entry.trial.control] or ran
-            sentences = [_safety(study, proper), _answers(proper), waits(proper), bystanders(proper)]
+            sentences = [_safety(study, proper)]
+            if timed := [entry for entry in proper if entry not in study.crashes]:
+                sentences += [_answers(timed), waits(timed), bystanders(timed)]
             if unsafe := [entry for entry in ran if entry not in proper]:
                 broken = sum(entry.summary["verdict"] == "violated" for entry in unsafe)
                 trials = counted(len(unsafe), "more trial")
@@ -90,12 +90,13 @@ def _safety(study: Study, entries: Sequence[Entry]) -> str:
     verdict = worst_verdict(entries)
     alike = [entry for entry in entries if entry.summary["verdict"] == verdict]
     share = f" in {len(alike)} of {len(entries)} trials" if len(entries) > 1 else ""
+    share = f" in all {len(entries)} trials" if len(alike) == len(entries) > 2 else share
     if verdict == "consistent":
         return f"Consistent{share}: every operation took effect whole or not at all."
     if verdict == "inconclusive":
         return f"Inconclusive{share}: {alike[0].summary['why']}."
     places = list(dict.fromkeys(setting_name(study.labels[e]) for e in alike if study.labels[e]))
-    where = f" ({listed(places, 2, '; ')})" if places and len(alike) < len(entries) else ""
+    where = f" ({listed(places, 2)})" if places and len(alike) < len(entries) else ""
     totals = sum((Counter(entry.summary["violations"]) for entry in alike), Counter[str]())
     broken = totals.pop("invariant", 0)
     found = [f"{n:,} {name} ({VIOLATION_MEANINGS[name]})" for name, n in totals.items()]

@@ -71,9 +71,9 @@ def _metrics(settings: Iterable[Setting]) -> list[str]:
 
 def _curves(name: str, slices: list[Slice]) -> list[Block]:
     def rank(one: Slice) -> int:
-        """Each key's two outermost curves come before those between them."""
+        """Every key's last curve comes first, then its first, then those between."""
         alike = [other for other in slices if other.keys == one.keys]
-        return min(alike.index(one), len(alike) - 1 - alike.index(one))
+        return 0 if one == alike[-1] else 1 + alike.index(one)
 
     chosen = sorted(slices, key=rank)[:_MOST_CURVES]
     ranked = sorted(chosen, key=lambda one: ([s.keys for s in slices].index(one.keys), slices.index(one)))
@@ -82,7 +82,9 @@ def _curves(name: str, slices: list[Slice]) -> list[Block]:
         title = f"By {keys[0]}" + (f" ({rest})" if rest else "")
         axis = f"{keys[0]} ({_LOADS[keys[0]]})" if keys[0] in _LOADS else keys[0]
         steps = {values[0]: setting for values, setting in settings.items()}
-        blocks += charts.sweep(f"{name}-{index}", title, axis, steps, _metrics(steps.values()), _STEPS)
+        blocks += charts.sweep(
+            f"{name}-{index}", title, axis, steps, _metrics(steps.values()), _STEPS * (index == 1)
+        )
     if len(slices) > _MOST_CURVES:
         rest = counted(len(slices) - _MOST_CURVES, "more curve")
         blocks.append(Paragraph(f"The comparison table has the figures for {rest}."))
