@@ -165,6 +165,12 @@ class Coded:
             chosen |= codes == code
         return Events(self, np.flatnonzero(chosen))
 
+    def first_event_s(self) -> Floats:
+        """By operation, whatever the event's mark."""
+        codes, words = self._words("op_id")
+        by_word = earliest(len(words), codes, self.history.events["t_s"].to_numpy())
+        return earliest(self.size, positions(words, self.ids), by_word)
+
     @cached_property
     def _marks(self) -> tuple[Ints, list[str]]:
         codes, names = self._words("mark")

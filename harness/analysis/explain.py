@@ -80,7 +80,7 @@ def _story(history: History, op_id: str, row: Any) -> Story:
         (row.scheduled_s, "client", "scheduled"),
         (row.sent_s, "client", "sent"),
         *_event_lines(history, kind),
-        (row.answered_s, "client", "gave up: outcome unknown" if row.outcome == "unknown" else _told(row)),
+        (row.answered_s, "client", _told(row)),
     ]
     timed = [line for line in timed if pd.notna(line[0])]
     zero_s = row.scheduled_s if scheduled else min((line[0] for line in timed), default=0.0)
@@ -93,7 +93,8 @@ def _story(history: History, op_id: str, row: Any) -> Story:
 
 
 def _told(row: Any) -> str:
-    return f"told {row.outcome}" + (f": {row.reason}" if pd.notna(row.reason) and row.reason else "")
+    told = "got no answer" if row.outcome == "unknown" else f"told {row.outcome}"
+    return f"{told}: {row.reason}" if pd.notna(row.reason) and row.reason else told
 
 
 def _action(trial: Trial, kind: int, step: int, verb: str, store: str) -> str:
@@ -113,7 +114,7 @@ def _event_lines(history: History, kind: int) -> list[tuple[float, str, str]]:
         notes = [
             f"attempt {attempts.index(event['attempt']) + 1}" if event["attempt"] and attempts[1:] else "",
             event["detail"],
-            f"at {event['point']}" if happened and event["point"] not in ("", event["mark"]) else "",
+            event["point"].partition("publish-")[2],  # the type of a message
         ]
         what = ": ".join(part for part in (subject, happened or event["point"]) if part)
         note = "; ".join(filter(None, notes))

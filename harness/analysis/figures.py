@@ -5,14 +5,12 @@ from typing import Any
 import numpy as np
 
 from coordinators.marks import Mark
-from harness.analysis.branches import Spans
 from harness.analysis.coded import UNKNOWN, Bools, Coded, Floats
-from harness.analysis.measures import Measure, Measures
-from harness.history import FaultRecord
+from harness.analysis.measures import Measure
 
 # Each percentile, and the fewest samples whose largest is above it with 95% confidence.
 PERCENTILES = {"p50": (0.5, 5), "p95": (0.95, 59), "p99": (0.99, 299)}
-HARNESS_PROCESSES = ("locust", "harness")
+HARNESS_PROCESSES = ("locust", "harness", "bystander")
 LATE_MS = 50.0
 SATURATED = 0.9
 
@@ -47,42 +45,6 @@ def timing(coded: Coded, measure: Measure, chosen: Bools) -> dict[str, Any]:
     }
 
 
-def fault_figures(coded: Coded, measures: Measures, fault: FaultRecord) -> dict[str, Any]:
-    def between(start_s: float | None, end_s: float | None) -> float | None:
-        return None if start_s is None or end_s is None else rounded(end_s - start_s)
-
-    repaired_s = None
-    if fault.ready_s is not None:
-        before = coded.counted & (coded.scheduled_s < fault.ready_s)
-        if not measures.by_name["settle"].open[before].any():
-            repaired_s = float(np.fmax.reduce(measures.settled_s[before], initial=fault.ready_s))
-    over_s = fault.ready_s or fault.lifted_s or coded.trial.end_s
-    window = None if fault.struck_s is None else (fault.struck_s, over_s)
-    return fault.model_dump() | {
-        "down_s": between(fault.struck_s, fault.lifted_s),
-        "restart_s": between(fault.lifted_s, fault.ready_s),
-        "repair_s": between(fault.ready_s, repaired_s),
-        "heal_s": between(fault.lifted_s, repaired_s),
-        "in_doubt": _meanwhile(coded, measures.in_doubt, *window)
-        if window and coded.trial.prepares
-        else None,
-        "exposed": _meanwhile(coded, measures.exposed, *window) if window else None,
-    }
-
-
-def _meanwhile(coded: Coded, spans: Spans, from_s: float, to_s: float) -> dict[str, Any]:
-    """The intervals that overlap a fault, each at its whole length."""
-    during = coded.counted[spans.op] & (spans.start_s <= to_s) & (spans.end_s >= from_s)
-    during &= spans.end_s > spans.start_s
-    start, end = spans.start_s[during], spans.end_s[during]
-    at_once = np.arange(1, len(start) + 1) - np.searchsorted(np.sort(end), np.sort(start), "right")
-    return {
-        "most_at_once": int(at_once.max(initial=0)),
-        "longest_ms": rounded((end - start).max(initial=0) * 1000),
-        "open": bool((end >= coded.trial.end_s).any()),
-    }
-
-
 def messaging(coded: Coded) -> dict[str, Any]:
     published, backlog = coded.events(Mark.PUBLISHED), coded.events(Mark.BACKLOG)
     lag_ms = published["value"][coded.within_window(published["t_s"])].astype(float)
@@ -102,14 +64,16 @@ def cost(coded: Coded) -> dict[str, Any]:
     answered = int((coded.counted & (coded.outcome != UNKNOWN) & coded.within_window(coded.answered_s)).sum())
     total_s = sum(spent.cpu_s.values())
     ours_s = sum(spent.cpu_s.get(name, 0.0) for name in HARNESS_PROCESSES)
+    # A total that left out a restarted coordinator, or a remote server, would flatter the protocol.
+    whole = bool(spent.cpu_s) and set(spent.processes) <= set(spent.cpu_s)
     return {
         "operations": answered,
         "cpu_ms_per_op": {name: share(cpu_s * 1000, answered) for name, cpu_s in sorted(spent.cpu_s.items())},
-        "total_cpu_ms_per_op": share(total_s * 1000, answered) if spent.cpu_s else None,
-        "protocol_cpu_ms_per_op": share((total_s - ours_s) * 1000, answered) if spent.cpu_s else None,
-        "harness_cpu_share": share(ours_s, total_s),
+        "total_cpu_ms_per_op": share(total_s * 1000, answered) if whole else None,
+        "protocol_cpu_ms_per_op": share((total_s - ours_s) * 1000, answered) if whole else None,
+        "harness_cpu_share": share(ours_s, total_s) if whole else None,
         "counts_per_op": {name: share(count, answered) for name, count in sorted(spent.counts.items())},
-        "peak_rss_mb": spent.peak_rss_mb,
+        "peak_rss_mb": {name: rounded(mb, 1) for name, mb in spent.peak_rss_mb.items()},
         "machine_busy": rounded(spent.machine_busy),
         "processes": spent.processes,
         "tables": spent.tables,

@@ -35,6 +35,7 @@ class Measure:
 class Measures:
     by_name: dict[str, Measure]
     settled_s: Floats
+    finished_s: Floats  # after_commit steps too
     in_doubt: Spans
     exposed: Spans
 
@@ -49,7 +50,8 @@ def measure(coded: Coded, audit: Audit, branches: Branches, visible: Visibility)
     exposed, exposed_spans = _exposed(coded, audit, visible)
     settle, settled_s = _settle(coded, audit, branches, visible)
     by_name = dict(zip(MEASURES, (_reply(coded), settle, doubt, exposed), strict=True))
-    return Measures(by_name, settled_s, doubt_spans, exposed_spans)
+    finished_s = np.fmax(settled_s, latest(coded.size, audit.changes.op, visible.by_s))
+    return Measures(by_name, settled_s, finished_s, doubt_spans, exposed_spans)
 
 
 def _total_ms(coded: Coded, spans: Spans) -> Floats:

@@ -13,6 +13,7 @@ from harness.analysis.branches import branches
 from harness.analysis.coded import COMMITTED, OUTCOMES, REJECTED, Coded, Ints, take, tally
 from harness.analysis.isolation import Dirty, possibly_dirty
 from harness.analysis.measures import Measures, measure
+from harness.analysis.recovery import recoveries
 from harness.analysis.visibility import visibility
 from harness.history import History
 
@@ -109,7 +110,7 @@ def _summary(coded: Coded, findings: Audit, measures: Measures, dirty: Dirty) ->
         "reads": len(torn),
         "torn_reads": figures.share(int(torn.sum()), len(torn)),
         "isolation": dirty.counts,
-        "faults": [figures.fault_figures(coded, measures, fault) for fault in trial.faults],
+        "faults": recoveries(coded, measures),
         "retries": len(coded.events(Mark.RETRY)),
         "client_resends": int(coded.history.clients["resends"].sum()),
         "messaging": figures.messaging(coded),

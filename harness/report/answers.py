@@ -53,7 +53,8 @@ def safety(study: Study) -> list[Cell]:
             own = [entry for entry in entries if entry.trial.control == control]
             if broken := sum(entry.summary["verdict"] == "violated" for entry in own):
                 kind = " (a control)" if own == entries else " with a control variant"
-                points.append(f"{name}{kind * control} in {broken} of {counted(len(own), 'trial')}")
+                share = f" in {broken} of {len(own)} trials" if own[1:] else ""
+                points.append(f"{name}{kind * control}{share}")
             elif not control:
                 clean += own
     found = []
@@ -73,13 +74,15 @@ def outage(settings: Sequence[Setting]) -> list[Cell]:
             points.append(_about(name, "No fault struck it."))
             continue
         told = sum((Counter(entry.summary["outcomes"]) for entry in entries), Counter[str]())
-        failed = f"{told['aborted'] + told['unknown']:,} of {counted(told.total(), 'operation')} failed."
-        repairs = [fault["repair_s"] for fault in faults if fault["ready_s"] is not None]
+        unserved = told["aborted"] + told["unknown"]
+        failed = f"{unserved:,} of {counted(told.total(), 'operation')} aborted or got no answer."
+        repairs = [fault["catch_up_s"] for fault in faults if fault["ready_s"] is not None]
         repair = "Some work was never finished." if None in repairs else ""
         if repairs and not repair:
-            repair = "Nothing was left to repair once the fault was over."
+            repair = "Nothing was left to catch up on afterwards."
             if max(repairs) > 0:
-                repair = f"Work had caught up {duration(max(repairs) * 1000)} after the fault was over."
+                took = "took up to" if repairs[1:] else "took"
+                repair = f"Catching up afterwards {took} {duration(max(repairs) * 1000)}."
         points.append(_about(name, failed, bystanders(entries), repair))
     return points
 

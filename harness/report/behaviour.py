@@ -60,9 +60,9 @@ def _recovery(study: Study) -> list[Table]:
             cells.identity(study, setting, group) | _recovered(name, faults) for name, faults in alike.items()
         ]
     caption = (
-        "Down is how long the fault was held, restart is until its target answered again, and repair is "
-        "until the protocol had settled all work scheduled before then. Where a fault struck more than once, "
-        "each figure is the worst."
+        "Down is how long the fault was held, and restart is until its target answered again. From then, "
+        "repair is until the protocol had finished the work that it had begun, and catch-up is until it had "
+        "also served the clients who were waiting. Where a fault struck more than once, each is the worst."
     )
     return table("recovery", "Recovery", rows, caption)
 
@@ -71,14 +71,16 @@ def _recovered(name: str, faults: Sequence[dict[str, Any]]) -> Row:
     fired = [fault for fault in faults if fault["fired"]]
     if all(fault["fired"] is None for fault in faults):
         return {"Fault": Cell(name, "not applicable", "quiet")}
-    note = f"fired {len(fired)} of {counted(len(faults), 'time')}" if faults[1:] or not fired else ""
+    note = f"fired {len(fired)} of {counted(len(faults), 'time')}"
+    if len(fired) == len(faults):
+        note = counted(len(faults), "time") if faults[1:] else ""
     row: Row = {"Fault": Cell(name, note, "unsure" if len(fired) < len(faults) else "")}
-    row |= {
-        capital(key): cells.seconds(most(f[f"{key}_s"] for f in fired))
-        for key in ("down", "restart", "repair")
-    }
-    if any(fault["ready_s"] is not None and fault["repair_s"] is None for fault in fired):
-        row["Repair"] = Cell("never", tone="bad")
+    for key in ("down", "restart", "repair", "catch_up"):
+        times_s = [fault[f"{key}_s"] for fault in fired]
+        never = any(fault["ready_s"] is not None and fault[f"{key}_s"] is None for fault in fired)
+        row[capital(key.replace("_", "-"))] = (
+            Cell("never", tone="bad") if never else cells.seconds(most(times_s))
+        )
     for key, label in (("in_doubt", "Longest in doubt"), ("exposed", "Longest exposed")):
         states = [fault[key] for fault in fired if fault[key]]
         at_once = most(state["most_at_once"] for state in states)

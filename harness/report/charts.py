@@ -43,12 +43,17 @@ def timeline(name: str, title: str, entries: Sequence[Entry], caption: str) -> l
             drawn = [entry for entry in entries if entry.timeline[column].notna().any()]
             for entry in reversed(drawn):
                 # The second line is wider, so that it still shows where the first lies on it.
-                style = pen(entry.trial.protocol) | {"linewidth": 2.4 if [entry] == drawn[1:2] else 1.3}
+                style = pen(entry.trial.protocol) | {"linewidth": 2.1 if [entry] == drawn[1:2] else 1.3}
                 middle_s = entry.timeline["t_s"].to_numpy()
                 edges_s = np.add.outer(middle_s, [-middle_s[0], middle_s[0]]).ravel()
                 axes.plot(edges_s, entry.timeline[column].repeat(2), **style)
             if column.endswith("_ms"):
                 logarithmic(axes, "y", max(values.min(), _SHORTEST_MS), max(values.max(), _SHORTEST_MS))
+            elif column != "goodput_per_s" and values.max() > 10:
+                # The burst after an outage must not flatten the few operations that it held.
+                axes.set_yscale("symlog", linthresh=1, linscale=0.6)
+                axes.set(ylim=(-0.1, 1.5 * values.max()), ylabel="operations (log)")
+                plain(axes.yaxis)
             else:
                 axes.set_ylim(-0.04 * values.max(), 1.1 * values.max())
                 axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))

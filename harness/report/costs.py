@@ -56,8 +56,10 @@ def _costs(study: Study) -> list[Table]:
             rows.append(cells.identity(study, setting, group) | row)
     caption = (
         f"{_PER_OPERATION} CPU is that of the protocol's processes and the servers. "
-        "A restart or a missing privilege can hide a count or a process, which is then left out."
+        "A figure is left out where a restart, a remote server or a missing privilege hid part of it."
     )
+    if any(entry.summary["bystanders"] for entry in study.entries):
+        caption += " The servers' figures include their work for bystanders."
     return table("costs", "Cost of an operation", rows, caption)
 
 
@@ -70,7 +72,10 @@ def _cpu(study: Study) -> list[Table]:
     rows = [[Cell(p), *(cells.time(found.get(p)) for found in by_protocol.values())] for p in processes]
     head = [Cell("Process"), *(cells.protocol(name) for name in by_protocol)]
     title = "CPU by process" + (f" ({setting.name})" if len(study.settings) > 1 else "")
-    caption = f"{_PER_OPERATION} locust and harness generate and record the load."
+    caption = (
+        f"{_PER_OPERATION} locust, harness and bystander make and record the load. "
+        "A process that was restarted has no figure."
+    )
     return [Table("cpu", title, head, rows, caption)] if rows else []
 
 

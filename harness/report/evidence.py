@@ -72,7 +72,7 @@ def _repeats(study: Study) -> list[Cell]:
     if not counts:
         return []
     if max(counts) == 1:
-        return [Cell("One repeat: figures have no interval, and may differ by chance.", tone="unsure")]
+        return [Cell("One repeat: figures have no interval, and may differ by chance.", tone="quiet")]
     span = f"{min(counts)} to {max(counts)}" if min(counts) < max(counts) else str(counts[0])
     return [Cell(f"Intervals come from {span} repeats.", tone="good" if min(counts) > 1 else "unsure")]
 

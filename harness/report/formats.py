@@ -33,8 +33,10 @@ def _caption(table: Table) -> str:
 
 
 def _folded(table: Table) -> bool:
-    """Long tables are for looking things up, so they open on a click. The crash matrix is for reading."""
-    return len(table.rows) > _MOST_ROWS_OPEN and not table.name.startswith("crash-matrix")
+    """Long tables are for looking things up, so they open on a click. Some are for reading, however long."""
+    return len(table.rows) > _MOST_ROWS_OPEN and not table.name.startswith(
+        ("crash-matrix", "scenario", "servers")
+    )
 
 
 def html(document: Document) -> str:

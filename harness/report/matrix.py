@@ -11,7 +11,7 @@ from harness.report import cells
 from harness.report.cells import NEVER_ENDED, TONES, Row, Timelines, capital, most
 from harness.report.document import Cell, Table, table
 
-_HEAL = "Time to heal runs from the start of the restart until the work that the crash held up is settled."
+_HEAL = "Time to heal runs from the start of the restart until the work that had begun is finished."
 
 
 class Grid(NamedTuple):

@@ -11,6 +11,7 @@ from harness.report.answers import bystanders, waits
 from harness.report.document import SIDE_BY_SIDE, Cell, Points, Table, Tone, table
 
 _COMPARED = ("goodput", "success", "reply_p50", "reply_p99", "settle_p99", "in_doubt_max", "exposed_max")
+_IF_MEASURED = ("bystander_success", "bystander_p99", "torn_reads")
 
 
 def _by_protocol(study: Study) -> dict[str, list[Entry]]:
@@ -98,26 +99,29 @@ def _safety(study: Study, entries: Sequence[Entry]) -> str:
     places = list(dict.fromkeys(setting_name(study.labels[e]) for e in alike if study.labels[e]))
     where = f" ({listed(places, 2)})" if places and len(alike) < len(entries) else ""
     totals = sum((Counter(entry.summary["violations"]) for entry in alike), Counter[str]())
-    broken = totals.pop("invariant", 0)
+    del totals["invariant"]
+    broken = dict.fromkeys(
+        f"“{i.name}”" for e in alike for i in e.trial.evidence.invariants if i.holds is False
+    )
     found = [f"{n:,} {name} ({VIOLATION_MEANINGS[name]})" for name, n in totals.items()]
-    found += [counted(broken, "broken invariant")] if broken else []
-    return f"Violated{share}{where}: {listed(found)}."
+    parts = (listed(found), f"{listed(broken, 3)} no longer held" if broken else "")
+    return f"Violated{share}{where}: {'; '.join(filter(None, parts))}."
 
 
 def _answers(entries: Sequence[Entry]) -> str:
     told = sum((Counter(entry.summary["outcomes"]) for entry in entries), Counter[str]())
     words = {
         "committed": "committed",
-        "rejected": "broke a business rule",
+        "rejected": "rejected by a business rule",
         "aborted": "aborted",
-        "unknown": "got no answer in time",
+        "unknown": "unanswered",
     }
     parts = listed(f"{told[outcome]:,} {word}" for outcome, word in words.items() if told[outcome])
-    return f"Of {counted(told.total(), 'operation')}, {parts}." if told else ""
+    return f"Of {counted(told.total(), 'operation')}: {parts}." if told else ""
 
 
 def _compared(groups: Sequence[Group]) -> list[str]:
-    extra = [name for name in ("bystander_success", "torn_reads") if any(g.exists(name) for g in groups)]
+    extra = [name for name in _IF_MEASURED if any(g.exists(name) for g in groups)]
     return [*_COMPARED, *extra]
 
 

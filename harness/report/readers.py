@@ -38,7 +38,9 @@ def _variants(study: Study, settings: Sequence[Setting]) -> list[Table]:
 
 
 def _reads(study: Study, apart: Sequence[Setting]) -> list[Table]:
-    found = [(setting, group, {} if setting in apart else _dirty(group)) for setting, group in study.groups]
+    counts = [e.summary["isolation"] or {} for s in study.settings if s not in apart for e in s.entries]
+    seen = any(count for own in counts for name, count in own.items() if name.startswith("possibly_dirty"))
+    found = [(s, group, _dirty(group) if seen and s not in apart else {}) for s, group in study.groups]
     rows = [
         cells.identity(study, setting, group)
         | {"Reads": cells.count(sum(entry.summary["reads"] for entry in group.entries) or None)}
@@ -51,7 +53,7 @@ def _reads(study: Study, apart: Sequence[Setting]) -> list[Table]:
         "A read is torn when one store shows an operation that a store read later lacks, "
         "so the share is a lower bound."
     )
-    return table("readers", "Torn reads", rows, caption + f" {_DIRTY}" * any(dirty for *_, dirty in found))
+    return table("readers", "Torn reads", rows, caption + f" {_DIRTY}" * seen)
 
 
 def _rejected(group: Group) -> Cell:

@@ -30,15 +30,14 @@ def show(console: Console, study: Study, document: Document) -> None:
     if document.objectives:
         for point in document.reversals.points:
             console.print(_text(f"  {point.text}"))
-    warnings = list(dict.fromkeys(text for entry in study.entries for text in entry.summary["warnings"]))
-    for text in warnings[:3]:
-        console.print(_text(f"Warning: {text}", "yellow"))
-    if warnings[3:]:
-        console.print(_text(f"The report lists {len(warnings) - 3} more warnings.", "yellow"))
-    if document.exit_reasons.points:
+    reasons = [point.text for point in document.exit_reasons.points]
+    for point in document.evidence.points:
+        if point.tone == "unsure" and point.text not in reasons:
+            console.print(_text(f"Warning: {point.text}", "yellow"))
+    if reasons:
         console.print(_text(f"{document.exit_reasons.title}:", "red"))
-        for point in document.exit_reasons.points:
-            console.print(_text(f"  {point.text}"))
+        for reason in reasons:
+            console.print(_text(f"  {reason}"))
 
 
 def _text(text: str, style: str = "") -> Text:

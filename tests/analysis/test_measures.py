@@ -112,9 +112,11 @@ def crashed(planted):
 def test_recovery_splits_into_down_restart_and_repair():
     planted = two_phase("unknown").branch("x", "b", prepared=2.03, commit_sent=5.7, committed=5.76)
     planted.op("later", at=5.6, did="do0 do1").branch("later", "a", prepared=5.61, committed=9.0)
+    planted.op("waited", at=4.0, answered=6.06, did="do0 do1")
     result = crashed(planted)
     fault = result.summary["faults"][0]
-    assert [fault[f"{key}_s"] for key in ("down", "restart", "repair", "heal")] == approx([3, 0.5, 0.2, 0.7])
+    parts = [fault[f"{key}_s"] for key in ("down", "restart", "repair", "heal", "catch_up")]
+    assert parts == approx([3, 0.5, 0.2, 0.7, 0.5])
     assert fault["in_doubt"] == {"most_at_once": 1, "longest_ms": approx(3740), "open": False}
     timeline = result.timeline.set_index("t_s")
     assert timeline.loc[[0.75, 1.25, 2.25], "in_doubt"].tolist() == approx([0, 0.96, 1])
@@ -174,3 +176,10 @@ def test_messages_reads_and_costs():
     assert (cost["protocol_cpu_ms_per_op"], cost["harness_cpu_share"]) == (40, 0.2)
     assert cost["counts_per_op"] == {"fsyncs": 3.5}
     assert "saturated" in summary["warnings"][0]
+
+
+def test_a_total_of_cpu_that_lacks_a_process_is_not_given():
+    cost = Cost(cpu_s={"postgres": 0.1, "locust": 0.1}, processes=["coordinator", "postgres"])
+    found = Planted(cost=cost).op("x", did="do0 do1").analyse().summary["cost"]
+    assert (found["protocol_cpu_ms_per_op"], found["harness_cpu_share"]) == (None, None)
+    assert found["cpu_ms_per_op"]["postgres"] == 100

@@ -52,7 +52,7 @@ def trial(number, protocol, ms=10.0, outage=False, broken=False, ops=60, point="
         )
     ]
     record.cost = Cost(
-        cpu_s={"coordinator": ms / 100, "postgres": 0.1, "locust": 0.02, "harness": 0.01},
+        cpu_s={"coordinator": ms / 100, "postgres": 0.1, "mysql": 0.2, "locust": 0.02, "harness": 0.01},
         machine_busy=0.3,
         counts={"commits": 3 * ops, "fsyncs": 4 * ops, "round_trips": 8 * ops},
         processes=["coordinator", "postgres", "mysql"],
