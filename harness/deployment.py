@@ -17,6 +17,7 @@ from harness.faults import network
 from harness.faults.outages import Breakable
 from harness.inspection import Place
 from harness.inspection.log import LogScratch
+from harness.inspection.peers import count_tables
 from harness.nodes import Node, Nodes
 from harness.protocols import PROTOCOLS
 from harness.scenario import Setting
@@ -28,6 +29,8 @@ MANIFEST = "databases.json"  # written before they exist, so that a run that cra
 
 
 def sends_messages(protocol: str, setting: Setting) -> bool:
+    if (peer := PROTOCOLS[protocol].peer) and peer.follow_ups:
+        return False
     return PROTOCOLS[protocol].messages or any(kind.transaction.follow_ups for kind in setting.workload.kinds)
 
 
@@ -68,6 +71,7 @@ class Deployment:
         self._bench = bench
         self._folder = folder
         self._stack = stack
+        self._peer_tables: int | None = None
         self._token = secrets.token_urlsafe(16)
 
     @property
@@ -81,6 +85,8 @@ class Deployment:
     @property
     def tables(self) -> int:
         """The protocol's own tables, in the log and in every store."""
+        if self._peer_tables is not None:
+            return self._peer_tables
         in_log = sum(statement.startswith("CREATE TABLE") for statement in self.protocol.log or ())
         messages = "broker" in self.servers
         in_store = 2 * (self.protocol.inbox or messages) + messages  # inbox and watermark; outbox
@@ -128,11 +134,15 @@ class Deployment:
             relay=setting.relay,
             tuning=setting.tuning,
         )
+        if peer := self.protocol.peer:
+            self.nodes.nursery = await self._bench.nursery.importing(peer.module)
         for name in (*services, *relays, *coordinators, *bystander):
             self.nodes[name] = Node(await self._spec(replace(common, name=name)), self.nodes)
         async with ungrouped(), asyncio.TaskGroup() as group:
             for node in self.nodes.values():
                 group.create_task(node.start())
+        if peer and peer.schema:
+            self._peer_tables = await count_tables(peer.schema, self.log, self.stores.values())
 
     async def halt(self) -> None:
         await asyncio.gather(*(node.kill() for node in self.nodes.values()))

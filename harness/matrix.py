@@ -74,7 +74,8 @@ def _setting(plan: Plan, workload: Workload, point: Point) -> Setting:
     rate_per_s = min(setting.load.rate_per_s or RATE_PER_S, RATE_PER_S)
     slowest_s = max(sum(step.delay_s for step in kind.transaction.all_steps) for kind in workload.kinds)
     settle_s = setting.settle_timeout_s
-    if PROTOCOLS[plan.protocol].control:
+    protocol = PROTOCOLS[plan.protocol]
+    if protocol.control or (protocol.peer and not protocol.peer.recovers):
         settle_s = min(settle_s, tuning.retry_budget_s + slowest_s + CONTROL_SETTLE_S)
     return replace(
         setting,

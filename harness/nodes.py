@@ -8,7 +8,7 @@ import sys
 from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -26,16 +26,25 @@ STOP_TIMEOUT_S = 5.0
 @dataclass(frozen=True)
 class Nursery:
     socket: Path
+    warden: Warden
+    log: Path
+    _others: dict[str, "Nursery"] = field(default_factory=dict)
 
     @classmethod
-    async def start(cls, warden: Warden, log: Path) -> Self:
+    async def start(cls, warden: Warden, log: Path, *modules: str) -> Self:
         path = warden.folder / f"nursery-{next(_ids)}.sock"
-        process = await warden.spawn([sys.executable, "-P", "-m", "harness.nursery", path], log=log)
+        process = await warden.spawn([sys.executable, "-P", "-m", "harness.nursery", path, *modules], log=log)
         while not path.exists():
             if not process.alive:
                 raise RunError(f"could not load the protocols{tail(log)}")
             await asyncio.sleep(0.02)
-        return cls(path)
+        return cls(path, warden, log)
+
+    async def importing(self, module: str) -> "Nursery":
+        """One for a peer alone: its restarts pay for no import, and no other protocol holds its library."""
+        if module not in self._others:
+            self._others[module] = await self.start(self.warden, self.log, module)
+        return self._others[module]
 
 
 class Status(NamedTuple):

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import uvloop
 
-from harness import node
+from harness import node, wiring_peers
 
 
 def main(path: Path) -> None:
@@ -53,4 +53,6 @@ def _child(channel: socket.socket) -> int:
 
 
 if __name__ == "__main__":
+    for module in sys.argv[2:]:
+        wiring_peers.load(module)
     main(Path(sys.argv[1]))

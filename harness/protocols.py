@@ -14,7 +14,7 @@ from coordinators.saga import orchestrator
 from coordinators.saga.participant import points_in
 from coordinators.twophase import coordinator, recovery
 from coordinators.twophase import log as decision_log
-from harness import wiring
+from harness import wiring, wiring_peers
 from harness.parts import Parts
 
 
@@ -30,6 +30,7 @@ class Protocol:
     inbox: bool = False
     prepares: bool = False
     control: bool = False
+    peer: wiring_peers.Peer | None = None
     matrix: tuple[str, ...] | None = None  # the points at which to crash it; None is all
 
 
@@ -153,6 +154,21 @@ PROTOCOLS: Mapping[str, Protocol] = {
         PublishFirst,
         "save-start",
         "do-commit",
+    ),
+    "sqlalchemy": Protocol(
+        "peer: SQLAlchemy's two-phase session, which has no log and no recovery",
+        wiring_peers.session,
+        wiring_peers.SESSION_POINTS,
+        prepares=True,
+        peer=wiring_peers.SQLALCHEMY,
+    ),
+    "dbos": Protocol(
+        "peer: a DBOS workflow with undo, and an inbox in MySQL",
+        wiring_peers.workflows,
+        wiring_peers.WORKFLOW_POINTS,
+        log=(),
+        inbox=True,
+        peer=wiring_peers.DBOS,
     ),
 }
 POINT_NAMES = {name: [point.name for point in protocol.points] for name, protocol in PROTOCOLS.items()}

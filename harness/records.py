@@ -54,6 +54,7 @@ def _claim(folder: Path) -> bool:
 def describe_run(
     scenario: Scenario, command: Literal["run", "crash", "ui"], servers: Mapping[str, Server]
 ) -> Run:
+    peers = [PROTOCOLS[plan.protocol].peer for plan in scenario.plans]
     return Run(
         command=command,
         scenario=scenario.name,
@@ -63,6 +64,7 @@ def describe_run(
         planned_trials=len(scenario.plans),
         versions={
             **{name: version(name) for name in _LIBRARIES},
+            **{name: version(name) for peer in peers if peer for name in peer.libraries},
             "python": platform.python_version(),
             **{role: server.version for role, server in servers.items()},
         },

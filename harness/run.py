@@ -11,9 +11,11 @@ from harness.deployment import roles
 from harness.errors import RunError
 from harness.faults.outages import KINDS as OUTAGE_KINDS
 from harness.history import save_run
+from harness.protocols import PROTOCOLS
 from harness.scenario import Plan, Scenario
 from harness.servers.remote import CURES
 from harness.trial import run_trial
+from harness.wiring_peers import check_installed
 from workloads.errors import InputError
 
 START_S = 10.0  # these three only estimate how long a run will take
@@ -31,6 +33,8 @@ def expected_s(scenario: Scenario, command: str) -> float:
 def check_commands(scenario: Scenario, options: Options) -> None:
     """We signal only what we started. The user's own server is broken only by the user's commands."""
     for plan in scenario.plans:
+        if peer := PROTOCOLS[plan.protocol].peer:
+            check_installed(plan.protocol, peer)
         for fault in plan.setting.faults:
             if fault.kind in OUTAGE_KINDS and fault.target in options.servers.urls:
                 needed = fault.kind, CURES[fault.kind]

@@ -32,6 +32,8 @@ class LogScratch:
         self._database.close()
 
     async def unfinished(self) -> set[str]:
+        if peer := self._protocol.peer:
+            return {op_id for (op_id,) in await self._database.rows(peer.unfinished)}
         sources = ["indoubt_saga WHERE phase = 'open'"] if self._has("indoubt_saga") else []
         sources += ["indoubt_outbox"] if self._protocol.commands else []
         if not sources:
