@@ -52,7 +52,7 @@ def safety(study: Study) -> list[Cell]:
         for control in (False, True):
             own = [entry for entry in entries if entry.trial.control == control]
             if broken := sum(entry.summary["verdict"] == "violated" for entry in own):
-                kind = " (a control)" if own == entries else " with a control variant"
+                kind = " (a control)" if name in study.controls else " with an unsafe variant"
                 share = f" in {broken} of {len(own)} trials" if own[1:] else ""
                 points.append(f"{name}{kind * control}{share}")
             elif not control:

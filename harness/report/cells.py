@@ -30,8 +30,13 @@ def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def protocol(name: str, control: bool = False) -> Cell:
-    return Cell(name, "control" if control else "", protocol=name)
+def protocol(name: str) -> Cell:
+    return Cell(name, protocol=name)
+
+
+def contender(study: Study, name: str, control: bool) -> Cell:
+    note = "control" if name in study.controls else "unsafe variant" if control else ""
+    return Cell(name, note, protocol=name)
 
 
 def count(value: int | None) -> Cell:
@@ -108,7 +113,7 @@ def verdict(group: Group) -> Cell:
 
 def identity(study: Study, setting: Setting, group: Group) -> Row:
     where = setting.name if len(study.settings) > 1 else ""
-    return {"Setting": where, "Protocol": protocol(group.protocol, group.control)}
+    return {"Setting": where, "Protocol": contender(study, group.protocol, group.control)}
 
 
 def trial_identity(study: Study, entry: Entry) -> Row:
@@ -116,7 +121,7 @@ def trial_identity(study: Study, entry: Entry) -> Row:
     run = f" of run {entry.run + 1}" if len(study.runs) > 1 else ""
     return {
         "Trial": f"{entry.trial.number}{run}",
-        "Protocol": protocol(entry.trial.protocol, entry.trial.control),
+        "Protocol": contender(study, entry.trial.protocol, entry.trial.control),
         "Setting": setting_name(labels) if labels else "",
     }
 

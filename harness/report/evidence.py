@@ -19,7 +19,13 @@ def checks(study: Study) -> Points:
     ran = [entry for entry in study.entries if entry.trial.not_applicable is None]
     points = [Cell(text, tone="unsure") for text in stopped_early(study)]
     if ran:
-        points += [*_faults_fired(ran), *_controls_caught(ran), _generator(ran), _cpu(ran), *_repeats(study)]
+        points += [
+            *_faults_fired(ran),
+            *_controls_caught(study, ran),
+            _generator(ran),
+            _cpu(ran),
+            *_repeats(study),
+        ]
     notes = Counter(text for entry in ran for text in entry.trial.warnings)
     points += [Cell(f"{text} ({counted(n, 'trial')})", tone="unsure") for text, n in notes.most_common(3)]
     return Points("Does the evidence hold?", points)
@@ -31,11 +37,10 @@ def _faults_fired(entries: Sequence[Entry]) -> list[Cell]:
     return [Cell(text, tone="good" if all(fired) else "unsure")] if fired else []
 
 
-def _controls_caught(entries: Sequence[Entry]) -> list[Cell]:
+def _controls_caught(study: Study, entries: Sequence[Entry]) -> list[Cell]:
     caught = {e.trial.protocol for e in entries if e.trial.control and e.summary["verdict"] == "violated"}
-    # An unsafe variant need not be unsafe under every protocol.
-    sound = {entry.trial.protocol for entry in entries if not entry.trial.control} - caught
-    controls = dict.fromkeys(entry.trial.protocol for entry in entries if entry.trial.protocol not in sound)
+    # An unsafe variant need not be unsafe under every protocol, so it counts only where it was caught.
+    controls = [name for name in study.protocols if name in study.controls or name in caught]
     if not controls:
         return [] if any(entry.summary["verdict"] == "violated" for entry in entries) else [_NO_CONTROL]
     text = f"The audit caught {len(caught)} of {counted(len(controls), 'control')}"

@@ -144,17 +144,19 @@ def table_csv(table: Table) -> str:
             columns.append(
                 [f"{head.text} ({part})" if part else head.text, *(c.numbers.get(part) for c in cells)]
             )
-        words = [_words(cell) for cell in cells]
-        if not parts or any(words):
-            columns.append([f"{head.text} (note)" if parts else head.text, *words])
+        if not parts:
+            texts = (cell.text or " ".join(link.text for link in cell.links) for cell in cells)
+            columns.append([head.text, *("" if text == NOTHING else text for text in texts)])
+        if any(notes := [_note(cell, bool(parts)) for cell in cells]):
+            columns.append([f"{head.text} (note)", *notes])
     return rows_csv(list(zip(*columns, strict=True)))
 
 
-def _words(cell: Cell) -> str:
-    text = "" if cell.numbers or cell.text == NOTHING else cell.text
+def _note(cell: Cell, among_numbers: bool) -> str:
+    text = cell.text if among_numbers and not cell.numbers and cell.text != NOTHING else ""
     few = "too few samples" if cell.numbers and cell.text.endswith("†") else ""
     notes = [] if "low" in cell.numbers else cell.note.split("\n")
-    return "; ".join(filter(None, (text, few, *notes, *(link.text for link in cell.links))))
+    return "; ".join(filter(None, (text, few, *notes, *(link.text for link in cell.links if cell.text))))
 
 
 def rows_csv(rows: Iterable[Sequence[Any]]) -> str:

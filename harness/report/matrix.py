@@ -59,7 +59,7 @@ def totals(study: Study) -> list[Table]:
             continue
         verdicts = Counter(entry.summary["verdict"] for entry in entries)
         healed_s = [found for entry in entries if (found := heal_s([entry])) is not None]
-        row: Row = {"Protocol": cells.protocol(name, all(entry.trial.control for entry in entries))}
+        row: Row = {"Protocol": cells.contender(study, name, False)}
         row["Crashes"] = cells.count(len(entries))
         for verdict in ("consistent", "violated", "inconclusive"):
             count = verdicts[verdict]

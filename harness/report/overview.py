@@ -82,7 +82,7 @@ def happened(study: Study) -> Points:
                 trials = counted(len(unsafe), "more trial")
                 sentences.append(f"A variant that is unsafe on purpose broke it in {broken} of {trials}.")
             text = " ".join(filter(None, sentences))
-        lead = name + " (a control, unsafe on purpose)" * all(entry.trial.control for entry in entries)
+        lead = name + " (a control, unsafe on purpose)" * (name in study.controls)
         points.append(Cell(text, lead, protocol=name))
     return Points("What happened", points)
 

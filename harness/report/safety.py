@@ -35,7 +35,8 @@ def _totals(study: Study) -> list[Table]:
             ]
             if not found:
                 continue
-            row: Row = {"Protocol": cells.protocol(name, control), "Trials": cells.count(len(found))}
+            row: Row = {"Protocol": cells.contender(study, name, control)}
+            row["Trials"] = cells.count(len(found))
             row |= {capital(key): cells.count(sum(s[key] for s in found)) for key in ("scheduled", "applied")}
             for kind in VIOLATIONS:
                 total = sum(summary["violations"][kind] for summary in found)
