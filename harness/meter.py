@@ -55,7 +55,7 @@ class Meter:
         while True:
             await asyncio.sleep(RSS_EVERY_S)
             nodes = self._deployment.nodes.items()
-            self._note_rss({name: node.process.rss_mb() for name, node in nodes if node.process})
+            self._note_rss({name: node.process.rss_mb(tree=False) for name, node in nodes if node.process})
 
     async def settled(self) -> None:
         """Call this while the processes still run."""

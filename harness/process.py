@@ -68,10 +68,10 @@ class Process:
         self._read_cpu(self._tree())
         return self._cpu_s
 
-    def rss_mb(self) -> float:
+    def rss_mb(self, *, tree: bool = True) -> float:
         """Summed over the tree, so shared pages count once for each process that has touched them."""
         total = 0
-        for member in self._tree():
+        for member in self._tree() if tree or not self._root else [self._root]:
             with suppress(psutil.NoSuchProcess):
                 total += member.memory_info().rss
         return total / 2**20
