@@ -1,0 +1,1 @@
+"""Libraries that people already use, behind the Coordinator interface. They need the `peers` extra."""

@@ -1,0 +1,96 @@
+"""Runs a workload's action on a SQLAlchemy connection, and reads its errors as our stores do."""
+
+import re
+from typing import Any
+
+import sqlalchemy as sa
+
+from coordinators.model import Action, Failed, Invalid, Params, Refused, Statement, Typed, Value
+from coordinators.stores import mysql, postgres
+
+DATABASE_ERRORS = (sa.exc.DBAPIError, sa.exc.TimeoutError)
+
+
+def run_action(connection: sa.Connection, action: Action, params: Params) -> Params:
+    """Returns the columns that the action returned."""
+    returned: dict[str, Value] = {}
+    _execute(connection, action.witness, params)
+    for index, statement in enumerate(action.statements):
+        result = _execute(connection, statement, {**params, **returned})
+        rows = result.all() if result.returns_rows else None
+        if index == 0 and action.rows is not None:
+            matched = _changed(connection, result) if rows is None else len(rows)
+            if matched != action.rows:
+                raise Refused(f"matched {matched} rows, not {action.rows}")
+        if rows is not None:
+            for place, name in enumerate(result.keys()):
+                if name.isidentifier() and name.lower() != "op_id":
+                    returned[name.lower()] = rows[0][place] if rows else None
+    return returned
+
+
+def meaning(error: BaseException) -> BaseException:
+    """A database's error as Refused, Failed or Invalid. Any other error stays as it is."""
+    if isinstance(error, sa.exc.TimeoutError):
+        return Failed("no free connection")
+    if not isinstance(error, sa.exc.DBAPIError):
+        return error
+    cause: Any = error.orig
+    state = getattr(cause, "sqlstate", None) or ""
+    connecting = error.statement is None and isinstance(error, sa.exc.OperationalError)
+    if error.connection_invalidated or connecting:
+        return Failed(str(cause))
+    if hasattr(cause, "diag"):
+        text = cause.diag.message_primary or str(cause)
+        if (not state and isinstance(error, sa.exc.OperationalError)) or (
+            state.startswith(postgres._TRANSIENT) and state != "53400"
+        ):
+            return Failed(text)
+        if state.startswith(postgres._REFUSED) or cause.diag.source_function == "exec_stmt_raise":
+            return Refused(text)
+        return Invalid(f"{text} (SQLSTATE {state})")
+    code, text = cause.args if len(cause.args) == 2 else (0, str(cause))
+    if state.startswith("45") or code in mysql._REFUSED:
+        return Refused(text)
+    if code < 1000 or 2000 <= code < 3000 or code in mysql._CLOSED or code in mysql._TRANSIENT:
+        return Failed(text)
+    return Invalid(f"{text} (error {code})")
+
+
+def _execute(connection: sa.Connection, statement: Statement, params: Params) -> sa.CursorResult[Any]:
+    """The SQL is already in the server's dialect, so it takes the short way, past SQLAlchemy's compiler."""
+    place = _in_mysql if connection.dialect.name == "mysql" else _in_postgres
+    pieces, values = [statement.texts[0].replace("%", "%%")], []
+    for name, text in zip(statement.names, statement.texts[1:], strict=True):
+        if name not in params:
+            raise Invalid(f"no parameter or returned column is named :{name}")
+        placeholder, value = place(params[name])
+        pieces += placeholder, text.replace("%", "%%")
+        values.append(value)
+    return connection.exec_driver_sql("".join(pieces), tuple(values))
+
+
+def _in_postgres(value: Value) -> tuple[str, Value]:
+    if isinstance(value, Typed):
+        return f"(%s::{value.type})", value.text
+    return ("%s" if isinstance(value, str) else "(%s)"), value  # a cast binds tighter than a minus sign
+
+
+def _in_mysql(value: Value) -> tuple[str, Value]:
+    match value:
+        case bytes():
+            return "UNHEX(%s)", value.hex()  # aiomysql cannot bind bytes
+        case Typed(text, "json" | "jsonb"):
+            return "CAST(%s AS JSON)", text
+        case Typed(text, "timestamptz"):
+            return "%s", re.sub(r"([+-]\d\d)$", r"\1:00", text)
+        case Typed(text):
+            return "%s", text
+    return "%s", value
+
+
+def _changed(connection: sa.Connection, result: sa.CursorResult[Any]) -> int:
+    if connection.dialect.name == "mysql" and result.rowcount > 1:
+        driver: Any = connection.connection.driver_connection
+        return mysql._matched(driver._result, result.context.statement)
+    return result.rowcount

@@ -1,0 +1,105 @@
+"""Counts and marks what a peer sends, and holds it at an armed point. No probe changes a call.
+
+SQLAlchemy's events come only before a commit, and slow every statement, so these wrap the dialect.
+"""
+
+import os
+import re
+import socket
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import sqlalchemy as sa
+from psycopg.pq import TransactionStatus
+
+from coordinators.marks import Mark
+from coordinators.points import Points, Subject
+
+Call = Callable[..., Any]
+
+WROTE = "wrote"  # among a connection's notes
+_WRITES = re.compile(r"\b(INSERT INTO|UPDATE \S+ SET|DELETE FROM)\b")
+
+
+@dataclass(frozen=True)
+class Probe:
+    """`Points`, for code that cannot await."""
+
+    points: Points
+    wait: Callable[[Coroutine[Any, Any, None]], object]
+
+    def reach(self, point: str, subject: Subject, mark: Mark = Mark.NONE) -> None:
+        self.points.note(point, subject, mark)
+        self.pass_by(point, subject)
+
+    def pass_by(self, point: str, subject: Subject) -> None:
+        if self.points.trap(point, subject.store):
+            self.wait(self.points.pass_by(point, subject))
+
+    def sending(self, site: str, op_id: str, driver: Any) -> None:
+        if self.points.losses:
+            self.wait(self.points.sending(site, (op_id,), _port(driver)))
+
+
+def wrap(engine: sa.Engine, method: str, around: Call) -> None:
+    """`around` is given the dialect's own method, and then its arguments."""
+    setattr(engine.dialect, method, partial(around, getattr(engine.dialect, method)))
+
+
+def notes(pooled: Any) -> dict[str, Any]:
+    """What we remember of a pooled connection."""
+    try:
+        kept: dict[str, Any] = pooled.info
+    except NotImplementedError:  # the dialect's first look at a server
+        return {}
+    return kept
+
+
+def count(engine: sa.Engine, points: Points) -> None:
+    """Round trips, and commits that wrote something. Two-phase writes are counted by their caller."""
+    counts, postgres = points.counts, engine.dialect.name == "postgresql"
+    counts.update(round_trips=0, commits=0)
+
+    def execute(send: Call, cursor: Any, statement: str, parameters: Any, context: Any = None) -> None:
+        counts["round_trips"] += 1
+        pooled = context.root_connection.connection
+        alone = postgres and pooled.driver_connection.autocommit
+        if postgres and not alone and _idle(pooled):
+            counts["round_trips"] += 1  # psycopg sends BEGIN by itself
+        if WROTE not in (kept := notes(pooled)) and _WRITES.search(statement):
+            if alone:
+                counts["commits"] += 1
+            else:
+                kept[WROTE] = True
+        send(cursor, statement, parameters, context)
+
+    def end(commit: bool, send: Call, pooled: Any) -> None:
+        counts["round_trips"] += not (postgres and _idle(pooled))
+        counts["commits"] += notes(pooled).pop(WROTE, False) and commit
+        send(pooled)
+
+    def two_phase(send: Call, *arguments: Any, **options: Any) -> None:
+        counts["round_trips"] += 1
+        send(*arguments, **options)
+
+    wrap(engine, "do_execute", execute)
+    wrap(engine, "do_commit", partial(end, True))
+    wrap(engine, "do_rollback", partial(end, False))
+    if postgres:  # MySQL's are statements like any other
+        for phase in ("begin", "prepare", "commit", "rollback"):
+            wrap(engine, f"do_{phase}_twophase", two_phase)
+
+
+def _idle(pooled: Any) -> bool:
+    return bool(pooled.driver_connection.pgconn.transaction_status == TransactionStatus.IDLE)
+
+
+def _port(driver: Any) -> int:
+    if hasattr(driver, "pgconn"):
+        with socket.socket(fileno=os.dup(driver.pgconn.socket)) as copy:
+            return int(copy.getsockname()[1])
+    if hasattr(driver, "_sock"):
+        return int(driver._sock.getsockname()[1])
+    return int((driver._writer.get_extra_info("sockname") or ("", 0))[1])

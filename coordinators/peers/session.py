@@ -1,0 +1,187 @@
+"""The `sqlalchemy` peer: one `Session(twophase=True)` for each attempt.
+
+The session prepares every branch and then commits every branch. It writes its decision nowhere, so
+a crash after the first prepare leaves branches that nobody will finish.
+"""
+
+import asyncio
+import secrets
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncSession
+from sqlalchemy.orm import Session
+from sqlalchemy.util import await_
+
+from coordinators import follow_ups
+from coordinators.marks import Mark
+from coordinators.messaging.message import Post, new_id
+from coordinators.model import (
+    Address,
+    Engine,
+    Failed,
+    Invalid,
+    Operation,
+    Outcome,
+    Params,
+    Refused,
+    Reply,
+    Tuning,
+    Verb,
+)
+from coordinators.peers import probes
+from coordinators.peers.actions import DATABASE_ERRORS, meaning, run_action
+from coordinators.peers.engines import store_engine
+from coordinators.points import HALF_DONE, Points, Subject
+from coordinators.retry import Backoff, Expired, deadline_ms, expiry_ms, sit_out_delay
+from coordinators.stores.action import naming
+from coordinators.twophase.coordinator import HALF_PREPARED
+
+_OUTBOX = "INSERT INTO indoubt_outbox (op_id, born_ms, relay, body) VALUES (%s, %s, %s, %s)"
+_PHASES = {
+    "prepare": (Mark.PREPARE_SENT, Mark.PREPARED, HALF_PREPARED),
+    "commit": (Mark.COMMIT_SENT, Mark.COMMITTED, HALF_DONE),
+    "rollback": (Mark.ROLLBACK_SENT, Mark.ROLLED_BACK, ""),
+}
+
+
+@dataclass
+class _Attempt:
+    op_id: str
+    id: str = field(default_factory=lambda: secrets.token_hex(8))
+    connections: dict[str, sa.Connection] = field(default_factory=dict)
+    phases: set[str] = field(default_factory=set)  # those that some branch has begun
+
+
+_attempt = ContextVar[_Attempt]("attempt")
+
+
+class TwoPhaseSession:
+    def __init__(
+        self,
+        stores: Mapping[str, tuple[Engine, Address]],
+        xids: Mapping[str, Callable[[str], str]],
+        posts: Mapping[str, Post],
+        tuning: Tuning,
+        points: Points,
+    ) -> None:
+        self._posts = posts
+        self._tuning = tuning
+        self._points = points
+        self._probe = probes.Probe(points, await_)
+        self._engines = {name: store_engine(*site, tuning, threads=False) for name, site in stores.items()}
+        # No more attempts than one store has connections, so two never wait for each other's.
+        self._turns = asyncio.Semaphore(tuning.pool_size)
+        for name, engine in self._engines.items():
+            probes.count(engine, points)
+            # SQLAlchemy's own ids are random: nobody could tell this trial's branches from a stranger's.
+            probes.wrap(engine, "create_xid", partial(_xid, xids[name]))
+            for phase in _PHASES:
+                probes.wrap(engine, f"do_{phase}_twophase", _retire_on_failure)
+                probes.wrap(engine, f"do_{phase}_twophase", partial(self._mark, name, stores[name][0], phase))
+
+    async def execute(self, operation: Operation) -> Reply:
+        deadline, expiries = deadline_ms(operation.transaction, self._tuning), dict[int, int]()
+        backoff = Backoff(self._points, Subject(operation.id))
+        while True:
+            _attempt.set(_Attempt(operation.id))
+            try:
+                async with self._turns:
+                    return await AsyncSession(twophase=True).run_sync(
+                        self._transact, operation, deadline, expiries
+                    )
+            except Failed as failure:
+                await backoff.after(failure)
+            except (Refused, Expired) as no:
+                return Reply(Outcome.REJECTED if isinstance(no, Refused) else Outcome.ABORTED, str(no))
+
+    def _transact(
+        self, session: Session, operation: Operation, deadline: int, expiries: dict[int, int]
+    ) -> Reply:
+        attempt = _attempt.get()
+        try:
+            with session, session.begin():
+                self._run_steps(session, operation, deadline, expiries)
+        except sa.exc.SQLAlchemyError as error:
+            for connection in attempt.connections.values():
+                if not connection.closed:  # the session's own clean-up failed before it came to this one
+                    connection.invalidate()
+                    connection.close()
+            if "commit" in attempt.phases:
+                return Reply(Outcome.UNKNOWN, f"the commit failed: {meaning(_first(error))}")
+            raise meaning(_first(error)) from None
+        if operation.transaction.follow_ups:
+            self._posts[operation.transaction.path[-1][0].store].committed(())
+        return Reply(Outcome.COMMITTED)
+
+    def _run_steps(
+        self, session: Session, operation: Operation, deadline: int, expiries: dict[int, int]
+    ) -> None:
+        attempt, returned = _attempt.get(), list[Params]()
+        for step, verb in operation.transaction.path:
+            subject = Subject(operation.id, step.store, step.index, verb, attempt.id)
+            action = step.action(verb)
+            assert action
+            if verb is Verb.DO:
+                await_(sit_out_delay(step, expiries.setdefault(step.index, expiry_ms(step, deadline))))
+            with naming(step, subject, self._points):
+                try:
+                    connection = session.connection({"bind": self._engines[step.store]})
+                    attempt.connections[step.store] = connection
+                    self._probe.reach("before-step", subject, Mark.STARTED)
+                    columns = run_action(connection, action, operation.at(step, returned).params)
+                except DATABASE_ERRORS as error:
+                    raise meaning(error) from None
+            self._probe.pass_by("after-step", subject)
+            if verb is Verb.DO:
+                returned.append(columns)
+                expiries.pop(step.index, 0)
+        if messages := follow_ups.messages(operation, returned, new_id()):
+            for relay, message in await_(self._posts[step.store].stage(messages)):
+                connection.exec_driver_sql(_OUTBOX, (message.key, message.born_ms, relay, message.encode()))
+
+    def _mark(
+        self, store: str, site: str, phase: str, send: probes.Call, connection: sa.Connection, *rest: Any
+    ) -> None:
+        if phase == "rollback" and not rest[-1]:  # it was never prepared
+            send(connection, *rest)
+            return
+        attempt, (sent, answered, halfway) = _attempt.get(), _PHASES[phase]
+        subject = Subject(attempt.op_id, store, attempt=attempt.id)
+        if phase in attempt.phases:
+            self._probe.pass_by(halfway, subject)
+        attempt.phases.add(phase)
+        self._probe.reach(f"before-{phase}", subject, sent)
+        self._probe.sending(site, attempt.op_id, connection.connection.driver_connection)
+        self._points.counts["commits"] += 1
+        send(connection, *rest)
+        self._probe.reach(f"after-{phase}", subject, answered)
+
+
+def _xid(of_attempt: Callable[[str], str], _: probes.Call) -> str:
+    return of_attempt(_attempt.get().id)
+
+
+def _retire_on_failure(send: probes.Call, connection: sa.Connection, *rest: Any) -> None:
+    """The connection may still be inside its branch, as a MySQL deadlock's victim is."""
+    pooled = connection.connection
+    try:
+        send(connection, *rest)
+    except Exception:
+        if pooled.is_valid:
+            pooled.invalidate(soft=True)
+        raise
+
+
+def _first(error: BaseException) -> BaseException:
+    """A rollback that fails hides the error that it followed."""
+    first, earlier = error, error.__context__
+    while earlier:
+        if isinstance(earlier, (*DATABASE_ERRORS, Failed, Refused, Expired, Invalid)):
+            first = earlier
+        earlier = None if earlier.__suppress_context__ and not earlier.__cause__ else earlier.__context__
+    return first
