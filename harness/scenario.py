@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from coordinators.locks.model import Locking
 from coordinators.model import Tuning
 from workloads.model import Workload
 
 FaultKind = Literal[
     "kill", "stop", "pause", "partition", "delay", "reset", "drop-reply", "duplicate", "heuristic"
 ]
+Appendfsync = Literal["always", "everysec", "no", "off"]
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Setting:
     tuning: Tuning = field(default_factory=Tuning)
     relay: Literal["poll", "log"] = "poll"
     relays: int = 1
+    lock: Locking | None = None
+    appendfsync: Appendfsync | None = None  # None: "always" on a local Redis, and as it is on the user's own
     reader_rate_per_s: float = 20.0  # 0 turns the live reader off
     faults: tuple[Fault, ...] = ()
     chaos_every_s: float | None = None

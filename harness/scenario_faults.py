@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any, get_args
 
+from coordinators.model import Engine
 from harness.scenario import Fault, FaultKind, Setting
-from workloads.dialects import DIALECTS
 from workloads.reading import Table, duration_text, find, fold
 
 FAULT_KEYS = ("kind", "target", "at", "for", "point", "by", "from")
@@ -55,9 +55,10 @@ def fault_table(fault: Fault) -> dict[str, Any]:
 def _target(table: Table, key: str, setting: Setting, *also: str) -> str:
     name = re.sub(r"\s*:\s*", ":", table.text(key))
     stores = setting.workload.stores
+    engines = [*(store.engine for store in stores.values()), *(["redis"] if setting.lock else [])]
     known = [
         *("coordinator", "coordinator:2")[: setting.coordinators],
-        *("log", "broker", *dict.fromkeys(store.engine for store in stores.values())),
+        *("log", "broker", *dict.fromkeys(engines)),
         *(f"service:{store}" for store in stores),
         *(f"relay:{n}" for n in range(2, setting.relays + 1)),
         *also,
@@ -71,6 +72,6 @@ def _target(table: Table, key: str, setting: Setting, *also: str) -> str:
         if folded.startswith("relay"):
             cause = f"relay:N needs N from 2 to saga.relays, which is {setting.relays}"
             raise table.error(key, f"{cause}; the first relay is part of the process whose outbox it reads")
-        if folded in DIALECTS:
+        if folded in get_args(Engine):
             raise table.error(key, f"the workload has no store on {folded}")
     return table.match(key, name, known, "target")

@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from typing import Any, Literal
 
 from coordinators.model import Tuning
+from harness import scenario_redis
 from harness.scenario import Load, Setting
 from harness.scenario_faults import FAULT_KEYS, fault_table, read_fault
 from workloads.model import Workload
@@ -37,7 +38,8 @@ SECTIONS: Mapping[str, tuple[str, ...]] = {
     "reader": ("rate",),
     "chaos": ("every",),
     "slo": (*_SLO_DURATIONS, *_SLO_FRACTIONS),
-    "commands": ("postgres", "mysql", "log", "broker"),
+    "commands": ("postgres", "mysql", "log", "broker", "redis"),
+    **scenario_redis.SECTIONS,
 }
 
 
@@ -56,6 +58,8 @@ def read_setting(file: Table, workload: Workload, points: Mapping[str, Collectio
         tuning=_tuning(section["tuning"]),
         relay=section["saga"].choice("relay", _RELAYS, default.relay),
         relays=section["saga"].integer("relays", 1, 4, default.relays),
+        lock=scenario_redis.read_lock(section["lock"], workload),
+        appendfsync=scenario_redis.read_appendfsync(section["redis"]),
         reader_rate_per_s=section["reader"].number("rate", 0, 1000, default.reader_rate_per_s),
         chaos_every_s=_chaos_every_s(section["chaos"], load),
         slo=_slo(section["slo"]),
@@ -203,6 +207,7 @@ def _keys(setting: Setting) -> dict[str, Any]:
         **{f"tuning.{key}": tuning[key] for key in _TUNING_LIMITS},
         "saga.relay": setting.relay,
         "saga.relays": setting.relays,
+        **scenario_redis.redis_keys(setting),
         "reader.rate": _plain(setting.reader_rate_per_s),
         "chaos.every": setting.chaos_every_s and duration_text(setting.chaos_every_s),
         **{f"slo.{key}": duration_text(v) if key in _SLO_DURATIONS else v for key, v in setting.slo.items()},

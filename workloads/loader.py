@@ -4,14 +4,16 @@ import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
+from coordinators.model import Engine
 from workloads.dialects import DIALECTS
 from workloads.errors import InputError
 from workloads.model import Invariant, Kind, SetupStatement, StoreSpec, Workload
 from workloads.params import read_params
+from workloads.programs import Modules, compile_lua
 from workloads.reading import MEGABYTE, Table, abouts, locate, read_text, read_toml
-from workloads.sql_compile import compile_query
+from workloads.sql_compile import Scope, compile_query
 from workloads.sql_guard import setup_statements
 from workloads.sql_scan import SqlError
 from workloads.steps import read_kind
@@ -40,7 +42,7 @@ def load_workload(
     path = locate(name_or_path, "workload", base=base, folder=_FOLDER)
     document = read_toml(path, MAX_FILE_BYTES)
     source = path.name if path.parent == _FOLDER else str(path)
-    file = Table(document, source).only(("name", "about", "variant", *CHANGEABLE))
+    file = Table(document, source).only(("name", "about", "variant", "module", *CHANGEABLE))
     file.text("about", "")
     document["name"] = file.name("name", path.stem)
     variant = apply_variant(document, source, variant)
@@ -48,11 +50,15 @@ def load_workload(
     stores = _stores(file.table("store"), path.parent)
     params = read_params(file.table("params"))
     invariants = file.named_tables("invariant", MAX_INVARIANTS)
+    modules = Modules(file.table("module"), path.parent)
+    kinds = _kinds(file, stores, params, modules)
+    if modules.sources:
+        document["module"] = modules.sources
     return Workload(
         name=document["name"],
         source=source,
         stores=stores,
-        kinds=_kinds(file, stores, params),
+        kinds=kinds,
         params=params,
         invariants=tuple(_invariant(name, table, stores) for name, table in invariants.items()),
         document=document,
@@ -71,7 +77,7 @@ def _stores(stores: Table, folder: Path) -> dict[str, StoreSpec]:
                 name, f"a store's name has 1 to {MAX_STORE_NAME_LENGTH} letters, digits, _ or -"
             )
         table = stores.table(name).only(("engine", "setup", "setup_file", "more_setup"))
-        engine = table.choice("engine", DIALECTS)
+        engine: Engine = table.choice("engine", get_args(Engine))
         script, setup = _setup(table, folder)
         # The document must load again from a run folder, with no other file beside it.
         resolved = stores.values[name]
@@ -101,23 +107,31 @@ def _setup(store: Table, folder: Path) -> tuple[str, tuple[SetupStatement, ...]]
 
 
 def _script(store: Table, key: str) -> str:
-    return "\n;\n".join(store.texts(key)) if key in store else ""
+    parts = store.texts(key) if key in store else []
+    if store.choice("engine", get_args(Engine)) == "redis" and parts[1:]:
+        return "\n".join(f"do {part}\nend" for part in parts)
+    return "\n;\n".join(parts)
 
 
 def _statements(store: Table, script: str, place: str) -> tuple[SetupStatement, ...]:
+    engine = store.choice("engine", get_args(Engine))
     try:
-        return setup_statements(script, DIALECTS[store.choice("engine", DIALECTS)])
+        if engine == "redis":
+            return (SetupStatement(compile_lua(script, Scope())[0].source),)
+        return setup_statements(script, DIALECTS[engine])
     except SqlError as error:
         raise InputError(f"{place}: line {error.line}: {error}") from None
 
 
-def _kinds(file: Table, stores: Mapping[str, StoreSpec], params: Mapping[str, Any]) -> tuple[Kind, ...]:
+def _kinds(
+    file: Table, stores: Mapping[str, StoreSpec], params: Mapping[str, Any], modules: Modules
+) -> tuple[Kind, ...]:
     if "step" in file and "transaction" in file:
         raise file.error("step", "beside [[transaction]], write each step as [[transaction.step]]")
     if "transaction" not in file:
-        return (read_kind(file, 0, file.name("name"), stores, params),)
+        return (read_kind(file, 0, file.name("name"), stores, params, modules),)
     kinds = tuple(
-        read_kind(table.only(("name", "weight", "bystander", "step")), index, name, stores, params)
+        read_kind(table.only(("name", "weight", "bystander", "step")), index, name, stores, params, modules)
         for index, (name, table) in enumerate(file.named_tables("transaction", MAX_TRANSACTIONS).items())
     )
     if not any(kind.weight > 0 and not kind.bystander for kind in kinds):
@@ -137,7 +151,10 @@ def _invariant(name: str, table: Table, stores: Mapping[str, StoreSpec]) -> Inva
     for key in by_store.values:
         store = by_store.match(key, key, stores, "store")
         try:
-            queries[store] = compile_query(by_store.text(key), DIALECTS[stores[store].engine])
+            if stores[store].engine == "redis":
+                queries[store] = compile_lua(by_store.text(key), Scope(), only_read=True)[0].source
+            else:
+                queries[store] = compile_query(by_store.text(key), DIALECTS[stores[store].engine])
         except SqlError as error:
             raise by_store.error(key, str(error)) from None
     return Invariant(name, kinds[0], queries)

@@ -21,7 +21,10 @@ MAX_DURATION_S = 7 * 86_400
 MAX_NAME_LENGTH = 200
 
 # The keys of these tables are the user's own names, and keep their spelling.
-_TABLES_OF_NAMES = {"store", "variant", "step", "transaction", "invariant", "constant_sum", "empty", "sweep"}
+_TABLES_OF_NAMES = {
+    *("store", "variant", "step", "transaction", "invariant"),
+    *("constant_sum", "empty", "sweep", "module"),
+}
 _DURATION = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,3})?) ?([^\W\d]*)")
 _UNITS_S = {
     word: Decimal(size)

@@ -39,7 +39,7 @@ class _Mix:
         ]
         self._kinds = [
             (kind.transaction.index, [param for param in params if param[0] in used])
-            for kind, used in zip(kinds, map(_used_names, kinds), strict=True)
+            for kind, used in zip(kinds, map(used_names, kinds), strict=True)
         ]
 
     def at(self, seq: int, before: int) -> tuple[int, dict[str, Any]]:
@@ -94,7 +94,9 @@ def _stream(seed: int, purpose: str) -> int:
     return int.from_bytes(hashlib.blake2b(f"{seed} {purpose}".encode(), digest_size=8).digest())
 
 
-def _used_names(kind: Kind) -> set[str]:
+def used_names(kind: Kind) -> set[str]:
     actions = [action for step in kind.transaction.all_steps for action in (step.do, step.undo, step.confirm)]
     in_sql = {name for action in actions if action for sql in action.statements for name in sql.names}
-    return in_sql | {name for key in kind.keys.values() for _, name, _, _ in Formatter().parse(key) if name}
+    in_programs = {name for action in actions if action and action.program for name in action.program.names}
+    in_keys = {name for key in kind.keys.values() for _, name, _, _ in Formatter().parse(key) if name}
+    return in_sql | in_programs | in_keys

@@ -7,10 +7,11 @@ from string import Formatter
 from coordinators.model import Action, Statement, Step, Transaction, Verb
 from workloads.dialects import DIALECTS
 from workloads.model import Kind, StoreSpec
+from workloads.programs import FUNCTION, Modules, compile_lua
 from workloads.reading import Table, shown
 from workloads.sql_compile import Scope, compile_sql
 from workloads.sql_scan import SqlError
-from workloads.witness import witness
+from workloads.witness import redis_witness, witness
 
 MAX_STEPS = 100
 MAX_STATEMENTS = 1000
@@ -26,7 +27,12 @@ _ROWS_KEYS = {Verb.DO: "rows", Verb.UNDO: "undo_rows"}
 
 
 def read_kind(
-    table: Table, index: int, name: str, stores: Mapping[str, StoreSpec], params: Collection[str]
+    table: Table,
+    index: int,
+    name: str,
+    stores: Mapping[str, StoreSpec],
+    params: Collection[str],
+    modules: Modules,
 ) -> Kind:
     named = table.named_tables("step", MAX_STEPS)
     tables = [step.only(_KEYS) for step in named.values()]
@@ -37,12 +43,12 @@ def read_kind(
     else:
         _check_pivot(tables[:count])
     drawn = [*params, "op_id"]
-    steps = _Compiler(index, stores).steps(tables, count, Scope(frozenset(drawn)))
+    steps = _Compiler(index, stores, modules).steps(tables, count, Scope(frozenset(drawn)))
     return Kind(
         Transaction(index, name, steps[:count], steps[count:]),
         weight=table.number("weight", 0, MAX_WEIGHT, 1),
         bystander=bystander,
-        keys={n: _key(step, drawn) for n, step in enumerate(tables) if "key" in step},
+        keys={n: read_key(step, drawn) for n, step in enumerate(tables) if "key" in step},
     )
 
 
@@ -85,7 +91,7 @@ def _check_bystander(steps: list[Table], stores: Collection[str]) -> None:
         _forbid(step, ("undo", "confirm", "after_commit"), reason)
 
 
-def _key(step: Table, drawn: Collection[str]) -> str:
+def read_key(step: Table, drawn: Collection[str]) -> str:
     try:
         parts = list(Formatter().parse(step.name("key")))
     except ValueError:
@@ -100,8 +106,9 @@ def _key(step: Table, drawn: Collection[str]) -> str:
 
 
 class _Compiler:
-    def __init__(self, kind: int, stores: Mapping[str, StoreSpec]) -> None:
+    def __init__(self, kind: int, stores: Mapping[str, StoreSpec], modules: Modules) -> None:
         self._kind = kind
+        self._modules = modules
         self._stores = stores
 
     def steps(self, tables: list[Table], count: int, scope: Scope) -> tuple[Step, ...]:
@@ -134,14 +141,18 @@ class _Compiler:
         return step, scope
 
     def _action(self, table: Table, index: int, verb: Verb, scope: Scope) -> tuple[Action, Scope]:
-        dialect = DIALECTS[self._stores[table.choice("store", self._stores)].engine]
+        engine = self._stores[table.choice("store", self._stores)].engine
         scripts = table.texts(verb)
         if sum(map(len, scripts)) > MAX_SQL_LENGTH:
             raise table.error(verb, f"is longer than the limit of {MAX_SQL_LENGTH:,} characters")
+        if engine == "redis":
+            return self._redis_action(table, index, verb, scope)
         statements: list[Statement] = []
         for script in scripts:
+            if FUNCTION.fullmatch(script):
+                raise table.error(verb, "only a step on Redis can be a Python function")
             try:
-                more, scope = compile_sql(script, dialect, scope)
+                more, scope = compile_sql(script, DIALECTS[engine], scope)
             except SqlError as error:
                 raise table.error(verb, str(error)) from None
             statements += more
@@ -153,3 +164,20 @@ class _Compiler:
         rows_key = _ROWS_KEYS.get(verb)
         rows = table.integer(rows_key, 0, MAX_ROWS) if rows_key and rows_key in table else None
         return Action(witness(self._kind, index, verb), tuple(statements), rows), scope
+
+    def _redis_action(self, table: Table, index: int, verb: Verb, scope: Scope) -> tuple[Action, Scope]:
+        _forbid(table, _ROWS_KEYS.values(), "Redis matches no rows; call refuse(reason) in the step")
+        witnessed = Action(redis_witness(self._kind, index, verb), ())
+        scripts = table.texts(verb)
+        if not scripts and verb is Verb.UNDO:
+            return witnessed, scope
+        if len(scripts) != 1 or not scripts[0].strip():
+            raise table.error(verb, "must be one Lua script, or one module:function")
+        try:
+            if function := FUNCTION.fullmatch(scripts[0]):
+                program, scope = self._modules.compile(function[1], function[2], scope)
+            else:
+                program, scope = compile_lua(scripts[0], scope)
+        except SqlError as error:
+            raise table.error(verb, str(error)) from None
+        return replace(witnessed, program=program), scope

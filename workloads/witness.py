@@ -26,3 +26,8 @@ SCHEMA: Mapping[Engine, tuple[str, ...]] = {
 def witness(kind: int, step: int, verb: Verb) -> Statement:
     insert = f"INSERT INTO {TABLE} (op_id, kind, step, verb) VALUES ("
     return Statement((insert, f", {kind}, {step}, '{verb}')"), ("op_id",))
+
+
+def redis_witness(kind: int, step: int, verb: Verb) -> Statement:
+    """An item of the store's list of witnesses."""
+    return Statement((f"{kind} {step} {verb} ", ""), ("op_id",))

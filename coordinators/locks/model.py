@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-LockKind = Literal["spin", "fair"]
+LockKind = Literal["spin", "fair", "none"]  # "none" runs the lock server, and takes no lock
 
 
 @dataclass(frozen=True, slots=True)
