@@ -10,6 +10,7 @@ from pathlib import Path
 from harness.errors import ungrouped
 from harness.faults.outages import Outages
 from harness.load.generator import Generator
+from harness.manifest import holding
 from harness.nodes import Nursery
 from harness.servers import Server, ServerOptions, open_servers
 from harness.warden import Warden
@@ -51,6 +52,7 @@ async def open_bench(
     logs = folder / "logs"
     logs.mkdir(exist_ok=True)
     async with Warden() as warden, AsyncExitStack() as stack:
+        stack.enter_context(holding(folder))  # so that recover leaves a living run alone
         opening = open_servers(roles, options.servers, warden, logs, commands=commands, say=say)
         async with ungrouped(), asyncio.TaskGroup() as group:
             nursery = group.create_task(Nursery.start(warden, logs / "nursery.log"))

@@ -123,6 +123,53 @@ def explain(
     raise typer.Exit(reading.explain(folder, operation))
 
 
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write them.")] = Path(),
+) -> None:
+    """Write a commented workload and scenario to start from."""
+    from harness.commands import starting
+
+    raise typer.Exit(starting.init(folder))
+
+
+@app.command()
+def doctor(
+    scenario: ScenarioName = "coordinator-crash",
+    protocols: Protocols = None,
+    sets: Sets = None,
+    postgres: Postgres = None,
+    mysql: Mysql = None,
+    log: Log = None,
+    broker: Broker = None,
+    redis: Redis = None,
+    binaries: Binaries = None,
+) -> None:
+    """Check the servers, try each step and its undo, and say what to fix."""
+    from harness.commands import doctoring
+
+    options = _options(binaries, False, postgres=postgres, mysql=mysql, log=log, broker=broker, redis=redis)
+    raise typer.Exit(doctoring.doctor(scenario, protocols or (), sets or (), options))
+
+
+@app.command()
+def recover(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run that crashed, or was kept.")],
+    apply: Annotated[bool, typer.Option("--apply", help="Take the listed actions.")] = False,
+    drop: Annotated[bool, typer.Option("--drop", help="Remove the run's databases.")] = False,
+    postgres: Postgres = None,
+    mysql: Mysql = None,
+    log: Log = None,
+    broker: Broker = None,
+    redis: Redis = None,
+) -> None:
+    """List what a run left unfinished on your servers, and finish it."""
+    from harness.commands import recovering
+
+    options = _options(None, False, postgres=postgres, mysql=mysql, log=log, broker=broker, redis=redis)
+    raise typer.Exit(recovering.recover(folder, options.servers, apply=apply, drop=drop))
+
+
 @app.command("list")
 def list_all(
     points: Annotated[bool, typer.Option("--points", help="List each protocol's points.")] = False,

@@ -1,7 +1,6 @@
 """One protocol, running: fresh databases, its processes, and the links between them."""
 
 import asyncio
-import json
 import re
 import secrets
 from collections.abc import AsyncIterator, Iterable, Mapping
@@ -12,20 +11,22 @@ from pathlib import Path
 from coordinators.model import Address, Failed
 from harness import inspection
 from harness.bench import Bench
+from harness.cleaning import together, uninterrupted
 from harness.errors import RunError, ungrouped
 from harness.faults import network
 from harness.faults.outages import Breakable
 from harness.inspection import Place
 from harness.inspection.log import LogScratch
 from harness.inspection.peers import count_tables
+from harness.manifest import save_manifest
 from harness.nodes import Node, Nodes
 from harness.protocols import PROTOCOLS
+from harness.redis_rules import lock_of, set_durability
 from harness.scenario import Setting
+from harness.servers.databases import drop_database, end_sessions
 from harness.servers.local import claim_port
 from harness.servers.model import LOOPBACK
-from harness.spec import BYSTANDER, LOG, Site, Spec
-
-MANIFEST = "databases.json"  # written before they exist, so that a run that crashed can be cleaned up
+from harness.spec import BYSTANDER, LOCKS, LOG, Site, Spec
 
 
 def sends_messages(protocol: str, setting: Setting) -> bool:
@@ -38,6 +39,7 @@ def roles(protocol: str, setting: Setting) -> list[str]:
     """The servers that a trial needs."""
     needed: list[str] = [store.engine for store in setting.workload.stores.values()]
     needed += [LOG] * (PROTOCOLS[protocol].log is not None) + ["broker"] * sends_messages(protocol, setting)
+    needed += ["redis"] * bool(lock_of(protocol, setting))
     return list(dict.fromkeys(needed))
 
 
@@ -54,6 +56,7 @@ class Deployment:
         self.name = protocol
         self.protocol = PROTOCOLS[protocol]
         self.setting = setting
+        self.lock = lock_of(protocol, setting)
         self.namespace = f"indoubt_{secrets.token_hex(4)}"
         self.servers = {role: bench.servers[role] for role in roles(protocol, setting)}
         self.network = network.Network(setting, stack, breakable)
@@ -90,29 +93,27 @@ class Deployment:
         in_log = sum(statement.startswith("CREATE TABLE") for statement in self.protocol.log or ())
         messages = "broker" in self.servers
         in_store = 2 * (self.protocol.inbox or messages) + messages  # inbox and watermark; outbox
+        in_store += bool(self.lock and self.lock.fencing)
         return in_log + self.protocol.commands + in_store * len(self.stores)
 
     async def create(self) -> None:
-        manifest = {
-            "protocol": self.name,
-            "namespace": self.namespace,
-            "log": self.log and self.namespace,
-            "stores": [
-                {"name": name, "engine": store.place.store.engine, "database": store.place.database}
-                for name, store in self.stores.items()
-            ],
-        }
-        (self._folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+        save_manifest(self._folder, self.name, self.namespace, self.stores, self.servers)
         messages, tailed = "broker" in self.servers, self.setting.relay == "log"
         source, inbox = self.setting.workload.source, self.protocol.inbox or messages
         creations = [
-            store.create(source, inbox=inbox, outbox=messages, tailed=tailed)
+            store.create(
+                source,
+                inbox=inbox,
+                outbox=messages,
+                tailed=tailed,
+                fenced=bool(self.lock and self.lock.fencing),
+            )
             for store in self.stores.values()
         ]
         creations += [self.log.create(tailed=tailed)] if self.log else []
-        # None is cancelled for another's error: a database could then appear after the clean-up.
-        for error in filter(None, await asyncio.gather(*creations, return_exceptions=True)):
-            raise error
+        await together(creations)
+        if "redis" in self.servers:
+            await set_durability(self.servers["redis"], self.setting)
 
     async def start(self) -> None:
         setting = self.setting
@@ -151,12 +152,21 @@ class Deployment:
         """Leave nothing prepared. Each branch ends as the log decided."""
         while branches := [(store, a) for store in self.stores.values() for a in await store.prepared()]:
             for store, attempt in branches:
-                await store.finish(attempt, bool(self.log and await self.log.committed(attempt)))
+                await store.finish(attempt, bool(self.log and await self.log.settle(attempt)))
 
     async def drop(self) -> None:
-        drops = [scratch.drop() for scratch in (*self.stores.values(), self.log) if scratch]
-        for error in filter(None, await asyncio.gather(*drops, return_exceptions=True)):
-            raise error
+        await together(scratch.drop() for scratch in (*self.stores.values(), self.log) if scratch)
+        if self.lock:
+            await drop_database(self.servers["redis"], self.namespace)
+
+    async def quiet(self) -> None:
+        """After a trial that was cut short: every server up, and no write of ours still on its way."""
+        self.network.cut()
+        self.close()
+        await together(server.start() for server in self.servers.values())
+        places = [(store.place.server, store.place.database) for store in self.stores.values()]
+        places += [(self.servers[LOG], self.namespace)] if self.log else []
+        await together(end_sessions(*place) for place in places)
 
     def close(self) -> None:
         for scratch in filter(None, (*self.stores.values(), self.log)):
@@ -172,6 +182,9 @@ class Deployment:
         for store in [spec.store] if role == "service" else self.stores:
             engine, address = self.stores[store].place.store.engine, self.stores[store].address
             stores[store] = Site(engine, await self.network.route(name, engine, address))
+        if self.lock and role in ("coordinator", "service"):
+            locks = replace(self.servers["redis"].address, database=self.namespace)
+            spec = replace(spec, lock=(self.lock, await self.network.route(name, LOCKS, locks)))
         listen = None
         if role in ("coordinator", BYSTANDER):
             claim = self._stack.enter_context(claim_port())
@@ -210,14 +223,19 @@ async def deploy(
             await deployment.create()
             yield deployment
         except BaseException:
-            await deployment.halt()
-            if not all(server.local for server in deployment.servers.values()):  # ours are thrown away
-                try:
-                    await _clean_up(deployment, bench.options.keep)
-                except RunError as error:
-                    bench.say(f"{error}. To finish the clean-up: indoubt recover {bench.folder}")
+            await uninterrupted(_abandon(deployment, bench))
             raise
-        await _clean_up(deployment, bench.options.keep)
+        await uninterrupted(_clean_up(deployment, bench.options.keep))
+
+
+async def _abandon(deployment: Deployment, bench: Bench) -> None:
+    await deployment.halt()
+    if not all(server.local for server in deployment.servers.values()):  # ours are thrown away
+        try:
+            await deployment.quiet()
+            await _clean_up(deployment, bench.options.keep)
+        except RunError as error:
+            bench.say(f"{error}\nTo finish the clean-up: indoubt recover {bench.folder} --apply --drop")
 
 
 async def _clean_up(deployment: Deployment, keep: bool) -> None:

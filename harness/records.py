@@ -5,6 +5,7 @@ import platform
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
+from decimal import Decimal
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
@@ -14,7 +15,9 @@ import tomli_w
 
 from harness.history import KindRecord, Run, StepRecord, Trial
 from harness.inspection.reader import writes
+from harness.manifest import START, Start, save
 from harness.protocols import PROTOCOLS
+from harness.redis_rules import lock_of, obstacle
 from harness.scenario import Plan, Scenario, Setting
 from harness.scenario_faults import fault_table
 from harness.scenario_setting import flat_settings, setting_document
@@ -80,13 +83,14 @@ def describe_run(
 def describe(plan: Plan, number: int) -> Trial:
     """The part of a trial's record that is known before it runs."""
     setting, protocol = plan.setting, PROTOCOLS[plan.protocol]
-    keys = flat_settings(setting)
+    keys, lock = flat_settings(setting), lock_of(plan.protocol, setting)
+    unfenced = lock is not None and not lock.fencing and plan.expect_violation
     if setting.faults and "point" not in plan.labels:
         keys["fault"] = [fault_table(fault) for fault in setting.faults]
     return Trial(
         number=number,
         protocol=plan.protocol,
-        control=protocol.control or setting.workload.control,
+        control=protocol.control or setting.workload.control or unfenced,
         expect_violation=plan.expect_violation,
         repeat=plan.repeat,
         seed=setting.seed,
@@ -95,7 +99,9 @@ def describe(plan: Plan, number: int) -> Trial:
         slo=dict(setting.slo),
         workload=setting.workload.name,
         kinds=[_kind(kind) for kind in setting.workload.kinds],
+        engines={name: store.engine for name, store in setting.workload.stores.items()},
         prepares=protocol.prepares,
+        not_applicable=obstacle(plan.protocol, setting),
         rate_per_s=setting.load.rate_per_s,
         warmup_s=setting.load.warmup_s,
         duration_s=setting.load.duration_s,
@@ -137,7 +143,11 @@ def save_scenario(folder: Path, scenario: Scenario) -> None:
 
 def save_replay(folder: Path, protocol: str, setting: Setting) -> None:
     _write(folder / "scenario.toml", setting_document(setting, protocol, workload="workload.toml"))
+
+
+def save_start(folder: Path, setting: Setting, prefix: str, totals: dict[str, Decimal]) -> None:
     _write(folder / "workload.toml", setting.workload.document)
+    save(folder / START, Start(seed=setting.seed, prefix=prefix, totals=totals))
 
 
 def _write(path: Path, document: Mapping[str, Any]) -> None:

@@ -8,10 +8,12 @@ from typing import Literal
 from harness import records
 from harness.bench import Options, open_bench
 from harness.deployment import roles
+from harness.doctor.checks import preflight
 from harness.errors import RunError
 from harness.faults.outages import KINDS as OUTAGE_KINDS
 from harness.history import save_run
 from harness.protocols import PROTOCOLS
+from harness.redis_rules import obstacle
 from harness.scenario import Plan, Scenario
 from harness.servers.remote import CURES
 from harness.trial import run_trial
@@ -46,6 +48,7 @@ def check_commands(scenario: Scenario, options: Options) -> None:
 
 
 def needed_roles(plans: Sequence[Plan]) -> list[str]:
+    plans = [plan for plan in plans if not obstacle(plan.protocol, plan.setting)]
     return list(dict.fromkeys(role for plan in plans for role in roles(plan.protocol, plan.setting)))
 
 
@@ -57,11 +60,16 @@ async def run_scenario(
     say: Callable[[str], None],
     starting: Callable[[int, Plan], None],
     finished: Callable[[Path], None],
+    written: Scenario,
 ) -> None:
-    """However this ends, the folder holds the finished trials and says why the rest are missing."""
+    """However this ends, the folder holds the finished trials and says why the rest are missing.
+
+    `written` is the scenario before crash trials were made of it.
+    """
     records.save_scenario(folder, scenario)
     commands = {role: each for plan in scenario.plans for role, each in plan.setting.commands.items()}
     async with open_bench(folder, needed_roles(scenario.plans), commands, options, say) as bench:
+        await preflight(bench.servers, scenario.plans, (plan.setting for plan in written.plans), folder, say)
         run = records.describe_run(scenario, command, bench.servers)
         run.stopped = "the harness was killed, or is still running"
         save_run(folder, run)

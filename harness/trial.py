@@ -37,6 +37,9 @@ AFTERMATH_S = 0.3  # of load after the last fault, in a trial that ends early
 async def run_trial(bench: Bench, plan: Plan, number: int, *, end_early: bool = False) -> Path:
     """Run and save one trial. With `end_early`, the load stops once every fault has come and gone."""
     setting = plan.setting
+    if (record := records.describe(plan, number)).not_applicable:
+        save_trial(folder := trial_folder(bench.folder, number, plan.protocol), record, {})
+        return folder
     breakable = setting.chaos_every_s is not None or any(f.kind in network.KINDS for f in setting.faults)
     async with open_trial(bench, plan, number, breakable=breakable) as trial:
         kinds = chaos_kinds(trial.deployment)
@@ -87,6 +90,7 @@ class LiveTrial:
         self.faults: list[tuple[Fault, FaultRecord]] = []
         self.observers: list[Observer] = []
         self.zero_s = 0.0
+        self._prefix = f"t{number}-"
         self._tasks = tasks
         self._watchers: list[asyncio.Task[None]] = []
         self._strikes: list[asyncio.Task[None]] = []
@@ -103,6 +107,7 @@ class LiveTrial:
 
     async def prepare(self) -> None:
         await insist(self._invariants.begin)
+        records.save_start(self.folder, self.plan.setting, self._prefix, self._invariants.totals)
         await self._meter.begin()
         await self.deployment.start()
         self.watch(self._raise_failure())
@@ -127,7 +132,7 @@ class LiveTrial:
             protocol=self.plan.protocol,
             workload=records.without_setup(setting.workload),
             seed=setting.seed,
-            prefix=f"t{self.number}-",
+            prefix=self._prefix,
             load=setting.load,
             coordinators=[address for name, address in endpoints.items() if name != BYSTANDER],
             bystander=endpoints.get(BYSTANDER),

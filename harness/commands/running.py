@@ -1,22 +1,21 @@
 """`indoubt run` and `indoubt crash`."""
 
-import asyncio
-import signal
-from collections.abc import Coroutine, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-import uvloop
 from rich.console import Console
 
 from harness import records
 from harness.bench import Options
 from harness.commands.reading import show_report
+from harness.commands.signals import run_to_end
 from harness.errors import RunError
 from harness.history import trial_folders
 from harness.matrix import crash_scenario
 from harness.progress import RunProgress
 from harness.protocols import POINT_NAMES
+from harness.redis_rules import check_applicable
 from harness.run import check_commands, expected_s, run_scenario
 from harness.scenario import Scenario
 from harness.scenario_file import Catalog, load_scenario
@@ -26,7 +25,8 @@ CATALOG = Catalog(POINT_NAMES)
 
 
 def run(name: str, protocols: Sequence[str], sets: Sequence[str], out: Path | None, options: Options) -> int:
-    return _execute(load_scenario(name, catalog=CATALOG, protocols=protocols, sets=sets), "run", out, options)
+    scenario = load_scenario(name, catalog=CATALOG, protocols=protocols, sets=sets)
+    return _execute(scenario, scenario, "run", out, options)
 
 
 def crash(
@@ -38,10 +38,17 @@ def crash(
     options: Options,
 ) -> int:
     scenario = load_scenario(name, catalog=CATALOG, protocols=protocols, sets=sets)
-    return _execute(crash_scenario(scenario, points), "crash", out, options)
+    return _execute(crash_scenario(scenario, points), scenario, "crash", out, options)
 
 
-def _execute(scenario: Scenario, command: Literal["run", "crash"], out: Path | None, options: Options) -> int:
+def _execute(
+    scenario: Scenario,
+    written: Scenario,
+    command: Literal["run", "crash"],
+    out: Path | None,
+    options: Options,
+) -> int:
+    check_applicable(scenario)
     check_commands(scenario, options)
     folder, console, count = (
         records.new_folder(out, scenario.name),
@@ -55,30 +62,18 @@ def _execute(scenario: Scenario, command: Literal["run", "crash"], out: Path | N
             f"{scenario.name}: {count} trial{'s' * (count > 1)}, about {took}. {scenario.about}".strip()
         )
         work = run_scenario(
-            scenario, command, folder, options, progress.say, progress.starting, progress.finished
+            scenario, command, folder, options, progress.say, progress.starting, progress.finished, written
         )
         try:
-            uvloop.run(until_signalled(work))
+            run_to_end(work)
         except (RunError, InputError) as error:
             failure = error
-        except (KeyboardInterrupt, asyncio.CancelledError):
-            failure = RunError("interrupted")
     status = show_report([folder], None) if trial_folders(folder) else 3
     if failure and (status != 1 or isinstance(failure, InputError)):
         raise failure
     if failure:  # a violation comes before a run that could not go on
         Console(stderr=True).print(f"indoubt: {failure}", markup=False, highlight=False, soft_wrap=True)
     return status
-
-
-async def until_signalled(work: Coroutine[Any, Any, None]) -> None:
-    """SIGTERM and a closed terminal end a run as Ctrl-C does, with its clean-up."""
-    task = asyncio.current_task()
-    assert task
-    for signum in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(signum) is not signal.SIG_IGN:
-            asyncio.get_running_loop().add_signal_handler(signum, task.cancel)
-    await work
 
 
 def _in_words(seconds: float) -> str:

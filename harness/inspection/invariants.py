@@ -15,16 +15,18 @@ FLOAT_TOLERANCE = Decimal("1e-9")  # relative; a sum of floats depends on their 
 
 
 class Invariants:
-    def __init__(self, workload: Workload, stores: Mapping[str, Scratch]) -> None:
+    def __init__(
+        self, workload: Workload, stores: Mapping[str, Scratch], totals: Mapping[str, Decimal] = {}
+    ) -> None:
         self._workload = workload
         self._stores = stores
-        self._totals: dict[str, Decimal] = {}
+        self.totals = dict(totals)  # as `begin` read them
 
     async def begin(self) -> None:
         """Read the totals. An invariant that fails before any load is the file's mistake."""
         for invariant in self._workload.invariants:
             if invariant.kind == "constant_sum":
-                self._totals[invariant.name], _ = await self._total(invariant)
+                self.totals[invariant.name], _ = await self._total(invariant)
             elif not (record := await self._judge(invariant)).holds:
                 raise self._error(invariant, f"does not hold right after setup: {record.detail}")
 
@@ -36,7 +38,7 @@ class Invariants:
 
     async def _judge(self, invariant: Invariant) -> InvariantRecord:
         if invariant.kind == "constant_sum":
-            before, (after, inexact) = self._totals[invariant.name], await self._total(invariant)
+            before, (after, inexact) = self.totals[invariant.name], await self._total(invariant)
             change = after - before
             holds = abs(change) <= (FLOAT_TOLERANCE * inexact)
             detail = f"{before:f} before, {after:f} after"

@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 
+from coordinators.model import Outcome
 from coordinators.points import Points
 from coordinators.stores import outbox, tail
 from coordinators.stores.database import Database
+from coordinators.twophase.log import Attempt
+from coordinators.twophase.recovery import PRESUMED
 from harness.inspection.sql import PATIENT
 from harness.protocols import Protocol
 from harness.servers import Server
@@ -41,16 +44,23 @@ class LogScratch:
         rows = await self._database.rows(" UNION ".join(f"SELECT op_id FROM {source}" for source in sources))
         return {op_id for (op_id,) in rows}
 
-    async def committed(self, attempt: str) -> bool:
-        """Whether the decision log has this attempt's commit."""
+    async def decision(self, attempt: str) -> Outcome | None:
+        if not self._has("indoubt_decision"):
+            return None
+        async with self._database.session(chore=True) as connection:
+            (result,) = await connection.call(
+                f"SELECT outcome FROM indoubt_decision WHERE attempt = {connection.literal(attempt)}"
+            )
+        return Outcome(str(result.rows[0][0])) if result.rows else None
+
+    async def settle(self, attempt: str) -> bool:
+        """Write the attempt's abort unless it has a decision. Returns whether what stands is a commit."""
         if not self._has("indoubt_decision"):
             return False
         async with self._database.session(chore=True) as connection:
-            (result,) = await connection.call(
-                "SELECT 1 FROM indoubt_decision"
-                f" WHERE attempt = {connection.literal(attempt)} AND outcome = 'committed'"
-            )
-        return bool(result.rows)
+            abort = connection.values(attempt, None, *PRESUMED, Attempt.parse(attempt).born_ms)
+            (result,) = await connection.write(f"SELECT outcome FROM indoubt_decide{abort}")
+        return result.rows[0][0] == Outcome.COMMITTED
 
     def _has(self, table: str) -> bool:
         return any(statement.startswith(f"CREATE TABLE {table} ") for statement in self._protocol.log or ())

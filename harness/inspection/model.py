@@ -17,6 +17,16 @@ class Witness(NamedTuple):
     verb: str
 
 
+class Letter(NamedTuple):
+    """A parked inbox entry."""
+
+    op_id: str
+    step: int
+    verb: str
+    reason: str
+    letter: str  # the message that asked for it, if one did
+
+
 class Work(NamedTuple):
     """What a store still has to do, read at about one moment."""
 
@@ -42,7 +52,7 @@ class Scratch(Protocol):
     place: Place
     address: Address
 
-    async def create(self, source: str, *, inbox: bool, outbox: bool, tailed: bool) -> None: ...
+    async def create(self, source: str, *, inbox: bool, outbox: bool, tailed: bool, fenced: bool = False) -> None: ...
 
     async def drop(self) -> None: ...
 
@@ -62,6 +72,11 @@ class Scratch(Protocol):
 
     async def parked(self) -> dict[str, str]:
         """Operation to reason."""
+
+    async def letters(self) -> list[Letter]: ...
+
+    async def unpark(self, letter: Letter) -> None:
+        """Forget a parked entry, so that its action can be tried again."""
 
     async def query(self, text: str) -> Sequence[Sequence[Any]]:
         """Run one of the user's invariant queries. Raises `Invalid` if it is wrong."""

@@ -7,12 +7,12 @@ from typing import Any
 from coordinators import pruning
 from coordinators.model import Failed, Invalid, Tuning
 from coordinators.points import Points
-from coordinators.stores import outbox, tail
+from coordinators.stores import fence, outbox, tail
 from coordinators.stores.branches import Branches
 from coordinators.stores.connection import NoSuchBranch
 from coordinators.stores.database import Database
 from coordinators.stores.local import inbox_schema
-from harness.inspection.model import Place, Witness, Work
+from harness.inspection.model import Letter, Place, Witness, Work
 from harness.servers.databases import create_database, drop_database, query
 from harness.servers.model import NoAnswer, QueryError
 from workloads import witness
@@ -29,21 +29,25 @@ class SqlScratch:
         self._branches = Branches(place.store.name, place.number, self._database, place.namespace)
         self._inbox = self._outbox = False
 
-    async def create(self, source: str, *, inbox: bool, outbox: bool, tailed: bool) -> None:
+    async def create(
+        self, source: str, *, inbox: bool, outbox: bool, tailed: bool, fenced: bool = False
+    ) -> None:
         self._inbox, self._outbox = inbox, outbox
         store = self.place.store
         where = f"{source}: store.{store.name}.setup"
         await create_database(
-            self.place.server, self.place.database, store.setup, self._ours(tailed), where=where
+            self.place.server, self.place.database, store.setup, self._ours(tailed, fenced), where=where
         )
 
-    def _ours(self, tailed: bool) -> list[str]:
+    def _ours(self, tailed: bool, fenced: bool) -> list[str]:
         dialect = self._database.dialect
         statements = list(witness.SCHEMA[self._engine])
         if self._inbox:
             statements += *inbox_schema(dialect), *pruning.SCHEMA, *outbox.schema(dialect)
         if self._outbox and tailed:
             statements += tail.schema(self._engine)
+        if fenced:
+            statements += fence.SCHEMA
         return statements
 
     async def drop(self) -> None:
@@ -87,8 +91,18 @@ class SqlScratch:
         return Work(await self.prepared(), {op_id for (op_id,) in undelivered}, count)
 
     async def parked(self) -> dict[str, str]:
-        sql = "SELECT op_id, reason FROM indoubt_inbox WHERE status = 'parked'"
-        return {row[0]: row[1] for row in await self._database.rows(sql)} if self._inbox else {}
+        return {letter.op_id: letter.reason for letter in await self.letters()} if self._inbox else {}
+
+    async def letters(self) -> list[Letter]:
+        sql = "SELECT op_id, step, verb, reason, letter FROM indoubt_inbox WHERE status = 'parked'"
+        return list(map(Letter._make, await self._database.rows(sql)))
+
+    async def unpark(self, letter: Letter) -> None:
+        async with self._database.session(chore=True) as connection:
+            await connection.write(
+                "DELETE FROM indoubt_inbox WHERE (op_id, step, verb, status) = "
+                + connection.values(letter.op_id, letter.step, letter.verb, "parked")
+            )
 
     async def query(self, text: str) -> Sequence[Sequence[Any]]:
         try:

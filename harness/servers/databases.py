@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -15,7 +15,7 @@ from harness.servers.server import Server
 from workloads.errors import InputError
 from workloads.model import SetupStatement
 
-__all__ = ["QueryError", "create_database", "drop_database", "fsyncs", "query"]
+__all__ = ["QueryError", "create_database", "drop_database", "end_sessions", "existing", "fsyncs", "query"]
 
 Session = postgres.Session | mysql.Session | redis.Session
 
@@ -67,6 +67,25 @@ async def drop_database(server: Server, name: str) -> None:
             await session.drop_database(name, DROP_TIMEOUT_S)
     except QueryError as error:
         raise RunError(f"could not drop the database {name} on {server}: {error}") from None
+
+
+async def existing(server: Server, names: Collection[str]) -> set[str]:
+    try:
+        async with _session(server.address, server.kind.name, QUERY_TIMEOUT_S) as session:
+            return await session.existing(names)
+    except QueryError as error:
+        raise RunError(f"could not list the databases on {server}: {error}") from None
+
+
+async def end_sessions(server: Server, name: str) -> None:
+    """Return once the database has none. A PREPARE or a commit can outlive the client that sent it."""
+    _check_name(name)
+    try:
+        async with _session(server.address, server.kind.name, DROP_TIMEOUT_S) as session:
+            while await session.end_sessions(name):
+                await asyncio.sleep(0.005)
+    except QueryError as error:
+        raise RunError(f"could not end the sessions of {name} on {server}: {error}") from None
 
 
 async def query(

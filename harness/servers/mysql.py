@@ -1,7 +1,7 @@
 """MySQL: how to run it, and how to administer it."""
 
 import re
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -64,12 +64,22 @@ class Session:
     async def create_database(self, name: str) -> None:
         await self.run(f"CREATE DATABASE `{name}` CHARACTER SET utf8mb4")
 
-    async def drop_database(self, name: str, timeout_s: int) -> None:
-        await self.run(f"SET lock_wait_timeout = {timeout_s}, innodb_lock_wait_timeout = {timeout_s}")
+    async def existing(self, names: Collection[str]) -> set[str]:
+        return {name for (name,) in await self.run("SHOW DATABASES") if name in names}
+
+    async def end_sessions(self, name: str) -> bool:
+        """Tell the database's sessions to end. False if there is none that we may end."""
+        told = False
         for session_id, _, _, database, *_ in await self.run("SHOW PROCESSLIST"):
             if database == name:
                 with suppress(QueryError):  # it has ended by itself; if not, the drop fails and says so
                     await self.run(f"KILL {session_id}")
+                    told = True
+        return told
+
+    async def drop_database(self, name: str, timeout_s: int) -> None:
+        await self.run(f"SET lock_wait_timeout = {timeout_s}, innodb_lock_wait_timeout = {timeout_s}")
+        await self.end_sessions(name)
         await self.run(f"DROP DATABASE IF EXISTS `{name}`")
 
     async def fsyncs(self) -> int | None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -52,15 +52,19 @@ class Session:
     async def create_database(self, name: str) -> None:
         await self.run(f"CREATE DATABASE {_quoted(name)} TEMPLATE template0 ENCODING 'UTF8'")
 
+    async def existing(self, names: Collection[str]) -> set[str]:
+        return {name for (name,) in await self.run("SELECT datname FROM pg_database") if name in names}
+
+    async def end_sessions(self, name: str) -> bool:
+        """Tell the database's sessions to end. False if there is none."""
+        ours = f"datname = '{name}' AND usename = current_user"
+        return bool(await self.run(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {ours}"))
+
     async def drop_database(self, name: str, timeout_s: int) -> None:
         await self.run(f"SET statement_timeout = '{timeout_s}s'")
         # FORCE would end these too, but it then looks only every 100 ms to see if they have gone.
-        end_sessions = (
-            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
-            f" WHERE datname = '{name}' AND usename = current_user"
-        )
         for _ in range(50):
-            if not await self.run(end_sessions):
+            if not await self.end_sessions(name):
                 break
             await asyncio.sleep(0.002)
         await self.run(f"DROP DATABASE IF EXISTS {_quoted(name)} WITH (FORCE)")

@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from decimal import Decimal
 from typing import Any
@@ -45,6 +45,14 @@ class Session:
     async def create_database(self, name: str) -> None:
         async for _ in self._keys(name):
             raise QueryError("keys with this prefix exist already")
+
+    async def existing(self, names: Collection[str]) -> set[str]:
+        found = {key.partition(b":")[0] async for keys in self._keys("indoubt_*") for key in keys}
+        return {name for name in names if name.encode() in found}
+
+    async def end_sessions(self, name: str) -> bool:
+        """Redis prepares nothing, so nothing can land late."""
+        return False
 
     async def drop_database(self, name: str, timeout_s: int) -> None:
         async for keys in self._keys(name):

@@ -1,0 +1,107 @@
+"""Checks that do the real thing once: prepare a branch, follow a log, pass a message."""
+
+import asyncio
+import secrets
+from collections.abc import Mapping
+from contextlib import AsyncExitStack, closing
+
+import aiomqtt
+
+from coordinators.messaging.bus import mqtt_client
+from coordinators.model import Address, Engine, Failed, Invalid, Operation, Params, Refused, Verb, now_ms
+from coordinators.points import Points
+from coordinators.stores.branches import Branch, Branches
+from coordinators.stores.database import Database
+from coordinators.stores.tail import tail
+from harness.doctor.findings import Finding, Level
+from harness.inspection import Scratch
+from harness.inspection.sql import PATIENT
+from harness.parts import Parts
+from harness.servers import Server
+from workloads.model import Kind
+
+PATIENCE_S = 15.0
+_TO_FOLLOW = {
+    "postgres": "ALTER SYSTEM SET wal_level = logical; restart the server; ALTER ROLE {user} REPLICATION;",
+    "mysql": "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {user};"
+    " SET PERSIST binlog_format = ROW, binlog_row_metadata = FULL;",
+}
+
+
+async def lists_branches(store: Scratch) -> Finding:
+    server = store.place.server
+    try:
+        await store.prepared()
+    except Invalid as refusal:
+        fix = f"GRANT XA_RECOVER_ADMIN ON *.* TO {server.address.user};"
+        return Finding(Level.UNFIT, f"{server} will not list prepared branches: {refusal}", fix)
+    return Finding(Level.OK, f"{server.role}: recovery can list prepared branches")
+
+
+async def prepares(parts: Parts, stores: Mapping[str, Scratch], kind: Kind, params: Params) -> bool:
+    """Run an operation as two-phase commit does, see each branch listed, and roll it back.
+
+    False if a rule refused it. Raises Invalid if it cannot be prepared.
+    """
+    operation = Operation(str(params["op_id"]), kind.transaction, params, now_ms())
+    attempt, returned = f"doctor-{operation.created_ms:x}-{secrets.token_hex(2)}", list[Params]()
+    branches: dict[str, Branch] = {}
+    try:
+        async with AsyncExitStack() as sessions:
+            for name in kind.transaction.stores:
+                place = stores[name].place
+                store = Branches(name, place.number, parts.database(name), place.namespace)
+                branches[name] = await sessions.enter_async_context(store.branch(operation.id, attempt))
+            for step, verb in kind.transaction.path:
+                action = step.action(verb)
+                assert action
+                seen = operation.at(step, returned).params
+                returned += [await branches[step.store].run(step, verb, action, seen)][: verb is Verb.DO]
+            for branch in branches.values():
+                await branch.prepare()
+    except Refused:
+        return False
+    finally:
+        found = [
+            await stores[name].finish(attempt, False) for name, b in branches.items() if b.may_be_prepared
+        ]
+    if not all(found):
+        raise Failed("a prepared branch could not be finished from another connection")
+    return True
+
+
+async def follows_log(server: Server, engine: Engine, address: Address) -> Finding:
+    started = asyncio.Event()
+    points = Points(lambda event: started.set() if b"\ttailing\t" in event else None)
+    with closing(Database(engine, address, PATIENT, points, site=str(server))) as database:
+        following = asyncio.create_task(tail(database, lambda rows: None, lambda: None))
+        waiting = asyncio.create_task(started.wait())
+        await_first = asyncio.wait([following, waiting], timeout=PATIENCE_S, return_when="FIRST_COMPLETED")
+        try:
+            await await_first
+        finally:
+            following.cancel()
+            waiting.cancel()
+            ended, _ = await asyncio.gather(following, waiting, return_exceptions=True)
+    otherwise = 'or leave saga.relay at "poll"'
+    if isinstance(ended, Exception):
+        return Finding(Level.UNFIT, str(ended), f"{_TO_FOLLOW[engine].format(user=address.user)} {otherwise}")
+    if not started.is_set():
+        text = f'saga.relay = "log": {server} did not start its stream in {PATIENCE_S:g} s'
+        fix = "logical decoding needs a free slot, and waits for every open or prepared transaction"
+        return Finding(Level.UNFIT, text, f"{fix}: end those, {otherwise}")
+    return Finding(Level.OK, f"{server.role}: a relay can follow the log")
+
+
+async def passes_messages(server: Server) -> Finding:
+    """A broker drops what its access rules forbid, and tells nobody."""
+    topic = f"indoubt_{secrets.token_hex(4)}/doctor"
+    try:
+        async with asyncio.timeout(PATIENCE_S / 3), mqtt_client(server.address, PATIENCE_S) as client:
+            await client.subscribe(topic, qos=1)
+            await client.publish(topic, qos=1)
+            await anext(client.messages)
+    except (aiomqtt.MqttError, TimeoutError):
+        fix = "let this account publish and subscribe to topics whose first level starts with indoubt_"
+        return Finding(Level.UNFIT, f"{server} did not deliver a message on {topic}", fix)
+    return Finding(Level.OK, "broker: a message makes the round trip")

@@ -1,0 +1,163 @@
+"""Runs a workload's actions one at a time, in databases that no trial uses.
+
+Each kind of operation is taken part of the way and undone, and then all the way. A draw that a rule
+refuses is replaced by the next. What no draw reaches is still shown to its server, for its spelling.
+"""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from coordinators.inbox import Store, Write
+from coordinators.model import Action, Invalid, Operation, Params, Refused, Step, Verb, now_ms
+from harness.doctor.findings import Finding, Level
+from harness.inspection.invariants import Invariants
+from workloads.model import Kind, Workload
+from workloads.schedule import Draw
+
+TRIES = 30  # refusals of one kind before it is given up
+THOROUGH_ROUNDS = 3
+WHOLE = 0  # as a goal; any other is a number of steps to run and undo
+
+# Bad syntax, or no such table, column or function. Other errors may come from a NULL that we made up.
+_MISSPELT = re.compile(r"\((SQLSTATE 42(601|P01|703|702|883)|error (1064|1146|1054|1052|1305))\)$")
+_AT_OUR_NULL = re.compile(r"""near ["']NULL""")
+
+
+class Broken(Exception):
+    """The stores are no longer as the workload means them to be."""
+
+
+class Rehearsal:
+    """Raises Invalid for a mistake in SQL. With `invariants`, they are judged after every operation."""
+
+    def __init__(
+        self, workload: Workload, seed: int, stores: Mapping[str, Store], invariants: Invariants | None
+    ) -> None:
+        self.kinds = [kind for kind in workload.kinds if kind.weight > 0]
+        self._source = workload.source
+        self._stores = stores
+        self._invariants = invariants
+        self._draws = {
+            kind.transaction.index: Draw(
+                replace(workload, kinds=(replace(kind, bystander=False),)), seed, "d"
+            )
+            for kind in self.kinds
+        }
+        self._seqs = itertools.count()
+        self._ran: set[tuple[int, int, Verb]] = set()
+        self._refusals: dict[int, Counter[str]] = {index: Counter() for index in self._draws}
+        self._known: dict[int, Params] = {}  # by kind: a value for each name that has had one
+
+    def draw(self, kind: Kind) -> Params:
+        return self._draws[kind.transaction.index].at(next(self._seqs))[1]
+
+    async def run(self) -> list[Finding]:
+        goals = {kind.transaction.index: self._goals(kind) for kind in self.kinds}
+        try:
+            while any(goals[index] and self._refusals[index].total() < TRIES for index in goals):
+                # A kind that has met its goals goes on, since another may need what it leaves.
+                for kind in self.kinds:
+                    left = goals[kind.transaction.index]
+                    if await self._operate(kind, left[0] if left else WHOLE) and left:
+                        del left[0]
+            findings = list(self._findings(goals))
+        except Broken as broken:
+            findings = [Finding(Level.MISTAKE if self._invariants else Level.WARNING, *broken.args)]
+        for kind in self.kinds:
+            await self._spell_check(kind)
+        return findings
+
+    def _goals(self, kind: Kind) -> list[int]:
+        undoable = len(list(itertools.takewhile(lambda step: step.undo, kind.transaction.steps)))
+        if self._invariants:  # shortest first, so that the first failure names the undo at fault
+            return [goal for goal in (*range(1, undoable + 1), WHOLE) for _ in range(THOROUGH_ROUNDS)]
+        return [undoable, WHOLE] if undoable else [WHOLE]
+
+    async def _operate(self, kind: Kind, goal: int) -> bool:
+        """One operation. False if it was refused before its goal."""
+        transaction, params = kind.transaction, self.draw(kind)
+        operation, returned = Operation(str(params["op_id"]), transaction, params, now_ms()), list[Params]()
+        self._known[transaction.index] = {**self._known.get(transaction.index, {}), **params}
+        reached = True
+        try:
+            for step in transaction.steps[: min(goal or transaction.pivot + 1, transaction.pivot + 1)]:
+                returned.append(await self._apply(operation, returned, step, Verb.DO))
+        except Refused as refusal:
+            self._refusals[transaction.index][str(refusal)] += 1
+            reached = False
+        done = transaction.steps[: len(returned)]
+        if goal == WHOLE and reached:
+            rest = [*transaction.path[len(done) :], *((step, Verb.DO) for step in transaction.follow_ups)]
+            when, fix = f'after a whole "{transaction.name}"', "correct the steps, or the invariant"
+        elif done:
+            rest = [(step, Verb.UNDO) for step in reversed(done)]
+            when, fix = (
+                f'after step "{done[-1].name}" was undone',
+                "make the undo reverse all that do changes",
+            )
+        else:
+            return False
+        for step, verb in rest:
+            try:
+                columns = await self._apply(operation, returned, step, verb)
+            except Refused as refusal:
+                raise Broken(
+                    f'{self._source}: step "{step.name}", {verb}: refused where a saga has no way back'
+                    f" ({refusal}), so the operation would be parked",
+                    f"make this {verb} succeed whenever the steps before it have",
+                ) from None
+            if verb is Verb.DO and step.index < len(transaction.steps):
+                returned.append(columns)
+        for record in await self._invariants.judge(True) if self._invariants else ():
+            if not record.holds:
+                text = f'{self._source}: invariant "{record.name}" is not restored {when}: {record.detail}'
+                raise Broken(text, fix)
+        return reached
+
+    async def _apply(self, operation: Operation, returned: list[Params], step: Step, verb: Verb) -> Params:
+        write = Write(verb, operation.at(step, returned), step, verb, step.action(verb))
+        columns, index = await self._stores[step.store].apply(write), operation.transaction.index
+        self._ran.add((index, step.index, verb))
+        self._known[index] = {**self._known[index], **columns}
+        return columns
+
+    def _findings(self, goals: Mapping[int, list[int]]) -> Iterator[Finding]:
+        hopeless = all(goals.values()) and self._invariants
+        for kind in self.kinds:
+            index, name = kind.transaction.index, kind.transaction.name
+            if goals[index]:
+                [(reason, _)] = self._refusals[index].most_common(1)
+                yield Finding(
+                    Level.MISTAKE if hopeless else Level.WARNING,
+                    f'{self._source}: "{name}" was refused {TRIES} times before it could finish ({reason})',
+                    "give the store a row for each value that [params] draws, in setup or more_setup",
+                )
+            else:
+                held = "; the invariants held after each" if self._invariants else ""
+                yield Finding(Level.OK, f'"{name}": every step and undo ran{held}')
+
+    async def _spell_check(self, kind: Kind) -> None:
+        index = kind.transaction.index
+        for step, verb in itertools.product(kind.transaction.all_steps, Verb):
+            if (action := step.action(verb)) and (index, step.index, verb) not in self._ran:
+                alone = (Action(action.witness, (statement,)) for statement in action.statements)
+                for part in (replace(action, rows=None), *alone) if action.statements else ():
+                    if await self._runs(kind, step, verb, part) and part.statements == action.statements:
+                        break
+
+    async def _runs(self, kind: Kind, step: Step, verb: Verb, action: Action) -> bool:
+        unknown = dict.fromkeys(name for statement in action.statements for name in statement.names)
+        params = {**unknown, **self._known.get(kind.transaction.index, {}), **self.draw(kind)}
+        operation = Operation(str(params["op_id"]), kind.transaction, params, now_ms())
+        try:
+            await self._stores[step.store].apply(Write(verb, operation, step, verb, action))
+        except Invalid as mistake:
+            if _MISSPELT.search(str(mistake)) and not _AT_OUR_NULL.search(str(mistake)):
+                raise
+            return False
+        except Refused:
+            return False
+        return True
