@@ -136,6 +136,7 @@ class Trial(BaseModel):
     slo: dict[str, float] = {}  # scenario's [slo]; durations in seconds
     workload: str
     kinds: list[KindRecord] = []
+    engines: dict[str, str] = {}  # by store
     prepares: bool = False  # whether "in doubt" exists for this protocol
     not_applicable: str | None = None  # why it was not run; its tables are then empty
     rate_per_s: float | None  # None for a closed loop

@@ -14,6 +14,7 @@ from harness.inspection import Scratch
 from harness.servers import Server
 
 MANIFEST = "databases.json"  # written before they exist
+LOCK = "logs/lock"
 START = "start.json"  # written once they are set up, before any process starts
 
 OurName = Annotated[str, StringConstraints(pattern=r"^indoubt_[0-9a-f]{8}[a-z0-9_-]{0,47}$")]
@@ -80,8 +81,7 @@ def save(path: Path, record: BaseModel) -> None:
 @contextmanager
 def holding(run_folder: Path) -> Iterator[bool]:
     """Claim a run; false if a living process has. The kernel ends a claim with its process."""
-    (run_folder / "logs").mkdir(exist_ok=True)
-    with (run_folder / "logs" / "lock").open("a") as file:
+    with (run_folder / LOCK).open("a") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             held = True

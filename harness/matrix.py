@@ -24,7 +24,8 @@ DOWN_S = 0.2
 RETENTION_S = 1.0
 CONTROL_SETTLE_S = 2.0  # beyond the retry budget; a control may never settle
 NO_SUCH_COUNT = 999_999
-NOTHING = {"postgres": "SELECT 1", "mysql": "SELECT 1"}
+NOTHING = {"postgres": "SELECT 1", "mysql": "SELECT 1", "redis": "return"}
+REDIS_REFUSAL = "refuse('arranged') return { [params.op_id] = 0 }"  # later steps may name any column
 
 Document = dict[str, Any]
 
@@ -115,7 +116,10 @@ def _arrange(workload: Workload, need: Need) -> Workload | None:
     document["transaction"].append(extra)
     steps, first = extra["step"], transaction.steps[0].store
     nothing = NOTHING[workload.stores[first].engine]
-    if need in (Need.REFUSAL, Need.UNDO):
+    on_redis = workload.stores[transaction.steps[transaction.pivot].store].engine == "redis"
+    if need in (Need.REFUSAL, Need.UNDO) and on_redis:
+        steps[transaction.pivot]["do"] = REDIS_REFUSAL
+    elif need in (Need.REFUSAL, Need.UNDO):
         steps[transaction.pivot]["rows"] = NO_SUCH_COUNT
     elif need is Need.TIMEOUT:
         steps[transaction.pivot].update(delay="300ms", timeout="100ms")

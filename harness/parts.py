@@ -8,17 +8,24 @@ from typing import Any
 
 from coordinators.inbox import Store
 from coordinators.lease import Lease
+from coordinators.locks.lock import KINDS, Lock
+from coordinators.locks.saga import LockedParticipant, LockedSaga
 from coordinators.messaging.bus import Bus
 from coordinators.messaging.consumer import Consumer
 from coordinators.messaging.crew import Crew, OutboxPost
-from coordinators.messaging.message import Outbox, Post, Row
+from coordinators.messaging.message import Outbox, Post
 from coordinators.messaging.relay import Relay
+from coordinators.model import Coordinator
 from coordinators.points import Points
 from coordinators.pruning import Memory, inbox_memory
+from coordinators.saga.participant import Participant
 from coordinators.stores.database import Database
 from coordinators.stores.group import GroupCommit
 from coordinators.stores.local import SqlStore
 from coordinators.stores.outbox import SqlOutbox
+from coordinators.stores.redis_connection import Keyspace
+from coordinators.stores.redis_outbox import RedisMemory, RedisOutbox
+from coordinators.stores.redis_store import RedisStore
 from coordinators.stores.tail import tail
 from harness.spec import LOG, Spec
 
@@ -31,6 +38,11 @@ class Parts:
         self.tasks = tasks
         self.chores: list[Callable[[], Coroutine[Any, Any, None]]] = []  # run for ever, once all is wired
         self._databases: dict[str, Database] = {}
+        self._keyspaces = {
+            name: Keyspace(site.address, spec.tuning, points)
+            for name, site in spec.stores.items()
+            if site.engine == "redis"
+        }
 
     def start(self) -> None:
         for chore in self.chores:
@@ -39,6 +51,8 @@ class Parts:
     def close(self) -> None:
         for database in self._databases.values():
             database.close()
+        for keyspace in self._keyspaces.values():
+            keyspace.close()
 
     def database(self, store: str) -> Database:
         if store not in self._databases:
@@ -49,10 +63,40 @@ class Parts:
         return self._databases[store]
 
     def store(self, name: str, post: Post) -> Store:
+        if keyspace := self._keyspaces.get(name):
+            return RedisStore(keyspace, post)
         return SqlStore(self.database(name), post)
 
+    def participant(self, store: Store) -> Participant:
+        return (
+            LockedParticipant(store, self.points, self.lock) if self.lock else Participant(store, self.points)
+        )
+
+    def locked(self, saga: Coordinator) -> Coordinator:
+        return LockedSaga(saga, self.lock) if self.lock else saga
+
+    @cached_property
+    def lock(self) -> Lock | None:
+        if self.spec.lock is None or self.spec.lock[0].kind == "none":
+            return None
+        locking, address = self.spec.lock
+        keyspace = self._keyspaces[""] = Keyspace(address, self.tuning, self.points)
+        lock = KINDS[locking.kind](keyspace, locking)
+        self.chores.append(lock.run)
+        return lock
+
+    def outbox(self, store: str) -> Outbox:
+        if keyspace := self._keyspaces.get(store):
+            return RedisOutbox(f"store-{store}", keyspace)
+        return SqlOutbox(f"store-{store}", self.database(store))
+
     def inboxes(self) -> list[Memory]:
-        return [inbox_memory(self.database(store)) for store in self.spec.stores]
+        return [
+            RedisMemory(self._keyspaces[store])
+            if store in self._keyspaces
+            else inbox_memory(self.database(store))
+            for store in self.spec.stores
+        ]
 
     @cached_property
     def log(self) -> Database:
@@ -88,15 +132,18 @@ class Parts:
         if not self.spec.broker:
             return NoMessages()
         owner = f"service:{store}"
-        database = self.database(store)
-        return self._post(SqlOutbox(f"store-{store}", database), database, owner, [owner], "service")
+        database = None if store in self._keyspaces else self.database(store)
+        return self._post(self.outbox(store), database, owner, [owner], "service")
 
     def log_post(self) -> Post:
         """The way out for the orchestrators' commands."""
         return self._post(SqlOutbox(LOG, self.log), self.log, self.spec.name, self.spec.coordinators, LOG)
 
-    def _post(self, outbox: Outbox, database: Database, first: str, owners: Sequence[str], role: str) -> Post:
-        name, tails = self.spec.name, self.spec.relay == "log"
+    def _post(
+        self, outbox: Outbox, database: Database | None, first: str, owners: Sequence[str], role: str
+    ) -> Post:
+        """With no `database`, there is no transaction log to tail, so the outbox is polled."""
+        name, tails = self.spec.name, self.spec.relay == "log" and database is not None
         members = [*owners, *self.spec.extra_relays]
         sharing = [first] if tails else [first, *self.spec.extra_relays]
         relay = None
@@ -106,14 +153,9 @@ class Parts:
             tuning = replace(self.tuning, poll_interval_s=self.tuning.lease_s) if tails else self.tuning
             relay = Relay(outbox, crew.served, self.bus, role, tuning, self.points, self.tasks)
             self.chores += relay.run, partial(crew.run, relay)
-            if tails:
-                self.chores.append(partial(tail, database, partial(_offer, relay, crew), relay.wake))
+            if tails and database:
+                self.chores.append(partial(tail, database, relay.follow, relay.wake))
         return OutboxPost(outbox.name, sharing, self.bus, self.tasks, relay, sharing == [name], not tails)
-
-
-def _offer(relay: Relay, crew: Crew, rows: Sequence[Row]) -> None:
-    served = crew.served()
-    relay.offer(row for row in rows if row.relay in served)
 
 
 class NoMessages:

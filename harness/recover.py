@@ -23,7 +23,7 @@ from harness.cleaning import together
 from harness.history import EVENTS
 from harness.inspection import Place, Scratch
 from harness.inspection.log import LogScratch
-from harness.manifest import MANIFEST, START, Manifest, Start
+from harness.manifest import LOCK, MANIFEST, START, Manifest, Start
 from harness.protocols import PROTOCOLS
 from harness.recording import read_events
 from harness.servers import Server
@@ -45,7 +45,7 @@ class Doubt(NamedTuple):
 
 def manifests(run_folder: Path) -> dict[Path, Manifest]:
     """By folder: each trial that began, and the checks before them if those were cut short."""
-    if not (run_folder / "scenario.toml").is_file() or (run_folder / MANIFEST).exists():
+    if not (run_folder / LOCK).is_file():
         raise InputError(f"{run_folder} is not a run folder: give the one that holds logs/ and trials/")
     paths = sorted([*run_folder.glob(f"*/{MANIFEST}"), *run_folder.glob(f"trials/*/{MANIFEST}")])
     return {path.parent: _read(path, Manifest) for path in paths}

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from coordinators.locks.model import Locking
 from coordinators.model import Address, Engine, Transaction, Tuning
 
 BYSTANDER = "bystander"
 LOG = "log"
+LOCKS = "locks"  # the site of the lock server, which is the Redis server
 
 
 class Site(NamedTuple):
@@ -29,6 +31,7 @@ class Spec:
     extra_relays: tuple[str, ...] = ()
     relay: Literal["poll", "log"] = "poll"
     tuning: Tuning = field(default_factory=Tuning)
+    lock: tuple[Locking, Address] | None = None
     listen: Address | None = None  # where it takes requests; the password is the clients' token
     events: Path | None = None
     output: Path | None = None

@@ -51,12 +51,12 @@ def dual_write(parts: Parts) -> Coordinator:
 def saga(parts: Parts, swap: SwapPost = _same_post) -> Coordinator:
     orchestrator = _orchestrator(parts, couriers.MessageCourier(), swap(parts, parts.log_post()))
     couriers.take_replies(parts.consumer, orchestrator, parts.spec.coordinators)
-    return orchestrator
+    return parts.locked(orchestrator)
 
 
 def saga_direct(parts: Parts) -> Coordinator:
-    participants = {name: Participant(store, parts.points) for name, store in _stores(parts).items()}
-    return _orchestrator(parts, couriers.DirectCourier(participants, parts.tasks), NoMessages())
+    participants = {name: parts.participant(store) for name, store in _stores(parts).items()}
+    return parts.locked(_orchestrator(parts, couriers.DirectCourier(participants, parts.tasks), NoMessages()))
 
 
 def gateway(parts: Parts) -> Coordinator:
@@ -64,7 +64,9 @@ def gateway(parts: Parts) -> Coordinator:
     outbox = choreography.NoOutbox(spec.name)
     relay = Relay(outbox, lambda: [spec.name], parts.bus, "gateway", parts.tuning, parts.points, parts.tasks)
     parts.chores += relay.run, Pruner(parts.inboxes(), parts.tuning, parts.points).run
-    return choreography.Gateway(spec.name, relay, parts.consumer, spec.transactions, parts.tuning)
+    return parts.locked(
+        choreography.Gateway(spec.name, relay, parts.consumer, spec.transactions, parts.tuning)
+    )
 
 
 def follow_up_service(
@@ -73,7 +75,7 @@ def follow_up_service(
     """What every protocol's service does: relay its store's outbox, and run after_commit steps."""
     name = parts.spec.store
     store = parts.store(name, swap_post(parts, parts.store_post(name)))
-    participant = Participant(swap_store(store), parts.points)
+    participant = parts.participant(swap_store(store))
     couriers.take_follow_ups(parts.consumer, name, participant, parts.spec.transactions)
     return participant
 

@@ -157,7 +157,7 @@ def _result(answer: list[bytes]) -> Params:
             returned: Params = codec.loads(text)
             return returned
         case "duplicate":
-            raise Duplicate(read_entry(text))
+            raise Duplicate(_entry(text))
         case "stale":
             raise Stale
         case "fenced":
@@ -167,7 +167,7 @@ def _result(answer: list[bytes]) -> Params:
     raise Failed(text) if code[0] in TRANSIENT else Invalid(readable(text))
 
 
-def read_entry(text: str) -> Entry:
+def _entry(text: str) -> Entry:
     """An inbox entry. Raises Invalid for the mark that a script left when it failed halfway."""
     head, _, returned = text.partition("\n")
     status, reason, detail, *_ = json.loads(head)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from coordinators.model import Address
 from harness.faults.proxy import Proxy
 from harness.scenario import Fault, Setting
+from harness.spec import LOCKS
 
 CLIENT = "client"
 KINDS = ("partition", "delay", "reset", "drop-reply")
@@ -53,7 +54,8 @@ class Network:
     def drop(self, target: str, process: str, port: int, dropped: Callable[[], object]) -> bool:
         """Lose the target's next answer on the connection that `process` knows by `port`."""
         if process != target:
-            return self._links[process, target].drop_answer(port, dropped)
+            links = (proxy for link, proxy in self._links.items() if _targets(*link) == (process, target))
+            return any(proxy.drop_answer(port, dropped) for proxy in links)
         if (CLIENT, target) in self._links:
             return self._links[CLIENT, target].drop_answer(port, dropped, asked=True)
         return self._links[target, "broker"].drop_request(port, dropped)  # a service answers by MQTT
@@ -74,7 +76,7 @@ class Network:
         if source == CLIENT:
             return 0
         # A coordinator sits beside its log; a service, a relay or a bystander beside its store.
-        local = site == "log" if source.startswith("coordinator") else site not in ("broker", "locks")
+        local = site == "log" if source.startswith("coordinator") else site not in ("broker", LOCKS)
         return self._setting.local_rtt_s if local else self._setting.rtt_s
 
     def _apply(self) -> None:
@@ -85,5 +87,10 @@ class Network:
             proxy.hold(any(fault.kind == "partition" for fault in faults))
 
 
+def _targets(*ends: str) -> tuple[str, ...]:
+    return tuple("redis" if end == LOCKS else end for end in ends)
+
+
 def _between(fault: Fault, *ends: str) -> bool:
+    ends = _targets(*ends)
     return fault.target in ends and fault.other_end in (None, *ends)

@@ -3,8 +3,13 @@
 from collections.abc import Callable, Mapping
 
 from harness.inspection.model import Place, Scratch, Witness
+from harness.inspection.redis import RedisScratch
 from harness.inspection.sql import SqlScratch
 
 __all__ = ["ENGINES", "Place", "Scratch", "Witness"]
 
-ENGINES: Mapping[str, Callable[[Place], Scratch]] = {"postgres": SqlScratch, "mysql": SqlScratch}
+ENGINES: Mapping[str, Callable[[Place], Scratch]] = {
+    "postgres": SqlScratch,
+    "mysql": SqlScratch,
+    "redis": RedisScratch,
+}

@@ -22,6 +22,8 @@ PAGE = 5000
 
 def writes(step: Step) -> bool:
     """False for a step that only selects, and has nothing but selects to undo."""
+    if step.do.program:
+        return any(action and action.program and action.program.writes for action in (step.do, step.undo))
     statements = (*step.do.statements, *(step.undo.statements if step.undo else ()))
     return any(statement.texts[0].lstrip()[:6].lower() != "select" for statement in statements)
 
