@@ -9,7 +9,7 @@ import logging
 import socket
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 import aiomqtt
 
@@ -25,8 +25,32 @@ KEEPALIVE_S = 5
 _quiet = logging.Logger("mqtt", logging.CRITICAL)  # it would log every lost connection with a traceback
 
 
+class _Client(aiomqtt.Client):
+    """Mends what aiomqtt does when a connection ends at a bad moment."""
+
+    async def __aenter__(self) -> Self:
+        self._disconnected.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
+        try:
+            return await super().__aenter__()
+        except aiomqtt.MqttError:
+            self._client._sock_close()  # it would stay open, and log in once a partition heals
+            raise
+
+    def _on_disconnect(self, *details: Any, **more: Any) -> None:
+        if not self._connected.done():  # it would wait out its timeout, and that would count as recovery
+            self._connected.set_exception(aiomqtt.MqttError("the broker ended the connection"))
+        super()._on_disconnect(*details, **more)
+
+    def _on_socket_register_write(self, client: Any, userdata: Any, sock: Any) -> None:
+        def watch() -> None:
+            if sock.fileno() >= 0:  # if it has closed since, its number may be a database connection's
+                self._loop.add_writer(sock.fileno(), client.loop_write)
+
+        self._loop.call_soon_threadsafe(watch)
+
+
 def mqtt_client(address: Address, timeout_s: float) -> aiomqtt.Client:
-    return aiomqtt.Client(
+    return _Client(
         address.host,
         address.port,
         username=address.user or None,

@@ -7,7 +7,7 @@ only the oldest is in flight, so neither a resend nor a second relay can reorder
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -20,6 +20,7 @@ from coordinators.retry import until_done
 
 MOST_HELD = 5000  # messages in one relay's or consumer's memory; the rest wait in the outbox
 PAGE = 500
+PUBLICATION_BYTES = 256_000  # a broker ends the connection of a client that sends more than its limit
 CLEAR_EVERY_S = 0.1  # deletes are grouped; a crash before one only causes duplicates
 
 
@@ -60,6 +61,9 @@ class Relay:
         self._held: dict[str, _Held] = {}
         self._lines: dict[tuple[str, str], deque[_Held]] = {}
         self._delivered: list[int] = []
+        self._read_for: Collection[str] | None = None  # whose rows we have all read; None while we are behind
+        self._streamed: list[Row] = []  # what came from the log meanwhile
+        self._full = False
         self._woken = asyncio.Event()
         self._to_clear = asyncio.Event()
         self.can_read = True
@@ -71,7 +75,18 @@ class Relay:
         await asyncio.gather(self._poll(), self._keep_resending(), self._clear())
 
     def wake(self) -> None:
+        self._read_for = None
         self._woken.set()
+
+    def follow(self, rows: Sequence[Row]) -> None:
+        """Take any relay's rows from the log. They must not overtake those that are only in the table."""
+        if self._read_for is None and len(self._streamed) + len(rows) <= MOST_HELD:
+            self._streamed += rows
+        elif self._read_for is not None and len(self._held) + len(rows) <= MOST_HELD:
+            self.offer([row for row in rows if row.relay in self._read_for])
+        else:
+            self._streamed = []
+            self.wake()
 
     def offer(self, rows: Iterable[Row]) -> None:
         """Take committed rows, oldest first."""
@@ -89,16 +104,22 @@ class Relay:
 
     async def read(self) -> None:
         """Take whatever the table holds for us that we do not have."""
+        self._full = False
         while (room := min(PAGE, MOST_HELD - len(self._held))) > 0:
+            served = self._served()
             try:
-                rows = await self._outbox.read(self._served(), self._seqs, room)
+                rows = await self._outbox.read(served, self._seqs, room)
             except BaseException:
                 self.can_read = False
                 raise
             self.can_read = True
             self.offer(rows)
             if len(rows) < room:
+                if not self._woken.is_set():
+                    self._read_for, streamed, self._streamed = served, self._streamed, []
+                    self.follow(streamed)
                 return
+        self._full, self._streamed = True, []
 
     async def _poll(self) -> None:
         loop = asyncio.get_running_loop()
@@ -133,7 +154,13 @@ class Relay:
                 by_topic.setdefault(held.message.topic, []).append((held, held.sent_ms > 0))
                 held.sent_ms = now
         for topic, batch in by_topic.items():
-            self._tasks.create_task(self._publish(topic, batch))
+            start = size = 0
+            for end, (held, _) in enumerate(batch):
+                if size and size + len(held.row.body) > PUBLICATION_BYTES:
+                    self._tasks.create_task(self._publish(topic, batch[start:end]))
+                    start, size = end, 0
+                size += len(held.row.body)
+            self._tasks.create_task(self._publish(topic, batch[start:]))
 
     async def _publish(self, topic: str, batch: list[tuple[_Held, bool]]) -> None:
         messages = [held.message for held, _ in batch]
@@ -170,3 +197,5 @@ class Relay:
             await until_done(lambda: self._outbox.remove(seqs), self._points)  # noqa: B023
             await self._points.pass_by(f"after-{self._role}-clear")
             self._seqs.difference_update(seqs)
+            if self._full:
+                self.wake()
