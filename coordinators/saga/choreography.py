@@ -9,6 +9,7 @@ The gateway keeps nothing. If it dies, the first service either has the request 
 
 import asyncio
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from coordinators.inbox import Entry, Stale, Status
@@ -114,10 +115,8 @@ def take_events(
             await points.pass_by(HALF_DONE, Subject(operation.id, store))
         home, deadline = event.payload["home"], event.payload["deadline_ms"]
         announce = partial(_event, operation, state, trace=event.trace, home=home, deadline=deadline)
-        first = event.type == "request"
-        await participant.perform(
-            Order(operation, state.returned, command, event.trace, event.expires_ms, announce, first, event)
-        )
+        order = Order(operation, state.returned, command, event.trace, event.expires_ms, announce)
+        await participant.perform(replace(order, admits=event.type == "request", cause=event, watched=False))
 
     for topic in _topics(transactions, store, homes):
         consumer.subscribe(topic, react)
@@ -159,7 +158,8 @@ class Gateway:
         self._relay.offer([Row(self._serial, self._home, request.encode())])
         try:
             # A request that is too old gets no event, and nobody else would end this wait.
-            async with asyncio.timeout(self._tuning.retention_s + (deadline - request.created_ms) / 1000):
+            fresh_s = max(0, self._tuning.retention_s - (request.created_ms - operation.created_ms) / 1000)
+            async with asyncio.timeout(fresh_s + (deadline - request.created_ms) / 1000):
                 return await answer
         except TimeoutError:
             return Reply(Outcome.UNKNOWN, str(Stale()))

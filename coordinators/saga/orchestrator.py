@@ -80,6 +80,7 @@ class Orchestrator:
         self._points = points
         self._tasks = tasks
         self._live: dict[str, _Live] = {}
+        self._ended: set[str] = set()  # since `_resume` began to read the log, which may show them open
         self.covered = {lease.name}  # our own home, and those of dead coordinators
 
     async def execute(self, operation: Operation) -> Reply:
@@ -102,7 +103,8 @@ class Orchestrator:
         if live is None or (live.saga.version and advance(live.saga) is live.saga.state):
             # Unknown to us, or we may be behind another coordinator: only the log can call it a duplicate.
             for saga in await until_done(lambda: self._log.load([op_id]), self._points):
-                live = await self._adopt(saga)
+                if not (live and live.answered.is_set()):  # it ended while we read
+                    live = await self._adopt(saga)
         if live is None or not await self._move(live, advance):
             self._points.note("duplicate-reply", Subject(op_id), Mark.DUPLICATE)
 
@@ -110,6 +112,7 @@ class Orchestrator:
         await every(self._tuning.recovery_interval_s, self._resume, self._points)
 
     async def _resume(self) -> None:
+        self._ended.clear()
         if len(self._homes) > 1:
             self.covered = set(self._homes) - (await self._lease.others()).keys()
         known = {op_id: live for op_id, live in self._live.items() if live.saga.version}
@@ -119,7 +122,7 @@ class Orchestrator:
                 self._finish(live, Reply(Outcome.UNKNOWN, str(Stale())))
         for op_id, saga in sagas.items():
             current = self._live.get(op_id)
-            if current is None and op_id not in known:
+            if current is None and op_id not in self._ended:
                 await self._points.reach("before-resume", Subject(op_id))
                 await self._adopt(saga)
                 await self._points.pass_by("after-resume", Subject(op_id))
@@ -205,6 +208,7 @@ class Orchestrator:
             live.answered.set()
         if self._live.get(live.saga.operation.id) is live:
             del self._live[live.saga.operation.id]
+            self._ended.add(live.saga.operation.id)
 
 
 def _write_name(old: Saga, new: Saga) -> str:

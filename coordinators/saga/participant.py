@@ -8,8 +8,10 @@ arrives after its undo.
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from weakref import WeakValueDictionary
 
 from coordinators import codec, follow_ups
 from coordinators.inbox import Duplicate, Entry, Status, Store, Write
@@ -44,6 +46,7 @@ class Order:
     announce: Callable[[Entry], Sequence[Message]] = lambda entry: ()  # the messages that a result causes
     admits: bool = False
     cause: Message | None = None
+    watched: bool = True  # an orchestrator cancels it when its time is up
 
     @property
     def step(self) -> Step:
@@ -58,13 +61,30 @@ class Participant:
     def __init__(self, store: Store, points: Points) -> None:
         self._store = store
         self._points = points
+        self._slow: WeakValueDictionary[Subject, asyncio.Event] = WeakValueDictionary()
 
     async def perform(self, order: Order) -> Entry:
         """Return the inbox's entry for the order, however many tries it takes. May raise Stale."""
         step = order.step
         if step.delay_s and order.command.verb is Verb.DO and step in order.operation.transaction.steps:
-            await asyncio.sleep(step.delay_s)
-        return await until_done(partial(self._try, order), self._points, order.subject)
+            await self._sit_out_delay(order)
+        entry = await until_done(partial(self._try, order), self._points, order.subject)
+        if decided := self._slow.get(order.subject):
+            decided.set()
+        return entry
+
+    async def _sit_out_delay(self, order: Order) -> None:
+        """Slow work ends when its step is given up: the undo of an earlier one may be queued behind it."""
+        if order.expires_ms is not None:
+            left_s = (order.expires_ms - now_ms()) / 1000
+            if left_s <= 0 or (left_s <= order.step.delay_s and not order.watched):
+                while (left_ms := order.expires_ms - now_ms()) > 0:
+                    await asyncio.sleep(left_ms / 1000)
+                return
+        decided = self._slow.setdefault(order.subject, asyncio.Event())
+        with suppress(TimeoutError):
+            async with asyncio.timeout(order.step.delay_s):
+                await decided.wait()
 
     async def _try(self, order: Order) -> Entry:
         step, verb = order.step, order.command.verb
