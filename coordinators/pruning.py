@@ -6,12 +6,12 @@ transaction that would decide such work reads the watermark and refuses.
 
 Unfinished work always shows somewhere: as open saga state, a prepared branch, an undelivered message
 or a parked step. It can move while we look, but only by adding an inbox row. So after closing, two
-rounds that count the same inbox rows have together seen all of it.
+rounds that count the same inbox rows, above the same watermark, have together seen all of it.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from coordinators.model import Tuning, now_ms
 from coordinators.points import Need, Points, around
@@ -31,7 +31,8 @@ ROUNDS_PER_RETENTION = 6
 
 class Census(NamedTuple):
     oldest_ms: int  # of the unfinished work before the cutoff, or the cutoff
-    inbox_rows: int
+    inbox_rows: int  # from the watermark to the cutoff: another pruner may be deleting older ones
+    pruned_ms: int = 0
 
 
 class Memory(Protocol):
@@ -54,10 +55,12 @@ class SqlMemory:
 
     async def census(self, cutoff_ms: int) -> Census:
         old = f"born_ms < {cutoff_ms}"
-        count = f"(SELECT count(*) FROM {self.table} WHERE {old})" if self.counted else "0"
+        kept = f"{old} AND born_ms >= pruned_ms"
+        count = f"(SELECT count(*) FROM {self.table} WHERE {kept})" if self.counted else "0"
         oldest = (f"(SELECT min(born_ms) FROM {source} AND {old})" for source in self.unfinished)
-        row: Any = (await self.database.rows(f"SELECT {', '.join((count, *oldest))}"))[0]  # one snapshot
-        return Census(min((born for born in row[1:] if born is not None), default=cutoff_ms), row[0])
+        query = f"SELECT {', '.join(('pruned_ms', count, *oldest))} FROM indoubt_watermark"  # one snapshot
+        [(pruned_ms, rows, *born)] = await self.database.rows(query)
+        return Census(min((ms for ms in born if ms is not None), default=cutoff_ms), rows, pruned_ms)
 
     async def forget(self, before_ms: int) -> None:
         await self.database.write(f"DELETE FROM {self.table} WHERE born_ms < {before_ms}")
@@ -88,7 +91,8 @@ class Pruner:
         prepared = await self.prepared_ms() if self.prepared_ms else []
         first = [await memory.census(cutoff_ms) for memory in self.memories]
         second = [await memory.census(cutoff_ms) for memory in self.memories]
-        if [census.inbox_rows for census in first] != [census.inbox_rows for census in second]:
+        counts = [[(each.inbox_rows, each.pruned_ms) for each in round_] for round_ in (first, second)]
+        if counts[0] != counts[1]:
             return
         finished_ms = min([*prepared, *(census.oldest_ms for census in first + second)])
         await self._each("watermark", lambda memory: memory.raise_watermark("pruned_ms", finished_ms))
