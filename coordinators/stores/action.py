@@ -20,6 +20,8 @@ async def run_action(
     returned: dict[str, Value] = {}
     batch = [*opening, connection.bind(action.witness, params)]
     ours = len(batch)
+    if not action.statements:  # as with `undo = []`
+        opened = (await connection.call(*batch))[: len(opening)]
     for index, statement in enumerate(action.statements):
         batch.append(connection.bind(statement, params))
         # A guard that matched nothing is no error to the server, so nothing is sent behind it unchecked.

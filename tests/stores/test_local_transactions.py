@@ -88,6 +88,12 @@ async def test_a_column_cannot_replace_the_operations_id(bank):
     assert await bank.apply("SELECT 'other' AS op_id; SELECT :op_id AS id", op_id="ours") == {"id": "ours"}
 
 
+async def test_an_action_with_no_statements_still_leaves_its_witness(bank):
+    await bank.apply("")
+    await bank.finish(await bank.prepare(""), True)
+    assert await bank.count("indoubt_witness") == 2
+
+
 async def test_no_row_returns_nulls(bank):
     assert await bank.apply("SELECT balance FROM account WHERE id = 3") == {"balance": None}
 
