@@ -186,11 +186,15 @@ class Bank:
 
     async def reset(self):
         await self.roll_back_all()
-        await self.sql(
-            *(f"DELETE FROM indoubt_{table}" for table in ("inbox", "outbox", "witness")),
-            "UPDATE account SET balance = 100",
-            "UPDATE indoubt_watermark SET closed_ms = 0, pruned_ms = 0",
-        )
+        async with self.client(lock_timeout_s=20) as fresh, fresh.database.session() as connection:
+            await connection.write(
+                "BEGIN",
+                *(f"DELETE FROM indoubt_{table}" for table in ("inbox", "outbox", "witness")),
+                "DELETE FROM account",
+                ACCOUNTS[1],
+                "UPDATE indoubt_watermark SET closed_ms = 0, pruned_ms = 0",
+                "COMMIT",
+            )
 
     async def roll_back_all(self):
         async with self.client() as fresh:
