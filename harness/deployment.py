@@ -61,6 +61,7 @@ class Deployment:
         self.servers = {role: bench.servers[role] for role in roles(protocol, setting)}
         self.network = network.Network(setting, stack, breakable)
         self.nodes = Nodes(bench.nursery, setting.workload.source)
+        self.warm_up: set[str] = set()  # the operations that a schedule has before its measured window
         self.endpoints: dict[str, Address] = {}  # where clients reach each process that takes requests
         self.stores = {
             name: inspection.ENGINES[store.engine](

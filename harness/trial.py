@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ from harness.meter import Meter
 from harness.scenario import Fault, Plan
 from harness.settle import insist, leftovers, settle, witnesses
 from harness.spec import BYSTANDER
+from workloads.schedule import arrivals
 
 HEAD_START_S = 0.15  # for the processes to connect, and for Locust to take the job
 AFTERMATH_S = 0.3  # of load after the last fault, in a trial that ends early
@@ -42,6 +44,8 @@ async def run_trial(bench: Bench, plan: Plan, number: int, *, end_early: bool = 
         return folder
     breakable = setting.chaos_every_s is not None or any(f.kind in network.KINDS for f in setting.faults)
     async with open_trial(bench, plan, number, breakable=breakable) as trial:
+        if any(fault.point for fault in setting.faults):
+            trial.deployment.warm_up = _warm_up(trial.job())
         kinds = chaos_kinds(trial.deployment)
         drawn = chaos.draw(setting, list(kinds), kinds)
         trial.begin(observed=bool(setting.faults or drawn))
@@ -58,6 +62,17 @@ async def run_trial(bench: Bench, plan: Plan, number: int, *, end_early: bool = 
             trial.watch(stop_after_faults())
         await trial.finish(await bench.generator.drive(trial.job(), trial.enough))
     return trial.folder
+
+
+def _warm_up(job: Job) -> set[str]:
+    load = job.load
+    if load.rate_per_s is None:
+        return set()
+    seconds = load.warmup_s + load.duration_s
+    schedule = arrivals(
+        job.workload, seed=job.seed, rate_per_s=load.rate_per_s, seconds=seconds, prefix=job.prefix
+    )
+    return {each.params["op_id"] for each in takewhile(lambda each: each.at_s < load.warmup_s, schedule)}
 
 
 @asynccontextmanager

@@ -101,16 +101,21 @@ class _Strike:
     async def _wait_at(self, point: str) -> bool:
         fault, deployment = self._fault, self._deployment
         names = [name for name in deployment.nodes if name != BYSTANDER]
-        roles = {each.process for each in deployment.protocol.points if each.name == point}
-        if fault.target.partition(":")[0] in roles:
+        points = [each for each in deployment.protocol.points if each.name == point]
+        if any(each.process == fault.target.partition(":")[0] for each in points):
             names = [fault.target]  # the target can reach it, so it is struck while it is there
         # These two act on the operation's next call, so they wait for one that has such a call to make.
         stores = (self._stores_on_target() or None) if fault.kind in ("drop-reply", "heuristic") else None
-        sprung = self._held.enter_context(deployment.nodes.armed(names, "trap", point, stores))
-        if not await self._comes(sprung):
-            return False
-        node, subject = sprung.result()
-        self._subject = Subject(*subject)
+        while True:
+            sprung = self._held.enter_context(deployment.nodes.armed(names, "trap", point, stores))
+            if not await self._comes(sprung):
+                return False
+            node, subject = sprung.result()
+            self._subject = Subject(*subject)
+            # No timing counts an operation of the warm-up, so to hold one would hide the fault's effect.
+            if self._subject.op_id not in deployment.warm_up or any(each.after for each in points):
+                break
+            self._held.close()
         self._record.op_id = self._subject.op_id or None
         self._record.target = fault.target or node.spec.name
         return True
