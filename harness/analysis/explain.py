@@ -93,7 +93,7 @@ def _story(history: History, op_id: str, row: Any) -> Story:
 
 
 def _told(row: Any) -> str:
-    told = "got no answer" if row.outcome == "unknown" else f"told {row.outcome}"
+    told = "outcome unknown" if row.outcome == "unknown" else f"told {row.outcome}"
     return f"{told}: {row.reason}" if pd.notna(row.reason) and row.reason else told
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from harness.analysis.decision import Decision
 from harness.analysis.study import METRICS, Entry, Setting, Study
 from harness.analysis.wording import counted, duration, listed, number, percent
-from harness.report.cells import mean, most
+from harness.report.cells import mean, most, span
 from harness.report.document import Cell
 
 
@@ -109,12 +109,16 @@ def differences(study: Study, decision: Decision) -> list[Cell]:
 
 
 def readers(study: Study) -> list[Cell]:
-    parts = []
-    for name, entries in _by_protocol([entry for s in study.settings for entry in s.entries]).items():
-        if reads := sum(entry.summary["reads"] for entry in entries):
-            torn = sum(round(e.summary["reads"] * (e.summary["torn_reads"] or 0)) for e in entries)
-            parts.append(f"{percent(torn / reads)} under {name} ({torn:,} of {reads:,})")
-    return [Cell(f"Reads that saw an operation half done: {listed(parts, 11)}.")] if parts else []
+    shares: dict[str, list[float]] = {}
+    for _, group in study.groups:
+        if found := group.estimate("torn_reads"):
+            shares.setdefault(group.protocol, []).append(found.value)
+    parts = [
+        f"{span(percent(min(own)), percent(max(own))) or percent(own[0])} under {name}"
+        for name, own in shares.items()
+    ]
+    by_setting = ", depending on the setting" if len(study.settings) > 1 else ""
+    return [Cell(f"Reads that saw an operation half done: {listed(parts, 11)}{by_setting}.")] if parts else []
 
 
 def variants(settings: Sequence[Setting]) -> list[Cell]:

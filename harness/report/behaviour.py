@@ -24,6 +24,7 @@ def _titled(study: Study, title: str, setting: Setting) -> str:
 def _timelines(study: Study, settings: Sequence[Setting], limit: int) -> list[Block]:
     # One setting for each set of faults comes before a second with the same faults.
     firsts = {_struck(setting.entries): setting for setting in reversed(settings)}
+    limit = min(limit, max(len(firsts), 2))
     chosen = sorted(settings, key=lambda setting: setting not in firsts.values())[:limit]
     blocks: list[Block] = []
     for setting in (setting for setting in settings if setting in chosen):
@@ -134,7 +135,7 @@ def _worst_cases(study: Study, timelines: Timelines) -> list[Table]:
                 worst = max(timed, key=lambda entry: entry.summary[key]["max"])
                 timing = worst.summary[key]
                 notes = [
-                    f"{sum(entry.summary[key][flag] for entry in timed):,} {word}"
+                    f"{counted(sum(entry.summary[key][flag] for entry in timed), 'sample')} {word}"
                     for flag, word in (("open", "still open"), ("bounded", "bounded"))
                     if any(entry.summary[key][flag] for entry in timed)
                 ]

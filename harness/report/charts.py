@@ -13,6 +13,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 from harness.analysis.curves import EDGES_MS
 from harness.analysis.study import METRICS, Entry, Group, Setting
 from harness.analysis.wording import listed
+from harness.history import Trial
 from harness.report.canvas import INK, canvas, legend, logarithmic, pen, plain, short, to_svg
 from harness.report.cells import capital
 from harness.report.document import Chart
@@ -67,13 +68,26 @@ def timeline(name: str, title: str, entries: Sequence[Entry], caption: str) -> l
 
 
 def _shade_faults(axes: Axes, entries: Sequence[Entry]) -> None:
-    for trial in (entry.trial for entry in entries):
-        for fault in trial.faults:
-            if fault.struck_s is not None:
-                from_s = fault.struck_s - trial.warmup_s
-                to_s = (fault.ready_s or fault.lifted_s or trial.end_s) - trial.warmup_s
-                # The outline keeps a fault that has no length visible.
-                axes.axvspan(from_s, to_s, color=_SHADE, alpha=0.15 / len(entries), linewidth=1.5)
+    struck = [spans for entry in entries if (spans := _fault_spans(entry.trial))]
+    for from_s, to_s in (span for spans in struck for span in spans):
+        axes.axvspan(from_s, to_s, color=_SHADE, alpha=0.15 / len(struck), linewidth=0)
+        if to_s - from_s < 0.005 * entries[0].trial.duration_s:  # too brief to see
+            axes.axvline(from_s, color=_SHADE, alpha=0.4 / len(struck), linewidth=3)
+
+
+def _fault_spans(trial: Trial) -> list[list[float]]:
+    """Since the end of warm-up, with overlapping faults merged."""
+    spans: list[list[float]] = []
+    for from_s, to_s in sorted(
+        (fault.struck_s - trial.warmup_s, (fault.ready_s or fault.lifted_s or trial.end_s) - trial.warmup_s)
+        for fault in trial.faults
+        if fault.struck_s is not None
+    ):
+        if spans and from_s <= spans[-1][1]:
+            spans[-1][1] = max(spans[-1][1], to_s)
+        else:
+            spans.append([from_s, to_s])
+    return spans
 
 
 def _fault_key(entries: Sequence[Entry]) -> list[Artist]:
@@ -157,7 +171,7 @@ def side_by_side(
         limited = [
             _estimates(axes, settings, metric, "x") for axes, metric in zip(grid, metrics, strict=True)
         ]
-        grid[0].set_yticks(range(len(settings)), [short(setting.name, 44) for setting in settings])
+        grid[0].set_yticks(range(len(settings)), [short(setting.name, 56) for setting in settings])
         grid[0].set_ylim(len(settings) - 0.5, -0.5)
         legend(figure, protocols, True, _limit_key(any(limited)))
         return [Chart(name, title, to_svg(figure), caption)]

@@ -1,5 +1,8 @@
 """Puts the report together. A section appears only if the run has data for it."""
 
+from dataclasses import replace
+from typing import TypeGuard
+
 from harness.analysis.decision import Decision
 from harness.analysis.study import Study
 from harness.analysis.wording import listed
@@ -16,17 +19,16 @@ from harness.report import (
     sweeps,
 )
 from harness.report.cells import Timelines
-from harness.report.document import Cell, Document, Points, Section
+from harness.report.document import Block, Cell, Document, Points, Section, Table
 
 _MOST_ROWS_FIRST = 12
+_TABLE_OF_KEY = {"variant": "variants", "saga.relay": "messaging", "saga.relays": "messaging"}
 
 
 def compose(study: Study, decision: Decision) -> Document:
     timelines = Timelines()
     comparison = overview.comparison(study)
     long = [comparison] if comparison and len(comparison.rows) > _MOST_ROWS_FIRST else []
-    ratios = costs.ratios(study)
-    first_ratios = len(study.settings) == 1
     sections = [
         safety.section(study, timelines),
         behaviour.outage(study),
@@ -34,12 +36,17 @@ def compose(study: Study, decision: Decision) -> Document:
         sweeps.winner(study, decision),
         behaviour.timings(study, timelines),
         readers.section(study),
-        costs.section(study, [] if first_ratios else ratios),
+        costs.section(study),
         Section("comparison", "Every setting", long),
         reference.warnings(study),
         Section("operations", "Operation timelines", timelines.blocks()),
         reference.settings(study),
         reference.words(),
+    ]
+    asked = _asked_about(study)
+    first = [block for section in sections for block in section.blocks if _is_table(block, asked)]
+    sections = [
+        replace(s, blocks=[block for block in s.blocks if not _is_table(block, asked)]) for s in sections
     ]
     headline, tone = overview.headline(study, decision)
     return Document(
@@ -55,11 +62,23 @@ def compose(study: Study, decision: Decision) -> Document:
         options=reference.options(study),
         happened=overview.happened(study),
         comparison=None if long else comparison,
-        summaries=[*ratios * first_ratios, *matrix.totals(study)],
+        summaries=[*first, *matrix.totals(study)],
         evidence=evidence.checks(study),
         untested=evidence.untested(study),
-        sections=[section for section in sections if section.blocks],
+        sections=[section for section in sections if section.blocks or section.answer],
     )
+
+
+def _asked_about(study: Study) -> set[str]:
+    """The tables that answer the question of a small scenario, and so move to the first screen."""
+    if len(study.groups) > _MOST_ROWS_FIRST:
+        return set()
+    swept = {key for setting in study.settings for key in setting.labels}
+    return {"ratios", *(name for key, name in _TABLE_OF_KEY.items() if key in swept)}
+
+
+def _is_table(block: Block, names: set[str]) -> TypeGuard[Table]:
+    return isinstance(block, Table) and block.name in names
 
 
 def _few(reasons: list[str], most: int = 6) -> list[Cell]:

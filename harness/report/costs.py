@@ -9,8 +9,8 @@ from harness.report.document import Cell, Section, Table, table
 _PER_OPERATION = "Per operation answered in the measured window, averaged over repeats."
 
 
-def section(study: Study, first: list[Table]) -> Section:
-    blocks = [*first, *_costs(study), *_cpu(study), *_parts(study), *_messaging(study)]
+def section(study: Study) -> Section:
+    blocks = [*ratios(study), *_costs(study), *_cpu(study), *_parts(study), *_messaging(study)]
     # With one setting, the first table is as short as its summary would be.
     answer = answers.costs(_calmest(study)) if len(study.settings) > 1 else []
     return Section("costs", "What does each cost to run?", blocks, answer)
@@ -51,7 +51,7 @@ def _costs(study: Study) -> list[Table]:
         counts = _mean_of(group, "counts_per_op")
         row: Row = {capital(name.replace("_", " ")): cells.amount(value) for name, value in counts.items()}
         row["CPU"] = cells.time(mean(cost["protocol_cpu_ms_per_op"] for cost in costs))
-        row["Harness's share of all CPU"] = cells.fraction(mean(cost["harness_cpu_share"] for cost in costs))
+        row["Harness's CPU share"] = cells.fraction(mean(cost["harness_cpu_share"] for cost in costs))
         if any(cell != cells.BLANK for cell in row.values()):
             rows.append(cells.identity(study, setting, group) | row)
     caption = (

@@ -11,6 +11,7 @@ from harness.report.answers import bystanders, waits
 from harness.report.document import SIDE_BY_SIDE, Cell, Points, Table, Tone, table
 
 _COMPARED = ("goodput", "success", "reply_p50", "reply_p99", "settle_p99", "in_doubt_max", "exposed_max")
+_CONTROL = " (a control)"
 _IF_MEASURED = ("bystander_success", "bystander_p99", "torn_reads")
 
 
@@ -49,9 +50,10 @@ def headline(study: Study, decision: Decision) -> tuple[str, Tone]:
     verdicts: dict[str, list[str]] = {}
     for name, entries in _by_protocol(study).items():
         proper = [entry for entry in entries if not entry.trial.control]
-        verdicts.setdefault(worst_verdict(proper or entries), []).append(
-            name if proper else f"{name} (a control)"
-        )
+        broken = [entry for entry in proper if entry.summary["verdict"] == "violated"]
+        meant = bool(broken) and all(entry.summary["expected"] for entry in broken)
+        note = " (as the scenario intends)" * meant if proper else _CONTROL
+        verdicts.setdefault(worst_verdict(proper or entries), []).append(name + note)
         if proper and any(e.trial.control and e.summary["verdict"] == "violated" for e in entries):
             verdicts.setdefault("variant", []).append(name)
     endings = {
@@ -61,10 +63,15 @@ def headline(study: Study, decision: Decision) -> tuple[str, Tone]:
         "inconclusive": "The evidence on {} is inconclusive.",
         "not-applicable": "{} could not be tried on this workload.",
     }
-    text = " ".join(
-        form.format(listed(verdicts[key], 11)) for key, form in endings.items() if key in verdicts
-    )
+    text = " ".join(form.format(_named(verdicts[key])) for key, form in endings.items() if key in verdicts)
     return text or decision.choice.reason, tones.get(decision.exit_status, "unsure")
+
+
+def _named(names: Sequence[str]) -> str:
+    controls = [name for name in names if name.endswith(_CONTROL)]
+    if len(controls) > 2:
+        names = [*(name for name in names if name not in controls), f"{len(controls)} controls"]
+    return listed(names, 11)
 
 
 def happened(study: Study) -> Points:
@@ -74,7 +81,7 @@ def happened(study: Study) -> Points:
         text = f"Not applicable: {entries[0].summary['why']}"
         if ran:
             proper = [entry for entry in ran if not entry.trial.control] or ran
-            sentences = [_safety(study, proper)]
+            sentences = [_safety(study, proper), _spared(proper)]
             if timed := [entry for entry in proper if entry not in study.crashes]:
                 sentences += [_answers(timed), waits(timed), bystanders(timed)]
             if unsafe := [entry for entry in ran if entry not in proper]:
@@ -108,6 +115,12 @@ def _safety(study: Study, entries: Sequence[Entry]) -> str:
     return f"Violated{share}{where}: {'; '.join(filter(None, parts))}."
 
 
+def _spared(entries: Sequence[Entry]) -> str:
+    faults = (fault for entry in entries for fault in entry.trial.faults if fault.fired is None)
+    names = dict.fromkeys(f"“{fault.kind} {fault.target}”" for fault in faults)
+    return f"{listed(names, 3)} {'do' if len(names) > 1 else 'does'} not apply to it." if names else ""
+
+
 def _answers(entries: Sequence[Entry]) -> str:
     told = sum((Counter(entry.summary["outcomes"]) for entry in entries), Counter[str]())
     words = {
@@ -130,7 +143,10 @@ def comparison(study: Study) -> Table | None:
     if not groups:
         return None
     narrow = len(study.settings) == 1 and len(groups) <= SIDE_BY_SIDE
-    names = _compared(groups) if narrow else _COMPARED
+    names = _compared(groups)
+    if not narrow:  # a row has room for only so many
+        left_out = {"bystander_success", "torn_reads", "settle_p99" if "bystander_p99" in names else ""}
+        names = [name for name in names if name not in left_out]
     rows = [
         cells.identity(study, setting, group) | {"Audit": cells.verdict(group)} | cells.metrics(group, *names)
         for setting, group in study.groups

@@ -18,7 +18,6 @@ _MOST_PANELS = 4
 _MOST_MAPS = 4
 _MOST_SIDE_BY_SIDE = 24
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, None: 1}
-_STEPS = "The values tried are drawn evenly spaced. A bar is a 95% interval over repeats."
 
 
 class Slice(NamedTuple):
@@ -69,6 +68,11 @@ def _metrics(settings: Iterable[Setting]) -> list[str]:
     return [name for name in METRICS if name in chosen]
 
 
+def _bars(settings: Iterable[Setting]) -> str:
+    repeated = any(len(setting.entries) > len(setting.groups) for setting in settings)
+    return "A bar is a 95% interval over repeats." if repeated else "One repeat, so there is no interval."
+
+
 def _curves(name: str, slices: list[Slice]) -> list[Block]:
     def rank(one: Slice) -> int:
         """Every key's last curve comes first, then its first, then those between."""
@@ -81,10 +85,9 @@ def _curves(name: str, slices: list[Slice]) -> list[Block]:
     for index, (keys, rest, settings) in enumerate(ranked, 1):
         title = f"By {keys[0]}" + (f" ({rest})" if rest else "")
         axis = f"{keys[0]} ({_LOADS[keys[0]]})" if keys[0] in _LOADS else keys[0]
+        caption = f"The values tried are drawn evenly spaced. {_bars(settings.values())}" * (index == 1)
         steps = {values[0]: setting for values, setting in settings.items()}
-        blocks += charts.sweep(
-            f"{name}-{index}", title, axis, steps, _metrics(steps.values()), _STEPS * (index == 1)
-        )
+        blocks += charts.sweep(f"{name}-{index}", title, axis, steps, _metrics(steps.values()), caption)
     if len(slices) > _MOST_CURVES:
         rest = counted(len(slices) - _MOST_CURVES, "more curve")
         blocks.append(Paragraph(f"The comparison table has the figures for {rest}."))
@@ -116,16 +119,16 @@ def load(study: Study) -> Section:
 
 
 def winner(study: Study, decision: Decision) -> Section:
-    slices = _slices(study, 1)
+    # Two points make no curve, and read better side by side.
+    slices = [found for found in _slices(study, 1) if len(found.settings) > 2 or found.keys[0] in _LOADS]
     blocks: list[Block] = [*_maps(study, decision)]
     blocks += _curves("sweep", [found for found in slices if found.keys[0] not in _LOADS])
     on_a_curve = {setting for found in slices for setting in found.settings.values()}
     shown = [setting for setting in study.settings if setting not in on_a_curve][:_MOST_SIDE_BY_SIDE]
     if len(shown) > 1:
-        caption = (
-            "A bar is a 95% interval over repeats." if len(shown[0].entries) > len(shown[0].groups) else ""
+        blocks += charts.side_by_side(
+            "settings", "Settings side by side", shown, _metrics(shown), _bars(shown)
         )
-        blocks += charts.side_by_side("settings", "Settings side by side", shown, _metrics(shown), caption)
     blocks += [*objectives.in_full(decision), *_differences(study)]
     answer = answers.differences(study, decision)
     if len(study.settings) == 1:

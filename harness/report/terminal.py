@@ -16,13 +16,19 @@ from harness.report.document import Cell, Document, Table
 _STYLES = {"": "", "good": "green", "bad": "red", "unsure": "yellow", "quiet": "dim"}
 _SHORT = {"consistent": "ok", "violated": "VIOLATED", "inconclusive": "?", "not-applicable": "n/a"}
 _MOST_ROWS = 40
-_ESSENTIAL = ("Setting", "Protocol", "Audit", "Goodput", "Reply p50", "Reply p99")
+_ESSENTIAL = {  # by table: the columns that a narrow terminal keeps, after those that name the row
+    "comparison": ("Audit", "Goodput", "Reply p50", "Reply p99"),
+    "crashes": ("Consistent", "Violated", "Inconclusive", "Median heal", "Slowest heal"),
+    "variants": ("Broken invariants", "Rejected"),
+    "messaging": ("Relay lag p50", "Relay lag p99", "Resends"),
+}
 
 
 def show(console: Console, study: Study, document: Document) -> None:
     tables = _matrices(study)
     if (comparison := overview.comparison(study)) and len(comparison.rows) <= _MOST_ROWS:
         tables.append(_fitted(console, comparison.on_its_side()))
+    tables += [_fitted(console, table) for table in document.summaries if table.name != "ratios"]
     tables += [*costs.ratios(study), *filter(None, [document.objectives])]
     for table in tables:
         console.print(_text(table.title, "bold"), _grid(table), _text(table.caption, "dim"), "", sep="\n")
@@ -70,11 +76,12 @@ def _fitted(console: Console, table: Table) -> Table:
     if fits(table):
         return table
     rows = [[replace(cell, note="") if cell.numbers else cell for cell in row] for row in table.rows]
-    few = FEW + table.caption.partition(FEW)[2] if FEW in table.caption else ""
+    few = FEW + table.caption.partition(FEW)[2] if FEW in table.caption and table.name == "comparison" else ""
     table = replace(table, rows=rows, caption=f"The report has the full table. {few}")
     if fits(table) or not table.head[0].text:
         return table
-    kept = [index for index, head in enumerate(table.head) if head.text in _ESSENTIAL]
+    wanted = ("Setting", "Protocol", *_ESSENTIAL[table.name])
+    kept = [index for index, head in enumerate(table.head) if head.text in wanted]
     return replace(table, head=[table.head[i] for i in kept], rows=[[row[i] for i in kept] for row in rows])
 
 

@@ -93,9 +93,11 @@ def study_run(folder, repeats=2):
     cases += [
         case({"case": "distance", "skew": skew, "network.rtt": f"{rtt}ms"}, 8 + rtt * 30 * skew, 30 + rtt * 2)
         for skew in (0.1, 1.2)
-        for rtt in (0, 10)
+        for rtt in (0, 2, 10)
     ]
     cases.append(case({"case": "outage"}, 10, 20, outage=True))
+    for variant, unsafe in (("unprotected", True), ("guard", False)):
+        cases.append(case({"case": "isolation", "variant": variant}, 10, 20, control=unsafe, broken=unsafe))
     slo = {"reply_p99": 0.15, "exposed_max": 1.0, "success": 0.99}
     return save(folder, grid(cases, repeats, slo=slo, ops=40), scenario="study", baselines=["2pc"])
 

@@ -77,6 +77,7 @@ async def test_the_answer_comes_first_and_a_violation_leads_to_its_timeline(brow
         "What load is held within the objectives?",
         "Where does the winner change?",
     ]
+    assert "An invariant broke with unprotected" in await page.locator("#readers .lead").inner_text()
     assert await page.locator(".map td.named").count() >= 2
     await page.locator(".crash-matrix td.bad a").first.click()
     assert "violation partial" in await page.locator("details[open] :target").inner_text()
