@@ -10,6 +10,7 @@ from pathlib import Path
 from harness.errors import ungrouped
 from harness.faults.outages import Outages
 from harness.load.generator import Generator
+from harness.load.options import Workers
 from harness.manifest import holding
 from harness.nodes import Nursery
 from harness.servers import Server, ServerOptions, open_servers
@@ -24,6 +25,8 @@ class Options:
 
     servers: ServerOptions = field(default_factory=ServerOptions)
     keep: bool = False
+    workers: Workers = field(default_factory=Workers)
+    page_port: int | None = None  # of Locust's web UI
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,9 @@ async def open_bench(
         opening = open_servers(roles, options.servers, warden, logs, commands=commands, say=say)
         async with ungrouped(), asyncio.TaskGroup() as group:
             nursery = group.create_task(Nursery.start(warden, logs / "nursery.log"))
-            generator = group.create_task(Generator.start(warden, logs / "locust.log"))
+            generator = group.create_task(
+                Generator.start(warden, logs / "locust.log", options.workers, options.page_port, say)
+            )
             servers = await stack.enter_async_context(opening)
+        stack.push_async_callback(generator.result().close)
         yield Bench(folder, options, warden, servers, nursery.result(), generator.result(), Outages(), say)

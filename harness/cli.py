@@ -1,6 +1,7 @@
 """The command line. It only parses; each command's work is imported when that command runs."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -45,6 +46,15 @@ Mysql = Annotated[str | None, _url("mysql", "mysql")]
 Log = Annotated[str | None, _url("log", "postgresql")]
 Broker = Annotated[str | None, _url("broker", "mqtt")]
 Redis = Annotated[str | None, _url("redis", "redis")]
+LocalWorkers = Annotated[
+    int, typer.Option(metavar="N", min=0, max=64, help="Send the load from this many Locust workers.")
+]
+RemoteWorkers = Annotated[
+    int, typer.Option(metavar="N", min=0, max=256, help="Wait for this many workers on other machines.")
+]
+Listen = Annotated[
+    str | None, typer.Option(metavar="HOST[:PORT]", help="This machine's address for remote workers.")
+]
 
 
 def _options(binaries: Path | None, keep: bool, **urls: str | None) -> "Options":
@@ -52,6 +62,12 @@ def _options(binaries: Path | None, keep: bool, **urls: str | None) -> "Options"
     from harness.servers import ServerOptions
 
     return Options(ServerOptions.from_environment(urls, binaries), keep)
+
+
+def _with_workers(options: "Options", local: int, remote: int, listen: str | None) -> "Options":
+    from harness.load.options import Workers
+
+    return replace(options, workers=Workers.asked(local, remote, listen))
 
 
 @app.command()
@@ -67,11 +83,15 @@ def run(
     broker: Broker = None,
     redis: Redis = None,
     binaries: Binaries = None,
+    workers: LocalWorkers = 0,
+    remote_workers: RemoteWorkers = 0,
+    listen: Listen = None,
 ) -> None:
     """Run a scenario and write its report."""
     from harness.commands import running
 
     options = _options(binaries, keep, postgres=postgres, mysql=mysql, log=log, broker=broker, redis=redis)
+    options = _with_workers(options, workers, remote_workers, listen)
     raise typer.Exit(running.run(scenario, protocols or (), sets or (), out, options))
 
 
@@ -97,6 +117,42 @@ def crash(
 
     options = _options(binaries, keep, postgres=postgres, mysql=mysql, log=log, broker=broker, redis=redis)
     raise typer.Exit(running.crash(scenario, protocols or (), sets or (), points or (), out, options))
+
+
+@app.command()
+def ui(
+    scenario: ScenarioName = "coordinator-crash",
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 is any free port.")] = 8089,
+    out: Out = None,
+    protocols: Protocols = None,
+    sets: Sets = None,
+    keep: Keep = False,
+    postgres: Postgres = None,
+    mysql: Mysql = None,
+    log: Log = None,
+    broker: Broker = None,
+    redis: Redis = None,
+    binaries: Binaries = None,
+    workers: LocalWorkers = 0,
+    remote_workers: RemoteWorkers = 0,
+    listen: Listen = None,
+) -> None:
+    """Start and break the protocols by hand, in Locust's web UI."""
+    from harness.commands import ui
+
+    options = _options(binaries, keep, postgres=postgres, mysql=mysql, log=log, broker=broker, redis=redis)
+    options = _with_workers(options, workers, remote_workers, listen)
+    raise typer.Exit(ui.ui(scenario, protocols or (), sets or (), out, port, options))
+
+
+@app.command()
+def worker(
+    master: Annotated[str, typer.Argument(metavar="HOST[:PORT]", help="What the run was given as --listen.")],
+) -> None:
+    """Send load for a run on another machine."""
+    from harness.commands import worker
+
+    worker.worker(master)
 
 
 @app.command()

@@ -25,7 +25,6 @@ from harness.redis_rules import lock_of, set_durability
 from harness.scenario import Setting
 from harness.servers.databases import drop_database, end_sessions
 from harness.servers.local import claim_port
-from harness.servers.model import LOOPBACK
 from harness.spec import BYSTANDER, LOCKS, LOG, Site, Spec
 
 
@@ -189,8 +188,9 @@ class Deployment:
         listen = None
         if role in ("coordinator", BYSTANDER):
             claim = self._stack.enter_context(claim_port())
-            listen = Address(LOOPBACK, claim.getsockname()[1], password=self._token)
-            self.endpoints[name] = await self.network.route(network.CLIENT, name, listen)
+            host = self._bench.options.workers.host  # loopback, unless remote workers were asked for
+            listen = Address(host, claim.getsockname()[1], password=self._token)
+            self.endpoints[name] = await self.network.route(network.CLIENT, name, listen, host)
         broker = self.servers.get("broker")
         file = re.sub(r"\W", "-", name)
         return replace(

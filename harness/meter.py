@@ -61,8 +61,8 @@ class Meter:
         """Call this while the processes still run."""
         self._commits = (await self._counts() or Counter())["commits"]
 
-    async def cost(self) -> Cost:
-        """Call this once they have ended."""
+    async def cost(self, alone: bool) -> Cost:
+        """Call this once they have ended. A server's work for several trials cannot be told apart."""
         deployment = self._deployment
         cost = Cost(processes=list(deployment.targets), tables=deployment.tables, peak_rss_mb=self._rss_mb)
         if len(self._readings) < 2:
@@ -72,7 +72,9 @@ class Meter:
         cost.cpu_s = {name: end.cpu_s[name] - start.cpu_s[name] for name in unbroken}
         if end.all_s > start.all_s:
             cost.machine_busy = (end.busy_s - start.busy_s) / (end.all_s - start.all_s)
-        if start.counts is not None and end.counts is not None and len(unbroken) == len(end.cpu_s):
+        if not alone:
+            cost.cpu_s = {}
+        elif start.counts is not None and end.counts is not None and len(unbroken) == len(end.cpu_s):
             cost.counts = {"round_trips": 0, "commits": 0, "messages": 0, **(end.counts - start.counts)}
             if self._commits and BYSTANDER not in deployment.nodes and (total := await self._new_fsyncs()):
                 # PostgreSQL reports a session's fsyncs late, so the whole trial's are shared out by commits.

@@ -2,7 +2,7 @@
 
 import os
 import platform
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -18,7 +18,7 @@ from harness.inspection.reader import writes
 from harness.manifest import START, Start, save
 from harness.protocols import PROTOCOLS
 from harness.redis_rules import lock_of, obstacle
-from harness.scenario import Plan, Scenario, Setting
+from harness.scenario import Load, Plan, Scenario, Setting
 from harness.scenario_faults import fault_table
 from harness.scenario_setting import flat_settings, setting_document
 from harness.servers import Server
@@ -102,11 +102,18 @@ def describe(plan: Plan, number: int) -> Trial:
         engines={name: store.engine for name, store in setting.workload.stores.items()},
         prepares=protocol.prepares,
         not_applicable=obstacle(plan.protocol, setting),
-        rate_per_s=setting.load.rate_per_s,
+        rate_per_s=(mean := setting.load.mean_rate_per_s) and round(mean, 3),
         warmup_s=setting.load.warmup_s,
         duration_s=setting.load.duration_s,
         timeout_s=setting.load.timeout_s,
     )
+
+
+def load_notes(load: Load) -> list[str]:
+    if not load.rate_per_s or not load.changes:
+        return []
+    rates = [load.rate_per_s, *(rate for _, rate in load.changes)]
+    return [f"The rate moved between {min(rates):g} and {max(rates):g} a second; its mean is given."]
 
 
 def _kind(kind: Kind) -> KindRecord:
@@ -148,6 +155,12 @@ def save_replay(folder: Path, protocol: str, setting: Setting) -> None:
 def save_start(folder: Path, setting: Setting, prefix: str, totals: dict[str, Decimal]) -> None:
     _write(folder / "workload.toml", setting.workload.document)
     save(folder / START, Start(seed=setting.seed, prefix=prefix, totals=totals))
+
+
+def save_comparison(folder: Path, protocols: Sequence[str], setting: Setting) -> None:
+    document = setting_document(setting, protocols[0], workload="workload.toml")
+    _write(folder / "scenario.toml", document | {"protocols": list(protocols)})
+    _write(folder / "workload.toml", setting.workload.document)
 
 
 def _write(path: Path, document: Mapping[str, Any]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, Literal
 
 from coordinators.locks.model import Locking
@@ -33,6 +34,15 @@ class Load:
     warmup_s: float = 2.0
     timeout_s: float = 5.0
     retries: int = 0
+    changes: tuple[tuple[float, float], ...] = ()  # in order: a time from the end of warm-up, and a new rate
+
+    @property
+    def mean_rate_per_s(self) -> float | None:
+        """Over the duration."""
+        if not self.rate_per_s or not self.changes:
+            return self.rate_per_s
+        steps = pairwise([(0.0, self.rate_per_s), *self.changes, (self.duration_s, 0.0)])
+        return sum(rate * (to_s - from_s) for (from_s, rate), (to_s, _) in steps) / self.duration_s
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ MAX_OPERATIONS = 5_000_000  # in one trial
 MAX_RATE_PER_S = 100_000
 MAX_CLIENTS = 10_000
 MAX_FAULTS = 10_000
+MAX_CHANGES = 1000
 MAX_SEED = 2**62
 
 _TUNING_DURATIONS = (
@@ -30,7 +31,7 @@ _COMMANDS = ("kill", "stop", "start", "pause", "resume")
 
 PLAIN_KEYS = ("workload", "variant", "protocols", "repeat", "seed", "coordinators", "expect_violation")
 SECTIONS: Mapping[str, tuple[str, ...]] = {
-    "load": ("rate", "clients", "duration", "warmup", "timeout", "retries"),
+    "load": ("rate", "clients", "duration", "warmup", "timeout", "retries", "change"),
     "settle": ("timeout",),
     "network": ("rtt", "local_rtt"),
     "tuning": (*_TUNING_DURATIONS, *_TUNING_LIMITS),
@@ -87,8 +88,9 @@ def _load(table: Table, workload: Workload) -> Load:
         timeout_s=table.duration_s("timeout", default.timeout_s),
         retries=table.integer("retries", 0, 100, default.retries),
     )
-    if load.rate_per_s is not None:
-        count = load.rate_per_s * (load.warmup_s + load.duration_s)
+    load = replace(load, changes=_rate_changes(table, load))
+    if load.rate_per_s and load.mean_rate_per_s:
+        count = load.rate_per_s * load.warmup_s + load.mean_rate_per_s * load.duration_s
         if round(count) < 1:
             raise table.error("rate", "times the duration gives no operation at all")
         own_weight = sum(kind.weight for kind in workload.kinds if not kind.bystander)
@@ -99,6 +101,20 @@ def _load(table: Table, workload: Workload) -> Load:
             )
             raise table.error("rate", cause)
     return load
+
+
+def _rate_changes(owner: Table, load: Load) -> tuple[tuple[float, float], ...]:
+    changes: dict[float, float] = {}
+    for table in owner.tables("change", MAX_CHANGES):
+        if load.clients:
+            raise table.error("", "a closed loop has no rate to change")
+        at_s = table.only(("at", "rate"), PLAIN_KEYS).duration_s("at", zero=True)
+        if at_s >= load.duration_s:
+            raise table.wrong("at", f"less than load.duration, which is {duration_text(load.duration_s)}")
+        if at_s in changes:
+            raise table.error("at", "another change has this time")
+        changes[at_s] = table.number("rate", 0.001, MAX_RATE_PER_S)
+    return tuple(sorted(changes.items()))
 
 
 def _tuning(table: Table) -> Tuning:
@@ -200,6 +216,7 @@ def _keys(setting: Setting) -> dict[str, Any]:
         "load.warmup": duration_text(load.warmup_s),
         "load.timeout": duration_text(load.timeout_s),
         "load.retries": load.retries,
+        "load.change": [{"at": duration_text(s), "rate": _plain(rate)} for s, rate in load.changes] or None,
         "settle.timeout": duration_text(setting.settle_timeout_s),
         "network.rtt": duration_text(setting.rtt_s),
         "network.local_rtt": duration_text(setting.local_rtt_s),

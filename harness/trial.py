@@ -25,6 +25,7 @@ from harness.history import READS, Branch, Evidence, FaultRecord, save_trial, tr
 from harness.inspection.invariants import Invariants
 from harness.inspection.observer import Observer
 from harness.inspection.reader import Reader
+from harness.load.generator import Feed
 from harness.load.job import Job
 from harness.meter import Meter
 from harness.scenario import Fault, Plan
@@ -60,7 +61,7 @@ async def run_trial(bench: Bench, plan: Plan, number: int, *, end_early: bool = 
 
         if end_early:
             trial.watch(stop_after_faults())
-        await trial.finish(await bench.generator.drive(trial.job(), trial.enough))
+        await trial.finish(await bench.generator.drive(trial.job(), trial.enough, trial.feed))
     return trial.folder
 
 
@@ -102,6 +103,8 @@ class LiveTrial:
         self.deployment = deployment
         self.nemesis = Nemesis(deployment, bench.outages, self.now_s)
         self.enough = asyncio.Event()  # set it to end the load early
+        self.feed = Feed()
+        self.alone = True  # false if other trials use its servers at the same time
         self.faults: list[tuple[Fault, FaultRecord]] = []
         self.observers: list[Observer] = []
         self.zero_s = 0.0
@@ -211,9 +214,11 @@ class LiveTrial:
                 "end_s": end_s,
                 "faults": [record for _, record in self.faults],
                 "evidence": evidence,
-                "cost": await self._meter.cost(),
+                "cost": await self._meter.cost(self.alone),
                 "databases": deployment.databases,
                 "warnings": deployment.network.warnings()
+                + self.feed.warnings
+                + records.load_notes(setting.load)
                 + [f"{len(missed)} of the random faults found nothing to strike"] * bool(missed),
             }
         )

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from coordinators.model import Address
 from harness.faults.proxy import Proxy
+from harness.load.job import NOBODY_THERE
 from harness.scenario import Fault, Setting
 from harness.spec import LOCKS
 
@@ -28,6 +29,7 @@ class Network:
             return address
         if link not in self._links:
             proxy = Proxy(address.host, address.port, listen)
+            proxy.refusal = NOBODY_THERE if source == CLIENT else b""
             self._links[link] = await self._stack.enter_async_context(proxy)
             self._apply()
         tls = address.tls and replace(address.tls, server_name=address.tls.server_name or address.host)

@@ -27,6 +27,7 @@ class Proxy:
         self.delay_s = 0.0  # in each direction
         self.held = False
         self.resetting = False
+        self.refusal = b""  # what to say if the server refuses the connection, in place of a reset
         self.chunks = 0
         self.late_s = 0.0  # summed over the chunks that were delayed
         self.delayed = 0
@@ -187,4 +188,9 @@ class _End(asyncio.Protocol):
         try:
             await asyncio.get_running_loop().create_connection(lambda: self.peer, *self._proxy.upstream)
         except OSError:
-            self.abort()
+            if self._proxy.refusal and self._transport and not self._transport.is_closing():
+                self._mute = True
+                self._proxy._clients.discard(self)
+                self._transport.write(self._proxy.refusal)
+            else:
+                self.abort()

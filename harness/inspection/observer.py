@@ -6,12 +6,13 @@ the time of that write. Missing a sighting only loosens a bound.
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from coordinators.marks import Mark
 from coordinators.model import Failed
 from coordinators.points import Points, Subject
-from harness.inspection.model import Scratch
+from harness.inspection.model import Scratch, Witness
 
 INTERVAL_S = 0.05
 PAGE = 5000
@@ -27,6 +28,7 @@ class Observer:
         self._highest = 0
         self._gaps: list[int] = []
         self.prepared: set[str] = set()  # the attempts of the last scan
+        self.tell: Callable[[list[Witness]], object] = len  # hears of each new witness
 
     async def run(self) -> None:
         while True:
@@ -40,6 +42,7 @@ class Observer:
         seen = await self._store.witnesses(after=self._highest, ids=self._gaps, limit=PAGE)
         for row in seen:
             self._points.note("seen", Subject(row.op_id, self._name, row.step, row.verb), Mark.SEEN)
+        self.tell(seen)
         ids = {row.id for row in seen}
         highest = max((self._highest, *ids))
         passed = range(max(self._highest + 1, highest - PAGE), highest)

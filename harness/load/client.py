@@ -1,29 +1,70 @@
 """What a client does with one operation, the same for every protocol."""
 
 import json
-import time
-from typing import Any, TextIO
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
 
 import gevent
-from locust.event import Events
 
-from coordinators.model import Outcome, now_ms
-from harness.load.job import Job
+from coordinators.model import Outcome
+from harness.load.clock import Clock
+from harness.load.job import HELD_S, Job
 from harness.load.link import Link, NoAnswer, NotSent
 
 RECONNECT_S = 0.05
 
+Row = Sequence[Any]  # the columns of history.CLIENTS
+
+
+class Terms(NamedTuple):
+    """All that a client needs of a job, in plain values that can travel to a worker."""
+
+    coordinators: Sequence[tuple[str, int, str]]  # host, port and token
+    bystander: Sequence[tuple[str, int, str]]  # one or none
+    bystander_kinds: Sequence[bool]
+    timeout_s: float
+    retries: int
+    clients: int | None
+    zero_s: float
+    end_s: float  # from zero
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        return cls(
+            [(at.host, at.port, at.password) for at in job.coordinators],
+            [(at.host, at.port, at.password) for at in filter(None, [job.bystander])],
+            [kind.bystander for kind in job.workload.kinds],
+            job.load.timeout_s,
+            job.load.retries,
+            job.load.clients,
+            job.zero_s,
+            job.load.warmup_s + job.load.duration_s,
+        )
+
+
+class Waiting(NamedTuple):
+    in_flight: int = 0
+    oldest_s: float = 0.0
+    blocked: int = 0
+
 
 class Client:
-    def __init__(self, job: Job, events: Events, results: TextIO) -> None:
-        self._job = job
-        self._events = events
-        self._results = results
-        self._coordinators = [Link(address) for address in job.coordinators]
-        self._bystander = [Link(job.bystander)] if job.bystander else []
+    def __init__(self, terms: Terms, clock: Clock, record: Callable[[Row], None]) -> None:
+        self.terms = terms
+        self._clock = clock
+        self._record = record
+        self._coordinators = [Link(*address) for address in terms.coordinators]
+        self._bystander = [Link(*address) for address in terms.bystander]
+        self._open: dict[int, tuple[float, int]] = {}  # the scheduled time and kind of each that waits
 
     def now_s(self) -> float:
-        return time.monotonic() - self._job.zero_s
+        return self._clock.now_s() - self.terms.zero_s
+
+    def waiting(self) -> Waiting:
+        now_s, bystander = self.now_s(), self.terms.bystander_kinds
+        ages_s = [now_s - at_s for at_s, kind in self._open.values() if not bystander[kind]]
+        blocked = sum(bystander[kind] and now_s - at_s >= HELD_S for at_s, kind in self._open.values())
+        return Waiting(len(ages_s), max(ages_s, default=0.0), blocked)
 
     def close(self) -> None:
         for link in (*self._coordinators, *self._bystander):
@@ -31,35 +72,19 @@ class Client:
 
     def perform(self, seq: int, scheduled_s: float, kind: int, params: dict[str, Any]) -> None:
         sent_s, text = self.now_s(), json.dumps(params)
-        outcome, reason, resends = self._converse(seq, kind, text, scheduled_s + self._job.load.timeout_s)
-        answered_s = self.now_s()
-        row = {
-            "op_id": params["op_id"],
-            "kind": kind,
-            "scheduled_s": scheduled_s,
-            "sent_s": sent_s,
-            "answered_s": answered_s,
-            "outcome": outcome,
-            "reason": reason,
-            "resends": resends,
-            "params": text,
-        }
-        self._results.write(json.dumps(row) + "\n")
-        failed = outcome in (Outcome.ABORTED, Outcome.UNKNOWN)
-        self._events.request.fire(  # type: ignore[no-untyped-call]
-            request_type=self._job.protocol,
-            name=outcome,
-            response_time=1000 * (answered_s - scheduled_s),
-            response_length=0,
-            exception=NoAnswer(reason) if failed else None,
+        self._open[seq] = scheduled_s, kind
+        outcome, reason, resends = self._converse(seq, kind, text, scheduled_s + self.terms.timeout_s)
+        del self._open[seq]
+        self._record(
+            (params["op_id"], kind, scheduled_s, sent_s, self.now_s(), outcome, reason, resends, text)
         )
 
     def _converse(self, seq: int, kind: int, params: str, deadline_s: float) -> tuple[str, str, int]:
         """Keep trying to connect until the deadline. Resend after a lost answer only as often as allowed."""
-        load, bystander = self._job.load, self._job.workload.kinds[kind].bystander
+        bystander = self.terms.bystander_kinds[kind]
         links = self._bystander if bystander else self._coordinators
-        retries = 0 if bystander else load.retries  # a plain local transaction is not safe to repeat
-        request = f'{{"kind": {kind}, "params": {params}, "created_ms": {now_ms()}, "resent": '
+        retries = 0 if bystander else self.terms.retries  # a plain local transaction is not safe to repeat
+        request = f'{{"kind": {kind}, "params": {params}, "created_ms": {self._clock.now_ms()}, "resent": '
         turn, sent, reason = seq, 0, "could not connect"
         while (left_s := deadline_s - self.now_s()) > 0:
             # A coordinator that is silent is left for the other one while there is time to.
@@ -78,4 +103,4 @@ class Client:
             turn += 1
             if (turn - seq) % len(links) == 0:
                 gevent.sleep(min(RECONNECT_S, deadline_s - self.now_s()))
-        return Outcome.UNKNOWN, reason, sent
+        return Outcome.UNKNOWN.value, reason, sent

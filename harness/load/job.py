@@ -1,12 +1,20 @@
-"""What the harness asks of the Locust process. Both sides import this; it imports no Locust."""
+"""What the harness and the Locust process tell each other. Both sides import this; it imports no Locust."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from coordinators.model import Address
 from harness.scenario import Load
 from workloads.model import Workload
+
+TOKEN = "INDOUBT_WORKER_TOKEN"  # an environment variable, since anyone can read a command line
+PANEL_SOCKET = "panel.sock"  # beside Locust's own socket; the harness answers the page's requests there
+# A proxy says this when the process behind it refuses the connection, which the client could not tell.
+NOBODY_THERE = b"HTTP/1.1 503 Nobody there\r\nContent-Length: 0\r\n\r\n"
+DEALT_AHEAD_S = 1.0  # how long before its time an operation goes to a worker
+HELD_S = 0.2  # the live figures count what has lasted this long, which a healthy operation does not
 
 
 @dataclass(frozen=True)
@@ -20,3 +28,24 @@ class Job:
     bystander: Address | None
     zero_s: float  # the start of warm-up, on the monotonic clock
     results: Path  # gets a line of JSON for each operation, with the columns of history.CLIENTS
+    live: bool = False  # its rate may change while it runs, and it sends gauges
+
+
+class Setup(NamedTuple):
+    """The shape of the Locust process."""
+
+    local_workers: int
+    remote_workers: int
+    host: str  # where the master listens, if there are workers
+    port: int
+    page_port: int | None
+
+
+class Gauge(NamedTuple):
+    """What the clients of one job see at one moment. Only `blocked` is about bystanders."""
+
+    in_flight: int = 0
+    oldest_s: float = 0.0
+    blocked: int = 0
+    committed: int = 0  # so far
+    failed: int = 0  # aborted or unknown, so far

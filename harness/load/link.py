@@ -7,9 +7,12 @@ money twice, so only the scenario may ask for one.
 import json
 import re
 import socket
+import time
 from typing import Any
 
-from coordinators.model import Address
+from harness.load.job import NOBODY_THERE
+
+REFUSED_S = 0.025  # one refusal answers for every operation that waits, for this long
 
 _LENGTH = re.compile(rb"\r\nContent-Length: (\d+)\r\n")
 
@@ -23,15 +26,25 @@ class NoAnswer(Exception):
 
 
 class Link:
-    def __init__(self, address: Address) -> None:
-        self._address = address.host, address.port
+    def __init__(self, host: str, port: int, token: str) -> None:
+        self._address = host, port
         self._head = (
-            f"POST /operations HTTP/1.1\r\nHost: indoubt\r\nAuthorization: Bearer {address.password}\r\n"
+            f"POST /operations HTTP/1.1\r\nHost: indoubt\r\nAuthorization: Bearer {token}\r\n"
             "Content-Type: application/json\r\nContent-Length: "
         ).encode()
         self._idle: list[socket.socket] = []
+        self._refused_until_s = 0.0
 
     def post(self, body: bytes) -> Any:
+        if time.monotonic() < self._refused_until_s:
+            raise NotSent
+        try:
+            return self._exchange(body)
+        except NotSent:
+            self._refused_until_s = time.monotonic() + REFUSED_S
+            raise
+
+    def _exchange(self, body: bytes) -> Any:
         connection = self._connect()
         try:
             connection.sendall(b"%s%d\r\n\r\n%s" % (self._head, len(body), body))
@@ -83,6 +96,8 @@ def _read(connection: socket.socket) -> Any:
     received = b""
     while chunk := connection.recv(4096):
         received += chunk
+        if received == NOBODY_THERE:
+            raise NotSent
         head, _, body = received.partition(b"\r\n\r\n")
         if (length := _LENGTH.search(received)) and len(body) == int(length[1]):
             if not head.startswith(b"HTTP/1.1 200"):

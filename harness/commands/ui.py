@@ -1,0 +1,81 @@
+"""`indoubt ui`."""
+
+import asyncio
+import itertools
+import json
+import signal
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from rich.console import Console
+
+from harness import records
+from harness.bench import Options, open_bench
+from harness.commands.running import CATALOG
+from harness.commands.signals import run_to_end
+from harness.live.form import Form
+from harness.live.session import Refusal, Session
+from harness.load.job import PANEL_SOCKET
+from harness.load.options import free_port
+from harness.report import Report
+from harness.run import needed_roles
+from harness.scenario_file import load_scenario
+from harness.servers.model import LOOPBACK
+from workloads.errors import InputError
+
+MAX_REQUEST_BYTES = 2**20
+
+
+def ui(
+    name: str, protocols: Sequence[str], sets: Sequence[str], out: Path | None, port: int, options: Options
+) -> int:
+    form = Form(load_scenario(name, catalog=CATALOG, protocols=protocols, sets=sets))
+    options = replace(options, page_port=free_port(LOOPBACK, port, "--port"))
+    run_to_end(_serve(form, records.new_folder(out, "ui"), options))
+    return 0
+
+
+async def _serve(form: Form, folder: Path, options: Options) -> None:
+    console, first = Console(highlight=False), form.first
+    say = partial(console.print, markup=False, soft_wrap=True)
+
+    def show(report: Report) -> None:
+        report.show(console)
+        say(f"Report: {report.path}\nReplay: indoubt run {report.path.with_name('scenario.toml')}")
+
+    say("Starting the servers.")
+    async with open_bench(folder, needed_roles(first), first[0].setting.commands, options, say) as bench:
+        session, path = Session(bench, form, CATALOG, show), bench.warden.folder / PANEL_SOCKET
+        listener = await asyncio.start_unix_server(partial(_answer, session), path, limit=MAX_REQUEST_BYTES)
+        path.chmod(0o600)
+        _on_first_signal(session.close)
+        say(f"Open http://{LOOPBACK}:{options.page_port} in a browser. Ctrl-C ends it.")
+        with closing(listener):
+            await session.run()
+
+
+def _on_first_signal(close: Callable[[], None]) -> None:
+    """A second one abandons the work, as it does in a run."""
+    main = asyncio.current_task()
+    assert main
+    endings = itertools.chain([close], itertools.repeat(main.cancel))
+    for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(signum) is not signal.SIG_IGN:
+            asyncio.get_running_loop().add_signal_handler(signum, lambda: next(endings)())
+
+
+async def _answer(session: Session, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    """One request from the page's routes: the name of a method of the session, and its arguments."""
+    with closing(writer), suppress(ConnectionError):
+        name, *arguments = json.loads(await reader.readline())
+        try:
+            answer = 200, await getattr(session, name)(*arguments)
+        except InputError as error:
+            answer = 400, str(error)
+        except Refusal as refusal:
+            answer = refusal.args
+        writer.write(json.dumps(answer).encode() + b"\n")
+        await writer.drain()

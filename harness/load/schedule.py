@@ -1,0 +1,66 @@
+"""The operations of one job, in the order in which they are due."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import count
+from typing import Protocol
+
+from harness.load.job import Job
+from harness.scenario_setting import MAX_OPERATIONS
+from workloads.schedule import Arrival, Draw, arrivals
+
+
+class Source(Protocol):
+    def next_s(self) -> float | None:
+        """When the next operation is due. None if there are no more; infinity if it is not known yet."""
+
+    def take(self) -> Arrival: ...
+
+
+class Schedule:
+    """Arrivals are drawn at one a second and then fitted to the rates, so a new rate moves only times."""
+
+    def __init__(self, job: Job) -> None:
+        load = job.load
+        self._warmup_s, self._end_s = load.warmup_s, load.warmup_s + load.duration_s
+        self._due = [0.0]  # how many arrivals are due before each stretch of one rate
+        self._stretches = [(0.0, load.rate_per_s or 1.0)]  # the start and the rate of each
+        for change in load.changes:
+            self.change(*change)
+        self._arrivals = _closed_loop(job) if load.clients else self._open_loop(job)
+        self._next = next(self._arrivals, None)
+
+    def change(self, at_s: float, rate_per_s: float) -> None:
+        """`at_s` counts from the end of warm-up, and is no earlier than the last change."""
+        self._due.append(self._due_by(self._warmup_s + at_s))
+        self._stretches.append((self._warmup_s + at_s, rate_per_s))
+
+    def next_s(self) -> float | None:
+        if self._next is None:
+            return None
+        stretch = bisect_right(self._due, self._next.at_s) - 1
+        start_s, rate_per_s = self._stretches[stretch]
+        at_s = start_s + (self._next.at_s - self._due[stretch]) / rate_per_s
+        return at_s if at_s <= self._end_s else None
+
+    def take(self) -> Arrival:
+        arrival, at_s = self._next, self.next_s()
+        assert arrival and at_s is not None
+        self._next = next(self._arrivals, None)
+        return Arrival(arrival.seq, at_s, arrival.kind, arrival.params)
+
+    def _due_by(self, at_s: float) -> float:
+        start_s, rate_per_s = self._stretches[-1]
+        return self._due[-1] + (at_s - start_s) * rate_per_s
+
+    def _open_loop(self, job: Job) -> Iterator[Arrival]:
+        kinds = job.workload.kinds
+        own = sum(kind.weight for kind in kinds if not kind.bystander) / sum(kind.weight for kind in kinds)
+        total = MAX_OPERATIONS * own if job.live else self._due_by(self._end_s)
+        return arrivals(job.workload, seed=job.seed, rate_per_s=1, seconds=total, prefix=job.prefix)
+
+
+def _closed_loop(job: Job) -> Iterator[Arrival]:
+    """Without end, and each is due as soon as a client is free."""
+    draw = Draw(job.workload, job.seed, job.prefix)
+    return (Arrival(seq, 0.0, *draw.at(seq)) for seq in count())
