@@ -7,7 +7,7 @@ confirmed end to end by relay and consumer. Sessions are therefore clean: nothin
 import asyncio
 import logging
 import socket
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
@@ -19,8 +19,9 @@ from coordinators.points import Points
 from coordinators.retry import LONGEST_PAUSE_S
 from coordinators.stores.connect import tls_context
 
-HELLO = "hello"  # said after each connect: whoever has something for us may resend at once
+HELLO = "hello"  # said after a connect or a takeover: whoever has something for us may resend at once
 KEEPALIVE_S = 5
+MOST_READ = 200  # publications in one turn of the event loop
 
 _quiet = logging.Logger("mqtt", logging.CRITICAL)  # it would log every lost connection with a traceback
 
@@ -36,6 +37,16 @@ class _Client(aiomqtt.Client):
             self._client._sock_close()  # it would stay open, and log in once a partition heals
             raise
 
+    def arrived(self) -> Iterator[aiomqtt.Message]:
+        """What else has come. `messages` takes three turns of the loop for each, and a busy loop's turns
+        are so long that acknowledgements would fall behind the resends that they are to stop."""
+        for _ in range(MOST_READ):
+            if self._queue.empty():
+                self._client.loop_read()
+            if self._queue.empty():
+                return
+            yield self._queue.get_nowait()
+
     def _on_disconnect(self, *details: Any, **more: Any) -> None:
         if not self._connected.done():  # it would wait out its timeout, and that would count as recovery
             self._connected.set_exception(aiomqtt.MqttError("the broker ended the connection"))
@@ -49,7 +60,7 @@ class _Client(aiomqtt.Client):
         self._loop.call_soon_threadsafe(watch)
 
 
-def mqtt_client(address: Address, timeout_s: float) -> aiomqtt.Client:
+def mqtt_client(address: Address, timeout_s: float) -> _Client:
     return _Client(
         address.host,
         address.port,
@@ -99,6 +110,9 @@ class Bus:
         """Send a hint or an acknowledgement, whose loss only costs time."""
         await self._send(topic, codec.dumps(value), qos=0)
 
+    async def hello(self) -> None:
+        await self.signal(HELLO, self._name)
+
     async def _send(self, topic: str, payload: str, qos: int) -> None:
         if self._client:
             self._points.counts["publications"] += 1
@@ -120,11 +134,12 @@ class Bus:
                 link: Any = client._client.socket()
                 self._port = link.getsockname()[1] if link else 0
                 self._client = client
-                await self.signal(HELLO, self._name)
+                await self.hello()
                 self.connected.set()
-                async for publication in client.messages:
-                    for handler in self._handlers[publication.topic.value]:
-                        handler(publication.payload)
+                async for first in client.messages:
+                    for publication in (first, *client.arrived()):
+                        for handler in self._handlers[publication.topic.value]:
+                            handler(publication.payload)
             finally:
                 self._client = None
                 self.connected.clear()

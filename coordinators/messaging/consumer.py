@@ -28,6 +28,10 @@ class Consumer:
     def subscribe(self, topic: str, handler: Handler, wanted: Callable[[], bool] = lambda: True) -> None:
         self._bus.listen(topic, partial(self._receive, handler), wanted)
 
+    def ask_again(self) -> None:
+        """We now want messages that we have let pass."""
+        self._tasks.create_task(self._bus.hello())
+
     def _receive(self, handler: Handler, publication: Any) -> None:
         origin, bodies = publication
         for body in bodies:

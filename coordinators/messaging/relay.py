@@ -21,6 +21,7 @@ from coordinators.retry import until_done
 MOST_HELD = 5000  # messages in one relay's or consumer's memory; the rest wait in the outbox
 PAGE = 500
 PUBLICATION_BYTES = 256_000  # a broker ends the connection of a client that sends more than its limit
+LONGEST_WAIT = 8  # resend intervals. Waits double, or a slow consumer would drown in copies.
 CLEAR_EVERY_S = 0.1  # deletes are grouped; a crash before one only causes duplicates
 
 
@@ -33,6 +34,7 @@ class _Held:
     row: Row
     message: Message
     sent_ms: int = 0
+    wait: int = 1  # resend intervals
 
     @property
     def line(self) -> tuple[str, str]:
@@ -69,7 +71,7 @@ class Relay:
         self.can_read = True
         bus.listen(topic_for("ack", outbox.name), self._acknowledge)
         bus.listen(topic_for("wake", outbox.name), lambda _: self.wake())
-        bus.listen(HELLO, lambda _: self._resend(0))
+        bus.listen(HELLO, lambda _: self._start_over())
 
     async def run(self) -> None:
         await asyncio.gather(self._poll(), self._keep_resending(), self._clear())
@@ -134,15 +136,20 @@ class Relay:
         interval_s = self._tuning.resend_interval_s
         while True:
             await asyncio.sleep(interval_s / 4)
-            self._resend(round(1000 * interval_s))
+            now, heads = now_ms(), (line[0] for line in self._lines.values())
+            due = [held for held in heads if now - held.sent_ms >= 1000 * interval_s * held.wait]
+            for held in due:
+                held.wait = min(2 * held.wait, LONGEST_WAIT) if held.sent_ms else 1
+            self._send(due)
             if self._held:
                 self._points.note(
                     "backlog", Subject(store=self._outbox.name), Mark.BACKLOG, value=len(self._held)
                 )
 
-    def _resend(self, older_than_ms: int) -> None:
-        before_ms = now_ms() - older_than_ms
-        self._send([line[0] for line in self._lines.values() if line[0].sent_ms <= before_ms])
+    def _start_over(self) -> None:
+        for line in self._lines.values():
+            line[0].wait = 1
+        self._send([line[0] for line in self._lines.values()])
 
     def _send(self, due: Iterable[_Held]) -> None:
         if not self._bus.connected.is_set():

@@ -61,6 +61,7 @@ def take_replies(consumer: Consumer, orchestrator: Orchestrator, homes: Sequence
             reply.key, Command(step, Verb(verb)), Entry(Status(status), reply.returned, reason)
         )
 
+    orchestrator.took_over = consumer.ask_again
     for home in homes:
         consumer.subscribe(f"reply/{home}", handle, wanted=lambda home=home: home in orchestrator.covered)  # type: ignore[misc]
 

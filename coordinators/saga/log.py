@@ -5,7 +5,7 @@ and the other adopts what was stored.
 """
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from coordinators import codec
 from coordinators.inbox import Stale
@@ -80,14 +80,20 @@ class SagaLog:
             raise Stale
         return self._decode(stored)
 
-    async def load(self, op_ids: Collection[str], homes: Collection[str] = ()) -> list[Saga]:
-        """These sagas, and every open one of these homes."""
+    async def load(self, op_ids: Collection[str]) -> list[Saga]:
+        return [self._decode(body) for (body,) in await self._select("body", op_ids, ())]
+
+    async def versions(self, op_ids: Collection[str], homes: Collection[str]) -> dict[str, int]:
+        """Of these sagas, and of every open one of these homes."""
+        return dict(await self._select("op_id, version", op_ids, homes))
+
+    async def _select(self, columns: str, op_ids: Collection[str], homes: Collection[str]) -> Any:
         async with self._database.session(chore=True) as connection:
             (result,) = await connection.call(
-                f"SELECT body FROM indoubt_saga WHERE op_id IN {connection.values(None, *op_ids)}"
+                f"SELECT {columns} FROM indoubt_saga WHERE op_id IN {connection.values(None, *op_ids)}"
                 f" OR phase = 'open' AND home IN {connection.values(None, *homes)}"
             )
-        return [self._decode(str(body)) for (body,) in result.rows]
+        return result.rows
 
     def _decode(self, body: str) -> Saga:
         operation, state, *rest = codec.loads(body)

@@ -81,7 +81,9 @@ class Orchestrator:
         self._tasks = tasks
         self._live: dict[str, _Live] = {}
         self._ended: set[str] = set()  # since `_resume` began to read the log, which may show them open
+        self._asking = asyncio.Semaphore(2)  # a flood of duplicates leaves connections for the lease
         self.covered = {lease.name}  # our own home, and those of dead coordinators
+        self.took_over: Callable[[], None] = lambda: None
 
     async def execute(self, operation: Operation) -> Reply:
         live = self._live.get(operation.id)
@@ -102,7 +104,9 @@ class Orchestrator:
         live = self._live.get(op_id)
         if live is None or (live.saga.version and advance(live.saga) is live.saga.state):
             # Unknown to us, or we may be behind another coordinator: only the log can call it a duplicate.
-            for saga in await until_done(lambda: self._log.load([op_id]), self._points):
+            async with self._asking:
+                stored = await until_done(lambda: self._log.load([op_id]), self._points)
+            for saga in stored:
                 if not (live and live.answered.is_set()):  # it ended while we read
                     live = await self._adopt(saga)
         if live is None or not await self._move(live, advance):
@@ -114,20 +118,33 @@ class Orchestrator:
     async def _resume(self) -> None:
         self._ended.clear()
         if len(self._homes) > 1:
-            self.covered = set(self._homes) - (await self._lease.others()).keys()
+            before, self.covered = self.covered, set(self._homes) - (await self._lease.others()).keys()
+            if self.covered - before:
+                self.took_over()
         known = {op_id: live for op_id, live in self._live.items() if live.saga.version}
-        sagas = {saga.operation.id: saga for saga in await self._log.load(known, self.covered)}
+        versions = await self._log.versions(known, self.covered)
         for op_id, live in known.items():
-            if op_id not in sagas:  # finished by another coordinator, and pruned since
+            if op_id not in versions:  # finished by another coordinator, and pruned since
                 self._finish(live, Reply(Outcome.UNKNOWN, str(Stale())))
-        for op_id, saga in sagas.items():
-            current = self._live.get(op_id)
-            if current is None and op_id not in self._ended:
+        wanted = [op_id for op_id, version in versions.items() if self._is_behind(op_id, version)]
+        for saga in await self._log.load(wanted) if wanted else ():
+            op_id = saga.operation.id
+            if not self._is_behind(op_id, saga.version):
+                continue
+            if op_id in self._live:
+                await self._adopt(saga)
+            else:
                 await self._points.reach("before-resume", Subject(op_id))
                 await self._adopt(saga)
                 await self._points.pass_by("after-resume", Subject(op_id))
-            elif current and not current.lock.locked():
-                await self._adopt(saga)
+
+    def _is_behind(self, op_id: str, stored_version: int) -> bool:
+        """Whether the log knows more than we do, or has a saga that has become ours to drive."""
+        live = self._live.get(op_id)
+        if live is None:
+            return op_id not in self._ended
+        undriven = not live.driven and live.saga.home in self.covered
+        return not live.lock.locked() and (stored_version > live.saga.version or undriven)
 
     async def _adopt(self, saga: Saga) -> _Live:
         live = self._live.setdefault(saga.operation.id, _Live(saga))

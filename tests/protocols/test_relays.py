@@ -229,6 +229,18 @@ async def test_a_backlog_is_cut_into_publications_that_a_broker_accepts(cluster)
     assert max(sizes) == 2
 
 
+async def test_resends_slow_down_until_a_consumer_says_hello(cluster, monkeypatch):
+    monkeypatch.setattr(relays, "LONGEST_WAIT", 10**6)
+    cluster.plan("saga", resend_interval_s=0.05)
+    service = await start_relay(cluster, "postgres")
+    await send(cluster, "postgres", message())
+    await service.reaches("before-publish-event", 6)
+    lags_ms = [int(event["value"]) for event in service.points.seen("before-publish-event")]
+    assert lags_ms[5] >= 50 * (1 + 2 + 4 + 8)
+    await listen(cluster)
+    await cluster.settled()
+
+
 async def test_a_message_that_is_not_due_waits(cluster):
     cluster.plan("saga")
     consumer = await listen(cluster)

@@ -136,6 +136,17 @@ async def test_a_paused_orchestrator_wakes_to_what_the_other_finished(cluster, p
     assert (await cluster.money(), await cluster.witnessed()) == (MOVED, ONCE)
 
 
+async def test_a_coordinator_that_takes_over_asks_for_the_replies_that_it_let_pass(cluster):
+    cluster.plan("saga", coordinators=2, lease_s=1, resend_interval_s=1000)
+    first, _ = await cluster.start_all()
+    with cluster.parts["service:mysql"].held("before-do-commit") as held:
+        first.execute(cluster.operation())
+        await held.wait()
+        await first.stop()
+    await cluster.settled()
+    assert await cluster.money() == MOVED
+
+
 @pytest.mark.parametrize("protocol", SAGAS)
 async def test_lost_answers_repeat_no_step_and_no_follow_up(cluster, protocol):
     cluster.plan(protocol, replace(transfer(), follow_ups=(step(2, "postgres", GIVE.format(2)),)))
@@ -153,7 +164,7 @@ async def test_lost_answers_repeat_no_step_and_no_follow_up(cluster, protocol):
 
 async def test_a_saga_that_ends_while_the_log_is_being_read_is_not_resumed(cluster, monkeypatch):
     cluster.plan("saga-direct")
-    load, loads, gates = SagaLog.load, [], asyncio.Queue()
+    load, loads, gates = SagaLog.versions, [], asyncio.Queue()
 
     async def gated(self, *arguments):
         loads.append(None)
@@ -162,7 +173,7 @@ async def test_a_saga_that_ends_while_the_log_is_being_read_is_not_resumed(clust
         await gates.get()
         return loads[-1]
 
-    monkeypatch.setattr(SagaLog, "load", gated)
+    monkeypatch.setattr(SagaLog, "versions", gated)
     coordinator = await cluster.start()
     await eventually(lambda: loads)
     with coordinator.held("half-done") as held:
