@@ -3,18 +3,22 @@
 import re
 from typing import Any
 
+import psycopg
 import sqlalchemy as sa
+from psycopg.types.numeric import Int4
 
 from coordinators.model import Action, Failed, Invalid, Params, Refused, Statement, Typed, Value
 from coordinators.stores import mysql, postgres
 
 DATABASE_ERRORS = (sa.exc.DBAPIError, sa.exc.TimeoutError)
 
+_PREPARABLE = re.compile(r"\s*(SELECT|INSERT|UPDATE|DELETE|WITH)\b", re.IGNORECASE)
+
 
 def run_action(connection: sa.Connection, action: Action, params: Params) -> Params:
     """Returns the columns that the action returned."""
     returned: dict[str, Value] = {}
-    _execute(connection, action.witness, params)
+    _execute(connection, action.witness, params, ours=True)
     for index, statement in enumerate(action.statements):
         result = _execute(connection, statement, {**params, **returned})
         rows = result.all() if result.returns_rows else None
@@ -57,22 +61,36 @@ def meaning(error: BaseException) -> BaseException:
     return Invalid(f"{text} (error {code})")
 
 
-def _execute(connection: sa.Connection, statement: Statement, params: Params) -> sa.CursorResult[Any]:
+def _execute(
+    connection: sa.Connection, statement: Statement, params: Params, *, ours: bool = False
+) -> sa.CursorResult[Any]:
     """The SQL is already in the server's dialect, so it takes the short way, past SQLAlchemy's compiler."""
-    place = _in_mysql if connection.dialect.name == "mysql" else _in_postgres
-    pieces, values = [statement.texts[0].replace("%", "%%")], []
+    in_mysql = connection.dialect.name == "mysql"
+    pieces, values = [statement.texts[0].replace("%", "%%")], {}
     for name, text in zip(statement.names, statement.texts[1:], strict=True):
         if name not in params:
             raise Invalid(f"no parameter or returned column is named :{name}")
-        placeholder, value = place(params[name])
-        pieces += placeholder, text.replace("%", "%%")
-        values.append(value)
-    return connection.exec_driver_sql("".join(pieces), tuple(values))
+        placeholder, values[name] = (_in_mysql if in_mysql else _in_postgres)(params[name])
+        pieces += placeholder.replace("%s", f"%({name})s"), text.replace("%", "%%")
+    sql = "".join(pieces)
+    whole_numbers = all(isinstance(value, int) for value in values.values())
+    if in_mysql or ours or (whole_numbers and _PREPARABLE.match(sql)):
+        return connection.exec_driver_sql(sql, values or ())
+    # PostgreSQL cannot tell the type of every parameter, as in concat(:op_id), so the driver binds these.
+    driver: Any = connection.connection.driver_connection
+    usual = driver.cursor_factory
+    driver.cursor_factory = psycopg.AsyncClientCursor if connection.dialect.is_async else psycopg.ClientCursor
+    try:
+        return connection.exec_driver_sql(sql, values or ())
+    finally:
+        driver.cursor_factory = usual
 
 
 def _in_postgres(value: Value) -> tuple[str, Value]:
     if isinstance(value, Typed):
         return f"(%s::{value.type})", value.text
+    if type(value) is int and abs(value) < 2**31:
+        value = Int4(value)  # as a literal is; psycopg would send a smallint, and a product could overflow
     return ("%s" if isinstance(value, str) else "(%s)"), value  # a cast binds tighter than a minus sign
 
 

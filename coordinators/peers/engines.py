@@ -24,16 +24,14 @@ def store_engine(engine: Engine, address: Address, tuning: Tuning, *, threads: b
         made = _create(url, _mysql(address, tuning, threads), tuning, threads)
         sa.event.listen(made, "handle_error", _as_disconnect)
         return made
-    # The server cannot tell the type of every parameter that a workload may use, as in concat(:op_id).
     options = _postgres(address, tuning)
-    options["cursor_factory"] = psycopg.ClientCursor if threads else psycopg.AsyncClientCursor
     made = _create("postgresql+psycopg://", options, tuning, threads, use_native_hstore=False)
     sa.event.listen(made, "connect", _read_as_values)
     return made
 
 
 def log_engine(address: Address, tuning: Tuning) -> sa.Engine:
-    """Only the library's own statements run here, so they are prepared, and wait for locks as it expects."""
+    """Only the library's own statements run here, so they have no lock timeout."""
     options = _postgres(address, tuning) | {"options": ""}
     return _create("postgresql+psycopg://", options, tuning, True, use_native_hstore=False)
 
