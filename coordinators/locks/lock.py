@@ -12,7 +12,7 @@ from typing import ClassVar
 
 from coordinators.locks.model import Locking
 from coordinators.marks import Mark
-from coordinators.model import Failed
+from coordinators.model import Failed, Invalid
 from coordinators.points import Subject
 from coordinators.retry import LONGEST_PAUSE_S, until_done
 from coordinators.stores.redis_connection import Keyspace
@@ -174,6 +174,8 @@ class FairLock(Lock):
                     for claim in self._waiting.get(owner, ()):
                         claim.turn.set()
                 owners = [(await link.receive())[-1].decode()]
+        except Invalid as refusal:
+            raise Invalid(f"the fair lock needs Redis channels that start with indoubt_: {refusal}") from None
         finally:
             link.close()
 

@@ -33,7 +33,7 @@ CHECKS = "checks"  # in a run folder: the manifest of the databases below, while
 _TO_CREATE = {
     "postgres": "ALTER ROLE {user} CREATEDB;",
     "mysql": r"GRANT ALL ON `indoubt\_%`.* TO {user};",
-    "redis": "ACL SETUSER {user} ~indoubt_* +@all -@dangerous +info",
+    "redis": "ACL SETUSER {user} ~indoubt_* &indoubt_* +@all -@dangerous +info",
 }
 _SETUP_FIXES = {
     "(error 1419)": "SET PERSIST log_bin_trust_function_creators = ON; so that a plain account may make them",

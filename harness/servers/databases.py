@@ -120,7 +120,8 @@ async def _run_setup(session: Session, setup: Sequence[SetupStatement], where: s
     except NoAnswer:
         raise
     except QueryError as error:
-        raise InputError(f"{where}, line {line}: the server said: {error}") from None
+        at = "" if isinstance(session, redis.Session) else f", line {line}"  # Lua's errors have their own
+        raise InputError(f"{where}{at}: the server said: {error}") from None
 
 
 @asynccontextmanager
