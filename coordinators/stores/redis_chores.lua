@@ -43,7 +43,8 @@ function chores.census(cutoff_ms)
   for _, unfinished in ipairs({ outbox .. ':born', inbox .. ':parked' }) do
     oldest_ms = math.min(oldest_ms, tonumber(redis.call('ZRANGE', unfinished, 0, 0, 'WITHSCORES')[2] or oldest_ms))
   end
-  return { oldest_ms, redis.call('ZCOUNT', inbox .. ':born', '-inf', '(' .. cutoff_ms) }
+  local pruned_ms = redis.call('HGET', prefix .. 'watermark', 'pruned_ms') or 0
+  return { oldest_ms, redis.call('ZCOUNT', inbox .. ':born', pruned_ms, '(' .. cutoff_ms), tonumber(pruned_ms) }
 end
 
 function chores.forget(before_ms)

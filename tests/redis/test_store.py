@@ -196,6 +196,7 @@ async def test_pruning_waits_for_messages_and_parked_steps_and_then_refuses_late
     assert await till.outbox.read(["another"], [], 10) == []
     await till.outbox.remove([row.seq for row in (first, *rest)])
     await pruner.prune(then + 10)
+    assert await RedisMemory(till.keyspace).census(then + 10) == (then + 1, 2, then + 1)
     with pytest.raises(Stale):
         await till.perform(old)
     assert (await till.perform(parked, Verb.UNDO)).status is Status.PARKED
