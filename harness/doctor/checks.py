@@ -140,7 +140,9 @@ class Examination:
                     await self._probe(stores.values())
                     await self._rehearse(setting, stores)
             except Invalid as mistake:
-                self.report(Finding(Level.MISTAKE, f"{workload.source}: {mistake}", "correct this SQL"))
+                self.report(
+                    Finding(Level.MISTAKE, f"{workload.source}: {mistake}", "correct this in the workload")
+                )
             except InputError as mistake:
                 self.report(Finding(Level.MISTAKE, str(mistake), "correct the invariant, or the setup"))
             except Failed as failure:
@@ -152,7 +154,8 @@ class Examination:
             await store.create(source, inbox=tailed, outbox=tailed, tailed=tailed)
         except InputError as mistake:
             fix = next(
-                (fix for sign, fix in _SETUP_FIXES.items() if sign in str(mistake)), "correct this SQL"
+                (fix for sign, fix in _SETUP_FIXES.items() if sign in str(mistake)),
+                "correct this in the workload",
             )
             self.report(Finding(Level.MISTAKE, str(mistake), fix))
         except RunError as error:
