@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import json
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
@@ -61,7 +61,7 @@ def _on_first_signal(close: Callable[[], None]) -> None:
     """A second one abandons the work, as it does in a run."""
     main = asyncio.current_task()
     assert main
-    endings = itertools.chain([close], itertools.repeat(main.cancel))
+    endings: Iterator[Callable[[], object]] = itertools.chain([close], itertools.repeat(main.cancel))
     for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(signum) is not signal.SIG_IGN:
             asyncio.get_running_loop().add_signal_handler(signum, lambda: next(endings)())

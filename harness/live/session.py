@@ -153,7 +153,7 @@ class Session:
     async def _test(self, scenario: Scenario, stack: AsyncExitStack) -> None:
         await self._ready_servers(scenario, stack)
         folder = self._folder(self._number)
-        folder.mkdir()
+        (folder / "logs").mkdir(parents=True)
         await preflight(
             self._bench.servers, scenario.plans, [scenario.plans[0].setting], folder, self._bench.say
         )

@@ -114,7 +114,7 @@ class _Routes:
         return send_file(self._ask("file", number, name)["path"], kind, max_age=0)
 
     def _await_end(self) -> None:
-        self._ask("wait")
+        self._exchange("wait")
         self._show(STATE_STOPPED)
 
     def _show(self, state: str) -> None:
@@ -122,13 +122,16 @@ class _Routes:
         self._statistics.clear_cache()  # a page that is told "stopped" never asks again
 
     def _ask(self, *message: Any) -> Any:
+        status, answer = self._exchange(*message)
+        if status != 200:
+            abort(_reply(status, answer))
+        return answer
+
+    def _exchange(self, *message: Any) -> Any:
         try:
             with socket.socket(socket.AF_UNIX) as channel, channel.makefile("rb") as stream:
                 channel.connect(str(self._harness))
                 channel.sendall(json.dumps(message).encode() + b"\n")
-                status, answer = json.loads(stream.readline())
+                return json.loads(stream.readline())
         except (OSError, ValueError):
-            status, answer = 503, "indoubt is still starting, or has ended"
-        if status != 200:
-            abort(_reply(status, answer))
-        return answer
+            return 503, "indoubt is still starting, or has ended"
