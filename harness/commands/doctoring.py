@@ -86,12 +86,12 @@ class _Visit:
         plans, options = self._scenario.plans, self._options.servers
         async with Warden() as warden, AsyncExitStack() as stack:
 
-            async def reach(role: str) -> Server | RunError:
+            async def reach(role: str) -> Server | str:
                 opening = open_servers([role], options, warden, warden.folder / "logs", say=print)
                 try:
                     return (await stack.enter_async_context(opening))[role]
                 except RunError as error:
-                    return error
+                    return str(error)
 
             roles, servers = needed_roles(plans), dict[str, Server]()
             for role, server in zip(roles, await together(map(reach, roles)), strict=True):
@@ -99,9 +99,9 @@ class _Visit:
                     servers[role] = server
                     self.report(Finding(Level.OK, _reached(server)))
                 else:
-                    fix = next(fix for sign, fix in _TO_REACH.items() if sign in str(server).lower())
+                    fix = next(fix for sign, fix in _TO_REACH.items() if sign in server.lower())
                     fix = fix if role in options.urls else f"give a server of your own with --{role} URL"
-                    self.report(Finding(Level.UNFIT, str(server), fix))
+                    self.report(Finding(Level.UNFIT, server, fix))
             examination = Examination(servers, plans, warden.folder / CHECKS, self.report, thorough=True)
             await examination.run(plan.setting for plan in plans)
 
