@@ -32,7 +32,7 @@ ROUNDS_PER_RETENTION = 6
 class Census(NamedTuple):
     oldest_ms: int  # of the unfinished work before the cutoff, or the cutoff
     inbox_rows: int  # from the watermark to the cutoff: another pruner may be deleting older ones
-    pruned_ms: int = 0
+    pruned_ms: int
 
 
 class Memory(Protocol):

@@ -71,8 +71,8 @@ def advance(transaction: Transaction, state: State, command: Command, entry: Ent
         case Verb.DO, Status.REFUSED:
             return _back(state._replace(reply=Reply(Outcome.REJECTED, entry.reason)), step)
         case Verb.DO, _:
-            timed_out = Reply(Outcome.ABORTED, f"{transaction.steps[step].name} timed out")
-            return _back(state._replace(reply=timed_out), step)
+            reason = entry.reason or f"{transaction.steps[step].name} timed out"
+            return _back(state._replace(reply=Reply(Outcome.ABORTED, reason)), step)
         case Verb.UNDO, _:
             return _back(state, step)
         case _:

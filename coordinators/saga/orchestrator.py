@@ -113,7 +113,12 @@ class Orchestrator:
             self._points.note("duplicate-reply", Subject(op_id), Mark.DUPLICATE)
 
     async def run(self) -> None:
-        await every(self._tuning.recovery_interval_s, self._resume, self._points)
+        try:
+            await every(self._tuning.recovery_interval_s, self._resume, self._points)
+        finally:
+            for live in self._live.values():
+                if live.timer:
+                    live.timer.cancel()
 
     async def _resume(self) -> None:
         self._ended.clear()

@@ -12,11 +12,11 @@ class _Context(ssl.SSLContext):
 
     server_name: str | None = None
 
-    def wrap_socket(self, *args: Any, server_hostname: Any = None, **options: Any) -> ssl.SSLSocket:  # type: ignore[override]
+    def wrap_socket(self, *args: Any, server_hostname: Any = None, **options: Any) -> ssl.SSLSocket:
         options["server_hostname"] = self.server_name or server_hostname
         return super().wrap_socket(*args, **options)
 
-    def wrap_bio(self, *args: Any, server_hostname: Any = None, **options: Any) -> ssl.SSLObject:  # type: ignore[override]
+    def wrap_bio(self, *args: Any, server_hostname: Any = None, **options: Any) -> ssl.SSLObject:
         options["server_hostname"] = self.server_name or server_hostname
         return super().wrap_bio(*args, **options)
 

@@ -41,8 +41,10 @@ async def test_copies_of_an_undo_that_overtake_their_step_move_nothing_and_bar_i
     entries = await asyncio.gather(*(perform(Verb.UNDO) for _ in range(8)))
     assert [entry.status for entry in entries] == [Status.DONE] * 8
     assert (await perform(Verb.DO)).status is Status.CANCELLED
+    operation = cluster.operation()  # this one's undo finds the marker already there
+    assert [(await perform(verb)).status for verb in (Verb.CANCEL, Verb.UNDO)] == ["cancelled", "done"]
     assert (await cluster.money(), await cluster.witnessed()) == (UNTOUCHED, [])
-    assert await bank.count("indoubt_inbox") == 2
+    assert await bank.count("indoubt_inbox") == 4
 
 
 @pytest.mark.parametrize("protocol", ["saga", "saga-direct"])

@@ -109,6 +109,19 @@ async def test_a_prepared_branch_outlives_a_crash_and_a_frozen_server_is_given_u
     assert await bank.balances() == [90, 100]
 
 
+async def test_a_prepare_that_waits_behind_a_backup_lock_is_no_vote(mysql):
+    async with mysql.database.session() as backup, mysql.branch(DEBIT) as branch:
+        await backup.call("FLUSH TABLES WITH READ LOCK")
+        try:
+            with pytest.raises(Failed, match="Lock wait"):
+                await branch.prepare()
+        finally:
+            await backup.call("UNLOCK TABLES")
+        await branch.finish(False)
+    await eventually(mysql.unlocked)
+    assert (await mysql.balances(), await mysql.branches.prepared()) == ([100, 100], [])
+
+
 async def test_what_postgres_cannot_prepare_is_a_mistake_in_the_workload(postgres):
     with pytest.raises(Invalid, match=r'store "bank" cannot prepare: .*NOTIFY'):
         await postgres.prepare(f"{DEBIT}; SELECT pg_notify('channel', '')")
