@@ -22,6 +22,7 @@ from harness.analysis.coded import (
 
 _ANSWERS = (Mark.COMMITTED, Mark.ROLLED_BACK)
 _ABSENCES = (Mark.GONE, Mark.UNLISTED)
+_SAME_SCAN_S = 0.001
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,8 @@ def branches(coded: Coded) -> Branches:
     sent, prepared, listed = (found.first(m) for m in (Mark.PREPARE_SENT, Mark.PREPARED, Mark.LISTED))
     known = np.fmin(prepared, listed)
     # A listing is stamped when its scan began, which can be before the branch was even sent.
-    start = np.where(np.isnan(prepared), np.where(np.isnan(sent), listed, sent), np.fmax(known, sent))
+    sure = np.fmax(sent, np.fmin(prepared, _next_scan(found, listed - _SAME_SCAN_S)))
+    start = np.where(np.isnan(prepared), np.where(np.isnan(sent), listed, sent), sure)
     alive = np.fmax(start, found.last(Mark.LISTED))
     answered = found.first(*_ANSWERS, after=alive)
     still_open = found.still_prepared()
@@ -101,6 +103,7 @@ def branches(coded: Coded) -> Branches:
 
     end = np.fmin(answered, found.first(*_ABSENCES, after=alive))
     end = np.fmin(end, _seen_committed(found, alive))
+    # No scan that began after `alive` listed the branch.
     end = np.fmin(end, _next_scan(found, np.where(np.isnan(answered), alive, np.inf)))
     end = np.fmax(start, np.where(still_open | np.isnan(end), coded.trial.end_s, end))
     end_bounded = np.isnan(answered) & ~still_open
@@ -122,8 +125,8 @@ def _seen_committed(found: _Candidates, alive: Floats) -> Floats:
     return np.where(seen_s >= np.maximum(found.first(Mark.COMMIT_SENT), alive), seen_s, np.nan)
 
 
-def _next_scan(found: _Candidates, alive: Floats) -> Floats:
-    """A whole scan that began after a branch was last known to be prepared did not list it."""
+def _next_scan(found: _Candidates, after_s: Floats) -> Floats:
+    """The soonest end of a whole scan of each branch's store that began after its `after_s`."""
     scans = found.coded.events(Mark.SCANNED)
     ended = np.full(found.size, np.nan)
     if not len(scans):
@@ -135,7 +138,7 @@ def _next_scan(found: _Candidates, alive: Floats) -> Floats:
         began_s = end_s - scans["value"][here].astype(float) * (1 + 1e-6) - 1e-6
         order = np.argsort(began_s)
         soonest_end_s = np.minimum.accumulate(end_s[order][::-1])[::-1]
-        ended[mine] = take(soonest_end_s, np.searchsorted(began_s[order], alive[mine], "right"))
+        ended[mine] = take(soonest_end_s, np.searchsorted(began_s[order], after_s[mine], "right"))
     return ended
 
 

@@ -61,8 +61,8 @@ def _against_limit(group: Group, name: str) -> str:
 
 def _shortfall(study: Study, group: Group) -> str:
     if study.violated(group.protocol):
-        where = "" if group.verdict == "violated" else " in another trial"
-        return f"{group.protocol} is ruled out by a violation{where}"
+        scope = "" if group.verdict == "violated" else " in another trial"
+        return f"{group.protocol} is ruled out by a violation{scope}"
     if missed := group.objectives("missed"):
         return f"{group.protocol} misses {listed((_against_limit(group, name) for name in missed), 3)}"
     if unclear := group.objectives("unclear"):
@@ -84,8 +84,8 @@ def _leads(settings: Sequence[Setting], protocol: str, rival: str) -> list[str]:
     ]
 
 
-def _break_tie(settings: Sequence[Setting], tied: Sequence[str], where: str) -> Choice:
-    meet = f"{listed(tied)} {'both' if len(tied) == 2 else 'all'} meet every objective{where}"
+def _break_tie(settings: Sequence[Setting], tied: Sequence[str], scope: str) -> Choice:
+    meet = f"{listed(tied)} {'both' if len(tied) == 2 else 'all'} meet every objective{scope}"
     leads = {(a, b): _leads(settings, a, b) for a in tied for b in tied if a != b}
     ahead = {a: [name for b in tied if a != b for name in leads[a, b]] for a in tied}
     for a in tied:
@@ -119,7 +119,7 @@ def _choose(study: Study, setting: Setting) -> Choice:
     return Choice(None, f"No protocol clearly meets the objectives. {others}.")
 
 
-def _where(settings: Sequence[Setting]) -> str:
+def where(settings: Sequence[Setting]) -> str:
     """Case by case, so that a long sweep is a short phrase."""
     cases: dict[str, list[Setting]] = {}
     for setting in settings:
@@ -155,16 +155,16 @@ def _choose_overall(study: Study, by_setting: dict[Setting, Choice]) -> Choice:
         first = next(iter(by_setting))
         why = "; ".join(_shortfall(study, group) for group in first.candidates)
         lead = f"No protocol {'' if sure else 'clearly '}meets the objectives at any of the {total} settings"
-        return Choice(None, f"{lead}. At {_where([first])}, {why}.")
-    where = (
+        return Choice(None, f"{lead}. At {where([first])}, {why}.")
+    scope = (
         f" at all {total} settings" if len(feasible) == total else f" at {len(feasible)} of {total} settings"
     )
     best = [name for name in candidates if holds[name] == feasible]
     if len(best) > 1:
-        return _break_tie(feasible, best, where)
+        return _break_tie(feasible, best, scope)
     if best:
         others = "; ".join(record(name) for name in candidates if name != best[0]) or "No other candidate ran"
-        reason = f"Choose {best[0]}: it meets the objectives{where}, with no violation. {others}."
+        reason = f"Choose {best[0]}: it meets the objectives{scope}, with no violation. {others}."
         return Choice(best[0], reason, tuple(best))
     lead = "It depends on the setting: no protocol meets the objectives everywhere that another does"
     return Choice(None, f"{lead}. Of {total} settings, {'; '.join(map(record, candidates))}.")
@@ -173,17 +173,20 @@ def _choose_overall(study: Study, by_setting: dict[Setting, Choice]) -> Choice:
 def _reversals(study: Study, by_setting: dict[Setting, Choice], choice: Choice) -> list[str]:
     if len(by_setting) == 1:
         return _limits_that_decide(study, next(iter(by_setting)), choice)
+    if by_setting and not any(local.qualified for local in by_setting.values()):
+        first = next(iter(by_setting))
+        return [f"At {where([first])}, {text}" for text in _limits_that_decide(study, first, choice)]
     found = []
     for protocol in study.protocols:
         wins = [s for s, local in by_setting.items() if local.protocol == protocol != choice.protocol]
         if alone := [setting for setting in wins if len(by_setting[setting].qualified) == 1]:
-            found.append(f"At {_where(alone)}, only {protocol} clearly meets the objectives.")
+            found.append(f"At {where(alone)}, only {protocol} clearly meets the objectives.")
         if ahead := [setting for setting in wins if setting not in alone]:
-            found.append(f"At {_where(ahead)}, {protocol} is the best of those that meet the objectives.")
+            found.append(f"At {where(ahead)}, {protocol} is the best of those that meet the objectives.")
     if nowhere := [setting for setting, local in by_setting.items() if not local.qualified]:
-        found.append(f"At {_where(nowhere)}, no protocol clearly meets the objectives.")
+        found.append(f"At {where(nowhere)}, no protocol clearly meets the objectives.")
     if unsure := [s for s in by_setting if any(group.status == "unclear" for group in s.candidates)]:
-        found.append(f"At {_where(unsure)}, a result is unclear and more repeats could change it.")
+        found.append(f"At {where(unsure)}, a result is unclear and more repeats could change it.")
     if by_setting and not found:
         found.append(f"None of the {len(by_setting)} settings tried changes the answer.")
     return found
@@ -237,8 +240,8 @@ def _exit_status(
 ) -> tuple[int, list[str]]:
     def about(entry: Entry) -> str:
         labels, summary = study.labels[entry], entry.summary
-        where = f", {setting_name(labels)}" if labels else ""
-        name = f"Trial {entry.trial.number} ({entry.trial.protocol}{where})"
+        scope = f", {setting_name(labels)}" if labels else ""
+        name = f"Trial {entry.trial.number} ({entry.trial.protocol}{scope})"
         return f"{name} is {summary['verdict']}: {summary['why']}."
 
     surprises = [entry for entry in study.entries if not entry.summary["expected"]]

@@ -13,6 +13,7 @@ PERCENTILES = {"p50": (0.5, 5), "p95": (0.95, 59), "p99": (0.99, 299)}
 HARNESS_PROCESSES = ("locust", "harness", "bystander")
 LATE_MS = 50.0
 SATURATED = 0.9
+_SERVED = 0.9
 
 
 def rounded(value: Any, digits: int = 3) -> float | None:
@@ -62,17 +63,19 @@ def cost(coded: Coded) -> dict[str, Any]:
     """Per operation that was answered inside the window, over which the costs were counted."""
     spent = coded.trial.cost
     answered = int((coded.counted & (coded.outcome != UNKNOWN) & coded.within_window(coded.answered_s)).sum())
+    # Under overload much of the work is for operations that got no answer, and would be charged to the rest.
+    served = answered if answered >= _SERVED * (coded.counted & coded.in_window).sum() else 0
     total_s = sum(spent.cpu_s.values())
     ours_s = sum(spent.cpu_s.get(name, 0.0) for name in HARNESS_PROCESSES)
     # A total that left out a restarted coordinator, or a remote server, would flatter the protocol.
     whole = bool(spent.cpu_s) and set(spent.processes) <= set(spent.cpu_s)
     return {
         "operations": answered,
-        "cpu_ms_per_op": {name: share(cpu_s * 1000, answered) for name, cpu_s in sorted(spent.cpu_s.items())},
-        "total_cpu_ms_per_op": share(total_s * 1000, answered) if whole else None,
-        "protocol_cpu_ms_per_op": share((total_s - ours_s) * 1000, answered) if whole else None,
+        "cpu_ms_per_op": {name: share(cpu_s * 1000, served) for name, cpu_s in sorted(spent.cpu_s.items())},
+        "total_cpu_ms_per_op": share(total_s * 1000, served) if whole else None,
+        "protocol_cpu_ms_per_op": share((total_s - ours_s) * 1000, served) if whole else None,
         "harness_cpu_share": share(ours_s, total_s) if whole else None,
-        "counts_per_op": {name: share(count, answered) for name, count in sorted(spent.counts.items())},
+        "counts_per_op": {name: share(count, served) for name, count in sorted(spent.counts.items())},
         "peak_rss_mb": {name: rounded(mb, 1) for name, mb in spent.peak_rss_mb.items()},
         "machine_busy": rounded(spent.machine_busy),
         "processes": spent.processes,

@@ -44,8 +44,7 @@ def _timelines(study: Study, settings: Sequence[Setting], limit: int) -> list[Bl
 def outage(study: Study) -> Section:
     settings = [setting for setting in study.settings if _struck(setting.entries)]
     blocks = [*_timelines(study, settings, _MOST_TIMELINES), *_recovery(study)]
-    if settings:
-        blocks += _bystanders(study)
+    blocks += _bystanders(study, settings, "bystanders")
     title = "Who suffers during an outage, and for how long?"
     return Section("outage", title, blocks, answers.outage(settings))
 
@@ -92,8 +91,8 @@ def _recovered(name: str, faults: Sequence[dict[str, Any]]) -> Row:
     return row
 
 
-def _bystanders(study: Study) -> list[Table]:
-    found = [(setting, group) for setting, group in study.groups if group.exists("bystander_success")]
+def _bystanders(study: Study, settings: Sequence[Setting], name: str) -> list[Table]:
+    found = [(s, group) for s, group in study.groups if s in settings and group.exists("bystander_success")]
     rows = [
         cells.identity(study, setting, group)
         | {"Operations": cells.count(sum(entry.summary["bystanders"] for entry in group.entries))}
@@ -105,12 +104,12 @@ def _bystanders(study: Study) -> list[Table]:
         "A bystander is an ordinary transaction on one store, outside the protocol, that uses the same rows. "
     )
     reading = cells.how_to_read([group for _, group in found], ["bystander_p99"])
-    return table("bystanders", "Bystanders", rows, caption + reading)
+    return table(name, "Bystanders", rows, caption + reading)
 
 
 def timings(study: Study, timelines: Timelines) -> Section:
-    calm = not any(_struck(setting.entries) for setting in study.settings)
-    blocks = _timelines(study, study.settings, 1) if calm else []
+    calm = [setting for setting in study.settings if not _struck(setting.entries)]
+    blocks = _timelines(study, calm, 1) if calm == study.settings else []
     caption = (
         "Both axes are logarithmic, and further left is faster. A curve crosses 50% at p50 and 1% at p99. "
         "An operation that was aborted or got no answer counts as the timeout or more."
@@ -118,7 +117,7 @@ def timings(study: Study, timelines: Timelines) -> Section:
     for setting in study.settings[:1]:
         title = _titled(study, "Distributions", setting)
         blocks += charts.tails("distributions", title, list(setting.groups.values()), caption)
-    blocks += [*_worst_cases(study, timelines), *(_bystanders(study) if calm else [])]
+    blocks += [*_worst_cases(study, timelines), *_bystanders(study, calm, "bystanders-without-faults")]
     return Section("timings", "How long do operations take?", blocks)
 
 
@@ -140,7 +139,7 @@ def _worst_cases(study: Study, timelines: Timelines) -> list[Table]:
                     if any(entry.summary[key][flag] for entry in timed)
                 ]
                 link = timelines.link(worst, timing["worst_op"], label, "worst case")
-                row[capital(label)] = replace(cells.time(timing["max"]), note=", ".join(notes), links=[link])
+                row[capital(label)] = replace(cells.time(timing["max"]), note="\n".join(notes), links=[link])
         if any(cell != cells.BLANK for cell in row.values()):
             rows.append({"Protocol": cells.protocol(name), **row})
     caption = (

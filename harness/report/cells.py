@@ -12,6 +12,7 @@ from harness.report.document import NOTHING, Cell, Link, Timeline, Tone
 Row = dict[str, Cell | str]
 BLANK = Cell(NOTHING, tone="quiet")
 FEW = "†"
+WIDE = "‡"
 NEVER_ENDED = "never ended"
 TONES: dict[str | None, Tone] = {
     "consistent": "good",
@@ -76,6 +77,11 @@ def span(low: str, high: str) -> str:
     return "" if low == high else f"{low} to {high}"
 
 
+def _too_wide(group: Group, name: str) -> bool:
+    found = group.estimate(name)
+    return METRICS[name].unit == "ms" and found is not None and (found.high or 0) > 5 * found.value
+
+
 def metric(group: Group, name: str) -> Cell:
     found = group.estimate(name)
     if found is None or not group.exists(name):
@@ -86,6 +92,8 @@ def metric(group: Group, name: str) -> Cell:
     if found.low is not None and found.high is not None:
         numbers |= {"low": found.low, "high": found.high}
         note = span(kind.text(found.low), kind.text(found.high))
+    if _too_wide(group, name):
+        note = f"{WIDE} {span(*(kind.text(end(group.values(name))) for end in (min, max)))}"
     if group.never_ended(name):
         return Cell(f"≥ {kind.text(found.value)}", NEVER_ENDED, numbers={_UNITS[kind.unit]: found.value})
     return Cell(kind.text(found.value) + FEW * group.too_few(name), note, numbers=numbers)
@@ -100,6 +108,10 @@ def how_to_read(groups: Sequence[Group], names: Sequence[str]) -> str:
     text = "One repeat, so there is no interval."
     if repeated:
         text = "Each figure is a mean over repeats, with its 95% interval where they differ."
+    if any(_too_wide(group, name) and not group.never_ended(name) for group in groups for name in names):
+        text += (
+            f" {WIDE}\N{NO-BREAK SPACE}The range of the repeats, which differ too much for a useful interval."
+        )
     if any(group.too_few(name) for group in groups for name in names):
         text += f" {FEW}\N{NO-BREAK SPACE}Too few samples for this percentile to be sure."
     return text

@@ -56,7 +56,8 @@ def _costs(study: Study) -> list[Table]:
             rows.append(cells.identity(study, setting, group) | row)
     caption = (
         f"{_PER_OPERATION} CPU is that of the protocol's processes and the servers. "
-        "A figure is left out where a restart, a remote server or a missing privilege hid part of it."
+        "A figure is left out where a restart, a remote server or a missing privilege hid part of it, "
+        "or where over a tenth of the operations went unanswered."
     )
     if any(entry.summary["bystanders"] for entry in study.entries):
         caption += " The servers' figures include their work for bystanders."
@@ -68,19 +69,22 @@ def _cpu(study: Study) -> list[Table]:
         return []
     setting = _calmest(study)
     by_protocol = {name: _mean_of(group, "cpu_ms_per_op") for name, group in setting.groups.items()}
-    processes = sorted({process for found in by_protocol.values() for process in found})
+    processes = sorted(
+        {name for found in by_protocol.values() for name, ms in found.items() if ms is not None}
+    )
     rows = [[Cell(p), *(cells.time(found.get(p)) for found in by_protocol.values())] for p in processes]
     head = [Cell("Process"), *(cells.protocol(name) for name in by_protocol)]
     title = "CPU by process" + (f" ({setting.name})" if len(study.settings) > 1 else "")
     caption = (
         f"{_PER_OPERATION} locust, harness and bystander make and record the load. "
-        "A process that was restarted has no figure."
+        "A dash is a process that was not needed, or could not be measured."
     )
     return [Table("cpu", title, head, rows, caption)] if rows else []
 
 
 def _parts(study: Study) -> list[Table]:
     costs = [(e.trial.protocol, e.trial.cost) for e in study.entries if e.trial.cost.processes]
+    kinds = {(name, len(cost.processes), cost.tables): cost.processes for name, cost in reversed(costs)}
     rows: list[Row] = [
         {
             "Protocol": cells.protocol(name),
@@ -88,7 +92,9 @@ def _parts(study: Study) -> list[Table]:
             "Processes": cells.count(len(processes)),
             "Which": ", ".join(processes),
         }
-        for name, processes, tables in dict.fromkeys((n, tuple(c.processes), c.tables) for n, c in costs)
+        for (name, _, tables), processes in sorted(
+            kinds.items(), key=lambda k: study.protocols.index(k[0][0])
+        )
     ]
     return table("parts", "What must be kept running", rows)
 

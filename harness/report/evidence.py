@@ -1,6 +1,6 @@
 """How far the evidence goes: what held during the run, and what was not tested."""
 
-from collections import Counter
+import re
 from collections.abc import Sequence
 from typing import get_args
 
@@ -8,7 +8,7 @@ from harness.analysis.decision import stopped_early
 from harness.analysis.figures import SATURATED
 from harness.analysis.study import Entry, Study
 from harness.analysis.wording import as_written, counted, duration, listed, percent
-from harness.report.cells import most
+from harness.report.cells import capital, most
 from harness.report.document import Cell, Points
 from harness.scenario import FaultKind
 
@@ -26,8 +26,12 @@ def checks(study: Study) -> Points:
             _cpu(ran),
             *_repeats(study),
         ]
-    notes = Counter(text for entry in ran for text in entry.trial.warnings)
-    points += [Cell(f"{text} ({counted(n, 'trial')})", tone="unsure") for text, n in notes.most_common(3)]
+    alike: dict[str, list[str]] = {}  # those that differ only in their figures are one warning
+    for text in (text for entry in ran for text in entry.trial.warnings):
+        alike.setdefault(re.sub(r"[\d.,]+", "", text), []).append(text)
+    for first, *others in sorted(alike.values(), key=len, reverse=True)[:3]:
+        more = f" (and {len(others)} more like it)" if others else ""
+        points.append(Cell(f"{capital(first.rstrip('.'))}{more}.", tone="unsure"))
     return Points("Does the evidence hold?", points)
 
 
@@ -39,8 +43,11 @@ def _faults_fired(entries: Sequence[Entry]) -> list[Cell]:
 
 def _controls_caught(study: Study, entries: Sequence[Entry]) -> list[Cell]:
     caught = {e.trial.protocol for e in entries if e.trial.control and e.summary["verdict"] == "violated"}
-    # An unsafe variant need not be unsafe under every protocol, so it counts only where it was caught.
-    controls = [name for name in study.protocols if name in study.controls or name in caught]
+    # A control is safe until a fault strikes, and an unsafe variant may be safe under some protocols.
+    struck = {e.trial.protocol for e in entries if any(fault.fired for fault in e.trial.faults)}
+    controls = [
+        name for name in study.protocols if name in caught or name in struck.intersection(study.controls)
+    ]
     if not controls:
         return [] if any(entry.summary["verdict"] == "violated" for entry in entries) else [_NO_CONTROL]
     text = f"The audit caught {len(caught)} of {counted(len(controls), 'control')}"

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from harness.analysis.decision import Choice, Decision
+from harness.analysis.decision import Choice, Decision, where
 from harness.analysis.study import METRICS, Group, Setting
 from harness.analysis.wording import counted
 from harness.report import cells
@@ -42,10 +42,14 @@ def _limit(group: Group, name: str) -> str:
     return f"{metric.label} {'≥' if metric.more_is_better else '≤'} {metric.text(group.limits[name])}"
 
 
-def _caption(groups: Sequence[Group]) -> str:
-    limits = dict.fromkeys(_limit(group, name) for group in groups for name in group.limits)
-    caption = f"Objectives: {'; '.join(limits)}."
-    if all(len(group.entries) == 1 for group in groups):
+def _caption(decision: Decision) -> str:
+    sets: dict[str, list[Setting]] = {}
+    for setting in decision.by_setting:
+        group = setting.candidates[0]
+        sets.setdefault(", ".join(_limit(group, name) for name in group.limits), []).append(setting)
+    usual, *others = sorted(sets, key=lambda limits: -len(sets[limits]))
+    caption = f"Objectives: {usual}." + "".join(f" At {where(sets[own])}: {own}." for own in others[:5])
+    if all(len(group.entries) == 1 for group in _groups(decision)):
         caption += " One repeat, so each is judged on the measured value, with no interval."
     return caption
 
@@ -91,7 +95,7 @@ def _by_setting(decision: Decision, name: str, title: str) -> Table:
         for setting, choice in decision.by_setting.items()
     ]
     head = [Cell("Setting"), *map(cells.protocol, names), Cell("Choice")]
-    return Table(name, title, head, rows, _caption(_groups(decision)))
+    return Table(name, title, head, rows, _caption(decision))
 
 
 def _by_case(decision: Decision) -> Table:
@@ -111,4 +115,4 @@ def _by_case(decision: Decision) -> Table:
     names = _names(decision)
     rows = [[Cell(case), *(record(settings, name) for name in names)] for case, settings in cases.items()]
     head = [Cell("Case"), *map(cells.protocol, names)]
-    return Table("objectives", "Objectives", head, rows, _caption(_groups(decision)))
+    return Table("objectives", "Objectives", head, rows, _caption(decision))

@@ -64,6 +64,8 @@ def headline(study: Study, decision: Decision) -> tuple[str, Tone]:
         "not-applicable": "{} could not be tried on this workload.",
     }
     text = " ".join(form.format(_named(verdicts[key])) for key, form in endings.items() if key in verdicts)
+    if text and not any(fault.fired for entry in study.entries for fault in entry.trial.faults):
+        text += " No fault struck."
     return text or decision.choice.reason, tones.get(decision.exit_status, "unsure")
 
 
@@ -87,7 +89,8 @@ def happened(study: Study) -> Points:
             if unsafe := [entry for entry in ran if entry not in proper]:
                 broken = sum(entry.summary["verdict"] == "violated" for entry in unsafe)
                 trials = counted(len(unsafe), "more trial")
-                sentences.append(f"A variant that is unsafe on purpose broke it in {broken} of {trials}.")
+                result = f"was violated in {broken} of" if broken else "showed no violation in"
+                sentences.append(f"With a variant that is unsafe on purpose, it {result} {trials}.")
             text = " ".join(filter(None, sentences))
         lead = name + " (a control, unsafe on purpose)" * (name in study.controls)
         points.append(Cell(text, lead, protocol=name))

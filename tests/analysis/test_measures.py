@@ -82,6 +82,13 @@ def test_a_prepare_whose_answer_died_counts_from_its_sending_if_it_was_ever_list
     assert pd.isna(planted.row("never arrived").in_doubt_ms)
 
 
+@pytest.mark.parametrize(("scan_s", "in_doubt_ms"), [(0.1, 2900), (4.0, 10)])
+def test_a_branch_is_in_doubt_once_listed_even_if_its_coordinator_is_paused(scan_s, in_doubt_ms):
+    planted = Planted("2pc").op("x", "aborted").event(2.01 + scan_s, "scanned", store="a", value=scan_s)
+    planted.branch("x", "a", prepare_sent=2.0, listed=2.01, prepared=5.0, rolled_back=5.01)
+    assert planted.row("x").in_doubt_ms == approx(in_doubt_ms)
+
+
 def test_the_wait_between_attempts_is_not_in_doubt():
     planted = Planted("2pc").op("x", "aborted")
     planted.branch("x", "a", "first", prepared=2.0, rolled_back=2.1)
@@ -176,6 +183,11 @@ def test_messages_reads_and_costs():
     assert (cost["protocol_cpu_ms_per_op"], cost["harness_cpu_share"]) == (40, 0.2)
     assert cost["counts_per_op"] == {"fsyncs": 3.5}
     assert "saturated" in summary["warnings"][0]
+
+
+def test_overload_is_not_charged_to_the_few_operations_that_were_answered():
+    planted = Planted(cost=Cost(counts={"commits": 6})).op("x", did="do0 do1").op("y", "unknown")
+    assert planted.analyse().summary["cost"]["counts_per_op"] == {"commits": None}
 
 
 def test_a_total_of_cpu_that_lacks_a_process_is_not_given():
