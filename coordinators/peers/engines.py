@@ -16,6 +16,8 @@ from coordinators.model import Address, Engine, Tuning, Value
 from coordinators.stores import mysql, postgres
 from coordinators.stores.connect import mysql_options, postgres_options
 
+LOG_POOL_WAIT_S = 30  # DBOS's default. After a timeout it backs off for seconds, perhaps with rows locked.
+
 
 def store_engine(engine: Engine, address: Address, tuning: Tuning, *, threads: bool) -> sa.Engine:
     """Without `threads`, it works only inside `AsyncSession.run_sync`."""
@@ -33,16 +35,16 @@ def store_engine(engine: Engine, address: Address, tuning: Tuning, *, threads: b
 def log_engine(address: Address, tuning: Tuning) -> sa.Engine:
     """Only the library's own statements run here, so they have no lock timeout."""
     options = _postgres(address, tuning) | {"options": ""}
-    return _create("postgresql+psycopg://", options, tuning, True, use_native_hstore=False)
+    return _create("postgresql+psycopg://", options, tuning, True, pool_timeout=LOG_POOL_WAIT_S)
 
 
 def _create(url: str, options: dict[str, Any], tuning: Tuning, threads: bool, **more: Any) -> sa.Engine:
     """The URL names only the driver, so nothing that prints it can show a password."""
+    more.setdefault("pool_timeout", tuning.call_timeout_s)
     more.update(
         connect_args=options | {"autocommit": False, "connect_timeout": math.ceil(tuning.call_timeout_s)},
         pool_size=tuning.pool_size,
         max_overflow=0,
-        pool_timeout=tuning.call_timeout_s,
         pool_use_lifo=True,
         pool_reset_on_return=None,  # every transaction is ended, so one more ROLLBACK would only cost time
     )

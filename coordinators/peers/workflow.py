@@ -69,6 +69,11 @@ class _Order:
         return Subject(self.operation.id, self.step.store, self.step.index, self.verb)
 
     @property
+    def changes_store(self) -> bool:
+        steps, index = self.operation.transaction.steps, self.step.index
+        return self.verb is Verb.DO and 0 < index < len(steps) and self.step.store != steps[index - 1].store
+
+    @property
     def key(self) -> tuple[str, int, str]:
         return self.operation.id, self.step.index, self.verb.value
 
@@ -90,7 +95,9 @@ class Workflows:
         self._points = points
         self._loop = loop = asyncio.get_running_loop()
         self._probe = probes.Probe(points, lambda work: asyncio.run_coroutine_threadsafe(work, loop).result())
-        self._threads = ThreadPoolExecutor(tuning.max_in_flight)
+        # Threads beyond the pool would only contend, unless they spend their time in a step's delay.
+        delays = any(step.delay_s for each in transactions for step in each.steps)
+        self._threads = ThreadPoolExecutor(tuning.max_in_flight if delays else tuning.pool_size)
         self._engines = {store: store_engine(*site, tuning, threads=True) for store, site in stores.items()}
         self._log = log_engine(log, tuning)
         for site, engine in (("log", self._log), *((stores[s][0], e) for s, e in self._engines.items())):
@@ -103,8 +110,9 @@ class Workflows:
         tried.wait()
 
     async def execute(self, operation: Operation) -> Reply:
+        deadline = deadline_ms(operation.transaction, self._tuning)
         await asyncio.shield(self._launched)
-        return await self._loop.run_in_executor(self._threads, self._call, operation)
+        return await self._loop.run_in_executor(self._threads, self._call, operation, deadline)
 
     def _launch(self, name: str, tried: threading.Event) -> None:
         while True:
@@ -148,11 +156,11 @@ class Workflows:
 
         self._workflow, self._follow_up = saga, follow_up
 
-    def _call(self, operation: Operation) -> Reply:
+    def _call(self, operation: Operation, deadline: int) -> Reply:
         """A repeated request has the same workflow id, and so gets the first one's answer."""
         try:
             with SetWorkflowID(operation.id):
-                return self._workflow(operation.pack(), deadline_ms(operation.transaction, self._tuning))
+                return self._workflow(operation.pack(), deadline)
         except (dbos_error.DBOSException, sa.exc.SQLAlchemyError) as error:
             return Reply(Outcome.UNKNOWN, str(error))
 
@@ -189,12 +197,7 @@ class Workflows:
     def _perform(
         self, operation: Operation, step: Step, verb: Verb, returned: Sequence[Params], expires_ms: int | None
     ) -> Params:
-        order, steps = (
-            _Order(operation.at(step, returned), step, verb, expires_ms),
-            operation.transaction.steps,
-        )
-        if verb is Verb.DO and 0 < step.index < len(steps) and step.store != steps[step.index - 1].store:
-            self._probe.pass_by(HALF_DONE, order.subject)
+        order = _Order(operation.at(step, returned), step, verb, expires_ms)
         if verb is Verb.DO and step.delay_s:
             left_s = step.delay_s if expires_ms is None else (expires_ms - now_ms()) / 1000
             # A replay must meet the same steps, and DBOS skips a sleep of no length.
@@ -241,6 +244,8 @@ class Workflows:
             return columns
 
     def _apply(self, connection: sa.Connection, order: _Order) -> Params:
+        if order.changes_store:  # here, since a replay passes through the workflow but not through its steps
+            self._probe.pass_by(HALF_DONE, order.subject)
         if order.expires_ms is not None and now_ms() >= order.expires_ms:
             raise _Late(f"{order.step.name} timed out")
         action = order.step.action(order.verb)
