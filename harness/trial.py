@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +26,11 @@ from harness.inspection.observer import Observer
 from harness.inspection.reader import Reader
 from harness.load.generator import Feed
 from harness.load.job import Job
+from harness.load.schedule import Schedule
 from harness.meter import Meter
 from harness.scenario import Fault, Plan
 from harness.settle import insist, leftovers, settle, witnesses
 from harness.spec import BYSTANDER
-from workloads.schedule import arrivals
 
 HEAD_START_S = 0.15  # for the processes to connect, and for Locust to take the job
 AFTERMATH_S = 0.3  # of load after the last fault, in a trial that ends early
@@ -69,11 +68,10 @@ def _warm_up(job: Job) -> set[str]:
     load = job.load
     if load.rate_per_s is None:
         return set()
-    seconds = load.warmup_s + load.duration_s
-    schedule = arrivals(
-        job.workload, seed=job.seed, rate_per_s=load.rate_per_s, seconds=seconds, prefix=job.prefix
-    )
-    return {each.params["op_id"] for each in takewhile(lambda each: each.at_s < load.warmup_s, schedule)}
+    schedule, op_ids = Schedule(job), set()
+    while (at_s := schedule.next_s()) is not None and at_s < load.warmup_s:
+        op_ids.add(schedule.take().params["op_id"])
+    return op_ids
 
 
 @asynccontextmanager

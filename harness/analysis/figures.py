@@ -102,7 +102,7 @@ def warnings(coded: Coded, load: dict[str, Any]) -> list[str]:
             f"The load generator ran late (p99 {load['lag_ms']['p99']:.0f} ms); reply times include that."
         )
     if load["never_sent"]:
-        found.append(f"The load generator never sent {load['never_sent']:,} of its operations.")
+        found.append(f"There is no record that {load['never_sent']:,} of the operations were sent.")
     if load["never_recorded"]:
         found.append(f"No answer was recorded for {load['never_recorded']:,} of the operations sent.")
     if (busy := coded.trial.cost.machine_busy or 0) >= SATURATED:

@@ -57,8 +57,8 @@ class _Hand:
             self.ledger.record(row)
         self.waiting, self.pace = Waiting(*report["waiting"]), len(report["rows"])
         self.clock_error_s, self.done = report["clock_error_s"], report["done"]
-        if self.done:
-            self.unanswered.clear()  # it never began them, since the load had ended
+        for op_id in report["dropped"]:  # it never began them, since the load had ended
+            del self.unanswered[op_id]
 
 
 class Master(MasterRunner):
@@ -190,7 +190,7 @@ class _Deal:
         name = self._name(hand)
         for arrival in hand.unanswered.values():
             self._write_off(arrival, LOST)
-        if not hand.done:
+        if hand.unanswered or not hand.done:
             self._ledger.warn(
                 f"{name} was lost with {len(hand.unanswered):,} operations that it may have sent."
                 " They count as unknown, which is no fault of the protocol."

@@ -16,7 +16,7 @@ from importlib.metadata import version
 from typing import Any, NoReturn
 
 import gevent
-from gevent.event import AsyncResult, Event
+from gevent.event import Event
 from locust.env import Environment
 from locust.rpc.protocol import Message
 from locust.runners import WorkerRunner
@@ -36,13 +36,13 @@ class _Dealt:
 
     def __init__(self) -> None:
         self.arrivals: deque[Arrival] = deque()
-        self.complete = False
+        self.complete = Event()
         self.stop = Event()
 
     def next_s(self) -> float | None:
         if self.arrivals:
             return self.arrivals[0].at_s
-        return None if self.complete else math.inf
+        return None if self.complete.is_set() else math.inf
 
     def take(self) -> Arrival:
         return self.arrivals.popleft()
@@ -53,7 +53,7 @@ class Worker(WorkerRunner):
         self._token = token
         self._clock = Clock()
         self._round_trip_s = math.inf  # the shortest
-        self._told_time = AsyncResult()
+        self._told_time = Event()
         self._jobs: dict[int, _Dealt] = {}
         self.dismissed = False
         super().__init__(environment, host, port)
@@ -65,7 +65,8 @@ class Worker(WorkerRunner):
             "join", {"proof": proof(self._token, self.client_id), "version": version("indoubt")}
         )
         for _ in range(FIRST_LOOKS):
-            self._look_at_clock()
+            self._ask_time()
+            self._told_time.wait()
         super().connect_to_master()  # type: ignore[no-untyped-call]
 
     def handle_message(self, msg: Message) -> None:
@@ -73,7 +74,7 @@ class Worker(WorkerRunner):
             case "refused":
                 _leave(2, f"the master refused this worker: {msg.data['why']}")
             case "time":
-                self._told_time.set((msg.data["asked"], msg.data["theirs"], readings()))
+                self._set_clock(*zip(msg.data["asked"], msg.data["theirs"], readings(), strict=True))
             case "order":
                 self._obey(**msg.data)
             case _:
@@ -89,7 +90,7 @@ class Worker(WorkerRunner):
             if order == "deal":
                 dealt.arrivals += map(Arrival._make, json.loads(arrivals))
             elif order == "end":
-                dealt.complete = True
+                dealt.complete.set()
             else:
                 dealt.stop.set()
 
@@ -101,24 +102,28 @@ class Worker(WorkerRunner):
             sending.join(TICK_S)
             if done := sending.ready():
                 sending.get()
+                dealt.complete.wait()
             answered, rows[:] = rows[:], []
             error_s = self._round_trip_s if self._clock.monotonic.s else 0
-            report = {"rows": answered, "waiting": client.waiting(), "clock_error_s": error_s, "done": done}
-            self.send_message("report", {"job": job, **report})
+            report = {"rows": answered, "waiting": client.waiting(), "clock_error_s": error_s}
+            dropped = [arrival.params["op_id"] for arrival in dealt.arrivals] if done else []
+            self.send_message("report", {"job": job, "done": done, "dropped": dropped, **report})
         del self._jobs[job]
 
     def _follow_clock(self) -> NoReturn:
         while True:
             gevent.sleep(1)
-            self._look_at_clock()
+            self._ask_time()
 
-    def _look_at_clock(self) -> None:
-        self._told_time = AsyncResult()
+    def _ask_time(self) -> None:
+        self._told_time.clear()
         self.send_message("time", {"asked": readings()})
-        monotonic, wall = zip(*self._told_time.get(), strict=True)
+
+    def _set_clock(self, monotonic: tuple[float, ...], wall: tuple[float, ...]) -> None:
         self._clock.monotonic.correct(*monotonic)
         self._clock.wall.correct(*wall)
         self._round_trip_s = min(self._round_trip_s, monotonic[2] - monotonic[0])
+        self._told_time.set()
 
 
 def _leave(status: int, why: str) -> NoReturn:

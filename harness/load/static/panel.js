@@ -137,7 +137,7 @@ function fitIn() {
 }
 
 async function poll() {
-  const state = await fetch("indoubt/state").then((response) => response.json(), () => ({}));
+  const state = await fetch("indoubt/state").then((response) => response.json()).catch(() => ({}));
   fitIn();
   if (!state.phase) write(part("status"), "indoubt does not answer. See the terminal in which it was started.");
   if (!state.phase || show(state)) setTimeout(poll, POLL_MS);
