@@ -17,7 +17,7 @@ from workloads.errors import InputError
 from workloads.loader import load_workload
 from workloads.model import Workload
 
-RATE_PER_S = 30.0
+RATE_PER_S = 20.0
 WARMUP_S = 0.2
 LONGEST_S = 20.0  # the load ends sooner, once the crash has come and gone
 DOWN_S = 0.2

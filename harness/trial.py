@@ -220,7 +220,10 @@ class LiveTrial:
                 + [f"{len(missed)} of the random faults found nothing to strike"] * bool(missed),
             }
         )
-        replay = tuple(replace(fault, target=record.target or "coordinator") for fault, record in self.faults)
+        replay = tuple(
+            replace(fault, target=record.target if record.fired else fault.target or "coordinator")
+            for fault, record in self.faults
+        )
         records.save_replay(self.folder, self.plan.protocol, replace(setting, faults=replay))
         tables = {
             "clients": clients,

@@ -89,6 +89,7 @@ class _Strike:
             return
         with self._held:
             if fault.point and not await self._wait_at(fault.point):
+                self._record.target = fault.target or "any process"
                 self._record.note = "no operation reached the point"
             elif fault.kind in OUTAGE_KINDS:
                 await self._take_down()
@@ -231,7 +232,8 @@ class _Strike:
         self._held.close()
         assert self._record.struck_s is not None
         for_s = self._fault.for_s
-        await self._healed_within(for_s and self._record.struck_s + for_s - self._clock())
+        if await self._healed_within(for_s and self._record.struck_s + for_s - self._clock()) and for_s:
+            self._record.note = "lifted before its time, when the load ended or all was healed"
         self._record.lifted_s = self._clock()
 
     async def _healed_within(self, seconds: float | None) -> bool:

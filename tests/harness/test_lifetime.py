@@ -1,0 +1,21 @@
+import subprocess
+
+import psutil
+
+from tests.running import INDOUBT
+from tests.servers.waiting import descendants, until
+
+
+async def test_no_process_outlives_a_harness_that_is_killed_under_load(tmp_path):
+    command = [INDOUBT, "run", "steady", "--protocol", "saga", "--out", tmp_path / "out"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as harness:
+        try:
+            await until(
+                lambda: any(f.stat().st_size for f in tmp_path.glob("out/trials/*/events/*service*")), 300
+            )
+            children = descendants(harness.pid)
+            names = {psutil.Process(child.pid).name() for child in children if child.alive}
+        finally:
+            harness.kill()
+    assert {"postgres", "mysqld", "mosquitto"} <= names
+    await until(lambda: not any(child.alive for child in children))

@@ -1,0 +1,46 @@
+"""A sample of the crash matrix. `indoubt crash` runs the whole of it."""
+
+from harness.commands.running import CATALOG
+from harness.matrix import crash_scenario
+from harness.protocols import PROTOCOLS
+from harness.scenario_file import load_scenario
+
+
+def points(*names):
+    return [word for name in names for word in ("--point", name)]
+
+
+def test_the_default_matrix_has_every_point_of_every_real_protocol():
+    plans = crash_scenario(load_scenario("crash-matrix", catalog=CATALOG)).plans
+    for name in ("2pc", "saga", "saga-direct", "choreography"):
+        crashed = [plan.labels["point"] for plan in plans if plan.protocol == name]
+        assert crashed == [point.name for point in PROTOCOLS[name].points]
+        assert len(set(crashed)) == len(crashed)
+
+
+async def test_what_a_point_needs_is_arranged(run):
+    needs = ("before-rollback", "before-recovery-commit", "after-watermark", "after-follow-up-commit")
+    needs += ("after-undo-commit", "after-cancel-commit", "before-save-confirm", "after-resume")
+    done = await run("", *points(*needs), command="crash")
+    assert done.status == 0, done.output
+    assert {trial["settings"]["point"] for trial in done.trials} == set(needs)
+    for trial in done.trials:
+        assert trial["verdict"] == "consistent"
+        assert all(fault["fired"] for fault in trial["faults"])
+
+
+async def test_each_control_is_caught(run):
+    done = await run(
+        """
+        tuning.retry_budget = "1s"
+        case = [
+            { name = "a", protocols = ["dual-write", "2pc-no-log"] },
+            { name = "b", protocols = ["saga-no-inbox", "saga-no-outbox", "saga-publish-first"] },
+        ]""",
+        *points("half-done", "after-do-commit", "before-save-start"),
+        command="crash",
+        sets=["load.timeout=1s", "params.target.uniform=[1, 100]"],
+    )
+    caught = {trial["protocol"] for trial in done.trials if trial["verdict"] == "violated"}
+    assert caught == {name for name, protocol in PROTOCOLS.items() if protocol.control}, done.output
+    assert done.status == 0
