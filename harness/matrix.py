@@ -122,7 +122,7 @@ def _arrange(workload: Workload, need: Need) -> Workload | None:
     elif need in (Need.REFUSAL, Need.UNDO):
         steps[transaction.pivot]["rows"] = NO_SUCH_COUNT
     elif need is Need.TIMEOUT:
-        steps[transaction.pivot].update(delay="300ms", timeout="100ms")
+        steps[transaction.pivot].update(delay="1s", timeout="100ms")
     elif need is Need.CONFIRM:
         steps[0].setdefault("confirm", nothing)
     else:
