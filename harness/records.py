@@ -2,6 +2,7 @@
 
 import os
 import platform
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -41,6 +42,16 @@ def new_folder(out: Path | None, name: str) -> Path:
     except OSError as error:
         raise InputError(f"--out: cannot write to {out or 'results'}: {error.strerror}") from None
     return out
+
+
+def release_folder(folder: Path, *, remove: bool) -> None:
+    """Empty a folder in which nothing began, so that the corrected command can use it again."""
+    if {path.name for path in folder.iterdir()} <= {"logs", "scenario.toml", "workload.toml"}:
+        shutil.rmtree(folder / "logs")
+        for path in list(folder.iterdir()):
+            path.unlink()
+        if remove:
+            folder.rmdir()
 
 
 def _claim(folder: Path) -> bool:

@@ -70,6 +70,7 @@ class Remains:
         """`found` are the databases that exist, by role and name."""
         self.folder = folder
         self.manifest = manifest
+        self._servers = servers
         self.databases = [pair for pair in manifest.databases if pair in found]
         self.start = _read(folder / START, Start) if (folder / START).exists() else None
         self.stores: dict[str, Scratch] = {}
@@ -117,9 +118,8 @@ class Remains:
         return commits.count(True), commits.count(False)
 
     async def drop(self) -> None:
-        await together(store.drop() for store in self.stores.values())
-        if self._log:
-            await self._log.drop()
+        self.close()
+        await together(drop_database(self._servers[role], name) for role, name in self.databases)
         if self._locks:
             await drop_database(self._locks, self.manifest.namespace)
 

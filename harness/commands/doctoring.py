@@ -14,6 +14,7 @@ from harness.doctor.checks import CHECKS, Examination
 from harness.doctor.findings import Finding, Level
 from harness.errors import RunError
 from harness.protocols import POINT_NAMES
+from harness.redis_rules import obstacle
 from harness.run import check_commands, needed_roles
 from harness.scenario import Scenario
 from harness.scenario_file import Catalog, load_scenario
@@ -45,6 +46,9 @@ def doctor(name: str, protocols: Sequence[str], sets: Sequence[str], options: Op
     visit.report(
         Finding(Level.OK, f"{scenario.source} and its workload load: {count} trial{'s' * (count > 1)}")
     )
+    for plan in scenario.plans:
+        if reason := obstacle(plan.protocol, plan.setting):
+            visit.report(Finding(Level.WARNING, f"{plan.protocol} will be not-applicable: {reason}"))
     visit.check_commands()
     run_to_end(visit.examine())
     failures = [finding.level for finding in visit.findings if finding.failed]
@@ -72,9 +76,7 @@ class _Visit:
         try:
             check_commands(self._scenario, self._options)
         except InputError as error:
-            self.report(
-                Finding(Level.MISTAKE, str(error), "add those commands, or leave out the server's URL")
-            )
+            self.report(Finding(Level.MISTAKE, str(error), ""))
         for plan in self._scenario.plans:
             for role in plan.setting.commands.keys() & self._options.servers.urls.keys():
                 for key, (program, *_) in plan.setting.commands[role].items():

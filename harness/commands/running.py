@@ -68,6 +68,7 @@ def _execute(
             run_to_end(work)
         except (RunError, InputError) as error:
             failure = error
+            records.release_folder(folder, remove=out is None)
     status = show_report([folder], None) if trial_folders(folder) else 3
     if failure and (status != 1 or isinstance(failure, InputError)):
         raise failure

@@ -21,6 +21,7 @@ from harness.inspection.log import LogScratch
 from harness.manifest import MANIFEST, place_of, save_manifest
 from harness.parts import NoMessages, Parts
 from harness.protocols import PROTOCOLS
+from harness.redis_rules import obstacle, set_durability
 from harness.scenario import Plan, Setting
 from harness.servers import Server
 from harness.servers.databases import QueryError, create_database, drop_database
@@ -69,6 +70,7 @@ class Examination:
     thorough: bool
 
     def __post_init__(self) -> None:
+        self.plans = [plan for plan in self.plans if not obstacle(plan.protocol, plan.setting)]
         self._unusable: set[str] = set()
         self._probed: set[str] = set()
         self._prepares = any(PROTOCOLS[plan.protocol].prepares for plan in self.plans)
@@ -100,12 +102,22 @@ class Examination:
             roles = [role for role, other in self.servers.items() if place_of(other) == place_of(server)]
             with suppress(QueryError):  # a hosted server may hide these figures
                 findings.append(await settings.connections(server, roles, self.plans))
+        if server.role == "redis" and not server.local:
+            findings += await self._has_asked_durability(server)
         if self.thorough:
             findings.append(await self._creates(server))
         commands = any(PROTOCOLS[plan.protocol].commands for plan in self._tailed)
         if server.role == LOG and commands and LOG not in self._unusable:
             findings.append(await self._follows_the_log_server(server))
         return findings
+
+    async def _has_asked_durability(self, server: Server) -> list[Finding]:
+        try:
+            for plan in self.plans:
+                await set_durability(server, plan.setting)  # it changes only a server of ours
+        except InputError as mismatch:
+            return [Finding(Level.MISTAKE, str(mismatch), "remove that key, or the server's URL")]
+        return []
 
     async def _creates(self, server: Server) -> Finding:
         name = _new_namespace()

@@ -51,7 +51,7 @@ async def changed(outside, *changes):
             await outside.ask(role, sql)
 
 
-@pytest.mark.parametrize("workload", ["transfer", "checkout"])
+@pytest.mark.parametrize("workload", ["checkout", "points"])
 async def test_a_sound_workload_has_no_finding(examine, new, workload):
     assert await examine(new, f"workload={workload}", "saga.relay=log", name="steady", thorough=True) == {}
 
@@ -154,7 +154,7 @@ async def test_a_run_stops_before_any_load(new, tmp_path):
     done = await new.indoubt("crash", out=tmp_path / "run", sets=[typo])
     assert done.status == 2
     assert 'step "debit", undo: relation "acount" does not exist' in done.output
-    assert not (done.folder / "trials").exists()
+    assert not list(done.folder.iterdir())
 
 
 async def test_the_doctor_goes_on_after_a_server_that_it_cannot_use(new):

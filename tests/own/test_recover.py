@@ -9,10 +9,11 @@ import pytest
 from harness.commands.recovering import recover
 from harness.errors import RunError
 from harness.manifest import holding
-from harness.servers import ServerOptions
+from harness.servers import ServerOptions, redis
 from tests.own.outside import TOTAL, manifests, stuck_at
 from workloads.errors import InputError
 
+LOCKED = 'lock = { kind = "fair", key = "points/{account}" }'
 PARKING = """
 [store.wallets]
 engine = "postgres"
@@ -51,7 +52,8 @@ constant_sum.wallets = "SELECT balance FROM wallet"
 constant_sum.cards = "SELECT -coalesce(sum(amount), 0) FROM charge"
 [[invariant]]
 name = "receipted"
-constant_sum.cards = "SELECT sum(n) FROM (SELECT amount n FROM receipt UNION ALL SELECT -amount FROM charge) t"
+constant_sum.cards = '''SELECT sum(n)
+    FROM (SELECT amount n FROM receipt UNION ALL SELECT -amount FROM charge) t'''
 """
 
 
@@ -99,6 +101,16 @@ async def test_open_sagas_are_finished(old, tmp_path):
     applied = await old.indoubt("recover", folder, "--apply")
     assert re.search(r"t1-\d+ +open; in effect: debit +undo", applied.output), applied.output
     assert (applied.status, await old.money(folder)) == (0, TOTAL)
+
+
+async def test_sagas_on_redis_are_finished_and_their_locks_dropped(new, tmp_path):
+    scenario = stuck_at("half-done", "saga-direct", "points", LOCKED)
+    folder = await killed(new, tmp_path, scenario)
+    applied = await new.indoubt("recover", folder, "--apply", "--drop")
+    assert re.search(r"open; in effect: (spend +undo|grant +finish)", applied.output), applied.output
+    assert (applied.status, applied.output.count(" holds")) == (0, 2), applied.output
+    async with redis.connect(new.servers["redis"].address) as session:
+        assert await session.call("KEYS", f"{manifests(folder)[0]['namespace']}*") == []
 
 
 async def test_a_checkout_past_its_pivot_goes_forward(new, tmp_path):
