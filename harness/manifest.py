@@ -38,7 +38,6 @@ class Manifest(BaseModel):
         """The role and name of each one that can outlive the run."""
         named: list[tuple[str, str]] = [(store.engine, store.database) for store in self.stores]
         named += [("log", self.log)] if self.log else []
-        named.append(("redis", self.namespace))  # the locks
         named += [("redis", self.namespace)]  # the keys of a saga's lock, if it has one
         return [(role, name) for role, name in named if role in self.servers]
 

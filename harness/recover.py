@@ -73,22 +73,19 @@ class Remains:
         self._servers = servers
         self.databases = [pair for pair in manifest.databases if pair in found]
         self.start = _read(folder / START, Start) if (folder / START).exists() else None
+        if self.start and manifest.protocol not in PROTOCOLS:
+            raise InputError(f"{folder / MANIFEST}: there is no protocol {manifest.protocol!r}")
         self.stores: dict[str, Scratch] = {}
         for number, entry in enumerate(manifest.stores):
-            # On Redis a database with no key looks like none.
-            if (
-                entry.engine,
-                entry.database,
-            ) in self.databases or entry.engine == "redis" in manifest.servers:
+            # On Redis, a database with no key looks like none.
+            may_be_empty = entry.engine == "redis" and "redis" in manifest.servers
+            if may_be_empty or (entry.engine, entry.database) in self.databases:
                 spec = StoreSpec(entry.name, entry.engine, ())
                 place = Place(spec, number, manifest.namespace, entry.database, servers[entry.engine])
                 self.stores[entry.name] = inspection.ENGINES[entry.engine](place)
-        self._locks = servers["redis"] if ("redis", manifest.namespace) in self.databases else None
         self._log = None
-        if manifest.log and (LOG, manifest.log) in self.databases:
-            self._log = LogScratch(
-                servers[LOG], manifest.log, PROTOCOLS.get(manifest.protocol, PROTOCOLS["saga"])
-            )
+        if self.start and manifest.log and (LOG, manifest.log) in self.databases:
+            self._log = LogScratch(servers[LOG], manifest.log, PROTOCOLS[manifest.protocol])
 
     @property
     def whole(self) -> bool:
@@ -120,8 +117,6 @@ class Remains:
     async def drop(self) -> None:
         self.close()
         await together(drop_database(self._servers[role], name) for role, name in self.databases)
-        if self._locks:
-            await drop_database(self._locks, self.manifest.namespace)
 
     async def _decision(self, attempt: str) -> tuple[str, str]:
         logged = await self._log.decision(attempt) if self._log else None

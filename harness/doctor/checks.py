@@ -38,7 +38,11 @@ _TO_CREATE = {
 }
 _SETUP_FIXES = {
     "(error 1419)": "SET PERSIST log_bin_trust_function_creators = ON; so that a plain account may make them",
-    "permission denied": "remove the statement from the dump, or use a role that may run it",
+    **dict.fromkeys(
+        ("permission denied", "must be superuser", "Access denied"),
+        "remove the statement from the dump, or use an account that may run it",
+    ),
+    "is not available": "remove the extension from the dump, or give the URL of a server that has it",
 }
 
 
