@@ -40,6 +40,7 @@ class Rehearsal:
         self._source = workload.source
         self._stores = stores
         self._invariants = invariants
+        self._judges = bool(invariants and workload.invariants)
         self._draws = {
             kind.transaction.index: Draw(
                 replace(workload, kinds=(replace(kind, bystander=False),)), seed, "d"
@@ -136,7 +137,7 @@ class Rehearsal:
                     "give the store a row for each value that [params] draws, in setup or more_setup",
                 )
             else:
-                held = "; the invariants held after each" if self._invariants else ""
+                held = "; the invariants held after each" if self._judges else ""
                 yield Finding(Level.OK, f'"{name}": every step and undo ran{held}')
 
     async def _spell_check(self, kind: Kind) -> None:

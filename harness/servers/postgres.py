@@ -67,7 +67,13 @@ class Session:
             if not await self.end_sessions(name):
                 break
             await asyncio.sleep(0.002)
-        await self.run(f"DROP DATABASE IF EXISTS {_quoted(name)} WITH (FORCE)")
+        drop = f"DROP DATABASE IF EXISTS {_quoted(name)}"
+        try:
+            await self.run(f"{drop} WITH (FORCE)")
+        except NoAnswer:
+            raise
+        except QueryError:  # FORCE may not end autovacuum for a plain role, though a drop without it does
+            await self.run(drop)
 
     async def fsyncs(self) -> int | None:
         [(method,)] = await self.run("SHOW wal_sync_method")

@@ -1,9 +1,12 @@
 """A run that is cut short leaves the user's servers as it found them."""
 
+import asyncio
 import json
 import signal
 import sys
 
+from harness.servers import ServerOptions, open_servers
+from harness.servers.databases import create_database, drop_database
 from tests.own.outside import TOTAL, stuck_at
 from tests.servers.waiting import stopped
 
@@ -75,3 +78,27 @@ async def test_sigterm_with_keep_leaves_the_data_whole_and_nothing_prepared(old,
         assert await run.end(signal.SIGTERM) == 3
     databases, prepared = await old.left(run.folder)
     assert (len(databases), prepared, await old.money(run.folder)) == (3, set(), TOTAL)
+
+
+async def test_a_plain_role_drops_a_database_that_is_being_vacuumed(new, warden, tmp_path):
+    slow = "autovacuum_vacuum_cost_delay = 100, autovacuum_vacuum_cost_limit = 1"
+    fill = [f"CREATE TABLE busy (n int) WITH ({slow})", "INSERT INTO busy SELECT generate_series(1, 50000)"]
+    vacuuming = "SELECT 1 FROM pg_stat_activity WHERE query LIKE 'autovacuum%public.busy'"
+
+    async def alter(change):
+        await new.ask("postgres", f"ALTER SYSTEM {change}")
+        await new.ask("postgres", "SELECT pg_reload_conf()")
+
+    await new.ask("postgres", "CREATE ROLE owner LOGIN CREATEDB PASSWORD 'owner'")
+    new.log_in("postgres", "owner", "owner", "")
+    options = ServerOptions({"postgres": new.env["INDOUBT_POSTGRES_URL"]})
+    await alter("SET autovacuum_naptime = 1")
+    try:
+        async with open_servers(["postgres"], options, warden, tmp_path) as opened:
+            await create_database(opened["postgres"], "indoubt_busy", (), fill, where="")
+            while not await new.ask("postgres", vacuuming):
+                await asyncio.sleep(0.05)
+            await drop_database(opened["postgres"], "indoubt_busy")
+    finally:
+        await alter("RESET autovacuum_naptime")
+    await new.ask("postgres", "DROP ROLE owner")  # it fails while the role owns a database
