@@ -191,6 +191,7 @@ class Study:
         self.protocols = list(dict.fromkeys(entry.trial.protocol for entry in entries))
         sound = {entry.trial.protocol for entry in entries if not entry.trial.control}
         self.controls = [name for name in self.protocols if name not in sound]
+        self.protocols.sort(key=self.controls.__contains__)
         self.crashes = [entry for entry in entries if runs[entry.run].command == "crash"]
         compared = [entry for entry in entries if runs[entry.run].command != "crash"]
         self.labels = self._labels(compared) | self._labels(self.crashes)
