@@ -1,0 +1,115 @@
+"""The page's routes, as a script uses them."""
+
+import json
+import tomllib
+
+import pytest
+
+from harness.commands.running import CATALOG
+from harness.scenario_file import load_scenario
+
+
+def phases(state, number):
+    return [each["phase"] for each in state["faults"][number]["protocols"].values()]
+
+
+@pytest.mark.parametrize(
+    ("method", "path"),
+    [
+        ("GET", "/"),
+        ("GET", "/indoubt/state"),
+        ("POST", "/indoubt/faults"),
+        ("POST", "/swarm"),
+        ("POST", "/stop"),
+    ],
+)
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "https://example.org"},
+        {"Origin": "null"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Host": "example.org"},
+        {"Host": "localhost.example.org", "Origin": "http://localhost.example.org"},
+    ],
+)
+def test_another_site_is_refused(served, method, path, headers):
+    assert served.ask(method, path, **headers)[0] == 403
+
+
+def test_it_listens_on_loopback_and_answers_through_a_tunnel(served):
+    assert (
+        served.ask("GET", "/indoubt/state", Host="localhost:9000", Origin="http://localhost:9000")[0] == 200
+    )
+    (locust,) = served.run.started("harness.load.server")
+    listening = [each.laddr for each in locust.net_connections("tcp") if each.status == "LISTEN"]
+    assert listening == [("127.0.0.1", served.port)]
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"protocols": "2cp"}, "protocols: unknown protocol"),
+        ({"protocols": ""}, "protocols: choose at least one"),
+        ({"workload": "../workloads/transfer.toml"}, "workload: unknown workload"),
+        ({"rate": "fast"}, "rate: must be a number from 0.1 to 5,000"),
+        ({"rate": "nan"}, "rate: must be a number"),
+        ({"rate": "1e9"}, "rate: must be a number"),
+        ({"user_count": "5"}, "user_count: unknown key"),
+    ],
+)
+def test_a_bad_start_form_starts_nothing(ui, fields, cause):
+    before = ui.state()
+    status, answer = ui.swarm(**fields)
+    assert (status, answer["success"]) == (400, False)
+    assert cause in answer["message"]
+    assert ui.state() == before
+
+
+def test_a_shared_server_is_struck_once_and_the_test_is_saved_as_it_went(ui):
+    assert ui.fault(kind="kill", target="coordinator")[0] == 409
+    assert ui.swarm(workload="transfer", protocols="2pc,saga-direct", rate=5)[0] == 200
+    for table, cause in [
+        ({"kind": "kill", "target": "coordinator", "at": "1s"}, "at: leave it out"),
+        ({"kind": "kil", "target": "coordinator"}, "unknown kind"),
+        ({"kind": "kill", "target": "coordinator", "for": None}, "for: must be a duration"),
+        ({"kind": "kill", "target": "broker"}, "applies to no running protocol"),
+        (
+            {"kind": "kill", "target": "mysql", "point": "after-prepare"},
+            "saga-direct shares the mysql server",
+        ),
+    ]:
+        status, answer = ui.fault(**table)
+        assert status == 400 and cause in answer["message"], answer
+    assert ui.ask("POST", "/indoubt/faults", "[1")[0] == 400
+    assert "only the rate" in ui.swarm(protocols="saga")[1]["message"]
+
+    assert ui.swarm(rate=10)[0] == 200
+    assert ui.fault(kind="kill", target="postgres", point="half-done")[0] == 200
+    ui.until(lambda state: phases(state, 0) == ["in force"] * 2)
+    down = ui.until(lambda state: all(each["stalled"] for each in state["protocols"].values()))
+    assert ui.ask("POST", "/indoubt/heal")[0] == 200
+    ui.until(lambda state: phases(state, 0) == ["healed"] * 2)
+    assert ui.fault(kind="pause", target="coordinator", point="after-prepare", **{"for": "100ms"})[0] == 200
+    ui.until(lambda state: phases(state, 1) == ["healed", "not applicable"])
+    status, answer = ui.ask("POST", "/stop")
+    assert (status, answer["verdicts"]) == (200, {"2pc": "consistent", "saga-direct": "consistent"})
+
+    folder = ui.folder / f"test-{down['test']}"
+    trials = [json.loads(path.read_text()) for path in sorted(folder.glob("trials/*/trial.json"))]
+    first, second = (trial["faults"][0] for trial in trials)
+    assert first["fired"] and first["op_id"] and second["op_id"] is None
+    times = ("struck_s", "lifted_s", "ready_s")
+    assert [first[key] for key in times] == [second[key] for key in times]
+    assert [trial["faults"][1]["fired"] for trial in trials] == [True, None]
+    for trial in trials:
+        assert 5 < trial["rate_per_s"] <= 10
+        assert trial["cost"]["cpu_s"] == {}
+        assert [word in " ".join(trial["warnings"]) for word in ("side by side", "rate moved")] == [True] * 2
+
+    setting = load_scenario(str(folder / "scenario.toml"), catalog=CATALOG).plans[0].setting
+    assert [rate for _, rate in setting.load.changes] == [10]
+    assert setting.load.duration_s == pytest.approx(trials[0]["duration_s"], abs=1)
+    assert setting.faults[0].for_s == pytest.approx(first["lifted_s"] - first["struck_s"], abs=1)
+    assert tomllib.loads((folder / "scenario.toml").read_text())["protocols"] == ["2pc", "saga-direct"]
+    assert ui.ask("GET", f"/indoubt/tests/{down['test']}/run.json")[0] == 404
