@@ -10,8 +10,9 @@ from coordinators.marks import Mark
 from harness.analysis import curves, figures
 from harness.analysis.audit import EFFECTS, VIOLATIONS, Audit, audit
 from harness.analysis.branches import branches
-from harness.analysis.coded import COMMITTED, OUTCOMES, REJECTED, Coded, Ints, take, tally
+from harness.analysis.coded import COMMITTED, OUTCOMES, REJECTED, Coded, Ints, find, take, tally
 from harness.analysis.isolation import Dirty, possibly_dirty
+from harness.analysis.locks import lock_figures
 from harness.analysis.measures import Measures, measure
 from harness.analysis.recovery import recoveries
 from harness.analysis.visibility import visibility
@@ -77,6 +78,7 @@ def _summary(coded: Coded, findings: Audit, measures: Measures, dirty: Dirty) ->
         for name, found in measures.by_name.items()
     }
     bystanders = int(coded.bystander.sum())
+    acknowledged = np.setdiff1d(coded.events(Mark.APPLIED).action, [-1])
     generator = figures.generator(coded)
     return {
         "number": trial.number,
@@ -112,6 +114,8 @@ def _summary(coded: Coded, findings: Audit, measures: Measures, dirty: Dirty) ->
         "isolation": dirty.counts,
         "faults": recoveries(coded, measures),
         "retries": len(coded.events(Mark.RETRY)),
+        "lost_writes": len(acknowledged[find(findings.changes.action, acknowledged) < 0]),
+        "lock": lock_figures(coded),
         "client_resends": int(coded.history.clients["resends"].sum()),
         "messaging": figures.messaging(coded),
         "cost": figures.cost(coded),

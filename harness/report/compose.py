@@ -14,6 +14,7 @@ from harness.report import (
     objectives,
     overview,
     readers,
+    redis,
     reference,
     safety,
     sweeps,
@@ -31,6 +32,8 @@ def compose(study: Study, decision: Decision) -> Document:
     long = [comparison] if comparison and len(comparison.rows) > _MOST_ROWS_FIRST else []
     sections = [
         safety.section(study, timelines),
+        redis.store(study),
+        redis.lock(study),
         behaviour.outage(study),
         sweeps.load(study),
         sweeps.winner(study, decision),
