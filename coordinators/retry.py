@@ -13,6 +13,9 @@ T = TypeVar("T")
 
 FIRST_PAUSE_S = 0.01
 LONGEST_PAUSE_S = 0.2
+# Under load, a log or a relay waits this long between batches, so that more share each round trip.
+# Work that comes alone never waits.
+GATHER_S = 0.003
 
 
 class Expired(Exception):

@@ -15,6 +15,8 @@ from coordinators.points import Points, Subject
 
 Handler = Callable[[Message], Awaitable[None]]
 
+ACK_GATHER_S = 0.01  # under load; only a key's next message to the same topic waits for an acknowledgement
+
 
 class Consumer:
     def __init__(self, bus: Bus, role: str, points: Points, tasks: asyncio.TaskGroup) -> None:
@@ -24,6 +26,7 @@ class Consumer:
         self._tasks = tasks
         self._working: set[str] = set()
         self._acks: dict[str, list[Message]] = {}  # by outbox
+        self._crowded = False
 
     def subscribe(self, topic: str, handler: Handler, wanted: Callable[[], bool] = lambda: True) -> None:
         self._bus.listen(topic, partial(self._receive, handler), wanted)
@@ -52,7 +55,8 @@ class Consumer:
         waiting = self._acks.setdefault(origin, [])
         waiting.append(message)
         if len(waiting) == 1:
-            await asyncio.sleep(0)  # others that one commit has released join this acknowledgement
+            await asyncio.sleep(ACK_GATHER_S if self._working or self._crowded else 0)
             handled = self._acks.pop(origin)
+            self._crowded = len(handled) > 1
             await self._bus.signal(topic_for("ack", origin), [each.id for each in handled])
             await self._points.pass_by(f"after-{self._point}", Subject(message.key))

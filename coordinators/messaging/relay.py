@@ -16,7 +16,7 @@ from coordinators.messaging.bus import HELLO, Bus
 from coordinators.messaging.message import Message, Outbox, Row
 from coordinators.model import Tuning, now_ms
 from coordinators.points import Points, Subject
-from coordinators.retry import until_done
+from coordinators.retry import GATHER_S, until_done
 
 MOST_HELD = 5000  # messages in one relay's or consumer's memory; the rest wait in the outbox
 PAGE = 500
@@ -66,6 +66,7 @@ class Relay:
         self._read_for: Collection[str] | None = None  # whose rows we have all read; None while we are behind
         self._streamed: list[Row] = []  # what came from the log meanwhile
         self._full = False
+        self._crowded = False
         self._woken = asyncio.Event()
         self._to_clear = asyncio.Event()
         self.can_read = True
@@ -114,7 +115,7 @@ class Relay:
             except BaseException:
                 self.can_read = False
                 raise
-            self.can_read = True
+            self.can_read, self._crowded = True, len(rows) > 1
             self.offer(rows)
             if len(rows) < room:
                 if not self._woken.is_set():
@@ -128,6 +129,8 @@ class Relay:
         while True:
             self._woken.clear()
             await until_done(self.read, self._points)
+            if self._crowded or self._woken.is_set():
+                await asyncio.sleep(GATHER_S)
             timer = loop.call_later(self._tuning.poll_interval_s, self.wake)
             await self._woken.wait()
             timer.cancel()

@@ -75,12 +75,12 @@ class SqlStore:
                 *(entry.status, entry.trace, entry.reason, write.letter, None),
             )
             # The lock makes closing wait for this transaction, so none is admitted behind its back.
-            watermark = (
-                "closed_ms FROM indoubt_watermark FOR SHARE"
-                if write.admits
-                else "pruned_ms FROM indoubt_watermark"
+            part, lock = ("closed_ms", " FOR SHARE") if write.admits else ("pruned_ms", "")
+            opening += (
+                f"INSERT INTO indoubt_inbox VALUES {row}",
+                f"{connection.dialect.count} FROM indoubt_watermark"
+                f" WHERE id = 1 AND {part} <= {operation.created_ms}{lock}",
             )
-            opening += f"INSERT INTO indoubt_inbox VALUES {row}", f"SELECT {watermark}"
         connection.abandon = ("ROLLBACK",)
         returned: Params = {}
         if write.action:
@@ -88,10 +88,8 @@ class SqlStore:
             opened, returned = await run_action(connection, opening, write.action, operation.params)
         else:
             opened = await connection.call(*opening)
-        if entry:
-            watermark_ms: Any = opened[-1].rows[0][0]
-            if operation.created_ms < watermark_ms:
-                raise Stale
+        if entry and not opened[-1].matched:
+            raise Stale
         return fence.passed(write.fence, opened, returned)
 
     async def _recorded(self, connection: Connection, write: Write) -> Entry:
