@@ -121,7 +121,7 @@ def crash(
 
 @app.command()
 def ui(
-    scenario: ScenarioName = "coordinator-crash",
+    scenario: ScenarioName = "",
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 is any free port.")] = 8089,
     out: Out = None,
     protocols: Protocols = None,

@@ -16,6 +16,7 @@ from harness import records
 from harness.bench import Options, open_bench
 from harness.commands.running import CATALOG
 from harness.commands.signals import run_to_end
+from harness.errors import RunError
 from harness.live.form import Form
 from harness.live.session import Refusal, Session
 from harness.load.job import PANEL_SOCKET
@@ -24,14 +25,18 @@ from harness.report import Report
 from harness.run import needed_roles
 from harness.scenario_file import load_scenario
 from harness.servers.model import LOOPBACK
+from harness.servers.server import tail
 from workloads.errors import InputError
 
 MAX_REQUEST_BYTES = 2**20
+GENTLE_RATE_PER_S = 10  # several protocols and a browser share the machine
 
 
 def ui(
     name: str, protocols: Sequence[str], sets: Sequence[str], out: Path | None, port: int, options: Options
 ) -> int:
+    if not name:
+        name, sets = "coordinator-crash", [f"load.rate={GENTLE_RATE_PER_S}", *sets]
     form = Form(load_scenario(name, catalog=CATALOG, protocols=protocols, sets=sets))
     options = replace(options, page_port=free_port(LOOPBACK, port, "--port"))
     run_to_end(_serve(form, records.new_folder(out, "ui"), options))
@@ -54,7 +59,11 @@ async def _serve(form: Form, folder: Path, options: Options) -> None:
         _on_first_signal(session.close)
         say(f"Open http://{LOOPBACK}:{options.page_port} in a browser. Ctrl-C ends it.")
         with closing(listener):
+            locust = asyncio.create_task(bench.generator.process.wait())
+            locust.add_done_callback(lambda _: locust.cancelled() or session.close())
             await session.run()
+        if not locust.cancel():
+            raise RunError(f"Locust ended by itself{tail(bench.generator.log)}")
 
 
 def _on_first_signal(close: Callable[[], None]) -> None:

@@ -110,8 +110,8 @@ class Comparison:
             if len(names) > 1:
                 trial.alone = False
                 trial.feed.warnings.append(
-                    f"{', '.join(names[:-1])} and {names[-1]} ran side by side, sharing this machine and its"
-                    " servers. For timings, replay the saved scenario, which runs one at a time."
+                    f"Side by side, sharing this machine and its servers: {', '.join(names)}."
+                    " For timings, replay the saved scenario, which runs one at a time."
                 )
         self.clicks = Clicks(self._trials)
         self._gauges = [Gauges(trial) for trial in self._trials]

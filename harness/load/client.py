@@ -12,6 +12,7 @@ from harness.load.job import HELD_S, Job
 from harness.load.link import Link, NoAnswer, NotSent
 
 RECONNECT_S = 0.05
+TOO_LATE = "the load generator came to it too late"
 
 Row = Sequence[Any]  # the columns of history.CLIENTS
 
@@ -85,7 +86,7 @@ class Client:
         links = self._bystander if bystander else self._coordinators
         retries = 0 if bystander else self.terms.retries  # a plain local transaction is not safe to repeat
         request = f'{{"kind": {kind}, "params": {params}, "created_ms": {self._clock.now_ms()}, "resent": '
-        turn, sent, reason = seq, 0, "could not connect"
+        turn, sent, reason = seq, 0, TOO_LATE
         while (left_s := deadline_s - self.now_s()) > 0:
             # A coordinator that is silent is left for the other one while there is time to.
             patience_s = left_s / (retries - sent + 1) if len(links) > 1 else left_s
@@ -94,7 +95,7 @@ class Client:
                     answer = links[turn % len(links)].post(f"{request}{json.dumps(sent > 0)}}}".encode())
                 return answer["outcome"], answer["reason"], sent
             except NotSent:
-                pass
+                reason = reason if sent else "could not connect"
             except NoAnswer as silence:
                 reason = str(silence)
                 if sent == retries:

@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 import pytest
 
 from tests.load.background import background
+from tests.running import urls
 
 
 class Page:
@@ -40,11 +41,12 @@ class Page:
 
 
 @pytest.fixture(scope="session")
-def served(tmp_path_factory):
-    """With servers of its own, since the page breaks them."""
+def served(servers, tmp_path_factory):
+    """It starts the servers that the page will break. The log stands for a user's own."""
     folder = tmp_path_factory.mktemp("ui")
     words = ["ui", "--port", 0, "--out", folder / "out"]
-    with background(folder / "ui.log", *words, sets=["load.warmup=0.5s", "load.rate=5"]) as run:
+    env = urls({"log": servers["log"]})
+    with background(folder / "ui.log", *words, env=env, sets=["load.warmup=0.5s", "load.rate=5"]) as run:
         yield Page(run, folder / "out")
         run.process.send_signal(signal.SIGINT)
         assert run.wait() == 0, run.output

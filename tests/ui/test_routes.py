@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from urllib.request import urlopen
 
 import pytest
 
@@ -66,13 +67,14 @@ def test_a_bad_start_form_starts_nothing(ui, fields, cause):
     assert ui.state() == before
 
 
-def test_a_shared_server_is_struck_once_and_the_test_is_saved_as_it_went(ui):
+def test_a_shared_server_is_struck_once_and_the_test_is_saved_as_it_went(ui, servers):
     assert ui.fault(kind="kill", target="coordinator")[0] == 409
     assert ui.swarm(workload="transfer", protocols="2pc,saga-direct", rate=5)[0] == 200
     for table, cause in [
         ({"kind": "kill", "target": "coordinator", "at": "1s"}, "at: leave it out"),
         ({"kind": "kil", "target": "coordinator"}, "unknown kind"),
         ({"kind": "kill", "target": "coordinator", "for": None}, "for: must be a duration"),
+        ({"kind": "kill", "target": "log"}, "indoubt did not start the log server"),
         ({"kind": "kill", "target": "broker"}, "applies to no running protocol"),
         (
             {"kind": "kill", "target": "mysql", "point": "after-prepare"},
@@ -105,7 +107,7 @@ def test_a_shared_server_is_struck_once_and_the_test_is_saved_as_it_went(ui):
     for trial in trials:
         assert 5 < trial["rate_per_s"] <= 10
         assert trial["cost"]["cpu_s"] == {}
-        assert [word in " ".join(trial["warnings"]) for word in ("side by side", "rate moved")] == [True] * 2
+        assert [word in " ".join(trial["warnings"]) for word in ("Side by side", "rate moved")] == [True] * 2
 
     setting = load_scenario(str(folder / "scenario.toml"), catalog=CATALOG).plans[0].setting
     assert [rate for _, rate in setting.load.changes] == [10]
@@ -113,3 +115,7 @@ def test_a_shared_server_is_struck_once_and_the_test_is_saved_as_it_went(ui):
     assert setting.faults[0].for_s == pytest.approx(first["lifted_s"] - first["struck_s"], abs=1)
     assert tomllib.loads((folder / "scenario.toml").read_text())["protocols"] == ["2pc", "saga-direct"]
     assert ui.ask("GET", f"/indoubt/tests/{down['test']}/run.json")[0] == 404
+
+    shown = [path.read_bytes() for path in ui.folder.rglob("*") if path.is_file()]
+    shown += [urlopen(ui.url + path).read() for path in ("/", "/indoubt/state", "/logs")]
+    assert servers["log"].address.password.encode() not in b"".join(shown) + ui.run.output.encode()
