@@ -18,7 +18,7 @@ from harness.commands.running import CATALOG
 from harness.commands.signals import run_to_end
 from harness.errors import RunError
 from harness.live.form import Form
-from harness.live.session import Refusal, Session
+from harness.live.session import Refusal, Session, replay_command
 from harness.load.job import PANEL_SOCKET
 from harness.load.options import free_port
 from harness.report import Report
@@ -49,7 +49,7 @@ async def _serve(form: Form, folder: Path, options: Options) -> None:
 
     def show(report: Report) -> None:
         report.show(console)
-        say(f"Report: {report.path}\nReplay: indoubt run {report.path.with_name('scenario.toml')}")
+        say(f"Report: {report.path}\nReplay: {replay_command(report.path.parent)}")
 
     say("Starting the servers.")
     async with open_bench(folder, needed_roles(first), first[0].setting.commands, options, say) as bench:
@@ -60,7 +60,7 @@ async def _serve(form: Form, folder: Path, options: Options) -> None:
         say(f"Open http://{LOOPBACK}:{options.page_port} in a browser. Ctrl-C ends it.")
         with closing(listener):
             locust = asyncio.create_task(bench.generator.process.wait())
-            locust.add_done_callback(lambda _: locust.cancelled() or session.close())
+            locust.add_done_callback(lambda _: session.close())
             await session.run()
         if not locust.cancel():
             raise RunError(f"Locust ended by itself{tail(bench.generator.log)}")

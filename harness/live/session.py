@@ -1,6 +1,7 @@
 """What the page can ask for, and the tests that it starts one after another."""
 
 import asyncio
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -26,6 +27,10 @@ RESULTS = ("report.html", "scenario.toml")
 
 class Refusal(Exception):
     """A request that cannot be met now. Its arguments are an HTTP status and the reason."""
+
+
+def replay_command(folder: Path) -> str:
+    return shlex.join(["indoubt", "run", str(folder / "scenario.toml")])
 
 
 class Session:
@@ -130,6 +135,7 @@ class Session:
         return {
             "verdicts": self._verdicts,
             "folder": str(self._folder(self._number)),
+            "replay": replay_command(self._folder(self._number)),
             "report": f"/indoubt/tests/{self._number}/report.html",
             "scenario": f"/indoubt/tests/{self._number}/scenario.toml",
         }

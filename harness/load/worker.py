@@ -97,7 +97,8 @@ class Worker(WorkerRunner):
     def _work(self, job: int, terms: Terms) -> None:
         rows: list[Row] = []
         client, dealt = Client(terms, self._clock, rows.append), self._jobs[job]
-        sending, done = gevent.spawn(send, self, client, dealt, dealt.stop), False
+        sending = gevent.spawn(send, self, client, dealt, dealt.stop)
+        done = False
         while not done:
             sending.join(TICK_S)
             if done := sending.ready():
@@ -106,7 +107,7 @@ class Worker(WorkerRunner):
             answered, rows[:] = rows[:], []
             error_s = self._round_trip_s if self._clock.monotonic.s else 0
             report = {"rows": answered, "waiting": client.waiting(), "clock_error_s": error_s}
-            dropped = [arrival.params["op_id"] for arrival in dealt.arrivals] if done else []
+            dropped: list[str] = [arrival.params["op_id"] for arrival in dealt.arrivals] if done else []
             self.send_message("report", {"job": job, "done": done, "dropped": dropped, **report})
         del self._jobs[job]
 

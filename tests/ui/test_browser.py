@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import shlex
 import shutil
 
 from playwright.async_api import async_playwright, expect
@@ -68,7 +69,7 @@ async def test_a_kill_is_seen_healed_audited_and_replayed(ui, servers, tmp_path)
         await expect((await opened.value).locator("body")).to_contain_text("2pc and saga stayed consistent")
         await expect(page.locator(".badge")).to_have_text(["consistent", "consistent"])
         await expect(page.get_by_role("button", name="Start")).to_be_enabled()
-        command = (await page.locator("#replay").inner_text()).split()
+        command = shlex.split(await page.locator("#replay").inner_text())
     assert errors == []
     assert [url for url in fetched if not url.startswith(ui.url)] == []
 

@@ -116,7 +116,7 @@ function show(state) {
   part("results").hidden = !state.report;
   if (state.report) {
     [part("report").href, part("scenario").href] = [state.report, state.scenario];
-    write(part("replay"), `indoubt run ${state.folder}/scenario.toml`);
+    write(part("replay"), state.replay);
   }
   drawFigures(part("figures"), state);
   const legend = "A red band is a fault. The last three columns count what has lasted 0.2 s or more.";
