@@ -56,7 +56,9 @@ async def prepares(parts: Parts, stores: Mapping[str, Scratch], kind: Kind, para
                 action = step.action(verb)
                 assert action
                 seen = operation.at(step, returned).params
-                returned += [await branches[step.store].run(step, verb, action, seen)][: verb is Verb.DO]
+                columns = await branches[step.store].run(step, verb, action, seen)
+                if verb is Verb.DO:
+                    returned.append(columns)
             for branch in branches.values():
                 await branch.prepare()
     except Refused:
@@ -76,9 +78,8 @@ async def follows_log(server: Server, engine: Engine, address: Address) -> Findi
     with closing(Database(engine, address, PATIENT, points, site=str(server))) as database:
         following = asyncio.create_task(tail(database, lambda rows: None, lambda: None))
         waiting = asyncio.create_task(started.wait())
-        await_first = asyncio.wait([following, waiting], timeout=PATIENCE_S, return_when="FIRST_COMPLETED")
         try:
-            await await_first
+            await asyncio.wait([following, waiting], timeout=PATIENCE_S, return_when=asyncio.FIRST_COMPLETED)
         finally:
             following.cancel()
             waiting.cancel()

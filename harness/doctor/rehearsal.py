@@ -84,7 +84,7 @@ class Rehearsal:
         self._known[transaction.index] = {**self._known.get(transaction.index, {}), **params}
         reached = True
         try:
-            for step in transaction.steps[: min(goal or transaction.pivot + 1, transaction.pivot + 1)]:
+            for step in transaction.steps[: goal or transaction.pivot + 1]:
                 returned.append(await self._apply(operation, returned, step, Verb.DO))
         except Refused as refusal:
             self._refusals[transaction.index][str(refusal)] += 1
