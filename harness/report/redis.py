@@ -11,8 +11,8 @@ from harness.report.cells import Row, mean, most
 from harness.report.document import Cell, Section, table
 
 _POWER_LOSS = (
-    "kill -9 does not test power loss: the operating system keeps what Redis wrote, so always, everysec and "
-    "no all survive it. Only appendfsync always also survives a power cut, as the SQL servers do."
+    "kill -9 does not test power loss: the operating system keeps what Redis wrote, whether or not it was "
+    "synced. To survive a power cut, as the SQL servers do, Redis needs appendfsync always."
 )
 
 
@@ -26,6 +26,8 @@ def _total(entries: Sequence[Entry], key: str) -> int:
 
 def store(study: Study) -> Section:
     found = [(setting, group) for setting, group in study.groups if _on_redis(group.entries[0])]
+    if all(_locks(group.entries) and not _total(group.entries, "lost_writes") for _, group in found):
+        found = []  # the lock is the subject
     rows = [cells.identity(study, setting, group) | _store_row(study, group) for setting, group in found]
     caption = (
         "A retry follows a transient failure in any store, such as a watched key that changed. A lost write "
@@ -123,7 +125,24 @@ def _lock_answer(study: Study) -> list[Cell]:
         keys = entry.trial.scenario
         name = f"{keys['lock.kind']} lock, {'with' if keys['lock.fencing'] else 'no'} fencing"
         by_kind.setdefault(name, []).append(entry)
-    return [Cell(_in_words(entries), name) for name, entries in by_kind.items()]
+    return [*_trade(study), *(Cell(_in_words(entries), name) for name, entries in by_kind.items())]
+
+
+def _trade(study: Study) -> list[Cell]:
+    """Only where Redis is no store is an unlocked saga spared its outage."""
+    success: dict[bool, list[float]] = {}
+    for entry in (entry for _, group in study.groups for entry in group.entries if not _on_redis(entry)):
+        if any(fault.fired and fault.target == "redis" for fault in entry.trial.faults):
+            success.setdefault(bool(entry.summary["lock"]), []).append(entry.summary["success"] or 0)
+    if len(success) < 2:
+        return []
+    locked, unlocked = (percent(mean(success[key]) or 0) for key in (True, False))
+    return [
+        Cell(
+            f"With a fault on the lock server, {locked} of locked sagas succeeded and {unlocked} of unlocked "
+            "ones. A locked saga stops rather than risk overlapping another; an unlocked one takes that risk."
+        )
+    ]
 
 
 def _in_words(entries: Sequence[Entry]) -> str:
@@ -139,5 +158,6 @@ def _in_words(entries: Sequence[Entry]) -> str:
         broken = sum(entry.summary["verdict"] == "violated" for entry in entries)
         text += f" It expired under {counted(expired, 'holder')}"
         text += f", and the stores refused {counted(fenced, 'stale step')}." if fenced else "."
-        text += f" The audit found violations in {broken} of {counted(len(entries), 'trial')}."
+        found_in = f"violations in {broken} of {counted(len(entries), 'trial')}" if broken else "no violation"
+        text += f" The audit found {found_in}."
     return text

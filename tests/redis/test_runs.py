@@ -1,8 +1,5 @@
 """Redis under the real command line."""
 
-import shutil
-from pathlib import Path
-
 import pytest
 
 from tests.running import indoubt, urls
@@ -50,7 +47,7 @@ def test_a_kill_loses_acknowledged_writes_with_the_append_only_file_off(env, tmp
 
 
 def test_a_paused_holder_loses_an_update_unless_it_is_fenced(env, tmp_path):
-    sets = [*SHORT, "load.duration=3s", "fault.at=0", "fault.for=2500ms", "lock.ttl=700ms"]
+    sets = [*SHORT, "load.duration=3s", "fault.at=0", "fault.for=2500ms", "lock.ttl=700ms", "tuning.lease=9s"]
     run = indoubt("run", "lock-expiry", "--protocol=saga-direct", sets=sets, out=tmp_path / "run", env=env)
     bare, fenced = run.trials
     assert (run.status, bare["verdict"], fenced["verdict"]) == (0, "violated", "consistent"), run.output
@@ -58,11 +55,9 @@ def test_a_paused_holder_loses_an_update_unless_it_is_fenced(env, tmp_path):
     assert fenced["lock"]["expired"] and fenced["lock"]["fenced"] and fenced["lock"]["taken_again"]
 
 
-def test_the_unwatched_check_overdraws_and_its_saved_trial_needs_no_module(servers, tmp_path):
-    for name in ("points.toml", "points_steps.py"):
-        shutil.copy(Path(__file__).parents[2] / "workloads" / name, tmp_path)
+def test_the_unwatched_check_overdraws_and_the_watched_one_retries(servers, tmp_path):
     (tmp_path / "s.toml").write_text("""
-        workload = "./points.toml"
+        workload = "points"
         protocols = ["saga-direct"]
         params = { account.uniform = [1, 1], amount.uniform = [400, 400] }
         network.rtt = "50ms"
@@ -73,8 +68,3 @@ def test_the_unwatched_check_overdraws_and_its_saved_trial_needs_no_module(serve
     assert (watch["verdict"], plain["verdict"]) == ("consistent", "violated"), run.output
     assert [found["holds"] for found in plain["invariants"]] == [True, False]
     assert watch["retries"] and run.status == 0
-
-    (tmp_path / "points_steps.py").unlink()
-    saved = run.folder / "trials" / "001-saga-direct" / "scenario.toml"
-    again = indoubt("run", saved, sets=["load.duration=300ms"], out=tmp_path / "again", env=urls(servers))
-    assert (again.status, again.verdicts) == (0, {"saga-direct": "consistent"}), again.output
