@@ -44,7 +44,7 @@ class Dialect(NamedTuple):
     commit: str
     rollback: str
     prepared: str  # the id is the last column
-    count: str  # begins a SELECT whose answer is only how many rows matched, which is cheaper to read
+    probe: str  # begins a SELECT whose answer is only how many rows matched, which is cheaper to read
     key: str  # column types
     text: str
     serial: str

@@ -78,7 +78,7 @@ class SqlStore:
             part, lock = ("closed_ms", " FOR SHARE") if write.admits else ("pruned_ms", "")
             opening += (
                 f"INSERT INTO indoubt_inbox VALUES {row}",
-                f"{connection.dialect.count} FROM indoubt_watermark"
+                f"{connection.dialect.probe} FROM indoubt_watermark"
                 f" WHERE id = 1 AND {part} <= {operation.created_ms}{lock}",
             )
         connection.abandon = ("ROLLBACK",)

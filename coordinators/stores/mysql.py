@@ -64,7 +64,7 @@ class MysqlConnection(Connection):
         commit="XA COMMIT {}",
         rollback="XA ROLLBACK {}",
         prepared="XA RECOVER",
-        count="SELECT 1 INTO @indoubt_found",
+        probe="SELECT 1 INTO @indoubt_found",
         key="varchar(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_0900_bin",
         text="longtext CHARACTER SET utf8mb4",
         serial="bigint AUTO_INCREMENT",

@@ -72,7 +72,7 @@ class PostgresConnection(Connection):
         commit="COMMIT PREPARED {}",
         rollback="ROLLBACK PREPARED {}",
         prepared="SELECT gid FROM pg_prepared_xacts WHERE database = current_database()",
-        count="SELECT",
+        probe="SELECT",
         key='text COLLATE "C"',
         text="text",
         serial="bigint GENERATED ALWAYS AS IDENTITY",
