@@ -18,6 +18,7 @@ from workloads.loader import load_workload
 from workloads.model import Workload
 
 RATE_PER_S = 20.0
+STEPS_PER_S = 60.0  # so that the load of a long transaction is light too
 WARMUP_S = 0.2
 LONGEST_S = 20.0  # the load ends sooner, once the crash has come and gone
 DOWN_S = 0.2
@@ -72,7 +73,8 @@ def _setting(plan: Plan, workload: Workload, point: Point) -> Setting:
         earlier.append(Fault("drop-reply", engine, point="before-prepare"))
     if point.after:
         earlier.append(Fault("kill", "coordinator", for_s=DOWN_S, point=point.after))
-    rate_per_s = min(setting.load.rate_per_s or RATE_PER_S, RATE_PER_S)
+    steps = max(len(kind.transaction.all_steps) for kind in workload.kinds)
+    rate_per_s = min(setting.load.rate_per_s or RATE_PER_S, RATE_PER_S, STEPS_PER_S / steps)
     slowest_s = max(sum(step.delay_s for step in kind.transaction.all_steps) for kind in workload.kinds)
     settle_s = setting.settle_timeout_s
     protocol = PROTOCOLS[plan.protocol]
