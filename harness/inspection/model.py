@@ -52,7 +52,9 @@ class Scratch(Protocol):
     place: Place
     address: Address
 
-    async def create(self, source: str, *, inbox: bool, outbox: bool, tailed: bool, fenced: bool = False) -> None: ...
+    async def create(
+        self, source: str, *, inbox: bool, outbox: bool, tailed: bool, fenced: bool = False
+    ) -> None: ...
 
     async def drop(self) -> None: ...
 
