@@ -7,7 +7,7 @@ run: .venv/installed
 	$(BIN)/indoubt run
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -45,8 +45,11 @@ async def test_in_doubt_time_matches_the_servers_own_lists(run, servers):
 
     watchers = [asyncio.create_task(watch(engine)) for engine in lists]
     try:
-        done = await run("""protocols = ["2pc"]
-            fault = [{ kind = "kill", target = "coordinator", point = "after-log-commit", for = "1500ms" }]""")
+        done = await run(
+            """protocols = ["2pc"]
+            fault = [{ kind = "kill", target = "coordinator", point = "after-log-commit", for = "1.5s" }]""",
+            sets=["load.duration=3s"],
+        )
     finally:
         for watcher in watchers:
             watcher.cancel()

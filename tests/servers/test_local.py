@@ -33,7 +33,9 @@ async def test_a_wrong_password_is_refused(servers, role):
     server = servers[role]
     await server.kind.ping(server.address)
     for wrong in ({"password": "wrong"}, {"password": ""}, {"user": "root", "password": ""}):
-        with pytest.raises(QueryError, match=r"password|Access denied|Not authorized|Authentication required"):
+        with pytest.raises(
+            QueryError, match=r"password|Access denied|Not authorized|Authentication required"
+        ):
             await server.kind.ping(replace(server.address, **wrong))
 
 
