@@ -57,9 +57,7 @@ async def test_the_guide_leads_from_two_schemas_to_a_report(terminal, tmp_path):
     run = Finished(0, "", tmp_path / "booking/first")
     assert run.verdicts == {"2pc": "consistent", "saga": "consistent"}
     for trial in run.trials:
-        assert (
-            trial["outcomes"]["committed"] and trial["outcomes"]["rejected"] and trial["faults"][0]["fired"]
-        )
+        assert 0 < trial["applied"] < trial["scheduled"] and trial["faults"][0]["fired"]
     assert (run.folder / "report.html").exists() and (run.folder / "report.md").exists()
 
     workload = tmp_path / "booking/workload.toml"
