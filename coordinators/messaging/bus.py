@@ -1,15 +1,16 @@
 """One process's connection to the MQTT broker. It promises nothing.
 
 The broker acknowledges messages that it then loses, in a crash or a full queue, so delivery is
-confirmed end to end by relay and consumer. Sessions are therefore clean: nothing is left on the broker.
+confirmed end to end by relay and consumer. Sessions are therefore clean, so that nothing is left on the
+broker, and subscriptions are at QoS 0, since a second acknowledgement would prove nothing more.
 """
 
 import asyncio
 import logging
 import socket
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import aiomqtt
 
@@ -18,6 +19,8 @@ from coordinators.model import Address, Tuning
 from coordinators.points import Points
 from coordinators.retry import LONGEST_PAUSE_S
 from coordinators.stores.connect import tls_context
+
+T = TypeVar("T")
 
 HELLO = "hello"  # said after a connect or a takeover: whoever has something for us may resend at once
 KEEPALIVE_S = 5
@@ -53,11 +56,23 @@ class _Client(aiomqtt.Client):
         super()._on_disconnect(*details, **more)
 
     def _on_socket_register_write(self, client: Any, userdata: Any, sock: Any) -> None:
-        def watch() -> None:
-            if sock.fileno() >= 0:  # if it has closed since, its number may be a database connection's
+        def write() -> None:
+            if sock.fileno() >= 0:
+                client.loop_write()  # there is nearly always room, so the loop need not be asked
+            # If it has closed since, its number may be a database connection's.
+            if sock.fileno() >= 0 and client.want_write():
                 self._loop.add_writer(sock.fileno(), client.loop_write)
 
-        self._loop.call_soon_threadsafe(watch)
+        # Only the connect runs in another thread.
+        (self._loop.call_soon if self._connected.done() else self._loop.call_soon_threadsafe)(write)
+
+    async def _wait_for(self, fut: Awaitable[T], timeout: float | None) -> T:
+        """aiomqtt's own makes a task for each publication."""
+        try:
+            async with asyncio.timeout(timeout or self.timeout):
+                return await fut
+        except TimeoutError:
+            raise aiomqtt.MqttError("no answer from the broker") from None
 
 
 def mqtt_client(address: Address, timeout_s: float) -> _Client:
@@ -130,7 +145,7 @@ class Bus:
         async with mqtt_client(self._address, self._timeout_s) as client:
             try:
                 if self._handlers:
-                    await client.subscribe([(topic, 1) for topic in self._handlers])
+                    await client.subscribe([(topic, 0) for topic in self._handlers])
                 link: Any = client._client.socket()
                 self._port = link.getsockname()[1] if link else 0
                 self._client = client

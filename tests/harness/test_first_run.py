@@ -49,7 +49,7 @@ def test_explain_follows_the_struck_operation_into_recovery(first):
     history = load_trial(trial_folders(first.folder)[0])
     told = indoubt("explain", first.folder, history.trial.faults[0].op_id)
     assert told.status == 0
-    assert told.output.index("half-done") < told.output.index("after-recovery-commit")
+    assert told.output.index("half-done") < told.output.index("after-recovery-log (the log says commit)")
 
 
 def test_an_earlier_run_is_never_overwritten(first):

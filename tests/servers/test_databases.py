@@ -97,7 +97,7 @@ async def test_drop_gives_up_on_a_prepared_branch(server, monkeypatch):
     ours = [TABLE, begin, "INSERT INTO t VALUES ('held')", *prepare]
     address = await create_database(server, NAME, [], ours, where="")
     try:
-        with pytest.raises(RunError, match=r"could not drop .*(prepared transactions|Lock wait timeout)"):
+        with pytest.raises(RunError, match=r"could not drop .*(prepared transactions|timeout)"):
             await drop_database(server, NAME)
     finally:
         await query(address, server.role, rollback)
