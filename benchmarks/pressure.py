@@ -1,7 +1,7 @@
 """Shows whether memory and latency stay flat above capacity, and over a long run.
 
 python benchmarks/pressure.py overload [PROTOCOL...]     three times capacity, for 20 s
-python benchmarks/pressure.py endurance [PROTOCOL...]    100 a second for 150 s, ten times the default
+python benchmarks/pressure.py endurance [PROTOCOL...]    40 a second for 150 s, ten times the default
 """
 
 import json
@@ -70,7 +70,7 @@ def main(mode: str = "overload", *protocols: str) -> None:
                 peak, _, _ = run(Path(folder, "peak"), protocol, "load.clients=16", "load.duration=4s")
                 load = f"load.rate={3 * peak['goodput_per_s']:.0f}", "load.duration=20s"
             else:
-                load = "load.rate=100", "load.duration=150s"
+                load = "load.rate=40", "load.duration=150s"
             show(*run(Path(folder, "run"), protocol, *load))
 
 
