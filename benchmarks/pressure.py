@@ -1,6 +1,6 @@
 """Shows whether memory and latency stay flat above capacity, and over a long run.
 
-python benchmarks/pressure.py overload [PROTOCOL...]     three times capacity, for 20 s
+python benchmarks/pressure.py overload [PROTOCOL...]     three times the goodput of 256 clients, for 20 s
 python benchmarks/pressure.py endurance [PROTOCOL...]    40 a second for 150 s, ten times the default
 """
 
@@ -67,7 +67,7 @@ def main(mode: str = "overload", *protocols: str) -> None:
     for protocol in protocols or ("2pc", "saga"):
         with tempfile.TemporaryDirectory() as folder:
             if mode == "overload":
-                peak, _, _ = run(Path(folder, "peak"), protocol, "load.clients=16", "load.duration=4s")
+                peak, _, _ = run(Path(folder, "peak"), protocol, "load.clients=256", "load.duration=4s")
                 load = f"load.rate={3 * peak['goodput_per_s']:.0f}", "load.duration=20s"
             else:
                 load = "load.rate=40", "load.duration=150s"
