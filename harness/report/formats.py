@@ -16,6 +16,7 @@ from harness.report.document import NOTHING, Block, Cell, Chart, Document, Parag
 MOST_ROWS = 200  # of a table on the page; its CSV file has them all
 _MOST_LINES = 80
 _MOST_ROWS_OPEN = 18
+_BEFORE_UNIT = re.compile(r"(?<=\d) (?=m?s\b)")
 _MARKDOWN = re.compile(r"[\\`*_\[\]|~$#!@]|:(?=//)|(?<=www)\.|^[-+=]|(?<=^\d)[.)](?= )")
 
 
@@ -48,6 +49,7 @@ def html(document: Document) -> str:
         lstrip_blocks=True,
     )
     templates.filters |= {"colour": colour, "lines": _lines, "caption": _caption, "folded": _folded}
+    templates.filters["unbroken"] = lambda text: _BEFORE_UNIT.sub("\N{NO-BREAK SPACE}", text)
     templates.filters["kind"] = lambda block: type(block).__name__
     comparison = document.comparison and document.comparison.on_its_side()
     page = templates.get_template("report.html.j2")
