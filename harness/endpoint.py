@@ -3,6 +3,8 @@
 import asyncio
 import hmac
 import json
+import socket
+from contextlib import suppress
 
 from aiohttp import web
 
@@ -24,12 +26,28 @@ class Endpoint:
         self._coordinator = coordinator
         self._points = points
         self._tasks = tasks
+        self._adopting: set[asyncio.Task[None]] = set()
         self.in_flight: dict[str, asyncio.Task[Reply]] = {}
 
-    async def open(self) -> asyncio.Server:
+    def open(self) -> None:
+        listener = socket.create_server((self._listen.host, self._listen.port), backlog=4096)
+        listener.setblocking(False)
         server = web.Server(self._handle, access_log=None)
-        loop = asyncio.get_running_loop()
-        return await loop.create_server(server, self._listen.host, self._listen.port, backlog=4096)
+        asyncio.get_running_loop().add_reader(listener, self._accept, listener, server)
+
+    def _accept(self, listener: socket.socket, server: web.Server) -> None:
+        """uvloop's own server takes one connection for each turn of the loop. Under overload the turns
+        are long, and clients would time out in the queue when they could have been refused."""
+        with suppress(OSError):
+            while True:
+                connection, _ = listener.accept()
+                task = asyncio.create_task(self._adopt(connection, server))
+                self._adopting.add(task)
+                task.add_done_callback(self._adopting.remove)
+
+    async def _adopt(self, connection: socket.socket, server: web.Server) -> None:
+        with suppress(OSError):
+            await asyncio.get_running_loop().connect_accepted_socket(server, connection)
 
     async def _handle(self, request: web.BaseRequest) -> web.Response:
         given = request.headers.get("Authorization", "").encode(errors="replace")

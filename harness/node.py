@@ -61,7 +61,7 @@ async def _work(spec: Spec, control: "_Control", reader: asyncio.StreamReader) -
         with closing(Parts(spec, control.points, tasks)) as parts:
             if coordinator := wire(parts):
                 control.endpoint = Endpoint(spec, coordinator, control.points, tasks)
-                await control.endpoint.open()
+                control.endpoint.open()
             control.tell("ready")
             parts.start()
             async for line in reader:
