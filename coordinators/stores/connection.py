@@ -60,6 +60,8 @@ class Connection(ABC):
         self._timeout_s = tuning.call_timeout_s
         self._points = points
         self.used_s = time.monotonic()
+        self._due_s: float | None = None  # when the call under way runs out of time
+        self._watched = False
         self.fell_silent = False
         self.abandon: Sequence[str] = ()  # set while a transaction is open: how to end it
 
@@ -77,7 +79,8 @@ class Connection(ABC):
     def in_transaction(self) -> bool: ...
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """A call under way then raises Lost."""
 
     @abstractmethod
     def literal(self, value: Value) -> str:
@@ -102,20 +105,34 @@ class Connection(ABC):
         if self.closed:
             raise Lost(f"lost the connection to {self._site}")
         self._points.counts["round_trips"] += 1
+        self._due_s = time.monotonic() + self._timeout_s + patience_s
+        if not self._watched:
+            self._watch()
         try:
-            async with asyncio.timeout(self._timeout_s + patience_s):
-                return await self._exchange(statements)
-        except TimeoutError:
-            self.fell_silent = True
-            self.close()
-            raise Lost(f"no answer from {self._site}") from None
+            return await self._exchange(statements)
         except BaseException as error:
+            if self.fell_silent and isinstance(error, Exception):
+                raise Lost(f"no answer from {self._site}") from None
             # Only after an error from the server itself is there nothing left to read.
             if isinstance(error, Lost) or not isinstance(error, StoreError | Invalid | Conflict):
                 self.close()
             raise
         finally:
+            self._due_s = None
             self.used_s = time.monotonic()
+
+    def _watch(self) -> None:
+        """Close the connection if its call is overdue. One timer serves many calls, since timers are dear."""
+        self._watched = False
+        if self._due_s is None:
+            return
+        if (left_s := self._due_s - time.monotonic()) <= 0:
+            self.fell_silent = True
+            self.close()
+        else:
+            self._watched = True
+            # No later than the next call could be due, which may have less patience than this one.
+            asyncio.get_running_loop().call_later(min(left_s, self._timeout_s), self._watch)
 
     async def write(self, *statements: str, op_ids: Collection[str] = ()) -> list[Result]:
         """A call that makes something durable. If it fails, it may still have happened."""

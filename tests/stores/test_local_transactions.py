@@ -198,6 +198,16 @@ async def test_a_client_that_is_cut_off_gives_up_and_keeps_no_locks(bank):
     await assert_untouched(bank)
 
 
+async def test_each_call_on_a_connection_has_its_own_time_limit(postgres):
+    async with postgres.proxied(call_timeout_s=1) as (proxy, far), far.database.session() as connection:
+        for _ in range(6):
+            await connection.call("SELECT pg_sleep(0.2)")
+        await connection.call("SELECT pg_sleep(1.2)", patience_s=3600)
+        proxy.hold()
+        with pytest.raises(Failed, match="no answer"):
+            await connection.call("SELECT 1")
+
+
 async def test_one_silent_connection_condemns_the_idle_ones(bank):
     async with bank.proxied(call_timeout_s=1) as (proxy, far):
         async with far.database.session() as one, far.database.session() as other:
