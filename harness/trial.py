@@ -217,7 +217,7 @@ class LiveTrial:
                 "warnings": deployment.network.warnings()
                 + self.feed.warnings
                 + records.load_notes(setting.load)
-                + [f"{len(missed)} of the random faults found nothing to strike"] * bool(missed),
+                + [f"{len(missed)} of the random faults found nothing to strike."] * bool(missed),
             }
         )
         replay = tuple(

@@ -85,7 +85,8 @@ def happened(study: Study) -> Points:
             proper = [entry for entry in ran if not entry.trial.control] or ran
             sentences = [_safety(study, proper), _spared(proper)]
             if timed := [entry for entry in proper if entry not in study.crashes]:
-                sentences += [_answers(timed), waits(timed), bystanders(timed)]
+                where = " outside the crash matrix" * (len(timed) < len(proper))
+                sentences += [_answers(timed, where), waits(timed), bystanders(timed)]
             if unsafe := [entry for entry in ran if entry not in proper]:
                 broken = sum(entry.summary["verdict"] == "violated" for entry in unsafe)
                 trials = counted(len(unsafe), "more trial")
@@ -124,7 +125,7 @@ def _spared(entries: Sequence[Entry]) -> str:
     return f"{listed(names, 3)} {'do' if len(names) > 1 else 'does'} not apply to it." if names else ""
 
 
-def _answers(entries: Sequence[Entry]) -> str:
+def _answers(entries: Sequence[Entry], where: str) -> str:
     told = sum((Counter(entry.summary["outcomes"]) for entry in entries), Counter[str]())
     words = {
         "committed": "committed",
@@ -133,7 +134,7 @@ def _answers(entries: Sequence[Entry]) -> str:
         "unknown": "unanswered",
     }
     parts = listed(f"{told[outcome]:,} {word}" for outcome, word in words.items() if told[outcome])
-    return f"Of {counted(told.total(), 'operation')}: {parts}." if told else ""
+    return f"Of {counted(told.total(), 'operation')}{where}: {parts}." if told else ""
 
 
 def _compared(groups: Sequence[Group]) -> list[str]:

@@ -154,7 +154,7 @@ def _winner(setting: Setting | None, choices: dict[Setting, Choice]) -> Cell:
         return cells.BLANK
     if choice := choices.get(setting):
         if choice.protocol:
-            note = "clearly better" if choice.qualified[1:] else "alone meets them"
+            note = "clearly better" if choice.qualified[1:] else "alone clearly meets them"
             return Cell(choice.protocol, note, protocol=choice.protocol)
         return Cell("tie", ", ".join(choice.qualified)) if choice.qualified else Cell("none", tone="quiet")
     tests = [difference for difference in setting.differences if difference.metric == "reply_p99"]

@@ -18,7 +18,7 @@ _SHORT = {"consistent": "ok", "violated": "VIOLATED", "inconclusive": "?", "not-
 _MOST_ROWS = 40
 _ESSENTIAL = {  # by table: the columns that a narrow terminal keeps, after those that name the row
     "comparison": ("Audit", "Goodput", "Reply p50", "Reply p99"),
-    "crashes": ("Consistent", "Violated", "Inconclusive", "Median heal", "Slowest heal"),
+    "crashes": ("Consistent", "Violated", "Inconclusive", "Slowest heal"),
     "variants": ("Broken invariants", "Rejected"),
     "messaging": ("Relay lag p50", "Relay lag p99", "Resends"),
 }

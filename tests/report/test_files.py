@@ -63,6 +63,12 @@ def test_the_markdown_is_a_decision_record_whose_links_all_lead_somewhere(report
     assert all(f'id="{t[1:]}"' in text if t.startswith("#") else (folder / t).exists() for t in targets)
 
 
+def test_a_joined_report_says_which_operations_it_counts(report, copy, tmp_path):
+    joined = write_report([copy, synthetic.crash_run(tmp_path / "crash")], tmp_path / "out")
+    assert "operations outside the crash matrix:" in (joined.path.parent / "report.md").read_text()
+    assert "outside the crash matrix" not in (report.path.parent / "report.md").read_text()
+
+
 def test_csv_has_bare_numbers(report):
     table = pd.read_csv(report.path.parent / "tables/comparison.csv")
     assert table["Reply p99 (ms)"].tolist() == [
