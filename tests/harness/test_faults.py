@@ -15,11 +15,23 @@ def all_consistent(done):
     assert {trial["verdict"] for trial in done.trials} == {"consistent"}, done.output
 
 
-async def test_servers_are_killed_stopped_and_paused_in_the_middle_of_an_operation(run):
+async def test_a_server_is_killed_in_the_middle_of_an_operation(run):
+    """The only fault: another could keep every operation from the point until the load has ended."""
+    done = await run(
+        """fault = [{ kind = "kill", target = "mysql", point = "half-done", for = "200ms" }]""", own=True
+    )
+    all_consistent(done)
+    for history in histories(done):
+        (killed,) = history.trial.faults
+        assert killed.fired and killed.op_id
+        assert killed.struck_s + 0.2 <= killed.lifted_s < killed.ready_s
+
+
+async def test_servers_are_killed_stopped_and_paused_at_overlapping_times(run):
     done = await run(
         """
         fault = [
-            { kind = "kill", target = "mysql", point = "half-done", for = "200ms" },
+            { kind = "kill", target = "mysql", at = "50ms", for = "200ms" },
             { kind = "kill", target = "broker", at = "100ms", for = "300ms" },
             { kind = "stop", target = "postgres", at = "500ms", for = "200ms" },
             { kind = "pause", target = "log", at = "800ms", for = "400ms" },
@@ -31,8 +43,6 @@ async def test_servers_are_killed_stopped_and_paused_in_the_middle_of_an_operati
     all_consistent(done)
     assert [fault["fired"] for fault in done.of("2pc")["faults"]] == [True, None, True, True, True, None]
     assert all(fault["fired"] for fault in done.of("saga")["faults"])
-    killed = histories(done)[0].trial.faults[0]
-    assert killed.struck_s + 0.2 <= killed.lifted_s < killed.ready_s
 
 
 async def test_a_pause_shows_in_latency_and_holds_back_no_arrival(run):
