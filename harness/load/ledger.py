@@ -33,7 +33,7 @@ class Ledger:
         self._events.request.fire(  # type: ignore[no-untyped-call]
             request_type=self._job.protocol,
             name=f"bystander {outcome}" if bystander else outcome,
-            response_time=None if answered_s is None else 1000 * (answered_s - scheduled_s),
+            response_time=None if answered_s is None else round(1000 * (answered_s - scheduled_s), 1),
             response_length=0,
             exception=(reason or outcome) if failed else None,
         )
