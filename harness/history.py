@@ -124,6 +124,14 @@ class Cost(BaseModel):
     tables: int = 0  # the protocol's own, witnesses aside
 
 
+class Caveat(BaseModel):
+    """Something that weakens a result, and so stands beside it wherever the result is given."""
+
+    text: str  # whole sentences: what was found, and the change that cures it
+    protocols: list[str] = []  # those whose results it weakens; empty is all
+    unfair: bool = False  # it hurt or favoured those protocols alone, so it picks no winner
+
+
 class Trial(BaseModel):
     number: int
     protocol: str
@@ -150,6 +158,8 @@ class Trial(BaseModel):
     cost: Cost = Cost()
     databases: dict[str, str] = {}
     warnings: list[str] = []
+    caveats: list[Caveat] = []
+    unjudged: list[str] = []  # why the trial cannot show that the protocol is consistent
 
 
 class Run(BaseModel):
@@ -164,6 +174,7 @@ class Run(BaseModel):
     versions: dict[str, str] = {}
     machine: dict[str, str] = {}
     server_settings: dict[str, dict[str, str]] = {}  # by server, as each reported them
+    caveats: list[Caveat] = []  # from the checks before the run
 
 
 @dataclass(frozen=True)

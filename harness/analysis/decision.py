@@ -1,12 +1,11 @@
 """The recommendation and the exit status. Every sentence is computed from the run."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
-from harness.analysis.study import METRICS, Entry, Group, Setting, Study, setting_name
+from harness.analysis.entry import Entry
+from harness.analysis.study import METRICS, Group, Setting, Study, setting_name
 from harness.analysis.wording import as_written, counted, listed
-from harness.history import FORMAT
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,7 @@ class Decision:
     exit_status: int
     exit_reasons: list[str]
     uncaught: list[str]  # controls that a crash matrix failed to catch
+    caveats: list[str] = field(default_factory=list)  # whatever weakens the answer, the gravest first
 
 
 def decide(study: Study) -> Decision:
@@ -265,49 +265,3 @@ def stopped_early(study: Study) -> list[str]:
             planned = counted(run.planned_trials, "trial")
             found.append(f"The run of {run.scenario} stopped after {finished} of {planned}{why}.")
     return found
-
-
-def summarise(study: Study, decision: Decision) -> dict[str, Any]:
-    """The whole of summary.json."""
-
-    def trial(entry: Entry) -> dict[str, Any]:
-        missed = entry.trial.protocol in decision.uncaught and study.runs[entry.run].command == "crash"
-        return {"run": entry.run, **entry.summary, "expected": entry.summary["expected"] and not missed}
-
-    def judged(group: Group) -> dict[str, Any]:
-        return {
-            "verdict": group.verdict,
-            "control": group.control,
-            "slo": group.status,
-            "objectives": {name: group.objective(name) for name in group.limits if group.status},
-            "estimates": {
-                name: asdict(found)
-                for name in METRICS
-                if group.exists(name) and (found := group.estimate(name))
-            },
-        }
-
-    def compared(setting: Setting) -> dict[str, Any]:
-        choice = decision.by_setting.get(setting)
-        return {
-            "settings": setting.labels,
-            "recommendation": choice and {"protocol": choice.protocol, "reason": choice.reason},
-            "protocols": {name: judged(group) for name, group in setting.groups.items()},
-            "differences": [asdict(d) | {"protocols": list(d.protocols)} for d in setting.differences],
-        }
-
-    return {
-        "format": FORMAT,
-        "versions": {name: version for run in reversed(study.runs) for name, version in run.versions.items()},
-        "runs": [run.model_dump(exclude={"format"}) for run in study.runs],
-        "exit_status": decision.exit_status,
-        "exit_reasons": decision.exit_reasons,
-        "recommendation": {
-            "protocol": decision.choice.protocol,
-            "reason": decision.choice.reason,
-            "would_change": decision.reversals,
-        },
-        "comparisons": [compared(setting) for setting in study.settings],
-        "ratios": study.ratios(),
-        "trials": [trial(entry) for entry in study.entries],
-    }

@@ -4,21 +4,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
-from pathlib import Path
 from statistics import median
 from typing import Any
 
-import pandas as pd
-
-from harness.analysis.coded import Ints
+from harness.analysis.entry import Entry, Summary
+from harness.analysis.repeats import identity, label
 from harness.analysis.statistics import Estimate, Unit, clear, estimate, p_value
 from harness.analysis.wording import as_written, duration, number, percent
-from harness.history import Run, Trial
+from harness.history import Run
 
-Summary = dict[str, Any]
 VERDICTS = ("violated", "inconclusive", "consistent", "not-applicable")  # the worst first
-# These say which trials there are, not what any one of them was like.
-PLAN_KEYS = ("seed", "repeat", "protocols", "about", "baselines", "expect_violation")
 
 
 @dataclass(frozen=True)
@@ -53,18 +48,6 @@ METRICS = {
 }
 _ALWAYS_COMPARED = ("goodput", "reply_p50", "reply_p99")
 _ZERO_IF_ABSENT = ("in_doubt_max", "exposed_max")
-
-
-@dataclass(frozen=True, eq=False)
-class Entry:
-    """One analysed trial."""
-
-    run: int  # index into Study.runs
-    folder: Path
-    trial: Trial
-    summary: Summary
-    timeline: pd.DataFrame
-    histograms: dict[str, Ints]
 
 
 def worst_verdict(entries: Sequence[Entry]) -> str:
@@ -194,33 +177,15 @@ class Study:
         self.protocols.sort(key=self.controls.__contains__)
         self.crashes = [entry for entry in entries if runs[entry.run].command == "crash"]
         compared = [entry for entry in entries if runs[entry.run].command != "crash"]
-        self.labels = self._labels(compared) | self._labels(self.crashes)
+        self.labels = label(runs, compared) | label(runs, self.crashes)
         settings: dict[str, Setting] = {}
         for entry in compared:
             labels, protocol = self.labels[entry], entry.trial.protocol
-            setting = settings.setdefault(_identity(labels), Setting(labels))
+            setting = settings.setdefault(identity(labels), Setting(labels))
             setting.groups.setdefault(protocol, Group(protocol)).entries.append(entry)
         self.settings = list(settings.values())
         self.groups = [(setting, group) for setting in self.settings for group in setting.groups.values()]
         self._compare()
-
-    def _labels(self, entries: Sequence[Entry]) -> dict[Entry, dict[str, Any]]:
-        """Trials of joined runs are repeats of each other only if nothing was set differently."""
-        named = len({self.runs[entry.run].scenario for entry in entries}) > 1
-        labels = {
-            entry: ({"scenario": self.runs[entry.run].scenario} if named else {}) | entry.trial.settings
-            for entry in entries
-        }
-        alike = defaultdict(list)
-        for entry in entries:
-            alike[_identity(labels[entry])].append(entry)
-        for same in alike.values():
-            by_run = {entry.run: _conditions(entry.trial) for entry in reversed(same)}
-            for key in sorted({key for conditions in by_run.values() for key in conditions}):
-                if len({as_written(conditions.get(key)) for conditions in by_run.values()}) > 1:
-                    for entry in same:
-                        labels[entry][key] = by_run[entry.run].get(key)
-        return labels
 
     def _compare(self) -> None:
         tests = [
@@ -270,26 +235,3 @@ class Study:
                     spread = {"median": round(median(ratios), 4), "min": min(ratios), "max": max(ratios)}
                     found.append(names | spread | {"repeats": len(ratios)})
         return found
-
-
-def _identity(labels: dict[str, Any]) -> str:
-    return as_written(sorted(labels.items()))
-
-
-def planned_faults(trial: Trial) -> str:
-    """The scenario's own faults, in the words of its file."""
-
-    def words(fault: dict[str, Any]) -> str:
-        leads = {"kind": "", "target": "", "from": "from ", "by": "by ", "point": "at ", "at": "after "}
-        return " ".join(
-            f"{lead}{fault[key]}" for key, lead in (leads | {"for": "for "}).items() if key in fault
-        )
-
-    return "; ".join(map(words, trial.scenario.get("fault") or []))
-
-
-def _conditions(trial: Trial) -> dict[str, Any]:
-    keys = {key: value for key, value in trial.scenario.items() if key not in PLAN_KEYS}
-    keys["fault"] = None if "point" in trial.settings else planned_faults(trial) or "none"
-    slo = {f"slo.{name}": limit for name, limit in trial.slo.items()}
-    return slo | keys | {"workload": trial.workload}

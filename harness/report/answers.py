@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from harness.analysis.decision import Decision
-from harness.analysis.study import METRICS, Entry, Setting, Study
+from harness.analysis.entry import Entry
+from harness.analysis.study import METRICS, Setting, Study
 from harness.analysis.wording import counted, duration, listed, number, percent
 from harness.report.cells import mean, most, span
 from harness.report.document import Cell

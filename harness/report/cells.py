@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
+from harness.analysis.entry import Entry
 from harness.analysis.explain import stories
-from harness.analysis.study import METRICS, Entry, Group, Setting, Study, setting_name
+from harness.analysis.study import METRICS, Group, Setting, Study, setting_name
 from harness.analysis.wording import duration, number, percent
 from harness.report.document import NOTHING, Cell, Link, Timeline, Tone
 

@@ -11,7 +11,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, MaxNLocator
 
 from harness.analysis.curves import EDGES_MS
-from harness.analysis.study import METRICS, Entry, Group, Setting
+from harness.analysis.entry import Entry
+from harness.analysis.study import METRICS, Group, Setting
 from harness.analysis.wording import listed
 from harness.history import Trial
 from harness.report.canvas import INK, canvas, legend, logarithmic, pen, plain, short, to_svg

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import get_args
 
 from harness.analysis.decision import stopped_early
+from harness.analysis.entry import Entry
 from harness.analysis.figures import SATURATED
-from harness.analysis.study import Entry, Study
+from harness.analysis.study import Study
 from harness.analysis.wording import as_written, counted, duration, listed, percent
 from harness.report.cells import capital, most
 from harness.report.document import Cell, Points

@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from harness.analysis.decision import Decision
-from harness.analysis.study import Entry, Group, Study, planned_faults, setting_name, worst_verdict
+from harness.analysis.entry import Entry
+from harness.analysis.repeats import planned_faults
+from harness.analysis.study import Group, Study, setting_name, worst_verdict
 from harness.analysis.wording import VIOLATION_MEANINGS, counted, listed
 from harness.report import cells
 from harness.report.answers import bystanders, waits

@@ -1,6 +1,7 @@
 """The settings behind the figures, and the report's words."""
 
-from harness.analysis.study import Study, planned_faults
+from harness.analysis.repeats import planned_faults
+from harness.analysis.study import Study
 from harness.analysis.wording import as_written, listed
 from harness.report import cells
 from harness.report.cells import Row

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from harness.analysis.audit import VIOLATIONS
-from harness.analysis.study import Entry, Study
+from harness.analysis.entry import Entry
+from harness.analysis.study import Study
 from harness.analysis.wording import VIOLATION_MEANINGS, counted
 from harness.report import answers, cells, matrix
 from harness.report.cells import Row, Timelines, capital

@@ -12,11 +12,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from rich.console import Console
 
-from harness.analysis.decision import decide, summarise
+from harness.analysis.decision import decide
+from harness.analysis.entry import Entry
 from harness.analysis.frames import flat_summary, of_trial
 from harness.analysis.result import analyse_trial
 from harness.analysis.saved import open_run, read_history
-from harness.analysis.study import Entry, Study
+from harness.analysis.study import Study
+from harness.analysis.summary import summarise
 from harness.analysis.wording import as_written
 from harness.report import formats, terminal
 from harness.report.compose import compose

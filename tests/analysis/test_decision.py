@@ -4,8 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from harness.analysis.decision import decide, summarise
-from harness.analysis.study import Entry, Study
+from harness.analysis.decision import decide
+from harness.analysis.entry import Entry
+from harness.analysis.study import Study
+from harness.analysis.summary import summarise
 from harness.history import FaultRecord, Run
 from tests.report import synthetic
 

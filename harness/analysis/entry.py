@@ -1,0 +1,22 @@
+"""One analysed trial, among those of one or more runs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from harness.analysis.coded import Ints
+from harness.history import Trial
+
+Summary = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    run: int  # index into Study.runs
+    folder: Path
+    trial: Trial
+    summary: Summary
+    timeline: pd.DataFrame
+    histograms: dict[str, Ints]
