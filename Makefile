@@ -1,13 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint soak constraints
+.PHONY: run quick test matrix lint soak constraints
 
 run: .venv/installed
 	$(BIN)/indoubt run
 
+# With an empty folder of server programs, a test that wants a server and is not marked so fails.
+quick: lint
+	mkdir -p .venv/no-servers
+	INDOUBT_BINARIES=$(CURDIR)/.venv/no-servers $(BIN)/pytest -m "not server" --numprocesses 2 --dist loadfile
+
 test: lint
+	tests/install.sh $(BIN)/python
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
+
+matrix: .venv/installed
+	$(BIN)/indoubt crash
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -3,6 +3,8 @@ import pytest
 from harness.servers import ServerOptions, open_servers
 from harness.warden import Warden
 
+pytest_plugins = ["tests.needs", "tests.hanging"]
+
 
 @pytest.fixture(scope="session")
 async def warden():

@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 INDOUBT = str(Path(sys.executable).with_name("indoubt"))
+PATIENCE_S = 540  # less than a test has, so that the output is not lost
 SCHEMES = {
     "postgres": "postgresql",
     "log": "postgresql",
@@ -54,13 +55,17 @@ def urls(servers):
 
 def indoubt(*words, out=None, env=None, cwd=None, sets=()):
     words = [*map(str, words), *(word for each in sets for word in ("--set", each))]
-    done = subprocess.run(
-        [INDOUBT, *words, *(["--out", str(out)] if out else [])],
-        env={**os.environ, **(env or {})},
-        cwd=cwd,
-        text=True,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-    )
+    try:
+        done = subprocess.run(
+            [INDOUBT, *words, *(["--out", str(out)] if out else [])],
+            env={**os.environ, **(env or {})},
+            cwd=cwd,
+            text=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=PATIENCE_S,
+        )
+    except subprocess.TimeoutExpired as late:
+        raise AssertionError(f"indoubt {words} did not end. It said:\n{late.stdout}") from None
     assert "Traceback" not in done.stdout, done.stdout
     return Finished(done.returncode, done.stdout, out)

@@ -9,6 +9,8 @@ from tests.running import indoubt
 
 SOONER = ["load.warmup=200ms", "load.duration=5s", "fault.at=500ms"]
 
+pytestmark = pytest.mark.server
+
 
 @pytest.fixture(scope="module")
 def first(tmp_path_factory):

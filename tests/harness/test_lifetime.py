@@ -1,11 +1,13 @@
 import subprocess
 
 import psutil
+import pytest
 
 from tests.running import INDOUBT
 from tests.servers.waiting import descendants, until
 
 
+@pytest.mark.server
 async def test_no_process_outlives_a_harness_that_is_killed_under_load(tmp_path):
     command = [INDOUBT, "run", "steady", "--protocol", "saga", "--out", tmp_path / "out"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as harness:

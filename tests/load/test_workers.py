@@ -1,7 +1,6 @@
 """Locust's master and workers, through the real command line."""
 
 import json
-import os
 import secrets
 import subprocess
 
@@ -51,7 +50,7 @@ def other_machine():
         subprocess.run(["ip", "netns", "delete", name], check=True)
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can make a network namespace")
+@pytest.mark.needs("root", "ip")
 def test_one_worker_and_three_send_the_same_though_one_is_far_away(servers, other_machine, tmp_path):
     host, there = other_machine
     token = secrets.token_hex(16)

@@ -14,6 +14,8 @@ import pytest
 from harness.servers.install import cache_folder
 from tests.running import Finished
 
+pytestmark = pytest.mark.needs("git")
+
 ROOT = Path(__file__).parents[2]
 PACKAGES = ("coordinators", "workloads", "harness")
 USER = "nobody" if os.geteuid() == 0 else None

@@ -24,6 +24,7 @@ async def test_a_folder_of_programs_stands_in_for_the_download(warden, servers, 
     assert not (tmp_path / "cache").exists()
 
 
+@pytest.mark.server
 async def test_a_failed_download_names_the_way_out(warden, tmp_path, monkeypatch):
     monkeypatch.setenv("INDOUBT_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(install, "CHANNEL", (tmp_path / "empty-channel").as_uri())
@@ -33,6 +34,7 @@ async def test_a_failed_download_names_the_way_out(warden, tmp_path, monkeypatch
     assert "Traceback" not in str(error.value)
 
 
+@pytest.mark.server
 async def test_half_an_install_is_done_again_and_only_once(warden, tmp_path, monkeypatch):
     monkeypatch.setenv("INDOUBT_CACHE", str(tmp_path))
     started, downloads = asyncio.Event(), []
@@ -55,6 +57,7 @@ async def test_half_an_install_is_done_again_and_only_once(warden, tmp_path, mon
     assert [path.name for path in prefix.glob("try-*")] == ["try-2"]
 
 
+@pytest.mark.server
 async def test_the_oldest_supported_servers_install_and_work(warden, tmp_path):
     versions = {"postgres": "15", "mysql": "8.4"}
     async with open_servers(versions, ServerOptions(versions=versions), warden, tmp_path) as opened:

@@ -20,6 +20,8 @@ from tests.servers.waiting import descendants, until
 PARENT = Path(__file__).with_name("parent.py")
 ROOT = Path(__file__).parents[2]
 
+pytestmark = pytest.mark.server
+
 
 @asynccontextmanager
 async def parent(*roles, python=sys.executable, script=PARENT, **options):

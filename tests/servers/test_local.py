@@ -95,6 +95,7 @@ async def test_pause_stop_and_kill_reach_an_open_postgres_session(servers):
                 await server.start()
 
 
+@pytest.mark.server
 async def test_a_server_that_cannot_return_is_reported_with_its_log(warden, tmp_path):
     async with open_servers(["broker"], ServerOptions(), warden, tmp_path) as opened:
         broker = opened["broker"]
@@ -104,6 +105,7 @@ async def test_a_server_that_cannot_return_is_reported_with_its_log(warden, tmp_
             await broker.start()
 
 
+@pytest.mark.server
 async def test_a_server_that_never_answers_is_reported_and_ended(warden, tmp_path):
     async with open_servers(["broker"], ServerOptions(), warden, tmp_path) as opened:
         broker = opened["broker"]
@@ -115,6 +117,7 @@ async def test_a_server_that_never_answers_is_reported_and_ended(warden, tmp_pat
         assert not broker.process.alive
 
 
+@pytest.mark.server
 async def test_a_port_lost_to_another_program_is_replaced(warden, tmp_path, monkeypatch):
     claim_port = local.claim_port
     with socket.socket() as rival:
@@ -132,6 +135,7 @@ async def test_a_port_lost_to_another_program_is_replaced(warden, tmp_path, monk
             assert "Address already in use" in opened["postgres"].log.read_text()
 
 
+@pytest.mark.server
 async def test_the_users_environment_does_not_reach_a_server(warden, tmp_path, monkeypatch):
     for key, value in {"TZ": "Asia/Tokyo", "LC_ALL": "tr_TR.UTF-8", "PGDATA": os.devnull}.items():
         monkeypatch.setenv(key, value)

@@ -129,6 +129,7 @@ async def test_an_old_postgres_is_refused(servers, refusal, monkeypatch):
     assert "is too old; use 19 or later" in await refusal("postgres", url(servers["postgres"]))
 
 
+@pytest.mark.server
 async def test_faults_run_the_users_commands_and_the_server_is_left_running(warden, reach, tmp_path):
     async with open_servers(["broker"], ServerOptions(), warden, tmp_path / "own") as opened:
         own, pid_file = opened["broker"], tmp_path / "pid; a file"

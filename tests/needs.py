@@ -1,0 +1,61 @@
+"""What a test needs beyond Python: servers, which `make quick` does without, and other programs."""
+
+import os
+import shutil
+
+import pytest
+from playwright.async_api import Error, async_playwright
+
+PACKAGES = {"git": "git", "ip": "iproute2", "pgbouncer": "pgbouncer"}  # Debian's, by program
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "server: starts a server; implied by the fixture `servers`")
+    config.addinivalue_line("markers", "needs(program): runs this program, or needs to be 'root'")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "servers" in item.fixturenames:
+            item.add_marker(pytest.mark.server)
+
+
+def pytest_runtest_setup(item):
+    for name in (name for marker in item.iter_markers("needs") for name in marker.args):
+        if name == "root":
+            if os.geteuid() != 0:
+                pytest.skip("only root can run it")
+        elif not program(name):
+            pytest.skip(f"{name} is not installed (on Debian, the package {PACKAGES[name]})")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"CI skips nothing. {report.longrepr[-1]}"
+    return report
+
+
+def pytest_terminal_summary(terminalreporter):
+    for report in terminalreporter.stats.get("skipped", []):
+        terminalreporter.line(f"{report.nodeid}: {report.longrepr[-1]}")
+
+
+def program(name):
+    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin")
+
+
+@pytest.fixture(scope="module")
+async def browser():
+    """The machine's Chromium, or else the one that `make test` had Playwright download."""
+    async with async_playwright() as playwright:
+        path = program("chromium")
+        try:
+            launched = await playwright.chromium.launch(executable_path=path)
+        except Error:
+            if path:
+                raise
+            pytest.skip("Chromium is not installed (on Debian, the package chromium)")
+        yield launched
