@@ -6,12 +6,15 @@ from collections.abc import Mapping
 from contextlib import AsyncExitStack, closing
 
 import aiomqtt
+import psycopg
 
 from coordinators.messaging.bus import mqtt_client
 from coordinators.model import Address, Engine, Failed, Invalid, Operation, Params, Refused, Verb, now_ms
 from coordinators.points import Points
 from coordinators.stores.branches import Branch, Branches
+from coordinators.stores.connection import Lost
 from coordinators.stores.database import Database
+from coordinators.stores.postgres import connect
 from coordinators.stores.tail import tail
 from harness.doctor.findings import Finding, Level
 from harness.inspection import Scratch
@@ -26,6 +29,33 @@ _TO_FOLLOW = {
     "mysql": "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {user};"
     " SET PERSIST binlog_format = ROW, binlog_row_metadata = FULL;",
 }
+
+
+async def pooler(server: Server) -> Finding | None:
+    """Every connection asks for its lock timeout as it opens. A pooler refuses that, or silently drops it."""
+    if server.local or server.kind.name != "postgres":
+        return None
+    asked = "1234ms"  # odd, so that no setting of the server's or the role's passes for it
+    try:
+        async with (
+            asyncio.timeout(PATIENCE_S),
+            await connect(server.address, str(server), {"lock_timeout": asked}) as connection,
+        ):
+            [(got,)] = await (await connection.execute("SHOW lock_timeout", prepare=False)).fetchall()
+    except (Lost, psycopg.Error, TimeoutError) as error:
+        if "startup parameter" not in str(error):
+            text = f"could not read a setting back from {server}: {str(error) or 'no answer'}"
+            return Finding(Level.UNFIT, text, "see the server's log, and try again")
+        effect = "refuses a connection's settings"
+    else:
+        if got == asked:
+            return None
+        effect = f"drops a connection's settings (lock_timeout was set to {asked}, and reads {got})"
+    return Finding(
+        Level.UNFIT,
+        f"{server} is a connection pooler, such as PgBouncer: it {effect}, so no lock timeout would hold",
+        f"give --{server.role} the host and port of PostgreSQL itself; indoubt keeps pools of its own",
+    )
 
 
 async def lists_branches(store: Scratch) -> Finding:
