@@ -205,7 +205,8 @@ class LiveTrial:
         self.faults = [
             (fault, record) for fault, record in self.faults if all(record is not m for m in missed)
         ]
-        trial = records.describe(self.plan, self.number).model_copy(
+        described = records.describe(self.plan, self.number)
+        trial = described.model_copy(
             update={
                 "duration_s": self._duration_s,
                 "settled": settled,
@@ -214,7 +215,8 @@ class LiveTrial:
                 "evidence": evidence,
                 "cost": await self._meter.cost(self.alone),
                 "databases": deployment.databases,
-                "warnings": deployment.network.warnings()
+                "warnings": described.warnings
+                + deployment.network.warnings()
                 + self.feed.warnings
                 + records.load_notes(setting.load)
                 + [f"{len(missed)} of the random faults found nothing to strike."] * bool(missed),

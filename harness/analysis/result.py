@@ -52,6 +52,8 @@ def _verdict(coded: Coded, findings: Audit, applied: int) -> tuple[str, bool, st
     if any(findings.counts.values()):
         found = ", ".join(f"{count:,} {name}" for name, count in findings.counts.items() if count)
         return "violated", trial.control or trial.expect_violation, found
+    if trial.unjudged:
+        return "inconclusive", False, "; ".join(trial.unjudged)
     for fault in trial.faults:
         if fault.fired is False:
             where = f" at {fault.point}" if fault.point else ""
@@ -80,6 +82,7 @@ def _summary(coded: Coded, findings: Audit, measures: Measures, dirty: Dirty) ->
     bystanders = int(coded.bystander.sum())
     acknowledged = np.setdiff1d(coded.events(Mark.APPLIED).action, [-1])
     generator = figures.generator(coded)
+    caveats = [caveat.text for caveat in trial.caveats]
     return {
         "number": trial.number,
         "protocol": trial.protocol,
@@ -120,7 +123,7 @@ def _summary(coded: Coded, findings: Audit, measures: Measures, dirty: Dirty) ->
         "messaging": figures.messaging(coded),
         "cost": figures.cost(coded),
         "generator": generator,
-        "warnings": figures.warnings(coded, generator),
+        "warnings": list(dict.fromkeys([*figures.warnings(coded, generator), *caveats])),
         "databases": trial.databases,
     }
 
