@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from coordinators.marks import Mark
-from harness.analysis.coded import UNKNOWN, Bools, Coded, Floats
-from harness.analysis.measures import Measure
+from harness.analysis.coded import ABORTED, UNKNOWN, Bools, Coded, Floats
+from harness.analysis.measures import Measure, Measures
 
 # Each percentile, and the fewest samples whose largest is above it with 95% confidence.
 PERCENTILES = {"p50": (0.5, 5), "p95": (0.95, 59), "p99": (0.99, 299)}
@@ -44,6 +44,34 @@ def timing(coded: Coded, measure: Measure, chosen: Bools) -> dict[str, Any]:
         "open": int(measure.open[rows].sum()),
         "worst_op": coded.ids[rows[measure.ms[rows].argmax()]] if len(rows) else None,
     }
+
+
+def judged(coded: Coded, measures: Measures) -> dict[str, Any]:
+    """The percentiles as they are judged: an operation that failed is slower than any other.
+
+    `ms` is None where the percentile falls on such an operation, and `over` where it has no objective.
+    """
+    failed = (coded.outcome == UNKNOWN) | (coded.outcome == ABORTED) | np.isnan(coded.answered_s)
+
+    def percentile(name: str, measure: Measure, chosen: Bools) -> dict[str, Any]:
+        times_ms = np.where(failed | measure.open, np.inf, measure.ms.round(3))[chosen & coded.in_window]
+        times_ms = times_ms[~np.isnan(times_ms)]
+        fraction, limit_s = PERCENTILES[name.rpartition("_")[2]][0], coded.trial.slo.get(name)
+        return {
+            "count": len(times_ms),
+            "failed": int(np.isinf(times_ms).sum()),
+            "over": None if limit_s is None else int((times_ms > round(limit_s * 1000, 9)).sum()),
+            "ms": rounded(np.quantile(times_ms, fraction, method="inverted_cdf")) if len(times_ms) else None,
+        }
+
+    reply, settle = measures.by_name["reply"], measures.by_name["settle"]
+    sources = {
+        "reply_p50": (reply, coded.counted),
+        "reply_p99": (reply, coded.counted),
+        "settle_p99": (settle, coded.counted),
+        "bystander_p99": (reply, coded.bystander),
+    }
+    return {name: percentile(name, *source) for name, source in sources.items()}
 
 
 def messaging(coded: Coded) -> dict[str, Any]:
