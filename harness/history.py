@@ -160,6 +160,7 @@ class Trial(BaseModel):
     warnings: list[str] = []
     caveats: list[Caveat] = []
     unjudged: list[str] = []  # why the trial cannot show that the protocol is consistent
+    rows: dict[str, int] = {}  # by table, as saved: a table that was cut since then no longer matches
 
 
 class Run(BaseModel):
@@ -203,7 +204,8 @@ def save_trial(folder: Path, trial: Trial, tables: dict[str, pa.Table]) -> None:
     for name, schema in TABLES.items():
         table = tables[name].select(schema.names).cast(schema) if name in tables else schema.empty_table()
         pq.write_table(table, folder / f"{name}.parquet", compression="zstd")
-    _write_whole(folder / "trial.json", trial)
+    rows = {name: tables[name].num_rows if name in tables else 0 for name in TABLES}
+    _write_whole(folder / "trial.json", trial.model_copy(update={"rows": rows}))
 
 
 def load_trial(folder: Path) -> History:
