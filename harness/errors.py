@@ -1,11 +1,29 @@
-"""The one error for a run that could not be carried out."""
+"""The errors of a run that could not be carried out."""
 
+import traceback
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+
+from workloads.errors import InputError
 
 
 class RunError(Exception):
     """Its text says what failed and what to do. The command exits with status 3."""
+
+
+class ProtocolError(RunError):
+    """One protocol cannot carry out the workload. It ends that trial, and the others still run."""
+
+
+def in_words(error: BaseException) -> str:
+    """Any error, for a person who is shown no traceback."""
+    error = first_cause(error)
+    if isinstance(error, RunError | InputError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    where = "".join(f" at {at.filename}:{at.lineno}" for at in traceback.extract_tb(error.__traceback__)[-1:])
+    return f"unexpected {type(error).__name__}{where}: {error}"
 
 
 def first_cause(error: BaseException) -> BaseException:

@@ -1,17 +1,20 @@
 """Runs a scenario's trials, one after another, on one set of servers."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from harness import records
-from harness.bench import Options, open_bench
+from harness.bench import Bench, Options, open_bench
 from harness.deployment import roles
 from harness.doctor.checks import preflight
-from harness.errors import RunError
+from harness.errors import ProtocolError, RunError, in_words
 from harness.faults.outages import KINDS as OUTAGE_KINDS
-from harness.history import save_run
+from harness.faults.outages import Outages
+from harness.history import Caveat, Run, save_run, save_trial, trial_folder
 from harness.protocols import PROTOCOLS
 from harness.redis_rules import obstacle
 from harness.scenario import Plan, Scenario
@@ -23,6 +26,7 @@ from workloads.errors import InputError
 START_S = 10.0  # these three only estimate how long a run will take
 AROUND_TRIAL_S = 2.0
 CRASH_TRIAL_S = 2.5
+NO_END = "it recorded no end, so it is still running, or died, or could not write to its folder"
 
 
 def expected_s(scenario: Scenario, command: str) -> float:
@@ -71,18 +75,50 @@ async def run_scenario(
     async with open_bench(folder, needed_roles(scenario.plans), commands, options, say) as bench:
         await preflight(bench.servers, scenario.plans, (plan.setting for plan in written.plans), folder, say)
         run = records.describe_run(scenario, command, bench.servers)
-        run.stopped = "the harness was killed, or is still running"
-        save_run(folder, run)
-        try:
+        with recorded(folder, run):
             for number, plan in enumerate(scenario.plans, 1):
                 starting(number, plan)
-                finished(await run_trial(bench, plan, number, end_early=command == "crash"))
-            run.stopped = None
-        except (RunError, InputError) as error:
-            run.stopped = f"trial {number} ({plan.protocol}) failed: {str(error).splitlines()[0]}"
-            raise
-        except asyncio.CancelledError:
-            run.stopped = "it was interrupted"
-            raise
-        finally:
-            save_run(folder, run)
+                finished(await _trial(bench, plan, number, end_early=command == "crash"))
+
+
+@contextmanager
+def recorded(folder: Path, run: Run) -> Iterator[None]:
+    """However the block ends, run.json says nothing untrue of it."""
+    run.stopped = NO_END
+    _save(folder, run)
+    try:
+        yield
+        run.stopped = None
+    except (asyncio.CancelledError, KeyboardInterrupt):
+        run.stopped = "it was interrupted"
+        raise
+    except Exception as error:
+        run.stopped = in_words(error).partition("\n")[0]
+        raise
+    finally:
+        _save(folder, run)
+
+
+def _save(folder: Path, run: Run) -> None:
+    try:
+        save_run(folder, run)
+    except OSError as error:  # most likely the cause of any earlier error too
+        earlier = f"\nBefore that: {run.stopped}" if run.stopped not in (None, NO_END) else ""
+        raise RunError(f"cannot write to {folder}: {error.strerror}{earlier}") from None
+
+
+async def _trial(bench: Bench, plan: Plan, number: int, *, end_early: bool) -> Path:
+    try:
+        # Outages of its own: one that is cut short may not have lifted them.
+        return await run_trial(replace(bench, outages=Outages()), plan, number, end_early=end_early)
+    except ProtocolError as error:
+        cause = f"{plan.protocol} could not carry out the workload: {str(error).rstrip('.')}"
+    except (RunError, InputError, OSError) as error:
+        kind = InputError if isinstance(error, InputError) else RunError
+        raise kind(f"trial {number} ({plan.protocol}) failed: {in_words(error)}") from None
+    bench.say(f"{cause}.")
+    record, folder = records.describe(plan, number), trial_folder(bench.folder, number, plan.protocol)
+    record.unjudged.append(cause)
+    record.caveats.append(Caveat(text=f"{cause}.", protocols=[plan.protocol], unfair=True))
+    save_trial(folder, record, {})
+    return folder
