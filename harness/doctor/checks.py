@@ -9,12 +9,13 @@ from pathlib import Path
 from coordinators.model import Failed, Invalid
 from harness import inspection
 from harness.cleaning import together, uninterrupted
-from harness.deployment import sends_messages
+from harness.deployment import roles, sends_messages
 from harness.direct import direct_parts
 from harness.doctor import probes, settings
 from harness.doctor.findings import Finding, Level
 from harness.doctor.rehearsal import TRIES, Rehearsal
 from harness.errors import RunError
+from harness.history import Caveat
 from harness.inspection import Place, Scratch
 from harness.inspection.invariants import Invariants
 from harness.inspection.log import LogScratch
@@ -52,17 +53,22 @@ async def preflight(
     written: Iterable[Setting],
     folder: Path,
     say: Callable[[str], None],
-) -> None:
-    """The quick checks. `written` are the settings as the user wrote them, before any was arranged."""
+) -> list[Caveat]:
+    """Make the quick checks, and return their warnings.
+
+    `written` are the settings as the user wrote them, before any was arranged.
+    """
     findings: list[Finding] = []
     examination = Examination(servers, plans, folder / CHECKS, findings.append, thorough=False)
     await examination.run(written)
-    for finding in findings:
-        if finding.level is Level.WARNING:
-            say(f"Warning: {finding}")
+    findings = list(dict.fromkeys(findings))  # variants share most of theirs
+    warnings = [finding for finding in findings if finding.level is Level.WARNING]
+    for warning in warnings:
+        say(f"Warning: {warning}")
     for level, error in ((Level.MISTAKE, InputError), (Level.UNFIT, RunError)):
         if failures := [str(finding) for finding in findings if finding.level is level]:
             raise error("\n".join(failures))
+    return [warning.caveat for warning in warnings]
 
 
 @dataclass
@@ -97,15 +103,17 @@ class Examination:
     async def _server(self, server: Server) -> list[Finding]:
         if server.local and not self.thorough:
             return []
+        if not any(server.role in roles(plan.protocol, plan.setting) for plan in self.plans):
+            return []  # the live panel keeps the servers of its earlier tests
         if server.role == "broker":
             return [await probes.passes_messages(server)]
-        findings = [*settings.durability(server), *settings.prepared_slots(server, self.plans)]
+        findings = [*settings.durability(server, self.plans), *settings.prepared_slots(server, self.plans)]
         if any(finding.failed for finding in findings):
             self._prepares = False
         if server.kind.name in SQL:
-            roles = [role for role, other in self.servers.items() if place_of(other) == place_of(server)]
+            played = [role for role, other in self.servers.items() if place_of(other) == place_of(server)]
             with suppress(QueryError):  # a hosted server may hide these figures
-                findings.append(await settings.connections(server, roles, self.plans))
+                findings.append(await settings.connections(server, played, self.plans))
         if server.role == "redis" and not server.local:
             findings += await self._has_asked_durability(server)
         if self.thorough:

@@ -3,6 +3,8 @@
 from enum import Enum
 from typing import NamedTuple
 
+from harness.history import Caveat
+
 
 class Level(Enum):
     OK = "ok"
@@ -15,10 +17,17 @@ class Finding(NamedTuple):
     level: Level
     text: str
     fix: str = ""
+    protocols: tuple[str, ...] = ()  # those whose results a warning weakens; empty is all
+    unfair: bool = False  # it hurts or favours those alone
 
     @property
     def failed(self) -> bool:
         return self.level in (Level.UNFIT, Level.MISTAKE)
+
+    @property
+    def caveat(self) -> Caveat:
+        text = f"{self.text}. Fix: {self.fix.rstrip('.;')}." if self.fix else f"{self.text}."
+        return Caveat(text=text, protocols=list(self.protocols), unfair=self.unfair)
 
     def __str__(self) -> str:
         return f"{self.text}\n  Fix: {self.fix}" if self.fix else self.text

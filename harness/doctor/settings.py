@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from coordinators.stores.database import CHORE_CONNECTIONS
+from harness.deployment import roles as roles_of
 from harness.doctor.findings import Finding, Level
 from harness.protocols import PROTOCOLS
 from harness.scenario import Plan
@@ -38,27 +39,23 @@ _MORE_CONNECTIONS = {
 }
 
 
-def durability(server: Server) -> Iterator[Finding]:
+def durability(server: Server, plans: Sequence[Plan]) -> Iterator[Finding]:
     engine, settings = server.kind.name, server.settings
     shown = {key: values for key, values in DURABLE.get(engine, {}).items() if key in settings}
     if settings.get("log_bin") == "OFF":
         del shown["sync_binlog"]
     weak = {key: values[0] for key, values in shown.items() if settings[key] not in values}
+    users = [plan for plan in plans if server.role in roles_of(plan.protocol, plan.setting)]
     for key, value in weak.items():
         text = f"{server} has {key} = {settings[key]}: commits look faster, and a crash can lose them"
-        yield Finding(Level.WARNING, text, CHANGE[engine].format(key, value))
+        yield _warning(text, CHANGE[engine].format(key, value), users, plans)
     if shown and not weak:
         yield Finding(Level.OK, f"{server.role}: commits are durable")
 
 
 def prepared_slots(server: Server, plans: Sequence[Plan]) -> Iterator[Finding]:
-    """A coordinator has at most a pool's worth of attempts, and a killed one leaves as many behind."""
-    needed = max(
-        2 * plan.setting.tuning.pool_size * plan.setting.coordinators * _stores(plan, "postgres")
-        if PROTOCOLS[plan.protocol].prepares
-        else 0
-        for plan in plans
-    )
+    plans = [plan for plan in plans if PROTOCOLS[plan.protocol].prepares]
+    needed = max(map(_peak_branches, plans), default=0)
     if server.role != "postgres" or not needed:
         return
     slots = int(server.settings["max_prepared_transactions"])
@@ -67,23 +64,41 @@ def prepared_slots(server: Server, plans: Sequence[Plan]) -> Iterator[Finding]:
     if slots < max(_stores(plan, "postgres") for plan in plans):
         yield Finding(Level.UNFIT, f"{text}, so two-phase commit cannot run", fix)
     elif slots < needed:
-        yield Finding(Level.WARNING, f"{text}; two-phase commit may need {needed}, and would then wait", fix)
+        text += f"; two-phase commit may need {needed}, and would then wait or abort"
+        short = _protocols([plan for plan in plans if slots < _peak_branches(plan)])
+        yield Finding(Level.WARNING, text, fix, short, unfair=True)
     else:
         yield Finding(Level.OK, f"postgres: max_prepared_transactions is {slots}")
 
 
 async def connections(server: Server, roles: Sequence[str], plans: Sequence[Plan]) -> Finding:
     """`roles` are all that this server plays."""
-    needed = max(sum(_peak_connections(plan, role) for role in roles) for plan in plans)
+    peaks = [sum(_peak_connections(plan, role) for role in roles) for plan in plans]
+    needed = max(peaks)
     [(free,)] = await query(server.address, server.kind.name, _FREE_CONNECTIONS[server.kind.name])
     if free >= needed:
         return Finding(Level.OK, f"{server.role}: {free:.0f} free connections, for at most {needed}")
-    return Finding(
-        Level.WARNING,
+    return _warning(
         f"{server} has {free:.0f} free connections; in a stall the pools grow to {needed},"
         " and would shut out its other clients",
         f"lower tuning.pool_size in the scenario, or raise {_MORE_CONNECTIONS[server.kind.name]}",
+        [plan for plan, peak in zip(plans, peaks, strict=True) if peak > free],
+        plans,
     )
+
+
+def _warning(text: str, fix: str, touched: Sequence[Plan], plans: Sequence[Plan]) -> Finding:
+    some = len(_protocols(touched)) < len(_protocols(plans))
+    return Finding(Level.WARNING, text, fix, _protocols(touched) if some else (), unfair=some)
+
+
+def _protocols(plans: Sequence[Plan]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(plan.protocol for plan in plans))
+
+
+def _peak_branches(plan: Plan) -> int:
+    """A coordinator has at most a pool's worth of attempts, and a killed one leaves as many behind."""
+    return 2 * plan.setting.tuning.pool_size * plan.setting.coordinators * _stores(plan, "postgres")
 
 
 def _peak_connections(plan: Plan, role: str) -> int:
