@@ -107,6 +107,7 @@ def _summary(coded: Coded, findings: Audit, measures: Measures, dirty: Dirty) ->
         },
         "invariants": [invariant.model_dump() for invariant in trial.evidence.invariants],
         **timings,
+        "judged": figures.judged(coded, measures),
         "bystanders": bystanders,
         "bystander_success": figures.share(int((served & coded.bystander).sum()), bystanders),
         "bystander_ms": figures.timing(coded, measures.by_name["reply"], coded.bystander)
