@@ -32,6 +32,7 @@ class Spec:
     relay: Literal["poll", "log"] = "poll"
     tuning: Tuning = field(default_factory=Tuning)
     lock: tuple[Locking, Address] | None = None
+    packet_limit: int | None = None  # the most bytes that the broker takes at once, if it has a limit
     listen: Address | None = None  # where it takes requests; the password is the clients' token
     events: Path | None = None
     output: Path | None = None

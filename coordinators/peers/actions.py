@@ -1,29 +1,35 @@
 """Runs a workload's action on a SQLAlchemy connection, and reads its errors as our stores do."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import psycopg
 import sqlalchemy as sa
 from psycopg.types.numeric import Int4
+from sqlalchemy.util import await_
 
 from coordinators.model import Action, Failed, Invalid, Params, Refused, Statement, Typed, Value
 from coordinators.stores import mysql, postgres
+from coordinators.stores.connection import SEPARATOR
 
 DATABASE_ERRORS = (sa.exc.DBAPIError, sa.exc.TimeoutError)
 
+_BATCHED = "indoubt_batched"  # among a statement's execution options
 _PREPARABLE = re.compile(r"\s*(SELECT|INSERT|UPDATE|DELETE|WITH)\b", re.IGNORECASE)
 
 
 def run_action(connection: sa.Connection, action: Action, params: Params) -> Params:
-    """Returns the columns that the action returned."""
+    """Send the witness with the first statement. Returns the columns that the action returned."""
     returned: dict[str, Value] = {}
-    _execute(connection, action.witness, params, ours=True)
+    if not action.statements:  # as with `undo = []`
+        _execute(connection, params, action.witness)
     for index, statement in enumerate(action.statements):
-        result = _execute(connection, statement, {**params, **returned})
+        batch = (statement,) if index else (action.witness, statement)
+        result = _execute(connection, {**params, **returned}, *batch)
         rows = result.all() if result.returns_rows else None
         if index == 0 and action.rows is not None:
-            matched = _changed(connection, result) if rows is None else len(rows)
+            matched = _changed(connection, result, statement) if rows is None else len(rows)
             if matched != action.rows:
                 raise Refused(f"matched {matched} rows, not {action.rows}")
         if rows is not None:
@@ -61,29 +67,45 @@ def meaning(error: BaseException) -> BaseException:
     return Invalid(f"{text} (error {code})")
 
 
-def _execute(
-    connection: sa.Connection, statement: Statement, params: Params, *, ours: bool = False
-) -> sa.CursorResult[Any]:
+def skip_witness(send: Callable[..., None], cursor: Any, sql: str, values: Any, context: Any = None) -> None:
+    """Around the dialect's `do_execute`: SQLAlchemy is to see the result of the workload's statement."""
+    send(cursor, sql, values, context)
+    if not (context and _BATCHED in context.execution_options):
+        return
+    if not isinstance(inner := getattr(cursor, "_cursor", None), psycopg.AsyncCursor):
+        cursor.nextset()
+    elif inner.nextset() and inner.description:  # SQLAlchemy would await it, and psycopg's is no coroutine
+        cursor._rows.extend(await_(inner.fetchall()))
+
+
+def _execute(connection: sa.Connection, params: Params, *batch: Statement) -> sa.CursorResult[Any]:
     """The SQL is already in the server's dialect, so it takes the short way, past SQLAlchemy's compiler."""
     in_mysql = connection.dialect.name == "mysql"
-    pieces, values = [statement.texts[0].replace("%", "%%")], {}
+    values: dict[str, Value] = {}
+    sql = SEPARATOR.join(_bind(statement, params, values, in_mysql) for statement in batch)
+    options = {_BATCHED: True} if len(batch) > 1 else None
+    whole_numbers = all(isinstance(value, int) for value in values.values())
+    if in_mysql or (not options and whole_numbers and _PREPARABLE.match(sql)):
+        return connection.exec_driver_sql(sql, values or (), options)
+    # PostgreSQL cannot prepare a batch or tell every type, as in concat(:op_id). The driver binds these.
+    driver: Any = connection.connection.driver_connection
+    usual = driver.cursor_factory
+    driver.cursor_factory = psycopg.AsyncClientCursor if connection.dialect.is_async else psycopg.ClientCursor
+    try:
+        return connection.exec_driver_sql(sql, values or (), options)
+    finally:
+        driver.cursor_factory = usual
+
+
+def _bind(statement: Statement, params: Params, values: dict[str, Value], in_mysql: bool) -> str:
+    """The statement with the driver's placeholders. What they stand for is added to `values`."""
+    pieces = [statement.texts[0].replace("%", "%%")]
     for name, text in zip(statement.names, statement.texts[1:], strict=True):
         if name not in params:
             raise Invalid(f"no parameter or returned column is named :{name}")
         placeholder, values[name] = (_in_mysql if in_mysql else _in_postgres)(params[name])
         pieces += placeholder.replace("%s", f"%({name})s"), text.replace("%", "%%")
-    sql = "".join(pieces)
-    whole_numbers = all(isinstance(value, int) for value in values.values())
-    if in_mysql or ours or (whole_numbers and _PREPARABLE.match(sql)):
-        return connection.exec_driver_sql(sql, values or ())
-    # PostgreSQL cannot tell the type of every parameter, as in concat(:op_id), so the driver binds these.
-    driver: Any = connection.connection.driver_connection
-    usual = driver.cursor_factory
-    driver.cursor_factory = psycopg.AsyncClientCursor if connection.dialect.is_async else psycopg.ClientCursor
-    try:
-        return connection.exec_driver_sql(sql, values or ())
-    finally:
-        driver.cursor_factory = usual
+    return "".join(pieces)
 
 
 def _in_postgres(value: Value) -> tuple[str, Value]:
@@ -107,8 +129,8 @@ def _in_mysql(value: Value) -> tuple[str, Value]:
     return "%s", value
 
 
-def _changed(connection: sa.Connection, result: sa.CursorResult[Any]) -> int:
+def _changed(connection: sa.Connection, result: sa.CursorResult[Any], statement: Statement) -> int:
     if connection.dialect.name == "mysql" and result.rowcount > 1:
         driver: Any = connection.connection.driver_connection
-        return mysql._matched(driver._result, result.context.statement)
+        return mysql._matched(driver._result, statement.texts[0])
     return result.rowcount

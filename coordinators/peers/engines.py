@@ -10,9 +10,12 @@ import sqlalchemy.dialects.postgresql
 from psycopg.abc import Buffer
 from psycopg.adapt import Loader
 from pymysql import converters
+from pymysql.constants import CLIENT
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from coordinators.model import Address, Engine, Tuning, Value
+from coordinators.peers.actions import skip_witness
+from coordinators.peers.probes import wrap
 from coordinators.stores import mysql, postgres
 from coordinators.stores.connect import mysql_options, postgres_options
 
@@ -25,10 +28,11 @@ def store_engine(engine: Engine, address: Address, tuning: Tuning, *, threads: b
         url = "mysql+pymysql://" if threads else "mysql+aiomysql://"
         made = _create(url, _mysql(address, tuning, threads), tuning, threads)
         sa.event.listen(made, "handle_error", _as_disconnect)
-        return made
-    options = _postgres(address, tuning)
-    made = _create("postgresql+psycopg://", options, tuning, threads, use_native_hstore=False)
-    sa.event.listen(made, "connect", _read_as_values)
+    else:
+        options = _postgres(address, tuning)
+        made = _create("postgresql+psycopg://", options, tuning, threads, use_native_hstore=False)
+        sa.event.listen(made, "connect", _read_as_values)
+    wrap(made, "do_execute", skip_witness)
     return made
 
 
@@ -62,6 +66,7 @@ def _postgres(address: Address, tuning: Tuning) -> dict[str, Any]:
 def _mysql(address: Address, tuning: Tuning, threads: bool) -> dict[str, Any]:
     wait_s = math.ceil(tuning.lock_timeout_s)
     options = mysql_options(address)
+    options["client_flag"] = CLIENT.FOUND_ROWS | CLIENT.MULTI_STATEMENTS
     options["conv"] = {**converters.encoders, **mysql._READERS}
     options["init_command"] = (
         f"SET innodb_lock_wait_timeout = {wait_s}, lock_wait_timeout = {wait_s},"

@@ -81,7 +81,7 @@ async def test_no_tls_is_used_unless_it_is_asked_for(banks, threads):
 
 
 async def test_round_trips_and_commits_are_counted_as_sent(banks, threads):
-    for bank, round_trips in zip(banks, (4, 3), strict=True):  # MySQL needs no BEGIN
+    for bank, round_trips in zip(banks, (3, 2), strict=True):  # MySQL needs no BEGIN
         points = Points()
         engine = store_engine(bank.engine, bank.address, TUNING, threads=threads)
         probes.count(engine, points)
