@@ -26,6 +26,7 @@ class Dialect:
     # Rules.
     refused: Rules  # anywhere
     refused_in_steps: Rules  # in steps and invariants
+    ends_transaction: re.Pattern[str]  # in a procedure's body; the first group is the statement's start
     skipped_in_setup: re.Pattern[str]  # what a dump says about the server that it came from
     cut_from_setup: re.Pattern[str] | None  # the same, where it is part of a CREATE statement's text
     reset_session: str | None  # ends a set-up script that has changed session settings
@@ -34,6 +35,8 @@ class Dialect:
 
 _NEVER = "(?!)"
 _START = r"(?:^|(?:[;)]|\b(?:BEGIN|THEN|ELSE|LOOP|DO|REPEAT|EACH ROW)) )"  # also within a routine's body
+
+_ENDING = r"(?:COMMIT|ROLLBACK) (?:WORK )?(?:AND (?:NO )?CHAIN )?(?:(?:NO )?RELEASE )?(?=;|$)"
 
 _DATABASE = "switches, creates, alters or drops a database; indoubt supplies a scratch database of its own"
 _SERVER = "changes the whole server, not just the scratch database"
@@ -80,6 +83,7 @@ _POSTGRES = Dialect(
         (r"^(?:\\|COPY) ", "can only be in a set-up script"),
         _PLACEHOLDER,
     ),
+    ends_transaction=re.compile(rf"{_START}({_ENDING})"),
     skipped_in_setup=re.compile(
         r"\\ (?:UN)?RESTRICT |ALTER (?!.* , (?:ADD|ALTER|DROP) ).* OWNER TO \S+ $|ALTER DEFAULT PRIVILEGES "
         r"|GRANT |REVOKE |(?:RE)?SET (?:SESSION AUTHORIZATION|ROLE|TRANSACTION_TIMEOUT|DEFAULT_TABLESPACE) "
@@ -132,6 +136,13 @@ _MYSQL = Dialect(
         ),
         (r"^SET (?!@[^@])", _SESSION),
         _PLACEHOLDER,
+    ),
+    ends_transaction=re.compile(
+        # A procedure's body and a handler's can each be one bare statement.
+        rf"(?!^)(?:{_START}|' |\b(?:FOR \w+|FOUND|DATA|SQL|DETERMINISTIC|INVOKER|DEFINER) )"
+        rf"({_ENDING}|START TRANSACTION |SET (?:SESSION |LOCAL |@@SESSION \. |@@)?AUTOCOMMIT "
+        r"|(?:CREATE|ALTER|DROP) (?!TEMPORARY |PREPARE )\w+ |TRUNCATE \w+ "
+        r"|(?:RENAME|ANALYZE|OPTIMIZE|REPAIR|CHECK) TABLE )"
     ),
     skipped_in_setup=re.compile(
         r"SET (?:@@GLOBAL \. GTID_PURGED|(?:@@SESSION \. |SESSION |@@)?SQL_LOG_BIN|@MYSQLDUMP_TEMP_LOG_BIN) "

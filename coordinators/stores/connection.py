@@ -14,7 +14,7 @@ from coordinators.model import Address, Failed, Invalid, Params, Statement, Stor
 from coordinators.points import Points
 
 SEPARATOR = "\n;"  # a statement may end in a comment
-ENDS_TRANSACTION = "it commits or rolls back, which is the protocol's job"
+ENDS_TRANSACTION = "it begins, commits or rolls back a transaction, which is the protocol's job"
 
 
 class Result(NamedTuple):

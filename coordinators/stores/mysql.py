@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Any, Self
 
 import aiomysql
-from pymysql import err
+from pymysql import connections, err
 from pymysql.constants import CLIENT, FIELD_TYPE, SERVER_STATUS
 
 from coordinators.model import Address, Failed, Invalid, Refused, Tuning, Typed, Value
@@ -27,20 +27,24 @@ from coordinators.stores.connection import (
     NoSuchBranch,
     Result,
 )
+from coordinators.stores.values import Rounded, for_mysql, single, with_bits_read
+
+connections.TEXT_TYPES.add(242)  # VECTOR, whose bytes both drivers would otherwise decode as ASCII
 
 # Any other type stays text, or bytes if the column is binary.
 _READERS: dict[int, Callable[[str], Value]] = {
     **dict.fromkeys((FIELD_TYPE.TINY, FIELD_TYPE.SHORT, FIELD_TYPE.INT24, FIELD_TYPE.YEAR), int),
     **dict.fromkeys((FIELD_TYPE.LONG, FIELD_TYPE.LONGLONG), int),
-    **dict.fromkeys((FIELD_TYPE.FLOAT, FIELD_TYPE.DOUBLE), float),
+    FIELD_TYPE.FLOAT: lambda text: Rounded(single(text)),
+    FIELD_TYPE.DOUBLE: float,
     **dict.fromkeys((FIELD_TYPE.DECIMAL, FIELD_TYPE.NEWDECIMAL), Decimal),
     **dict.fromkeys((FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP), lambda text: Typed(text, "timestamp")),
     FIELD_TYPE.DATE: lambda text: Typed(text, "date"),
     FIELD_TYPE.JSON: lambda text: Typed(text, "jsonb"),
 }
 
-# NOT NULL, unique, foreign keys, CHECK, a view's check, SIGNAL, out of range.
-_REFUSED = {1048, 1062, 1586, 1216, 1217, 1451, 1452, 3819, 1369, 1644, 1264, 1690}
+# NOT NULL, unique, foreign keys, CHECK, a view's check, out of range.
+_REFUSED = {1048, 1062, 1586, 1216, 1217, 1451, 1452, 3819, 1369, 1264, 1690}
 _TRANSIENT = {
     *(1205, 1213, 3024, 3572),  # lock waits and deadlocks
     *(1399, 1402, 1440, 1613, 1614),  # XA states
@@ -49,10 +53,17 @@ _TRANSIENT = {
 _CLOSED = {1152, 1158, 1159, 1160, 1161, 1927, 4031}
 # uvloop raises RuntimeError for a write to a connection that was reset a moment ago.
 DRIVER_ERRORS = (err.MySQLError, OSError, EOFError, RuntimeError)
+_AMBIGUOUS_COLUMN = 1052  # a mistake in SQL, though its SQLSTATE is a broken constraint's
 _DUPLICATE_KEY = 1062
+_NO_SUCH_SAVEPOINT = 1305
 _NO_SUCH_BRANCH = 1397
 _WRONG_XA_STATE = 1399
 _XA_ERROR = 1401
+_SIGNALLED = (1643, 1644)
+# The server's own numbers, and those of proxies. SIGNAL may choose any other.
+_RESERVED = (range(1000, 2000), range(3000, 5000), range(6000, 7000), range(9000, 10000))
+_SAVEPOINT = "SAVEPOINT indoubt_call"
+_CALL = re.compile(r"\s*(?:/\*!\d*\s*)?(CALL|EXECUTE)\b", re.IGNORECASE)
 _INSERT = re.compile(r"\s*(INSERT|REPLACE)\b", re.IGNORECASE)
 
 
@@ -63,7 +74,7 @@ class MysqlConnection(Connection):
         abandon=("XA END {}", "XA ROLLBACK {}"),
         commit="XA COMMIT {}",
         rollback="XA ROLLBACK {}",
-        prepared="XA RECOVER",
+        prepared="XA RECOVER CONVERT XID",  # another manager's xid may be any bytes
         probe="SELECT 1 INTO @indoubt_found",
         key="varchar(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_0900_bin",
         text="longtext CHARACTER SET utf8mb4",
@@ -108,7 +119,7 @@ class MysqlConnection(Connection):
         self._driver.close()
 
     def literal(self, value: Value) -> str:
-        match value:
+        match value := for_mysql(value):
             case str():
                 return f"'{self._driver.escape_string(value)}'"
             case None:
@@ -123,53 +134,87 @@ class MysqlConnection(Connection):
                 return f"({value:f})"
             case bytes():
                 return f"_binary X'{value.hex()}'"
-            case Typed(text, "timestamptz"):
-                return self.literal(re.sub(r"([+-]\d\d)$", r"\1:00", text))  # MySQL wants the zone's minutes
             case Typed(text, "json" | "jsonb"):
                 return f"CAST({self.literal(text)} AS JSON)"
             case Typed(text):
                 return self.literal(text)
 
     async def _exchange(self, statements: Sequence[str]) -> list[Result]:
-        results: list[Result] = []
+        if self.abandon and _CALL.match(statements[-1]):
+            # A procedure may end the transaction and open another. Only the savepoint's loss shows it.
+            results = await self._query(
+                [*statements[:-1], _SAVEPOINT, statements[-1]], f"RELEASE {_SAVEPOINT}"
+            )
+            del results[len(statements) - 1], results[-1]
+            return results
+        results = await self._query(statements)
+        if statements[-1] == self.dialect.prepared:
+            results[-1] = _plain_xids(results[-1])
+        return results
 
-        def statement() -> str:
-            """Only a CALL has several results, and it is the last of its batch."""
-            return statements[min(len(results), len(statements) - 1)]
+    async def _query(self, statements: Sequence[str], *after: str) -> list[Result]:
+        answers: list[Any] = []
+
+        def statement(place: int) -> str:
+            """Only a CALL has several results, and it is the last of `statements`."""
+            return statements[min(place, len(statements) - 1)]
 
         try:
-            await self._driver.query(SEPARATOR.join(statements))
-            while True:
-                # A later statement's error shows only when its result is read.
-                answer = self._driver._result
-                columns = [column[0] for column in answer.description or ()]
-                results.append(Result(_matched(answer, statement()), columns, answer.rows or ()))
-                if not answer.has_next:
-                    return results
+            await self._driver.query(SEPARATOR.join((*statements, *after)))
+            answers.append(self._driver._result)
+            while answers[-1].has_next:  # a later statement's error shows only when its result is read
                 await self._driver.next_result()
+                answers.append(self._driver._result)
         except DRIVER_ERRORS as error:
             self._driver._result = None  # the batch has stopped: there is no next result to drain
-            raise self._error(error, statement()) from None
+            raise self._error(error, statement(len(answers))) from None
+        return [_result(answer, statement(place)) for place, answer in enumerate(answers)]
 
     def _error(self, error: Exception, statement: str) -> Exception:
         code, text = error.args if isinstance(error, err.MySQLError) and len(error.args) == 2 else (0, "")
-        # SIGNAL may choose any number, but keeps the SQLSTATE class for user errors.
-        if (getattr(error, "sqlstate", None) or "").startswith("45"):
-            return Refused(text)
-        if code < 1000 or 2000 <= code < 3000 or code in _CLOSED:
-            return Lost(f"lost the connection to {self._site}")
         if code == _DUPLICATE_KEY and statement.startswith("INSERT INTO indoubt_inbox"):
             return Conflict()
+        if meant := by_sqlstate(code, getattr(error, "sqlstate", None) or "", text):
+            return meant
+        if code < 1000 or 2000 <= code < 3000 or code in _CLOSED:
+            return Lost(f"lost the connection to {self._site}")
         if code == _NO_SUCH_BRANCH:
             return NoSuchBranch(text)
         if code in _REFUSED:
             return Refused(text)
         if code == _WRONG_XA_STATE and not statement.startswith("XA "):
             return Invalid(ENDS_TRANSACTION)
+        if code == _NO_SUCH_SAVEPOINT and _SAVEPOINT in text:
+            return Invalid(ENDS_TRANSACTION)
         if code == _XA_ERROR and statement == self.dialect.prepared:
             return Invalid(f"the account on {self._site} needs the XA_RECOVER_ADMIN privilege")
         transient = code in _TRANSIENT or code == _XA_ERROR
         return Failed(text) if transient else Invalid(f"{text} (error {code})")
+
+
+def by_sqlstate(code: int, state: str, text: str) -> Refused | Failed | None:
+    """What an error means whatever its number, which SIGNAL may choose. None if the number decides."""
+    if state.startswith(("23", "44", "45")) and code != _AMBIGUOUS_COLUMN:
+        return Refused(text)
+    if not state or (state == "HY000" and (0 <= code < 1000 or 2000 <= code < 3000)):
+        return None  # from the driver, or from a router that has lost its server
+    if code in _SIGNALLED or not any(code in numbers for numbers in _RESERVED):
+        return Failed(text) if state.startswith(("08", "40")) else Refused(text)
+    return None
+
+
+def _plain_xids(listed: Result) -> Result:
+    """Those with the default format and no branch qualifier, as ours are."""
+    rows: Any = listed.rows
+    xids = [bytes.fromhex(data[2:]) for form, _, qualifier, data in rows if form == 1 and not qualifier]
+    return Result(len(xids), ["xid"], [[xid.decode("latin-1")] for xid in xids])
+
+
+def _result(answer: Any, statement: str) -> Result:
+    description, rows = answer.description or (), answer.rows or ()
+    if description and any(column[1] == FIELD_TYPE.BIT for column in description):
+        rows = [with_bits_read(description, row, answer.fields) for row in rows]
+    return Result(_matched(answer, statement), [column[0] for column in description], rows)
 
 
 def _matched(answer: Any, statement: str) -> int:

@@ -20,6 +20,7 @@ from coordinators.model import Address, Failed, Invalid, Refused, Tuning, Typed,
 from coordinators.points import Points
 from coordinators.stores.connect import postgres_options
 from coordinators.stores.connection import (
+    ENDS_TRANSACTION,
     SEPARATOR,
     Conflict,
     Connection,
@@ -28,6 +29,7 @@ from coordinators.stores.connection import (
     NoSuchBranch,
     Result,
 )
+from coordinators.stores.values import single
 
 
 def _typed(kind: Any) -> Callable[[bytes], Value]:
@@ -38,12 +40,14 @@ def _typed(kind: Any) -> Callable[[bytes], Value]:
 _READERS: dict[str, Callable[[bytes], Value]] = {
     "bool": lambda text: text == b"t",
     **dict.fromkeys(("int2", "int4", "int8"), int),
-    **dict.fromkeys(("float4", "float8"), float),
+    "float4": single,
+    "float8": float,
+    **dict.fromkeys(("bit", "varbit"), _typed("varbit")),
     "numeric": lambda text: Decimal(text.decode()),
     "bytea": lambda text: bytes.fromhex(text[2:].decode()),
     **{
         kind: _typed(kind)
-        for kind in ("date", "time", "timestamp", "timestamptz", "interval", "json", "jsonb")
+        for kind in ("date", "time", "timestamp", "timestamptz", "interval", "json", "jsonb", "money")
     },
 }
 _READERS_BY_OID = {psycopg.postgres.types[name].oid: reader for name, reader in _READERS.items()}
@@ -206,7 +210,7 @@ class PostgresConnection(Connection):
         # RAISE may choose its own code.
         if code.startswith(_REFUSED) or field(pq.DiagnosticField.SOURCE_FUNCTION) == "exec_stmt_raise":
             return Refused(text)
-        return Invalid(f"{text} (SQLSTATE {code})")
+        return Invalid(ENDS_TRANSACTION if code == "2D000" else f"{text} (SQLSTATE {code})")
 
 
 def _result(answer: PGresult) -> Result:

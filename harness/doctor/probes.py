@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Mapping
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack, closing, suppress
 
 import aiomqtt
 import psycopg
@@ -21,6 +21,7 @@ from harness.inspection import Scratch
 from harness.inspection.sql import PATIENT
 from harness.parts import Parts
 from harness.servers import Server
+from harness.servers.databases import QueryError, query
 from workloads.model import Kind
 
 PATIENCE_S = 15.0
@@ -65,6 +66,17 @@ async def lists_branches(store: Scratch) -> Finding:
     except Invalid as refusal:
         fix = f"GRANT XA_RECOVER_ADMIN ON *.* TO {server.address.user};"
         return Finding(Level.UNFIT, f"{server} will not list prepared branches: {refusal}", fix)
+    if server.settings.get("log_bin") == "ON" and not server.local and server.can("kill"):
+        # In crash recovery, MySQL can drop a prepared branch if its log file has xids of two formats.
+        with suppress(QueryError):  # it takes the RELOAD privilege
+            await query(server.address, "mysql", "FLUSH BINARY LOGS")
+        if any(form != 1 for form, *_ in await query(server.address, "mysql", "XA RECOVER CONVERT XID")):
+            return Finding(
+                Level.WARNING,
+                f"another transaction manager uses {server}. After a kill, MySQL itself can then lose"
+                " a prepared branch, and two-phase commit would be blamed",
+                "kill only a MySQL server that no other transaction manager uses",
+            )
     return Finding(Level.OK, f"{server.role}: recovery can list prepared branches")
 
 

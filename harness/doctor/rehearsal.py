@@ -12,6 +12,9 @@ from dataclasses import replace
 
 from coordinators.inbox import Store, Write
 from coordinators.model import Action, Invalid, Operation, Params, Refused, Step, Verb, now_ms
+from coordinators.stores.connection import ENDS_TRANSACTION
+from coordinators.stores.values import Rounded
+from harness.doctor import casts, procedures
 from harness.doctor.findings import Finding, Level
 from harness.inspection.invariants import Invariants
 from workloads.model import Kind, Workload
@@ -30,14 +33,19 @@ class Broken(Exception):
     """The stores are no longer as the workload means them to be."""
 
 
+class Mistake(Exception):
+    """A mistake in SQL whose fix is known."""
+
+
 class Rehearsal:
-    """Raises Invalid for a mistake in SQL. With `invariants`, they are judged after every operation."""
+    """Raises Invalid for other mistakes in SQL. Any `invariants` are judged after every operation."""
 
     def __init__(
         self, workload: Workload, seed: int, stores: Mapping[str, Store], invariants: Invariants | None
     ) -> None:
         self.kinds = [kind for kind in workload.kinds if kind.weight > 0]
         self._source = workload.source
+        self._specs = workload.stores
         self._stores = stores
         self._invariants = invariants
         self._judges = bool(invariants and workload.invariants)
@@ -51,11 +59,24 @@ class Rehearsal:
         self._ran: set[tuple[int, int, Verb]] = set()
         self._refusals: dict[int, Counter[str]] = {index: Counter() for index in self._draws}
         self._known: dict[int, Params] = {}  # by kind: a value for each name that has had one
+        self._rounded: set[tuple[str, str]] = set()  # steps, each with a FLOAT that it used
 
     def draw(self, kind: Kind) -> Params:
         return self._draws[kind.transaction.index].at(next(self._seqs))[1]
 
     async def run(self) -> list[Finding]:
+        """After a mistake in SQL, `kinds` is empty: nothing more can be tried."""
+        steps = [step for kind in self.kinds for step in kind.transaction.all_steps]
+        mistakes = [(text, procedures.FIX) for text in procedures.ending(steps, self._specs)]
+        if not mistakes:
+            try:
+                return [*await self._rehearse(), *self._roundings()]
+            except Mistake as mistake:
+                mistakes = [mistake.args]
+        self.kinds = []
+        return [Finding(Level.MISTAKE, f"{self._source}: {text}", fix) for text, fix in mistakes]
+
+    async def _rehearse(self) -> list[Finding]:
         goals = {kind.transaction.index: self._goals(kind) for kind in self.kinds}
         try:
             while any(goals[index] and self._refusals[index].total() < TRIES for index in goals):
@@ -120,10 +141,44 @@ class Rehearsal:
 
     async def _apply(self, operation: Operation, returned: list[Params], step: Step, verb: Verb) -> Params:
         write = Write(verb, operation.at(step, returned), step, verb, step.action(verb))
-        columns, index = await self._stores[step.store].apply(write), operation.transaction.index
+        columns, index = await self._write(write), operation.transaction.index
         self._ran.add((index, step.index, verb))
         self._known[index] = {**self._known[index], **columns}
         return columns
+
+    async def _write(self, write: Write) -> Params:
+        step, spec, params = write.step, self._specs[write.step.store], write.operation.params
+        statements = write.action.statements if write.action else ()
+        used = {name: params[name] for each in statements for name in each.names if name in params}
+        if found := casts.never_equal(spec, statements, used):
+            raise Mistake(f'step "{step.name}", {write.verb}: {found[0]}', found[1])
+        try:
+            columns = await self._stores[step.store].apply(write)
+        except Invalid as mistake:
+            if str(mistake).endswith(ENDS_TRANSACTION):
+                raise Mistake(str(mistake), procedures.FIX) from None
+            if fix := casts.fix(spec.engine, str(mistake), used):
+                raise Mistake(str(mistake), fix) from None
+            raise
+        except Refused:
+            self._note_rounded(write, params)
+            raise
+        self._note_rounded(write, {**params, **columns})
+        return columns
+
+    def _note_rounded(self, write: Write, params: Params) -> None:
+        for statement in write.action.statements if write.action else ():
+            names = (name for name in statement.names if isinstance(params.get(name), Rounded))
+            self._rounded.update((write.step.name, name) for name in names)
+
+    def _roundings(self) -> Iterator[Finding]:
+        for step, name in sorted(self._rounded):
+            yield Finding(
+                Level.WARNING,
+                f'{self._source}: step "{step}" uses :{name}, a MySQL FLOAT. The server sends only six digits'
+                " of it, so a longer value will not equal its column",
+                f"where it is read, select CAST({name} AS DOUBLE) AS {name}",
+            )
 
     def _findings(self, goals: Mapping[int, list[int]]) -> Iterator[Finding]:
         hopeless = all(goals.values()) and self._invariants
@@ -156,6 +211,8 @@ class Rehearsal:
         try:
             await self._stores[step.store].apply(Write(verb, operation, step, verb, action))
         except Invalid as mistake:
+            if str(mistake).endswith(ENDS_TRANSACTION):
+                raise Mistake(str(mistake), procedures.FIX) from None
             if _MISSPELT.search(str(mistake)) and not _AT_OUR_NULL.search(str(mistake)):
                 raise
             return False
