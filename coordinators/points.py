@@ -17,6 +17,7 @@ from coordinators.marks import Mark
 
 COLUMNS = ("t_ns", "point", "mark", "op_id", "store", "step", "verb", "attempt", "value", "detail")
 HALF_DONE = "half-done"
+UNDECLARED = "undeclared-point"  # an event; its detail names a point that the crash matrix would never visit
 
 
 class Need(StrEnum):
@@ -31,6 +32,15 @@ class Need(StrEnum):
     CONFIRM = "a confirm"
     FOLLOW_UP = "an after_commit step"
     PRUNING = "work old enough to prune"
+    EXPIRY = "a step that expires before it is cancelled"
+    PARKING = "a refusal with no way back"
+    PARKED_FOLLOW_UP = "a refused after_commit step"
+    REDIS_UNDO = "an undo on Redis"
+
+    @property
+    def kind(self) -> str:
+        """The name of the transaction that the crash matrix adds to meet it."""
+        return f"arranged: {self}"
 
 
 @dataclass(frozen=True)
@@ -83,6 +93,7 @@ class Points:
     def __init__(self, write: Callable[[bytes], object] = len) -> None:
         self._write = write
         self._held: dict[str, asyncio.Event] = {}
+        self.declared: set[str] | None = None  # None: any point may be reached
         self.traps: list[Trap] = []
         self.losses: list[Loss] = []
         self.counts: Counter[str] = Counter()
@@ -113,11 +124,13 @@ class Points:
         value: float = 0,
     ) -> None:
         self.note(point, subject, mark, detail, value)
+        self.check(point)
         if self.traps or self._held:
             await self.pass_by(point, subject)
 
     async def pass_by(self, point: str, subject: Subject = NOBODY) -> None:
         """Reach a point that no measure reads, so is recorded only if it is armed."""
+        self.check(point)
         if held := self._held.get(subject.op_id):
             await held.wait()
         if trap := self.trap(point, subject.store):
@@ -129,6 +142,12 @@ class Points:
             finally:
                 self._held.pop(subject.op_id, None)
                 released.set()
+
+    def check(self, point: str) -> None:
+        """Record, once, that a point was reached which the protocol does not declare."""
+        if self.declared is not None and point not in self.declared:
+            self.declared.add(point)
+            self.note(UNDECLARED, detail=point)
 
     def trap(self, point: str, store: str = "") -> Trap | None:
         for trap in self.traps:

@@ -4,7 +4,8 @@ import asyncio
 import hmac
 import json
 import socket
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from aiohttp import web
 
@@ -29,11 +30,16 @@ class Endpoint:
         self._adopting: set[asyncio.Task[None]] = set()
         self.in_flight: dict[str, asyncio.Task[Reply]] = {}
 
-    def open(self) -> None:
-        listener = socket.create_server((self._listen.host, self._listen.port), backlog=4096)
-        listener.setblocking(False)
-        server = web.Server(self._handle, access_log=None)
-        asyncio.get_running_loop().add_reader(listener, self._accept, listener, server)
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        loop = asyncio.get_running_loop()
+        with socket.create_server((self._listen.host, self._listen.port), backlog=4096) as listener:
+            listener.setblocking(False)
+            loop.add_reader(listener, self._accept, listener, web.Server(self._handle, access_log=None))
+            try:
+                yield
+            finally:
+                loop.remove_reader(listener)
 
     def _accept(self, listener: socket.socket, server: web.Server) -> None:
         """uvloop's own server takes one connection for each turn of the loop. Under overload the turns

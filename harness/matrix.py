@@ -10,6 +10,7 @@ from typing import Any
 import tomli_w
 
 from coordinators.points import Need, Point
+from coordinators.twophase.coordinator import HALF_PREPARED
 from harness.faults.nemesis import WHOEVER
 from harness.protocols import PROTOCOLS
 from harness.scenario import Fault, Load, Plan, Scenario, Setting
@@ -27,6 +28,8 @@ CONTROL_SETTLE_S = 2.0  # beyond the retry budget; a control may never settle
 NO_SUCH_COUNT = 999_999
 NOTHING = {"postgres": "SELECT 1", "mysql": "SELECT 1", "redis": "return"}
 REDIS_REFUSAL = "refuse('arranged') return { [params.op_id] = 0 }"  # later steps may name any column
+OVERFLOW = "SELECT 9223372036854775807 + 1"  # a number out of range is a refusal, and needs no table
+REFUSED = {"postgres": OVERFLOW, "mysql": OVERFLOW, "redis": REDIS_REFUSAL}
 
 Document = dict[str, Any]
 
@@ -44,6 +47,12 @@ def crash_scenario(scenario: Scenario, only: Collection[str] = ()) -> Scenario:
     trials = []
     for plan in plans:
         for point in _points(plan.protocol, only):
+            if (
+                point.needs is Need.LOST_VOTE
+                and PROTOCOLS[plan.protocol].peer
+                and not _arrange(plan.setting.workload, Need.TWO_STORES)
+            ):
+                continue
             key = id(plan.setting.workload), point.needs
             if key not in arranged:
                 arranged[key] = _arrange(plan.setting.workload, point.needs)
@@ -70,7 +79,9 @@ def _setting(plan: Plan, workload: Workload, point: Point) -> Setting:
         engine = workload.stores[
             next(k for k in workload.kinds if not k.bystander).transaction.stores[0]
         ].engine
-        earlier.append(Fault("drop-reply", engine, point="before-prepare"))
+        # A peer rolls back only a branch whose vote it has, so there the second vote is the one to lose.
+        where = HALF_PREPARED if PROTOCOLS[plan.protocol].peer else "before-prepare"
+        earlier.append(Fault("drop-reply", engine, point=where))
     if point.after:
         earlier.append(Fault("kill", "coordinator", for_s=DOWN_S, point=point.after))
     steps = max(len(kind.transaction.all_steps) for kind in workload.kinds)
@@ -110,21 +121,30 @@ def _arrange(workload: Workload, need: Need) -> Workload | None:
         return workload if len(transaction.stores) > 1 else None
     if need in (Need.UNDO, Need.CONFIRM) and transaction.pivot == 0:
         return None
+    engines = [workload.stores[step.store].engine for step in transaction.steps]
+    if need is Need.REDIS_UNDO and "redis" not in engines[: transaction.pivot]:
+        return None
     document: Document = deepcopy(dict(workload.document))
     if "transaction" not in document:
         document["transaction"] = [{"name": transaction.name, "step": document.pop("step")}]
     extra = deepcopy(document["transaction"][transaction.index])
-    extra.update(name=f"arranged: {need}", weight=sum(kind.weight for kind in kinds) / 3)
+    extra.update(name=need.kind, weight=sum(kind.weight for kind in kinds) / 3)
     document["transaction"].append(extra)
     steps, first = extra["step"], transaction.steps[0].store
-    nothing = NOTHING[workload.stores[first].engine]
-    on_redis = workload.stores[transaction.steps[transaction.pivot].store].engine == "redis"
-    if need in (Need.REFUSAL, Need.UNDO) and on_redis:
+    nothing, refuses = NOTHING[engines[0]], need in (Need.REFUSAL, Need.UNDO, Need.REDIS_UNDO)
+    if refuses and engines[transaction.pivot] == "redis":
         steps[transaction.pivot]["do"] = REDIS_REFUSAL
-    elif need in (Need.REFUSAL, Need.UNDO):
+    elif refuses:
         steps[transaction.pivot]["rows"] = NO_SUCH_COUNT
     elif need is Need.TIMEOUT:
         steps[transaction.pivot].update(delay="1s", timeout="100ms")
+    elif need is Need.EXPIRY:  # it finds itself late while its cancel is still being saved
+        steps[transaction.pivot].update(delay="1ms", timeout="1ms")
+    elif need in (Need.PARKING, Need.PARKED_FOLLOW_UP):
+        # It stops halfway, so it must change no data: the invariants are judged as in any other trial.
+        last: Document = {"name": "refused", "store": transaction.steps[-1].store, "do": REFUSED[engines[-1]]}
+        last |= {"after_commit": True} if need is Need.PARKED_FOLLOW_UP else {}
+        extra["step"] = [{"name": "nothing", "store": first, "do": nothing}, last]
     elif need is Need.CONFIRM:
         steps[0].setdefault("confirm", nothing)
     else:

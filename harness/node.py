@@ -9,13 +9,14 @@ import json
 import os
 import signal
 import socket
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from collections.abc import Coroutine, Sequence
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from typing import Any
 
 from coordinators.model import Coordinator, Invalid
 from coordinators.points import Loss, Points, Subject, Trap
+from coordinators.unable import Unable
 from harness import wiring
 from harness.endpoint import Endpoint
 from harness.errors import first_cause
@@ -27,6 +28,8 @@ from harness.spec import BYSTANDER, Spec
 def wire(parts: Parts) -> Coordinator | None:
     """Put the process together. Returns what answers its clients, if it has any."""
     protocol, role = PROTOCOLS[parts.spec.protocol], parts.spec.role
+    if role != BYSTANDER:  # its local transactions are no part of the protocol
+        parts.points.declared = {point.name for point in protocol.points}
     if role == "coordinator":
         return protocol.coordinator(parts)
     if role == BYSTANDER:
@@ -52,16 +55,30 @@ async def serve(spec: Spec, orders: Sequence[list[Any]], channel: socket.socket)
         with suppress(asyncio.CancelledError):
             await work
     except* Invalid as mistakes:
-        control.tell("invalid", str(first_cause(mistakes)))
+        mistake = first_cause(mistakes)
+        control.tell("unable" if isinstance(mistake, Unable) else "invalid", str(mistake))
         await reader.read()
 
 
+class _Tasks(asyncio.TaskGroup):
+    """Requests, messages and timers still come while a process stops. Their work is cancelled too."""
+
+    def create_task(self, coro: Coroutine[Any, Any, Any], **options: Any) -> asyncio.Task[Any]:  # type: ignore[override]
+        try:
+            return super().create_task(coro, **options)
+        except RuntimeError:
+            coro.close()
+            task = asyncio.create_task(asyncio.sleep(0))
+            task.cancel()
+            return task
+
+
 async def _work(spec: Spec, control: "_Control", reader: asyncio.StreamReader) -> None:
-    async with asyncio.TaskGroup() as tasks:
-        with closing(Parts(spec, control.points, tasks)) as parts:
+    async with _Tasks() as tasks:
+        with closing(Parts(spec, control.points, tasks)) as parts, ExitStack() as opened:
             if coordinator := wire(parts):
                 control.endpoint = Endpoint(spec, coordinator, control.points, tasks)
-                control.endpoint.open()
+                opened.enter_context(control.endpoint.listening())
             control.tell("ready")
             parts.start()
             async for line in reader:

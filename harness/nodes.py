@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from harness.errors import RunError
+from harness.errors import ProtocolError, RunError
 from harness.process import Process
 from harness.servers.server import tail
 from harness.spec import Spec
@@ -185,6 +185,8 @@ class Node:
                     hook.sprung.set_result(Sprung(self, what))
             case ["status", in_flight, counts]:
                 self._asked.popleft().set_result(Status(in_flight, counts))
+            case ["unable", text]:
+                self._nodes.fail(ProtocolError(f"{self._nodes.source}: {text}"))
             case ["invalid", text]:
                 self._nodes.fail(InputError(f"{self._nodes.source}: {text}"))
 

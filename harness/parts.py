@@ -13,6 +13,7 @@ from coordinators.locks.saga import LockedParticipant, LockedSaga
 from coordinators.messaging.bus import Bus
 from coordinators.messaging.consumer import Consumer
 from coordinators.messaging.crew import Crew, OutboxPost
+from coordinators.messaging.limit import MQTT_MOST, PacketLimit
 from coordinators.messaging.message import Outbox, Post
 from coordinators.messaging.relay import Relay
 from coordinators.model import Coordinator
@@ -118,8 +119,11 @@ class Parts:
 
     @cached_property
     def bus(self) -> Bus:
-        assert self.spec.broker
-        bus = Bus(self.spec.broker, self.spec.namespace, self.spec.name, self.tuning, self.points)
+        spec = self.spec
+        assert spec.broker
+        store = spec.store if spec.role == "service" else ""
+        limit = PacketLimit(spec.packet_limit or MQTT_MOST, spec.transactions, store)
+        bus = Bus(spec.broker, spec.namespace, spec.name, self.tuning, self.points, limit)
         self.chores.append(bus.run)
         return bus
 

@@ -39,8 +39,7 @@ def _relayed(process: str, outbox: str, types: Mapping[str, Need]) -> Iterable[P
     for name, needs in types.items():
         yield from around(f"publish-{name}", process, needs)
     yield from around(f"{process}-ack", process, min(types.values(), key=bool))
-    if outbox:
-        yield from around(f"{outbox}-clear", process, min(types.values(), key=bool))
+    yield from around(f"{outbox}-clear", process, min(types.values(), key=bool))
 
 
 def _publishing(swap: type[PublishOnce], parts: Parts, post: Post) -> Post:
@@ -54,15 +53,21 @@ def _both_ends(*names: str) -> tuple[str, ...]:
 _FOLLOW_UP = {"follow-up": Need.FOLLOW_UP}
 _FOLLOW_UP_COMMIT = around("follow-up-commit", "service", Need.FOLLOW_UP)
 _FOLLOW_UP_SERVICE = (*_relayed("service", "service", _FOLLOW_UP), *_FOLLOW_UP_COMMIT)
+_ONLY_FOLLOW_UPS = (*_FOLLOW_UP_SERVICE, *around("refusal-commit", "service", Need.PARKED_FOLLOW_UP))
 _COMMANDS = {"do": Need.NOTHING, "undo": Need.UNDO, "cancel": Need.TIMEOUT, "confirm": Need.CONFIRM}
 _EVENTS = {"event": Need.TWO_STORES, "undo-event": Need.UNDO, "outcome": Need.NOTHING, **_FOLLOW_UP}
-_ORCHESTRATOR = (*orchestrator.POINTS, *lease.POINTS, *pruning.POINTS)
+_ORCHESTRATOR = (
+    *orchestrator.POINTS,
+    *around("save-parked", needs=Need.PARKING),
+    *lease.POINTS,
+    *pruning.POINTS,
+)
 _LOG = (*lease.SCHEMA, *pruning.SCHEMA)
 
 _TWO_PHASE = Protocol(
     "PREPARE TRANSACTION and XA, with a durable decision log and recovery",
     wiring.two_phase,
-    (*coordinator.POINTS, *recovery.POINTS, *lease.POINTS, *pruning.POINTS, *_FOLLOW_UP_SERVICE),
+    (*coordinator.POINTS, *recovery.POINTS, *lease.POINTS, *pruning.POINTS, *_ONLY_FOLLOW_UPS),
     log=(*_LOG, *decision_log.SCHEMA),
     prepares=True,
 )
@@ -75,6 +80,7 @@ _SAGA = Protocol(
         *around("save-confirm", needs=Need.CONFIRM),
         *_relayed("coordinator", "log", _COMMANDS),
         *points_in("service", "cancel"),
+        *around("expiry-commit", "service", Need.EXPIRY),
         *_relayed("service", "service", {"reply": Need.NOTHING, **_FOLLOW_UP}),
         *_FOLLOW_UP_COMMIT,
     ),
@@ -104,7 +110,12 @@ PROTOCOLS: Mapping[str, Protocol] = {
     "saga-direct": Protocol(
         "the same orchestrator, calling the stores itself",
         wiring.saga_direct,
-        (*_ORCHESTRATOR, *points_in("coordinator", "cancel"), *_FOLLOW_UP_SERVICE),
+        (
+            *_ORCHESTRATOR,
+            *points_in("coordinator", "cancel"),
+            *around("expiry-commit", needs=Need.EXPIRY),
+            *_FOLLOW_UP_SERVICE,
+        ),
         log=(*_LOG, *saga_log.SCHEMA),
         inbox=True,
     ),
@@ -112,9 +123,11 @@ PROTOCOLS: Mapping[str, Protocol] = {
         "a saga with no orchestrator; services react to each other's events",
         wiring.gateway,
         (
-            *_relayed("coordinator", "", {"request": Need.NOTHING}),
+            *_relayed("coordinator", "gateway", {"request": Need.NOTHING}),
             Point(HALF_DONE, "service", Need.TWO_STORES),
             *points_in("service", "expiry"),
+            # An undo first tries to bar its step. Only on Redis does that try get as far as a commit.
+            Point("before-cancel-commit", "service", Need.REDIS_UNDO),
             *_relayed("service", "service", _EVENTS),
             *_FOLLOW_UP_COMMIT,
             *pruning.POINTS,
@@ -126,8 +139,9 @@ PROTOCOLS: Mapping[str, Protocol] = {
     "dual-write": Protocol(
         "control and cost baseline: commits each store in turn, with no memory",
         wiring.dual_write,
-        DUAL_WRITE_POINTS,
+        (*DUAL_WRITE_POINTS, *_ONLY_FOLLOW_UPS),
         control=True,
+        matrix=tuple(point.name for point in DUAL_WRITE_POINTS),
     ),
     "2pc-no-log": replace(
         _TWO_PHASE,
@@ -158,7 +172,7 @@ PROTOCOLS: Mapping[str, Protocol] = {
     "sqlalchemy": Protocol(
         "peer: SQLAlchemy's two-phase session, which has no log and no recovery",
         wiring_peers.session,
-        wiring_peers.SESSION_POINTS,
+        (*wiring_peers.SESSION_POINTS, *_ONLY_FOLLOW_UPS),
         prepares=True,
         peer=wiring_peers.SQLALCHEMY,
     ),

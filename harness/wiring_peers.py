@@ -18,6 +18,7 @@ SESSION_POINTS = (
     Point(HALF_PREPARED, needs=Need.TWO_STORES),
     *around("commit"),
     Point(HALF_DONE, needs=Need.TWO_STORES),
+    *around("rollback", needs=Need.LOST_VOTE),
 )
 WORKFLOW_POINTS = (
     *around("do-commit"),

@@ -15,6 +15,8 @@ from typing import Any, Self, TypeVar
 import aiomqtt
 
 from coordinators import codec
+from coordinators.messaging.limit import PacketLimit
+from coordinators.messaging.message import Message
 from coordinators.model import Address, Tuning
 from coordinators.points import Points
 from coordinators.retry import LONGEST_PAUSE_S
@@ -24,9 +26,11 @@ T = TypeVar("T")
 
 HELLO = "hello"  # said after a connect or a takeover: whoever has something for us may resend at once
 KEEPALIVE_S = 5
+FRAME_BYTES = 16  # MQTT's header, and the brackets round a publication
 MOST_READ = 200  # publications in one turn of the event loop
 
-_quiet = logging.Logger("mqtt", logging.CRITICAL)  # it would log every lost connection with a traceback
+NO_DELAY = (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Nagle would add 40 ms to each hop
+QUIET = logging.Logger("mqtt", logging.CRITICAL)  # it would log every lost connection with a traceback
 
 
 class _Client(aiomqtt.Client):
@@ -84,14 +88,23 @@ def mqtt_client(address: Address, timeout_s: float) -> _Client:
         tls_context=tls_context(address.tls) if address.tls else None,
         timeout=timeout_s,
         keepalive=KEEPALIVE_S,
-        logger=_quiet,
+        logger=QUIET,
         max_inflight_messages=1000,
-        socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],  # Nagle would add 40 ms to each hop
+        socket_options=[NO_DELAY],
     )
 
 
 class Bus:
-    def __init__(self, address: Address, namespace: str, name: str, tuning: Tuning, points: Points) -> None:
+    def __init__(
+        self,
+        address: Address,
+        namespace: str,
+        name: str,
+        tuning: Tuning,
+        points: Points,
+        limit: PacketLimit | None = None,
+    ) -> None:
+        self._limit = limit or PacketLimit()
         self._address = address
         self._prefix = f"{namespace}/"
         self._name = name
@@ -113,8 +126,14 @@ class Bus:
 
         self._handlers.setdefault(self._prefix + topic, []).append(decode)
 
+    def room(self, topic: str, origin: str = "") -> int:
+        """The bytes that one publication has for its messages and the commas between them."""
+        return self._limit.bytes - len(f"{self._prefix}{topic}{codec.dumps(origin)}".encode()) - FRAME_BYTES
+
     async def publish(self, topic: str, origin: str, bodies: Sequence[str], op_ids: Collection[str]) -> None:
         """Send messages as one publication, and wait for the broker's word or give up."""
+        if (excess := max(map(len, bodies)) - self.room(topic, origin)) > 0:
+            raise self._limit.exceeded(Message.decode(max(bodies, key=len)), self._limit.bytes + excess)
         if self._points.losses:
             for site in ("broker", self._name):
                 await self._points.sending(site, op_ids, self._port)

@@ -15,6 +15,7 @@ from coordinators.points import Points, Subject
 
 Handler = Callable[[Message], Awaitable[None]]
 
+ACK_BYTES = 32  # at least a message's id, quoted
 ACK_GATHER_S = 0.01  # under load; only a key's next message to the same topic waits for an acknowledgement
 
 
@@ -58,5 +59,8 @@ class Consumer:
             await asyncio.sleep(ACK_GATHER_S if self._working or self._crowded else 0)
             handled = self._acks.pop(origin)
             self._crowded = len(handled) > 1
-            await self._bus.signal(topic_for("ack", origin), [each.id for each in handled])
+            topic = topic_for("ack", origin)
+            most = max(1, self._bus.room(topic) // ACK_BYTES)
+            for start in range(0, len(handled), most):
+                await self._bus.signal(topic, [each.id for each in handled[start : start + most]])
             await self._points.pass_by(f"after-{self._point}", Subject(message.key))

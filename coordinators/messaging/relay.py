@@ -20,7 +20,7 @@ from coordinators.retry import GATHER_S, until_done
 
 MOST_HELD = 5000  # messages in one relay's or consumer's memory; the rest wait in the outbox
 PAGE = 500
-PUBLICATION_BYTES = 256_000  # a broker ends the connection of a client that sends more than its limit
+PUBLICATION_BYTES = 256_000  # or fewer, where the broker's limit is lower
 LONGEST_WAIT = 8  # resend intervals. Waits double, or a slow consumer would drown in copies.
 CLEAR_EVERY_S = 0.1  # deletes are grouped; a crash before one only causes duplicates
 
@@ -165,11 +165,12 @@ class Relay:
                 held.sent_ms = now
         for topic, batch in by_topic.items():
             start = size = 0
+            room = min(PUBLICATION_BYTES, self._bus.room(topic, self._outbox.name))
             for end, (held, _) in enumerate(batch):
-                if size and size + len(held.row.body) > PUBLICATION_BYTES:
+                if size and size + len(held.row.body) > room:
                     self._tasks.create_task(self._publish(topic, batch[start:end]))
                     start, size = end, 0
-                size += len(held.row.body)
+                size += len(held.row.body) + 1
             self._tasks.create_task(self._publish(topic, batch[start:]))
 
     async def _publish(self, topic: str, batch: list[tuple[_Held, bool]]) -> None:

@@ -35,6 +35,7 @@ class Probe:
         self.pass_by(point, subject)
 
     def pass_by(self, point: str, subject: Subject) -> None:
+        self.points.check(point)
         if self.points.trap(point, subject.store):
             self.wait(self.points.pass_by(point, subject))
 

@@ -40,6 +40,7 @@ from coordinators.points import HALF_DONE, Points, Subject
 from coordinators.retry import Backoff, Expired, deadline_ms, expiry_ms, sit_out_delay
 from coordinators.stores.action import naming
 from coordinators.twophase.coordinator import HALF_PREPARED
+from coordinators.unable import Unable
 
 _OUTBOX = "INSERT INTO indoubt_outbox (op_id, born_ms, relay, body) VALUES (%s, %s, %s, %s)"
 _PHASES = {
@@ -113,7 +114,13 @@ class TwoPhaseSession:
                     connection.close()
             if "commit" in attempt.phases:
                 return Reply(Outcome.UNKNOWN, f"the commit failed: {meaning(_first(error))}")
-            raise meaning(_first(error)) from None
+            cause = meaning(_first(error))
+            if isinstance(cause, Invalid) and "prepare" in attempt.phases:
+                raise Unable(
+                    f"a store cannot prepare: {cause}."
+                    " Take that out of the steps and their triggers, or leave out this protocol"
+                ) from None
+            raise cause from None
         if operation.transaction.follow_ups:
             self._posts[operation.transaction.path[-1][0].store].committed(())
         return Reply(Outcome.COMMITTED)
@@ -152,7 +159,7 @@ class TwoPhaseSession:
             return
         attempt, (sent, answered, halfway) = _attempt.get(), _PHASES[phase]
         subject = Subject(attempt.op_id, store, attempt=attempt.id)
-        if phase in attempt.phases:
+        if halfway and phase in attempt.phases:
             self._probe.pass_by(halfway, subject)
         attempt.phases.add(phase)
         self._probe.reach(f"before-{phase}", subject, sent)

@@ -1,11 +1,14 @@
 """Mosquitto: how to run it, and how to ask any MQTT broker what it is."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import secrets
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
+from typing import Any
 
 import aiomqtt
 
+from coordinators.messaging.bus import NO_DELAY, QUIET
 from coordinators.model import Address
 from coordinators.stores.connect import tls_context
 from harness.servers.model import LOOPBACK, USER, Command, Description, Home, NoAnswer, ServerKind
@@ -18,18 +21,31 @@ SETTINGS = {
 }
 TIMEOUT_S = 5.0
 VERSION_TIMEOUT_S = 2.0
+PACKET_LIMIT = "packet_limit"  # among a broker's settings, in bytes, if it was found to have one
+PROBE_BYTES = 2**20
+PROBE_HEADER_BYTES = 64
+PROBE_TIMEOUT_S = 3.0
+
+
+class _Client(aiomqtt.Client):
+    announced: int | None = None  # the largest packet, which only MQTT 5 gives
+
+    def _on_connect(self, *details: Any, **more: Any) -> None:
+        self.announced = getattr(details[-1], "MaximumPacketSize", None)
+        super()._on_connect(*details, **more)
 
 
 @asynccontextmanager
-async def connect(address: Address) -> AsyncIterator[aiomqtt.Client]:
+async def connect(address: Address, **more: Any) -> AsyncIterator[_Client]:
     try:
-        async with aiomqtt.Client(
+        async with _Client(
             address.host,
             address.port,
             username=address.user or None,
             password=address.password or None,
             tls_context=tls_context(address.tls) if address.tls else None,
             timeout=TIMEOUT_S,
+            **more,
         ) as client:
             yield client
     except aiomqtt.MqttError as error:
@@ -65,7 +81,41 @@ async def _describe(address: Address) -> Description:
         with suppress(TimeoutError):
             message = await asyncio.wait_for(anext(client.messages), VERSION_TIMEOUT_S)
             version = message.payload.decode(errors="replace").removeprefix("mosquitto version ")
-    return Description(version, {})
+    limit = await _find_limit(address)
+    return Description(version, {PACKET_LIMIT: str(limit)} if limit else {})
+
+
+def packet_limit(settings: Mapping[str, str]) -> int | None:
+    return int(settings[PACKET_LIMIT]) if PACKET_LIMIT in settings else None
+
+
+async def _find_limit(address: Address) -> int | None:
+    """A broker may announce one limit, and silently drop messages that are over another."""
+    limit = None
+    with suppress(TimeoutError):
+        async with asyncio.timeout(PROBE_TIMEOUT_S):
+            with suppress(NoAnswer):
+                async with connect(address, protocol=aiomqtt.ProtocolVersion.V5, logger=QUIET) as client:
+                    limit = client.announced
+            fits, too_large = 1, min(PROBE_BYTES, limit - PROBE_HEADER_BYTES) if limit else PROBE_BYTES
+            if not await _delivers(address, too_large) and await _delivers(address, fits):
+                while too_large - fits > 1:
+                    size = (fits + too_large) // 2
+                    fits, too_large = (size, too_large) if await _delivers(address, size) else (fits, size)
+                return fits
+    return limit
+
+
+async def _delivers(address: Address, size: int) -> bool:
+    """An empty message follows, so a drop shows without a wait."""
+    topic = f"indoubt_{secrets.token_hex(4)}/probe"
+    with suppress(NoAnswer):
+        async with connect(address, logger=QUIET, socket_options=[NO_DELAY]) as client:
+            await client.subscribe(topic)
+            for payload in (bytes(size), b""):
+                client._client.publish(topic, payload)  # aiomqtt's would wait on a connection that has ended
+            return bool((await anext(client.messages)).payload)
+    return False
 
 
 KIND = ServerKind(

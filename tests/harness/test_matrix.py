@@ -1,5 +1,6 @@
 """A sample of the crash matrix. `indoubt crash` runs the whole of it."""
 
+from coordinators.points import Need
 from harness.commands.running import CATALOG
 from harness.matrix import crash_scenario
 from harness.protocols import PROTOCOLS
@@ -14,7 +15,9 @@ def test_the_default_matrix_has_every_point_of_every_real_protocol():
     plans = crash_scenario(load_scenario("crash-matrix", catalog=CATALOG)).plans
     for name in ("2pc", "saga", "saga-direct", "choreography"):
         crashed = [plan.labels["point"] for plan in plans if plan.protocol == name]
-        assert crashed == [point.name for point in PROTOCOLS[name].points]
+        assert crashed == [
+            point.name for point in PROTOCOLS[name].points if point.needs is not Need.REDIS_UNDO
+        ]
         assert len(set(crashed)) == len(crashed)
 
 
