@@ -73,8 +73,10 @@ async def run_scenario(
     records.save_scenario(folder, scenario)
     commands = {role: each for plan in scenario.plans for role, each in plan.setting.commands.items()}
     async with open_bench(folder, needed_roles(scenario.plans), commands, options, say) as bench:
-        await preflight(bench.servers, scenario.plans, (plan.setting for plan in written.plans), folder, say)
+        settings = (plan.setting for plan in written.plans)
+        caveats = await preflight(bench.servers, scenario.plans, settings, folder, say)
         run = records.describe_run(scenario, command, bench.servers)
+        run.caveats += caveats
         with recorded(folder, run):
             for number, plan in enumerate(scenario.plans, 1):
                 starting(number, plan)
