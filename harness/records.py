@@ -14,6 +14,7 @@ from typing import Any, Literal
 import psutil
 import tomli_w
 
+from harness.dumps import DUMPS, store_dumps
 from harness.history import KindRecord, Run, StepRecord, Trial
 from harness.inspection.reader import writes
 from harness.manifest import START, Start, save
@@ -46,10 +47,12 @@ def new_folder(out: Path | None, name: str) -> Path:
 
 def release_folder(folder: Path, *, remove: bool) -> None:
     """Empty a folder in which nothing began, so that the corrected command can use it again."""
-    if {path.name for path in folder.iterdir()} <= {"logs", "scenario.toml", "workload.toml"}:
-        shutil.rmtree(folder / "logs")
+    if {path.name for path in folder.iterdir()} <= {"logs", DUMPS, "scenario.toml", "workload.toml"}:
         for path in list(folder.iterdir()):
-            path.unlink()
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
         if remove:
             folder.rmdir()
 
@@ -151,12 +154,12 @@ def without_setup(workload: Workload) -> Workload:
 
 def save_scenario(folder: Path, scenario: Scenario) -> None:
     """The scenario as it was asked for. Each trial's folder has its own, with every key resolved."""
-    workloads = [plan.setting.workload.document for plan in scenario.plans]
+    workloads = [plan.setting.workload for plan in scenario.plans]
     document = dict(scenario.document)
-    if all(workload is workloads[0] for workload in workloads):
+    if all(workload.document is workloads[0].document for workload in workloads):
         document["workload"] = "workload.toml"
     _write(folder / "scenario.toml", document)
-    _write(folder / "workload.toml", workloads[0])
+    _write(folder / "workload.toml", store_dumps(workloads[0], folder, folder))
 
 
 def save_replay(folder: Path, protocol: str, setting: Setting) -> None:
@@ -164,14 +167,15 @@ def save_replay(folder: Path, protocol: str, setting: Setting) -> None:
 
 
 def save_start(folder: Path, setting: Setting, prefix: str, totals: dict[str, Decimal]) -> None:
-    _write(folder / "workload.toml", setting.workload.document)
+    """`folder` is a trial's."""
+    _write(folder / "workload.toml", store_dumps(setting.workload, folder.parent.parent, folder))
     save(folder / START, Start(seed=setting.seed, prefix=prefix, totals=totals))
 
 
 def save_comparison(folder: Path, protocols: Sequence[str], setting: Setting) -> None:
     document = setting_document(setting, protocols[0], workload="workload.toml")
     _write(folder / "scenario.toml", document | {"protocols": list(protocols)})
-    _write(folder / "workload.toml", setting.workload.document)
+    _write(folder / "workload.toml", store_dumps(setting.workload, folder, folder))
 
 
 def _write(path: Path, document: Mapping[str, Any]) -> None:

@@ -12,6 +12,7 @@ from harness.scenario_changes import Change, apply, flatten, parse_set, path_of,
 from harness.scenario_faults import read_fault
 from harness.scenario_setting import PLAIN_KEYS, SECTIONS, flat_settings, read_setting, setting_document
 from workloads.errors import InputError
+from workloads.files import Files
 from workloads.loader import load_workload
 from workloads.model import Workload
 from workloads.reading import MEGABYTE, Table, abouts, fold, fold_keys, join_key, locate, read_toml, shown
@@ -174,6 +175,7 @@ class _Reader:
         self._given = given
         self._chosen = chosen
         self._workloads: dict[str, Workload] = {}
+        self._files = Files()
 
     def comparison(self, cell: _Cell) -> _Comparison:
         try:
@@ -214,7 +216,7 @@ class _Reader:
         if key not in self._workloads:
             try:
                 self._workloads[key] = load_workload(
-                    name, base=self._folder, variant=variant, overrides=overrides
+                    name, base=self._folder, variant=variant, overrides=overrides, files=self._files
                 )
             except InputError as error:
                 raise table.error("workload", str(error)) from None

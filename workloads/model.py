@@ -12,6 +12,7 @@ class SetupStatement:
     sql: str
     copy_data: str | None = None  # the rows that follow PostgreSQL's COPY ... FROM stdin
     line: int = 1
+    origin: str = field(default="", compare=False)  # the key or file whose line that is
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class StoreSpec:
     name: str
     engine: Engine
     setup: tuple[SetupStatement, ...]
+    from_file: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ from harness.direct import direct_parts
 from harness.doctor import probes, settings
 from harness.doctor.findings import Finding, Level
 from harness.doctor.rehearsal import TRIES, Rehearsal
+from harness.doctor.schema import TO_PREPARE, examine_schema
+from harness.doctor.setup_fixes import setup_fix
 from harness.errors import RunError
 from harness.history import Caveat
 from harness.inspection import Place, Scratch
@@ -28,6 +30,7 @@ from harness.servers import Server
 from harness.servers.databases import QueryError, create_database, drop_database
 from harness.spec import LOG
 from workloads.errors import InputError
+from workloads.model import Workload
 
 SQL = ("postgres", "mysql")
 CHECKS = "checks"  # in a run folder: the manifest of the databases below, while they exist
@@ -36,14 +39,6 @@ _TO_CREATE = {
     "postgres": "ALTER ROLE {user} CREATEDB;",
     "mysql": r"GRANT ALL ON `indoubt\_%`.* TO {user};",
     "redis": "ACL SETUSER {user} ~indoubt_* &indoubt_* +@all -@dangerous +info",
-}
-_SETUP_FIXES = {
-    "(error 1419)": "SET PERSIST log_bin_trust_function_creators = ON; so that a plain account may make them",
-    **dict.fromkeys(
-        ("permission denied", "must be superuser", "Access denied"),
-        "remove the statement from the dump, or use an account that may run it",
-    ),
-    "is not available": "remove the extension from the dump, or give the URL of a server that has it",
 }
 
 
@@ -107,6 +102,9 @@ class Examination:
             return []  # the live panel keeps the servers of its earlier tests
         if server.role == "broker":
             return [await probes.passes_messages(server)]
+        if pooled := await probes.pooler(server):
+            self._unusable.add(server.role)
+            return [pooled]
         findings = [*settings.durability(server, self.plans), *settings.prepared_slots(server, self.plans)]
         if any(finding.failed for finding in findings):
             self._prepares = False
@@ -162,7 +160,8 @@ class Examination:
             try:
                 if all(await together(self._create(s, workload.source, tailed) for s in stores.values())):
                     await self._probe(stores.values())
-                    await self._rehearse(setting, stores)
+                    if await self._sound_schemas(workload, stores.values()):
+                        await self._rehearse(setting, stores)
             except Invalid as mistake:
                 self.report(
                     Finding(Level.MISTAKE, f"{workload.source}: {mistake}", "correct this in the workload")
@@ -177,11 +176,7 @@ class Examination:
         try:
             await store.create(source, inbox=tailed, outbox=tailed, tailed=tailed)
         except InputError as mistake:
-            fix = next(
-                (fix for sign, fix in _SETUP_FIXES.items() if sign in str(mistake)),
-                "correct this in the workload",
-            )
-            self.report(Finding(Level.MISTAKE, str(mistake), fix))
+            self.report(Finding(Level.MISTAKE, str(mistake), setup_fix(str(mistake))))
         except RunError as error:
             self.report(Finding(Level.UNFIT, str(error), _to_create(store.place.server)))
         else:
@@ -199,6 +194,15 @@ class Examination:
                 self._prepares &= not listing.failed
                 if self._tailed:
                     self.report(await probes.follows_log(server, engine, store.address))
+
+    async def _sound_schemas(self, workload: Workload, stores: Iterable[Scratch]) -> bool:
+        preparing = tuple(dict.fromkeys(p.protocol for p in self.plans if PROTOCOLS[p.protocol].prepares))
+        in_sql = (store for store in stores if store.place.store.engine in SQL)
+        found = await together(examine_schema(store, workload, preparing) for store in in_sql)
+        findings = [finding for each in found for finding in each]
+        for finding in findings:
+            self.report(finding)
+        return not any(finding.failed for finding in findings)
 
     async def _rehearse(self, setting: Setting, stores: Mapping[str, Scratch]) -> None:
         workload, invariants = setting.workload, Invariants(setting.workload, stores)
@@ -224,8 +228,8 @@ class Examination:
                         self.report(Finding(Level.OK, f'"{kind.transaction.name}": prepared and rolled back'))
                         break
             except Invalid as mistake:
-                fix = "2pc allows no NOTIFY and no temporary table, even in a trigger: remove it, or 2pc"
-                self.report(Finding(Level.MISTAKE, f"{source}: {mistake}", fix))
+                cause, _, fix = str(mistake).partition(". Fix: ")
+                self.report(Finding(Level.MISTAKE, f"{source}: {cause}", fix or TO_PREPARE))
 
     @asynccontextmanager
     async def _noted(

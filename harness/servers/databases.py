@@ -48,6 +48,8 @@ async def create_database(
             await _run_setup(session, setup, where)
         # A dump changes its session, as by emptying search_path.
         async with _session(address, engine, QUERY_TIMEOUT_S) as session:
+            if engine == "mysql":  # whatever the server's default, our tables must roll back
+                await session.run("SET default_storage_engine = InnoDB")
             for sql in ours:
                 await session.run(sql)
     except (InputError, QueryError) as error:
@@ -111,17 +113,17 @@ async def fsyncs(server: Server) -> int | None:
 
 
 async def _run_setup(session: Session, setup: Sequence[SetupStatement], where: str) -> None:
-    line = 1
+    line, origin = 1, where
     try:
         for statement in setup:
-            line = statement.line
+            line, origin = statement.line, statement.origin or where
             await session.run(statement.sql, statement.copy_data)
         await session.commit()  # a script may end inside a transaction
     except NoAnswer:
         raise
     except QueryError as error:
         at = "" if isinstance(session, redis.Session) else f", line {line}"  # Lua's errors have their own
-        raise InputError(f"{where}{at}: the server said: {error}") from None
+        raise InputError(f"{origin}{at}: the server said: {error}") from None
 
 
 @asynccontextmanager

@@ -1,0 +1,96 @@
+"""A workload's [store.NAME] tables, and their set-up scripts."""
+
+import re
+from pathlib import Path
+from typing import get_args
+
+from coordinators.model import Engine
+from workloads.dialects import DIALECTS
+from workloads.errors import InputError
+from workloads.files import Files
+from workloads.model import SetupStatement, StoreSpec
+from workloads.programs import compile_lua
+from workloads.reading import Table
+from workloads.sql_compile import Scope
+from workloads.sql_guard import Refusals, setup_statements
+from workloads.sql_scan import SqlError
+
+MAX_STORES = 16
+MAX_STORE_NAME_LENGTH = 40
+MAX_LINES_SHOWN = 10  # of one refusal that repeats
+
+_PLAIN_DUMP = ". A dump must be plain text: pg_dump without --format, mysqldump with --hex-blob"
+_TO_MEND = (
+    "  Fix: remove or correct each of these. A dump of one database has few of them:"
+    " pg_dump without --create, mysqldump without --databases"
+)
+
+
+def read_stores(stores: Table, folder: Path, files: Files | None) -> dict[str, StoreSpec]:
+    """With no `files`, the scripts are left unread. One error names all that any script is refused for."""
+    if not 0 < len(stores.values) <= MAX_STORES:
+        raise stores.error("", f"needs 1 to {MAX_STORES} tables [store.NAME], not {len(stores.values):,}")
+    specs = {}
+    refusals: list[str] = []
+    for name in stores.values:
+        if not re.fullmatch(rf"[\w-]{{1,{MAX_STORE_NAME_LENGTH}}}", name):
+            raise stores.error(
+                name, f"a store's name has 1 to {MAX_STORE_NAME_LENGTH} letters, digits, _ or -"
+            )
+        table = stores.table(name).only(("engine", "setup", "setup_file", "more_setup"))
+        engine: Engine = table.choice("engine", get_args(Engine))
+        from_file, setup = "setup_file" in table, tuple[SetupStatement, ...]()
+        if files:
+            script, place = _main_script(table, engine, folder, files)
+            setup = _statements(script, engine, place, refusals)
+            setup += _statements(
+                _script(table, "more_setup", engine), engine, table.place("more_setup"), refusals
+            )
+            # The document must load again with no other file beside it.
+            stores.values[name].pop("setup_file", None)
+            stores.values[name].update(engine=engine, setup=script)
+        specs[name] = StoreSpec(name, engine, setup, from_file)
+    if refusals:
+        in_sql = all(spec.engine != "redis" for spec in specs.values())
+        raise InputError("\n".join(refusals + [_TO_MEND] * in_sql))
+    return specs
+
+
+def _main_script(store: Table, engine: Engine, folder: Path, files: Files) -> tuple[str, str]:
+    """Its text, and its place as errors name it."""
+    if "setup_file" not in store:
+        return _script(store, "setup", engine), store.place("setup")
+    if "setup" in store:
+        raise store.error("setup_file", "give setup or setup_file, not both")
+    path = folder / store.text("setup_file").strip()
+    try:
+        return files.script(path), f"{store.place('setup_file')}: {path}"
+    except InputError as error:
+        hint = _PLAIN_DUMP if "UTF-8" in str(error) else ""
+        raise store.error("setup_file", f"{error}{hint}") from None
+
+
+def _script(store: Table, key: str, engine: Engine) -> str:
+    parts = store.texts(key) if key in store else []
+    if engine == "redis" and parts[1:]:
+        return "\n".join(f"do {part}\nend" for part in parts)
+    return "\n;\n".join(parts)
+
+
+def _statements(script: str, engine: Engine, place: str, refusals: list[str]) -> tuple[SetupStatement, ...]:
+    try:
+        if engine == "redis":
+            return (SetupStatement(compile_lua(script, Scope())[0].source, origin=place),)
+        return setup_statements(script, DIALECTS[engine], place)
+    except SqlError as error:
+        found = error.lines if isinstance(error, Refusals) else {str(error): [error.line]}
+        refusals += (
+            f"{place}: line {first}: {cause}{_again(more)}" for cause, (first, *more) in found.items()
+        )
+        return ()
+
+
+def _again(lines: list[int]) -> str:
+    shown = ", ".join(f"line {line}" for line in lines[:MAX_LINES_SHOWN])
+    more = f" and {len(lines) - MAX_LINES_SHOWN:,} more" if lines[MAX_LINES_SHOWN:] else ""
+    return f" (also at {shown}{more})" if lines else ""
