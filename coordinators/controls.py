@@ -1,7 +1,7 @@
 """Protocols that are broken on purpose, each by swapping one part. The audit must catch them all."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from coordinators import follow_ups
@@ -86,7 +86,8 @@ class DualWrite:
         messages: Sequence[Message] = ()
         if operation.transaction.follow_ups and (step, verb) == operation.transaction.path[-1]:
             messages = follow_ups.messages(operation, returned, new_id(), verb is Verb.DO)
-        write = Write(verb, operation.at(step, returned), step, verb, step.action(verb), None, messages)
+        seen, action = operation.at(step, returned), step.action(verb)
+        write = Write(verb, seen, step, verb, action, None, messages, expires_ms=expires)
         backoff = Backoff(self.points, write.subject)
         while True:
             try:
@@ -96,7 +97,7 @@ class DualWrite:
             except Failed as failure:
                 await backoff.after(failure)
                 if expires and now_ms() >= expires:
-                    raise Expired(step) from None
+                    raise Expired(step, failure) from None
 
 
 class NoLog:
@@ -104,6 +105,9 @@ class NoLog:
 
     async def decide(self, attempt: Attempt, op_id: str | None, reply: Reply) -> Decision:
         return Decision(attempt.id, reply, final=op_id is not None)
+
+    async def read(self, attempts: Collection[Attempt]) -> dict[Attempt, bool]:
+        return {}
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,7 @@ class Write:
     admits: bool = False  # no log has vouched for the operation, so this write decides if it is too old
     letter: str = ""  # the command, kept beside an expired or parked entry for a person
     fence: Fence | None = None
+    expires_ms: int | None = None  # if the step has a `timeout`, its action is stopped then
 
     @property
     def subject(self) -> Subject:
@@ -82,7 +83,7 @@ class Fenced(Exception):
 
 class Store(Protocol):
     async def apply(self, write: Write) -> Params:
-        """Return the columns that the action returned, or raise Duplicate, Stale, Fenced or a StoreError."""
+        """Return the columns that the action returned, or raise. Only after Unknown may it have committed."""
 
     async def send(self, messages: Sequence[Message]) -> None:
         """Put messages in the outbox, with no other change."""

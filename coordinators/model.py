@@ -13,10 +13,10 @@ Engine = Literal["postgres", "mysql", "redis"]
 
 @dataclass(frozen=True, slots=True)
 class Typed:
-    """A date, time or JSON value in the server's own text, so that no Python type rounds it."""
+    """A value in the server's own text, so that no Python type rounds it."""
 
     text: str
-    type: Literal["date", "time", "timestamp", "timestamptz", "interval", "json", "jsonb"]
+    type: Literal["date", "time", "timestamp", "timestamptz", "interval", "json", "jsonb", "money", "varbit"]
 
 
 Value = None | bool | int | float | Decimal | bytes | str | Typed

@@ -7,13 +7,16 @@ transaction that would decide such work reads the watermark and refuses.
 Unfinished work always shows somewhere: as open saga state, a prepared branch, an undelivered message
 or a parked step. It can move while we look, but only by adding an inbox row. So after closing, two
 rounds that count the same inbox rows, above the same watermark, have together seen all of it.
+
+A request that a coordinator is still working on may show nowhere yet, so nothing is closed past it.
 """
 
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from coordinators.model import Tuning, now_ms
+from coordinators.model import Coordinator, Operation, Reply, Tuning, now_ms
 from coordinators.points import Need, Points, around
 from coordinators.retry import every
 from coordinators.stores.database import Database
@@ -71,6 +74,27 @@ def inbox_memory(database: Database) -> SqlMemory:
     return SqlMemory(database, "indoubt_inbox", unfinished, counted=True)
 
 
+class Requests:
+    """A coordinator, with a record of the requests that it is working on."""
+
+    def __init__(self, coordinator: Coordinator) -> None:
+        self._coordinator = coordinator
+        self._open = Counter[int]()  # by creation time
+
+    async def execute(self, operation: Operation) -> Reply:
+        self._open[operation.created_ms] += 1
+        try:
+            return await self._coordinator.execute(operation)
+        finally:
+            self._open[operation.created_ms] -= 1
+            if not self._open[operation.created_ms]:
+                del self._open[operation.created_ms]
+
+    def cutoff_ms(self, retention_s: float) -> int:
+        """Work created before this is past the retention, and older than every open request."""
+        return min([now_ms() - round(1000 * retention_s), *self._open])
+
+
 @dataclass(frozen=True)
 class Pruner:
     memories: Sequence[Memory]
@@ -78,13 +102,11 @@ class Pruner:
     points: Points
     prepared_ms: Callable[[], Awaitable[list[int]]] | None = None  # when each prepared branch was created
 
-    async def run(self) -> None:
-        retention_s = self.tuning.retention_s
-        await every(
-            retention_s / ROUNDS_PER_RETENTION,
-            lambda: self.prune(now_ms() - round(1000 * retention_s)),
-            self.points,
-        )
+    async def run(self, cutoff_ms: Callable[[], Awaitable[int]]) -> None:
+        async def one_round() -> None:
+            await self.prune(await cutoff_ms())
+
+        await every(self.tuning.retention_s / ROUNDS_PER_RETENTION, one_round, self.points)
 
     async def prune(self, cutoff_ms: int) -> None:
         await self._each("close", lambda memory: memory.raise_watermark("closed_ms", cutoff_ms))

@@ -2,11 +2,13 @@
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from coordinators.marks import Mark
-from coordinators.model import Failed, Step, Transaction, Tuning, now_ms
+from coordinators.model import Failed, Step, Transaction, Tuning, Verb, now_ms
 from coordinators.points import NOBODY, Points, Subject
 
 T = TypeVar("T")
@@ -17,12 +19,31 @@ LONGEST_PAUSE_S = 0.2
 # Work that comes alone never waits.
 GATHER_S = 0.003
 
+_outages = WeakKeyDictionary[Points, tuple[int, str]]()  # when and how a process last missed a server
+
 
 class Expired(Exception):
-    """A step ran out of time before it could run."""
+    """A step ran out of time before its commit was sent. Nothing was changed."""
 
-    def __init__(self, step: Step) -> None:
-        super().__init__(f"{step.name} timed out")
+    def __init__(self, step: Step, failure: Failed | None = None) -> None:
+        super().__init__(f"{step.name} timed out: {failure}" if failure else f"{step.name} timed out")
+
+
+def not_begun(step: Step, outage: str = "") -> str:
+    """Why an operation is aborted when its time went elsewhere, so that `step` is not to blame."""
+    if outage:
+        return f"timed out: {outage}"
+    return str(Expired(step)) if step.timeout_s else f"timed out before {step.name} began"
+
+
+def note_outage(points: Points, cause: object) -> None:
+    _outages[points] = now_ms(), str(cause)
+
+
+def outage_since(points: Points, since_ms: int) -> str:
+    """The latest failure of this process's background work, which keeps in touch with its servers."""
+    at_ms, cause = _outages.get(points, (0, ""))
+    return cause if at_ms >= since_ms else ""
 
 
 def deadline_ms(transaction: Transaction, tuning: Tuning) -> int:
@@ -46,6 +67,64 @@ async def sit_out_delay(step: Step, expires_ms: int) -> None:
         raise Expired(step)
 
 
+def within(step: Step, expires_ms: int | None) -> AbstractAsyncContextManager[None]:
+    """Stop the work of a step that has a `timeout` when that runs out. No commit may be sent inside."""
+    return nullcontext() if expires_ms is None or step.timeout_s is None else _until(step, expires_ms)
+
+
+@asynccontextmanager
+async def _until(step: Step, expires_ms: int) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout((expires_ms - now_ms()) / 1000):
+            yield
+    except TimeoutError:
+        raise Expired(step) from None
+    if now_ms() >= expires_ms:  # work that never yields, or a frozen process, outruns the timer
+        raise Expired(step)
+
+
+class Clock:
+    """One operation's time, and where it went, over attempts that each start from the first step."""
+
+    def __init__(self, transaction: Transaction, tuning: Tuning) -> None:
+        self._pivot = transaction.pivot
+        self._deadline_ms = deadline_ms(transaction, tuning)
+        self._expiries: dict[int, int] = {}  # of the steps that have begun and not yet succeeded
+        self._step: Step | None = None
+        self._begun = False
+        self._failure: tuple[Step | None, Failed] | None = None
+
+    async def begin(self, step: Step, verb: Verb) -> int | None:
+        """Sit out the step's delay. Returns what to give `within`: nothing after the pivot is stopped."""
+        self._step = step
+        if verb is not Verb.DO:
+            return None
+        expires = None
+        if step.index <= self._pivot:
+            expires = self._expiries.setdefault(step.index, expiry_ms(step, self._deadline_ms))
+        self._begun = False
+        await sit_out_delay(step, expires or self._deadline_ms)
+        self._begun = True
+        return expires
+
+    def end(self, step: Step) -> None:
+        self._step = None
+        self._expiries.pop(step.index, None)
+
+    def failed(self, failure: Failed) -> None:
+        self._failure, self._step = (self._step, failure), None
+
+    def reason(self) -> str:
+        """After Expired. The step at which the budget ran out may be a healthy one."""
+        assert self._step
+        own_timeout = self._expiries.get(self._step.index, self._deadline_ms) < self._deadline_ms
+        if self._failure:
+            step, failure = self._failure
+            if step is self._step or not own_timeout:
+                return str(Expired(step, failure)) if step else not_begun(self._step, str(failure))
+        return str(Expired(self._step)) if self._begun else not_begun(self._step)
+
+
 class Backoff:
     """Pauses that double up to a bound. The jitter parts two victims of one deadlock."""
 
@@ -58,6 +137,8 @@ class Backoff:
         self._points.note(
             "retry", self._subject, Mark.RETRY if self._subject.op_id else Mark.NONE, str(failure)
         )
+        if not self._subject.op_id:
+            note_outage(self._points, failure)
         await asyncio.sleep(self._pause_s * random.uniform(0.5, 1))
         self._pause_s = min(2 * self._pause_s, LONGEST_PAUSE_S)
 

@@ -1,13 +1,15 @@
 """How each process of each protocol is put together. A control is the same with one part swapped."""
 
 from collections.abc import Callable
+from functools import partial
 
 from coordinators.controls import DualWrite
 from coordinators.inbox import Store
+from coordinators.lease import Lease
 from coordinators.messaging.message import Post
 from coordinators.messaging.relay import Relay
 from coordinators.model import Coordinator
-from coordinators.pruning import Pruner, SqlMemory
+from coordinators.pruning import Pruner, Requests, SqlMemory
 from coordinators.saga import choreography, couriers
 from coordinators.saga.log import SagaLog, saga_memory
 from coordinators.saga.orchestrator import Courier, Orchestrator
@@ -36,12 +38,14 @@ def two_phase(parts: Parts, log: Log | None = None) -> Coordinator:
         name: Branches(name, number, parts.database(name), spec.namespace)
         for number, name in enumerate(spec.stores)
     }
-    log = log or DecisionLog(parts.group)
+    log = log or DecisionLog(parts.log, parts.group)
     attempts = Attempts(parts.lease.owner)
     recovery = Recovery(list(stores.values()), log, attempts, parts.lease.others, tuning, points)
     memories = [SqlMemory(parts.log, "indoubt_decision", ()), *(parts.inboxes() if spec.broker else ())]
-    parts.chores += recovery.run, Pruner(memories, tuning, points, recovery.prepared_ms).run
-    return TwoPhase(stores, {name: parts.store_post(name) for name in stores}, log, attempts, tuning, points)
+    parts.chores.append(recovery.run)
+    posts = {name: parts.store_post(name) for name in stores}
+    pruner = Pruner(memories, tuning, points, recovery.prepared_ms)
+    return _pruned(parts, TwoPhase(stores, posts, log, attempts, tuning, points), pruner, parts.lease)
 
 
 def dual_write(parts: Parts) -> Coordinator:
@@ -51,22 +55,22 @@ def dual_write(parts: Parts) -> Coordinator:
 def saga(parts: Parts, swap: SwapPost = _same_post) -> Coordinator:
     orchestrator = _orchestrator(parts, couriers.MessageCourier(), swap(parts, parts.log_post()))
     couriers.take_replies(parts.consumer, orchestrator, parts.spec.coordinators)
-    return parts.locked(orchestrator)
+    return _pruned_saga(parts, orchestrator)
 
 
 def saga_direct(parts: Parts) -> Coordinator:
     participants = {name: parts.participant(store) for name, store in _stores(parts).items()}
-    return parts.locked(_orchestrator(parts, couriers.DirectCourier(participants, parts.tasks), NoMessages()))
+    courier = couriers.DirectCourier(participants, parts.tasks)
+    return _pruned_saga(parts, _orchestrator(parts, courier, NoMessages()))
 
 
 def gateway(parts: Parts) -> Coordinator:
     spec = parts.spec
     outbox = choreography.NoOutbox(spec.name)
     relay = Relay(outbox, lambda: [spec.name], parts.bus, "gateway", parts.tuning, parts.points, parts.tasks)
-    parts.chores += relay.run, Pruner(parts.inboxes(), parts.tuning, parts.points).run
-    return parts.locked(
-        choreography.Gateway(spec.name, relay, parts.consumer, spec.transactions, parts.tuning)
-    )
+    parts.chores.append(relay.run)
+    gateway = choreography.Gateway(spec.name, relay, parts.consumer, spec.transactions, parts.tuning)
+    return _pruned(parts, parts.locked(gateway), Pruner(parts.inboxes(), parts.tuning, parts.points), None)
 
 
 def follow_up_service(
@@ -117,5 +121,29 @@ def _orchestrator(parts: Parts, courier: Courier, post: Post) -> Orchestrator:
     orchestrator = Orchestrator(
         log, courier, post, parts.lease, spec.coordinators, tuning, points, parts.tasks
     )
-    parts.chores += orchestrator.run, Pruner([saga_memory(parts.log), *parts.inboxes()], tuning, points).run
+    parts.chores.append(orchestrator.run)
     return orchestrator
+
+
+def _pruned_saga(parts: Parts, orchestrator: Orchestrator) -> Coordinator:
+    pruner = Pruner([saga_memory(parts.log), *parts.inboxes()], parts.tuning, parts.points)
+    return _pruned(parts, parts.locked(orchestrator), pruner, parts.lease)
+
+
+def _pruned(parts: Parts, coordinator: Coordinator, pruner: Pruner, lease: Lease | None) -> Coordinator:
+    """Prune behind the requests of every coordinator."""
+    spec, requests, retention_s = parts.spec, Requests(coordinator), parts.tuning.retention_s
+    shared = len(spec.coordinators) > 1
+    if shared and not lease:  # gateways cannot ask each other, so they allow the longest that admission takes
+        delay_s = max(sum(step.delay_s for step in each.steps) for each in spec.transactions)
+        wait_s = spec.lock[0].wait_s if spec.lock else 0
+        retention_s = max(retention_s, wait_s + parts.tuning.retry_budget_s + delay_s + 1)
+    if lease:
+        lease.cutoff_ms = partial(requests.cutoff_ms, retention_s)
+
+    async def cutoff_ms() -> int:
+        others = await lease.cutoffs_ms() if shared and lease else []
+        return min([requests.cutoff_ms(retention_s), *others])
+
+    parts.chores.append(partial(pruner.run, cutoff_ms))
+    return requests

@@ -17,6 +17,7 @@ from coordinators.points import Subject
 from coordinators.retry import LONGEST_PAUSE_S, until_done
 from coordinators.stores.redis_connection import Keyspace
 from coordinators.stores.redis_scripts import lua
+from coordinators.unable import Unable
 
 SPIN_PAUSE_S = 0.01
 BEATS_PER_TTL = 3
@@ -175,7 +176,7 @@ class FairLock(Lock):
                         claim.turn.set()
                 owners = [(await link.receive())[-1].decode()]
         except Invalid as refusal:
-            raise Invalid(f"the fair lock needs Redis channels that start with indoubt_: {refusal}") from None
+            raise Unable(f"the fair lock needs Redis channels that start with indoubt_: {refusal}") from None
         finally:
             link.close()
 

@@ -12,7 +12,7 @@ After a restart, or when another coordinator's lease ends, open sagas are loaded
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from coordinators.inbox import Entry, Stale
@@ -21,7 +21,7 @@ from coordinators.marks import Mark
 from coordinators.messaging.message import Message, Post, new_id
 from coordinators.model import Operation, Outcome, Reply, Tuning, Verb, now_ms
 from coordinators.points import HALF_DONE, Need, Point, Points, Subject, around
-from coordinators.retry import deadline_ms, every, expiry_ms, until_done
+from coordinators.retry import deadline_ms, every, expiry_ms, not_begun, outage_since, until_done
 from coordinators.saga import machine
 from coordinators.saga.log import Saga, SagaLog
 from coordinators.saga.machine import Command, State
@@ -99,7 +99,13 @@ class Orchestrator:
         """Take in a command's result. When this returns, the result need not be sent again."""
 
         def advance(saga: Saga) -> State:
-            return machine.advance(saga.operation.transaction, saga.state, command, entry)
+            operation, result = saga.operation, entry
+            step = operation.transaction.steps[command.step]
+            if entry.reason and not step.timeout_s and entry.reason == not_begun(step):
+                # Its service cannot see the log, nor our way to the broker.
+                outage = outage_since(self._points, operation.created_ms)
+                result = replace(entry, reason=not_begun(step, outage))
+            return machine.advance(operation.transaction, saga.state, command, result)
 
         live = self._live.get(op_id)
         if live is None or (live.saga.version and advance(live.saga) is live.saga.state):

@@ -10,17 +10,17 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from weakref import WeakValueDictionary
 
 from coordinators import codec, follow_ups
 from coordinators.inbox import Duplicate, Entry, Status, Store, Write
 from coordinators.marks import Mark
 from coordinators.messaging.message import Message
-from coordinators.model import Action, Operation, Params, Refused, Step, Verb, now_ms
+from coordinators.model import Action, Failed, Operation, Params, Refused, Step, Unknown, Verb, now_ms
 from coordinators.points import Need, Point, Points, Subject, around
-from coordinators.retry import until_done
+from coordinators.retry import Backoff, Expired, not_begun, outage_since
 from coordinators.saga.machine import Command, answered_as, may_expire
+from coordinators.stores.connection import Lost
 
 
 def points_in(process: str, timeout: str) -> tuple[Point, ...]:
@@ -62,16 +62,41 @@ class Participant:
         self._store = store
         self._points = points
         self._slow: WeakValueDictionary[Subject, asyncio.Event] = WeakValueDictionary()
+        self._trying: dict[Subject, Failed | None] = {}  # the steps under way, and how each last failed
+        self._started_ms = now_ms()
 
     async def perform(self, order: Order) -> Entry:
         """Return the inbox's entry for the order, however many tries it takes. May raise Stale."""
-        step = order.step
-        if step.delay_s and order.command.verb is Verb.DO and step in order.operation.transaction.steps:
-            await self._sit_out_delay(order)
-        entry = await until_done(partial(self._try, order), self._points, order.subject)
-        if decided := self._slow.get(order.subject):
+        step, subject = order.step, order.subject
+        if order.expires_ms is not None and now_ms() < order.expires_ms:
+            self._trying.setdefault(subject, None)
+        try:
+            if step.delay_s and order.command.verb is Verb.DO and step in order.operation.transaction.steps:
+                await self._sit_out_delay(order)
+            entry = await self._persist(order, subject)
+        finally:
+            self._trying.pop(subject, None)
+        if decided := self._slow.get(subject):
             decided.set()
         return entry
+
+    async def _persist(self, order: Order, subject: Subject) -> Entry:
+        backoff = Backoff(self._points, subject)
+        while True:
+            try:
+                return await self._try(order)
+            except Failed as failure:
+                # Once its time is up, a lock that we wait for is only the inbox key.
+                if isinstance(failure, Lost | Unknown) or now_ms() < (order.expires_ms or 0):
+                    self._trying[subject] = failure
+                await backoff.after(failure)
+
+    def _why_late(self, order: Order) -> str:
+        if order.subject in self._trying:
+            return str(Expired(order.step, self._trying[order.subject]))
+        if order.operation.created_ms < self._started_ms:
+            return not_begun(order.step, f"the process that runs {order.step.name} was down")
+        return not_begun(order.step, outage_since(self._points, order.operation.created_ms))
 
     async def _sit_out_delay(self, order: Order) -> None:
         """Slow work ends when its step is given up: the undo of an earlier one may be queued behind it."""
@@ -89,20 +114,26 @@ class Participant:
     async def _try(self, order: Order) -> Entry:
         step, verb = order.step, order.command.verb
         if verb is Verb.CANCEL:
-            return await self._record(order, "cancel", Entry(Status.CANCELLED))
+            return await self._record(order, "cancel", Entry(Status.CANCELLED, reason=self._why_late(order)))
         if order.expires_ms is not None and now_ms() >= order.expires_ms:
-            return await self._record(order, "expiry", Entry(Status.EXPIRED))
+            return await self._expire(order)
         action = step.action(verb)
         if verb is Verb.UNDO and not await self._has_run(order):
             action = None
         try:
             name = follow_ups.TYPE if step.index >= len(order.operation.transaction.steps) else verb
             return await self._record(order, name, Entry(Status.DONE), action)
+        except Expired:
+            return await self._expire(order)
         except Refused as refusal:
             status = (
                 Status.REFUSED if may_expire(order.operation.transaction, order.command) else Status.PARKED
             )
             return await self._record(order, "refusal", Entry(status, reason=str(refusal)))
+
+    async def _expire(self, order: Order) -> Entry:
+        """The inbox decides: an earlier try, whose answer was lost, may have committed."""
+        return await self._record(order, "expiry", Entry(Status.EXPIRED, reason=self._why_late(order)))
 
     async def _has_run(self, order: Order) -> bool:
         """Whether the step's `do` ran. If it has not, it now never will."""
@@ -126,6 +157,7 @@ class Participant:
             _messages(order, entry),
             order.admits,
             codec.dumps(order.cause._asdict()) if order.cause and keep else "",
+            expires_ms=order.expires_ms if action else None,
         )
         try:
             returned = await self._store.apply(write)

@@ -8,10 +8,18 @@ from coordinators.marks import Mark
 from coordinators.messaging.message import Message, Post
 from coordinators.model import Action, Failed, Invalid, Params, Refused, Step
 from coordinators.points import Subject
+from coordinators.retry import within
 from coordinators.stores import outbox
 from coordinators.stores.action import naming, run_action
 from coordinators.stores.connection import Connection, NoSuchBranch
 from coordinators.stores.database import Database
+from coordinators.unable import Unable
+
+_CANNOT_PREPARE = (
+    ". Fix: PostgreSQL cannot prepare a transaction that used NOTIFY, LISTEN, a temporary table or a"
+    " WITH HOLD cursor, even in a trigger or function; remove it, move it to an after_commit step, or"
+    " leave two-phase commit out of protocols"
+)
 
 
 class Branches:
@@ -92,14 +100,19 @@ class Branch:
         self._xid = connection.literal(store.xid(subject.attempt))
         self._opening = self._sql(connection.dialect.begin)
         self._last: Sequence[str] = ()
+        self._steps: list[str] = []
 
-    async def run(self, step: Step, verb: str, action: Action, params: Params) -> Params:
+    async def run(
+        self, step: Step, verb: str, action: Action, params: Params, expires_ms: int | None = None
+    ) -> Params:
         subject = self.subject._replace(step=step.index, verb=verb)
+        self._steps.append(step.name)
         opening, self._opening = self._opening, []
         self._connection.abandon = self._sql(self._connection.dialect.abandon)
         await self._points.reach("before-step", subject, Mark.STARTED)
         with naming(step, subject, self._points):
-            _, returned = await run_action(self._connection, opening, action, params)
+            async with within(step, expires_ms):
+                _, returned = await run_action(self._connection, opening, action, params)
         await self._points.pass_by("after-step", subject)
         return returned
 
@@ -119,10 +132,14 @@ class Branch:
             self.may_be_prepared = False
             raise Refused(f"{self.subject.store}: {refusal}") from None
         except Invalid as mistake:
-            raise Invalid(f'store "{self.subject.store}" cannot prepare: {mistake}') from None
-        except Failed:
+            steps = ", ".join(f'"{name}"' for name in dict.fromkeys(self._steps))
+            fix = _CANNOT_PREPARE if "(SQLSTATE 0A000)" in str(mistake) else ""
+            raise Unable(
+                f'store "{self.subject.store}" cannot prepare after step {steps}: {mistake}{fix}'
+            ) from None
+        except Failed as failure:
             connection.close()  # ending the session stops a PREPARE that has not started
-            raise
+            raise type(failure)(f"{self.subject.store} did not prepare: {failure}") from None
         await self._points.reach("after-prepare", self.subject, Mark.PREPARED)
 
     async def finish(self, commit: bool) -> None:

@@ -13,6 +13,7 @@ from coordinators.inbox import Duplicate, Entry, Stale, Status, Write
 from coordinators.marks import Mark
 from coordinators.messaging.message import Message, Post
 from coordinators.model import Params
+from coordinators.retry import within
 from coordinators.stores import fence, outbox
 from coordinators.stores.action import naming, run_action
 from coordinators.stores.connection import Conflict, Connection, Dialect
@@ -40,7 +41,8 @@ class SqlStore:
         async with self._database.session() as connection:
             try:
                 with naming(write.step, subject, self._points):
-                    returned = await self._run(connection, write)
+                    async with within(write.step, write.expires_ms):
+                        returned = await self._run(connection, write)
                     messages = [message._replace(returned=returned) for message in write.messages]
                     closing = [*outbox.insert(connection, await self._post.stage(messages)), "COMMIT"]
                     if returned and write.entry:

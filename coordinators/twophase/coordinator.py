@@ -21,7 +21,7 @@ from coordinators.inbox import Stale
 from coordinators.messaging.message import Post, new_id
 from coordinators.model import Failed, Invalid, Operation, Outcome, Params, Refused, Reply, Tuning, Verb
 from coordinators.points import HALF_DONE, Need, Point, Points, Subject, around
-from coordinators.retry import Backoff, Expired, deadline_ms, expiry_ms, sit_out_delay, until_done
+from coordinators.retry import Backoff, Clock, Expired, until_done, within
 from coordinators.stores.branches import Branch, Branches
 from coordinators.twophase.log import Attempt, Decision, Log
 from coordinators.twophase.recovery import Attempts
@@ -38,8 +38,10 @@ POINTS = (
     *around("log-rejected", needs=Need.REFUSAL),
     *around("log-aborted", needs=Need.TIMEOUT),
     *around("rollback", needs=Need.LOST_VOTE),
+    *around("log-abandoned", needs=Need.LOST_VOTE),
 )
 COMMITTED = Reply(Outcome.COMMITTED)
+ABANDONED = Reply(Outcome.ABORTED, "abandoned by its coordinator")
 
 
 class TwoPhase:
@@ -72,7 +74,7 @@ class TwoPhase:
 
     async def _decide(self, operation: Operation) -> tuple[Decision, bool]:
         """Try until the operation has a final outcome. Also says whether our own attempt committed."""
-        clock = _Clock(deadline_ms(operation.transaction, self._tuning))
+        clock = Clock(operation.transaction, self._tuning)
         backoff = Backoff(self._points, Subject(operation.id))
         while True:
             try:
@@ -81,54 +83,56 @@ class TwoPhase:
                         decision = await self._attempt(operation, attempt, clock)
                 if decision.final:
                     return decision, decision.attempt == attempt.id
-                await backoff.after(Failed("recovery aborted the attempt"))
+                raise Failed("the coordinator's lease ended, and recovery aborted the attempt")
             except Failed as failure:
+                clock.failed(failure)
                 await backoff.after(failure)
             except (Refused, Expired) as no:
-                reply = Reply(Outcome.REJECTED if isinstance(no, Refused) else Outcome.ABORTED, str(no))
+                refused = isinstance(no, Refused)
+                reply = (
+                    Reply(Outcome.REJECTED, str(no)) if refused else Reply(Outcome.ABORTED, clock.reason())
+                )
                 with self._attempts.begin(operation) as attempt:
                     return await self._propose(operation, attempt, reply), False
 
-    async def _attempt(self, operation: Operation, attempt: Attempt, clock: "_Clock") -> Decision:
+    async def _attempt(self, operation: Operation, attempt: Attempt, clock: Clock) -> Decision:
         async with AsyncExitStack() as sessions:
             branches = await self._run_steps(operation, attempt, clock, sessions)
             try:
                 await self._all(branches, Branch.prepare, HALF_PREPARED)
                 # A crash before this write aborts the transaction; a crash after it commits it.
                 decision = await self._propose(operation, attempt, COMMITTED)
-            except (Failed, Refused, Invalid, Stale):
-                await self._all(branches, self._roll_back)
+            except (Failed, Refused, Invalid, Stale) as error:
+                await self._abandon(operation, attempt, branches, lost_vote=isinstance(error, Failed))
                 raise
             if decision.commits(attempt.id):
                 await self._all(branches, self._commit, HALF_DONE)
                 if operation.transaction.follow_ups:
                     self._posts[operation.transaction.path[-1][0].store].committed(())
             else:
-                await self._all(branches, self._roll_back)
+                await self._abandon(operation, attempt, branches, lost_vote=False)
             return decision
 
     async def _run_steps(
-        self, operation: Operation, attempt: Attempt, clock: "_Clock", sessions: AsyncExitStack
+        self, operation: Operation, attempt: Attempt, clock: Clock, sessions: AsyncExitStack
     ) -> list[Branch]:
         branches: dict[str, Branch] = {}
         returned: list[Params] = []
         try:
             for step, verb in operation.transaction.path:
-                if verb is Verb.DO:
-                    await sit_out_delay(
-                        step, clock.setdefault(step.index, expiry_ms(step, clock.deadline_ms))
-                    )
+                expires_ms = await clock.begin(step, verb)
                 if step.store not in branches:
                     opened = self._stores[step.store].branch(operation.id, attempt.id)
-                    branches[step.store] = await sessions.enter_async_context(opened)
+                    async with within(step, expires_ms):
+                        branches[step.store] = await sessions.enter_async_context(opened)
                 action = step.action(verb)
                 assert action
                 columns = await branches[step.store].run(
-                    step, verb, action, operation.at(step, returned).params
+                    step, verb, action, operation.at(step, returned).params, expires_ms
                 )
+                clock.end(step)
                 if verb is Verb.DO:
                     returned.append(columns)
-                    del clock[step.index]
         except Refused:
             await self._points.pass_by("before-abandon", Subject(operation.id))
             raise
@@ -149,11 +153,22 @@ class TwoPhase:
     async def _commit(self, branch: Branch) -> None:
         await until_done(partial(branch.finish, True), self._points, branch.subject)
 
-    async def _roll_back(self, branch: Branch) -> None:
-        # One try: a store that is down must not hold up the rest, and recovery sweeps for ever.
-        if branch.may_be_prepared:
-            with suppress(Failed):
-                await branch.finish(False)
+    async def _abandon(
+        self, operation: Operation, attempt: Attempt, branches: Sequence[Branch], lost_vote: bool
+    ) -> None:
+        """If a branch may be left behind, the log is told, so that whoever can reach it rolls it back."""
+        left = lost_vote
+        try:
+            # One try: a store that is down must not hold up the rest, and recovery sweeps for ever.
+            await self._all([each for each in branches if each.may_be_prepared], lambda b: b.finish(False))
+        except Failed:
+            left = True
+        if left:
+            subject = Subject(operation.id, attempt=attempt.id)
+            await self._points.pass_by("before-log-abandoned", subject)
+            with suppress(Stale):
+                await self._log.decide(attempt, None, ABANDONED)
+            await self._points.reach("after-log-abandoned", subject)
 
     async def _complete(self, operation: Operation, attempt: str) -> None:
         """An earlier attempt committed. Its outcome must be in effect before we repeat it."""
@@ -177,10 +192,3 @@ class TwoPhase:
         errors = [result for result in results if result is not None]
         if errors:
             raise next((error for error in errors if not isinstance(error, Failed)), errors[0])
-
-
-class _Clock(dict[int, int]):
-    """When each step that is being retried expires, and when the whole operation does."""
-
-    def __init__(self, deadline_ms: int) -> None:
-        self.deadline_ms = deadline_ms

@@ -5,13 +5,16 @@ A row is written once and never changed. Its two unique keys do all the deciding
 - `attempt`: the coordinator's commit and recovery's abort race for it, and the loser adopts the winner.
 - `op_id`: only an operation's final outcome has one, so of two attempts at most one commits.
 
-An attempt with no row has not committed. Aborts are written only where one must bar a commit.
+An attempt with no row has not committed. Aborts are written only where one must bar a commit,
+or free a branch that its coordinator may not be able to reach.
 """
 
+from collections.abc import Collection
 from typing import NamedTuple, Protocol
 
 from coordinators.inbox import Stale
 from coordinators.model import Outcome, Reply
+from coordinators.stores.database import Database
 from coordinators.stores.group import GroupCommit
 
 SCHEMA = (
@@ -67,9 +70,13 @@ class Log(Protocol):
     async def decide(self, attempt: Attempt, op_id: str | None, reply: Reply) -> Decision:
         """Propose `reply` and return what stands. Raises Stale if nothing stands and nothing ever can."""
 
+    async def read(self, attempts: Collection[Attempt]) -> dict[Attempt, bool]:
+        """Whether each attempt that has a row committed. One without may still go either way."""
+
 
 class DecisionLog:
-    def __init__(self, group: GroupCommit) -> None:
+    def __init__(self, database: Database, group: GroupCommit) -> None:
+        self._database = database
         self._group = group
 
     async def decide(self, attempt: Attempt, op_id: str | None, reply: Reply) -> Decision:
@@ -79,3 +86,11 @@ class DecisionLog:
         if winner is None:
             raise Stale
         return Decision(winner, Reply(Outcome(outcome), reason), final=pinned is not None)
+
+    async def read(self, attempts: Collection[Attempt]) -> dict[Attempt, bool]:
+        by_id = {attempt.id: attempt for attempt in attempts}
+        async with self._database.session(chore=True) as connection:
+            (result,) = await connection.call(
+                f"SELECT attempt, outcome FROM indoubt_decision WHERE attempt IN {connection.values(*by_id)}"
+            )
+        return {by_id[str(id)]: outcome == Outcome.COMMITTED for id, outcome in result.rows}

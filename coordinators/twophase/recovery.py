@@ -3,12 +3,15 @@
 It sweeps for ever, not only at start: a PREPARE that was slow or held in the network can land after
 any scan. For each orphan it proposes abort in the log and does whatever the log then says. The abort
 is written first, so a coordinator that was only paused meets it when it wakes.
+
+A living coordinator's branch is not ours to decide. But its owner may be cut off from that store, and
+a decision never changes, so if the branch lingers and the log has its outcome, we carry that out.
 """
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from coordinators.inbox import Stale
@@ -59,6 +62,7 @@ class Recovery:
     others: Callable[[], Awaitable[Mapping[str, str]]]  # the other living coordinators: name to owner
     tuning: Tuning
     points: Points
+    _watched: dict[str, set[Attempt]] = field(default_factory=dict)  # living others', at a store's last sweep
 
     async def run(self) -> None:
         """Each store has its own loop, so that one that is down holds up no other."""
@@ -71,13 +75,19 @@ class Recovery:
         ended = self.attempts.ended()
         listed = [Attempt.parse(attempt) for attempt in await store.scan()]
         orphans = [attempt for attempt in listed if attempt.owner == self.attempts.owner and ended(attempt)]
+        owned = set[Attempt]()
         if foreign := [attempt for attempt in listed if attempt.owner != self.attempts.owner]:
             alive = (await self.others()).values()
             orphans += [attempt for attempt in foreign if attempt.owner not in alive]
+            owned = {attempt for attempt in foreign if attempt.owner in alive}
+        lingering, self._watched[store.name] = owned & self._watched.get(store.name, set()), owned
+        decided = await self.log.read(lingering) if lingering else {}
         if orphans:
             await self.points.pass_by("after-recovery-scan")
         results = await asyncio.gather(
-            *(self.resolve(store, orphan) for orphan in orphans), return_exceptions=True
+            *(self.resolve(store, orphan) for orphan in orphans),
+            *(_finish(store, attempt, commit) for attempt, commit in decided.items()),
+            return_exceptions=True,
         )
         for error in filter(None, results):
             raise error
@@ -92,7 +102,12 @@ class Recovery:
         await self.points.reach(
             "after-recovery-log", subject, detail=f"the log says {'commit' if commit else 'abort'}"
         )
-        await store.finish(subject, commit, "recovery-commit" if commit else "recovery-rollback")
+        await _finish(store, attempt, commit)
 
     async def prepared_ms(self) -> list[int]:
         return [Attempt.parse(attempt).born_ms for store in self.stores for attempt in await store.prepared()]
+
+
+async def _finish(store: Branches, attempt: Attempt, commit: bool) -> None:
+    subject = Subject(store=store.name, attempt=attempt.id)
+    await store.finish(subject, commit, "recovery-commit" if commit else "recovery-rollback")

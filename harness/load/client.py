@@ -9,9 +9,10 @@ import gevent
 from coordinators.model import Outcome
 from harness.load.clock import Clock
 from harness.load.job import HELD_S, Job
-from harness.load.link import Link, NoAnswer, NotSent
+from harness.load.link import SILENT, Link, NoAnswer, NotSent
 
 RECONNECT_S = 0.05
+LEAST_PATIENCE_S = 0.5  # a busy coordinator must have time to show that it is alive
 TOO_LATE = "the load generator came to it too late"
 
 Row = Sequence[Any]  # the columns of history.CLIENTS
@@ -47,6 +48,10 @@ class Waiting(NamedTuple):
     in_flight: int = 0
     oldest_s: float = 0.0
     blocked: int = 0
+
+
+class _OutOfTime(Exception):
+    """The client's own deadline has come."""
 
 
 class Client:
@@ -89,11 +94,16 @@ class Client:
         turn, sent, reason = seq, 0, TOO_LATE
         while (left_s := deadline_s - self.now_s()) > 0:
             # A coordinator that is silent is left for the other one while there is time to.
-            patience_s = left_s / (retries - sent + 1) if len(links) > 1 else left_s
+            patience_s = None
+            if len(links) > 1 and sent < retries:
+                patience_s = max(left_s / (retries - sent + 1), min(LEAST_PATIENCE_S, left_s / 2))
+            body = f"{request}{json.dumps(sent > 0)}}}".encode()
             try:
-                with gevent.Timeout(patience_s, NoAnswer("no answer in time")):
-                    answer = links[turn % len(links)].post(f"{request}{json.dumps(sent > 0)}}}".encode())
+                with gevent.Timeout(left_s, _OutOfTime):
+                    answer = links[turn % len(links)].post(body, patience_s)
                 return answer["outcome"], answer["reason"], sent
+            except _OutOfTime:
+                return Outcome.UNKNOWN.value, SILENT, sent
             except NotSent:
                 reason = reason if sent else "could not connect"
             except NoAnswer as silence:

@@ -8,12 +8,15 @@ import json
 import re
 import socket
 import time
+from contextlib import suppress
 from typing import Any
 
 from harness.load.job import NOBODY_THERE
 
 REFUSED_S = 0.025  # one refusal answers for every operation that waits, for this long
+SILENT = "no answer in time"
 
+_PROBE = b"GET / HTTP/1.1\r\nHost: indoubt\r\n\r\n"  # with no token, it is turned away at once
 _LENGTH = re.compile(rb"\r\nContent-Length: (\d+)\r\n")
 
 
@@ -34,20 +37,25 @@ class Link:
         ).encode()
         self._idle: list[socket.socket] = []
         self._refused_until_s = 0.0
+        self._heard_s = 0.0
 
-    def post(self, body: bytes) -> Any:
+    def post(self, body: bytes, patience_s: float | None = None) -> Any:
+        """Gives up on an endpoint that is silent for `patience_s`, but never on one that is only slow."""
         if time.monotonic() < self._refused_until_s:
             raise NotSent
         try:
-            return self._exchange(body)
+            return self._exchange(body, patience_s)
         except NotSent:
             self._refused_until_s = time.monotonic() + REFUSED_S
             raise
 
-    def _exchange(self, body: bytes) -> Any:
+    def _exchange(self, body: bytes, patience_s: float | None) -> Any:
         connection = self._connect()
         try:
             connection.sendall(b"%s%d\r\n\r\n%s" % (self._head, len(body), body))
+            while patience_s and not _speaks(connection, patience_s / 2):
+                if not (self._is_alive(patience_s / 2) or _speaks(connection, 0)):
+                    raise NoAnswer(SILENT)
             answer = _read(connection)
         except BaseException as error:
             connection.close()
@@ -55,7 +63,18 @@ class Link:
                 raise NoAnswer("the connection was lost") from None
             raise
         self._idle.append(connection)
+        self._heard_s = time.monotonic()
         return answer
+
+    def _is_alive(self, wait_s: float) -> bool:
+        if time.monotonic() - self._heard_s < wait_s:
+            return True
+        with suppress(OSError), socket.create_connection(self._address, wait_s) as probe:
+            probe.sendall(_PROBE)
+            if probe.recv(4096).startswith(b"HTTP/1.1 401"):
+                self._heard_s = time.monotonic()
+                return True
+        return False
 
     def close(self) -> None:
         while self._idle:
@@ -90,6 +109,17 @@ def _is_open(connection: socket.socket) -> bool:
     except OSError:
         pass
     return False
+
+
+def _speaks(connection: socket.socket, wait_s: float) -> bool:
+    connection.settimeout(wait_s)
+    try:
+        connection.recv(1, socket.MSG_PEEK)
+    except (TimeoutError, BlockingIOError):
+        return False
+    finally:
+        connection.settimeout(None)
+    return True
 
 
 def _read(connection: socket.socket) -> Any:
