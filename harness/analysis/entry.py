@@ -1,12 +1,13 @@
 """One analysed trial, among those of one or more runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from harness.analysis.coded import Ints
+from harness.analysis.inputs import Inputs
 from harness.history import Trial
 
 Summary = dict[str, Any]
@@ -20,3 +21,4 @@ class Entry:
     summary: Summary
     timeline: pd.DataFrame
     histograms: dict[str, Ints]
+    inputs: Inputs = field(default_factory=Inputs)

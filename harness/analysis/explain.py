@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from coordinators.marks import Mark
+from harness.analysis.locating import locate
 from harness.analysis.measures import MEASURES
 from harness.analysis.result import analyse_trial
-from harness.analysis.saved import open_run, read_operations, read_table, read_trial
-from harness.analysis.wording import VIOLATION_MEANINGS, duration, printable
+from harness.analysis.saved import read_history, read_operations
+from harness.analysis.wording import VIOLATION_MEANINGS, duration, listed, printable
 from harness.history import History, Trial
-from workloads.errors import InputError
 
 _MARKS = {
     Mark.APPLY_SENT: "commit sent",
@@ -46,23 +46,14 @@ class Story:
 
 
 def explain(folder: Path, op_id: str) -> str:
-    _, folders = open_run(folder)
-    # An id begins with its trial's number, so the first folder tried is nearly always the one.
-    for path in sorted(folders, key=lambda path: not op_id.startswith(f"t{int(path.name.split('-')[0])}-")):
-        if _knows(path, op_id):
-            return printable(_as_text(stories(path, [op_id])[0]))
-    raise InputError(f"{folder}: no operation {op_id!r}; ids look like t3-417 and are in operations.parquet")
+    path = locate(folder, op_id)
+    return printable(_as_text(stories(path, [op_id], read_history(path).trial)[0]))
 
 
-def _knows(folder: Path, op_id: str) -> bool:
-    evidence = read_trial(folder).evidence
-    return op_id in {*evidence.unfinished, *evidence.parked, *(b.op_id for b in evidence.prepared)} or any(
-        (read_table(folder, name, ["op_id"])["op_id"] == op_id).any() for name in ("clients", "witnesses")
-    )
-
-
-def stories(folder: Path, op_ids: Collection[str]) -> list[Story]:
+def stories(folder: Path, op_ids: Collection[str], trial: Trial | None = None) -> list[Story]:
+    """`trial` is the record as `read_history` gave it, which knows of lost evidence."""
     history = read_operations(folder, op_ids)
+    history = replace(history, trial=trial or history.trial)
     operations = analyse_trial(history).operations.set_index("op_id")
     found = []
     for op_id in op_ids:
@@ -158,23 +149,33 @@ def _fault_lines(trial: Trial, op_id: str, from_s: float, to_s: float) -> list[t
 
 def _facts(history: History, op_id: str, row: Any) -> list[tuple[str, str]]:
     trial, evidence = history.trial, history.trial.evidence
-    witnesses = history.witnesses.sort_values(["step", "verb"], kind="stable").to_dict("records")
+    witnesses = history.witnesses.sort_values("step", kind="stable").to_dict("records")  # each in its order
     rows = [_action(trial, w["kind"], w["step"], w["verb"], w["store"]) for w in witnesses]
     left = [f"prepared in {branch.store}" for branch in evidence.prepared if branch.op_id == op_id]
     left += ["open saga state or an undelivered message"] * (op_id in evidence.unfinished)
     left += [f"parked: {evidence.parked[op_id]}"] if op_id in evidence.parked else []
-    finding = "no violation"
-    if pd.notna(row.violation):
-        finding = f"violation {row.violation} ({VIOLATION_MEANINGS[row.violation]})"
     facts = [
         ("Parameters", "".join(history.clients["params"].dropna())),
         ("Client", _told(row) if pd.notna(row.outcome) else ""),
         ("Witnesses", "; ".join(rows) or "none"),
         ("Left over", "; ".join(left)),
         ("Times", "; ".join(_time(row, name) for name in MEASURES if pd.notna(row[f"{name}_ms"]))),
-        ("Audit", f"{_EFFECTS[row.effect]}; {finding}"),
+        ("Audit", f"{_EFFECTS[row.effect]}; {_finding(trial, row)}"),
     ]
     return [(label, text) for label, text in facts if text]
+
+
+def _finding(trial: Trial, row: Any) -> str:
+    if pd.notna(row.violation):
+        return f"violation {row.violation} ({VIOLATION_MEANINGS[row.violation]})"
+    invariants = trial.evidence.invariants
+    if broken := listed(f"“{found.name}”" for found in invariants if found.holds is False):
+        return f"its witnesses are in order, but the trial broke {broken}, and it may have had a part in that"
+    doubts = trial.unjudged or [f"“{found.name}” was not read" for found in invariants if found.holds is None]
+    doubts = doubts or [f"the {f.kind} of {f.target} never fired" for f in trial.faults if f.fired is False]
+    if doubts:
+        return f"its witnesses are in order, but the trial was not fully judged: {'; '.join(doubts)}"
+    return "no violation"
 
 
 def _time(row: Any, name: str) -> str:

@@ -1,13 +1,15 @@
 """A saved run as pandas DataFrames."""
 
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from harness.analysis.joining import join
 from harness.analysis.result import TrialResult, analyse_trial
-from harness.analysis.saved import open_run, read_history, read_table
+from harness.analysis.saved import read_history, read_table
 from harness.history import Run
 
 
@@ -29,7 +31,10 @@ class Frames:
 
 def load(folder: Path | str) -> Frames:
     """Audit and measure the run in `folder`. It needs no server and no report."""
-    run, folders = open_run(Path(folder))
+    (saved,) = (found := join([Path(folder)])).runs
+    for text in found.left_out:
+        warnings.warn(text, stacklevel=2)
+    run, folders = saved.record, saved.trials
     results = [analyse_trial(read_history(path)) for path in folders]
     summaries = [result.summary for result in results]
 

@@ -1,5 +1,6 @@
 """The whole of summary.json."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -9,10 +10,20 @@ from harness.analysis.study import METRICS, Group, Setting, Study
 from harness.history import FORMAT
 
 
-def summarise(study: Study, decision: Decision) -> dict[str, Any]:
+def warnings(study: Study, entry: Entry) -> list[str]:
+    """A trial's own, and those of its run that concern it."""
+    trial = entry.trial
+    shared = [c for c in study.runs[entry.run].caveats if not c.protocols or trial.protocol in c.protocols]
+    return list(dict.fromkeys([*entry.summary["warnings"], *(c.text for c in [*trial.caveats, *shared])]))
+
+
+def summarise(study: Study, decision: Decision, folders: Sequence[str] = ()) -> dict[str, Any]:
+    """`folders` say where each run is, from the report's folder."""
+
     def trial(entry: Entry) -> dict[str, Any]:
         missed = entry.trial.protocol in decision.uncaught and study.runs[entry.run].command == "crash"
-        return {"run": entry.run, **entry.summary, "expected": entry.summary["expected"] and not missed}
+        expected = entry.summary["expected"] and not missed
+        return {"run": entry.run, **entry.summary, "expected": expected, "warnings": warnings(study, entry)}
 
     def judged(group: Group) -> dict[str, Any]:
         return {
@@ -39,9 +50,13 @@ def summarise(study: Study, decision: Decision) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "versions": {name: version for run in reversed(study.runs) for name, version in run.versions.items()},
-        "runs": [run.model_dump(exclude={"format"}) for run in study.runs],
+        "runs": [
+            run.model_dump(exclude={"format"}) | {"folder": folder}
+            for run, folder in zip(study.runs, folders or ["."] * len(study.runs), strict=True)
+        ],
         "exit_status": decision.exit_status,
         "exit_reasons": decision.exit_reasons,
+        "warnings": decision.caveats,
         "recommendation": {
             "protocol": decision.choice.protocol,
             "reason": decision.choice.reason,

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from typing import Any
@@ -11,12 +11,13 @@ import pyarrow as pa
 
 from harness import records
 from harness.bench import Bench
-from harness.errors import RunError, ungrouped
-from harness.history import save_run
+from harness.errors import ungrouped
+from harness.history import Caveat
 from harness.live.clicks import Clicks
 from harness.live.gauges import Gauges
 from harness.load.job import DEALT_AHEAD_S
 from harness.manifest import holding
+from harness.run import recorded
 from harness.scenario import Fault, Scenario
 from harness.scenario_setting import MAX_CHANGES
 from harness.trial import LiveTrial, open_trial
@@ -41,12 +42,11 @@ class Comparison:
     def running(self) -> bool:
         return bool(self._gauges) and self._stopped_s is None
 
-    async def run(self, begun: Callable[[], None]) -> None:
+    async def run(self, caveats: Sequence[Caveat], begun: Callable[[], None]) -> None:
         """However this ends, the folder says how."""
         folder, run = self._bench.folder, records.describe_run(self._scenario, "ui", self._bench.servers)
-        run.stopped = "the harness was killed, or is still running"
-        save_run(folder, run)
-        try:
+        run.caveats = list(caveats)
+        with recorded(folder, run):
             async with AsyncExitStack() as stack:
                 stack.enter_context(holding(folder))
                 for number, plan in enumerate(self._scenario.plans, 1):
@@ -55,15 +55,6 @@ class Comparison:
                 self._begin()
                 begun()
                 await self._load()
-            run.stopped = None
-        except (RunError, InputError) as error:
-            run.stopped = f"it failed: {str(error).splitlines()[0]}"
-            raise
-        except asyncio.CancelledError:
-            run.stopped = "it was interrupted"
-            raise
-        finally:
-            save_run(folder, run)
 
     def inflict(self, fault: Fault) -> None:
         """Now, or when warm-up ends."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from harness.bench import Bench
 from harness.doctor.checks import preflight
-from harness.errors import RunError
+from harness.errors import RunError, in_words
 from harness.faults.outages import Outages
 from harness.live.comparison import Comparison
 from harness.live.form import Form
@@ -47,15 +47,16 @@ class Session:
         self._closing = False
         self._error: str | None = None
         self._verdicts: dict[str, str] = {}
+        self._warnings: list[str] = []
 
     async def run(self) -> None:
         async with AsyncExitStack() as servers:
             while scenario := await self._asked.get():
                 try:
                     await self._test(scenario, servers)
-                except (RunError, InputError) as error:
-                    self._error = str(error)
-                    self._bench.say(f"Test {self._number} failed: {error}")
+                except (RunError, InputError, OSError) as error:
+                    self._error = in_words(error)
+                    self._bench.say(f"Test {self._number} failed: {self._error}")
                 finally:
                     self._begun.set()
                     self._idle.set()
@@ -134,6 +135,7 @@ class Session:
             return {}
         return {
             "verdicts": self._verdicts,
+            "warnings": self._warnings,
             "folder": str(self._folder(self._number)),
             "replay": replay_command(self._folder(self._number)),
             "report": f"/indoubt/tests/{self._number}/report.html",
@@ -160,7 +162,7 @@ class Session:
         await self._ready_servers(scenario, stack)
         folder = self._folder(self._number)
         (folder / "logs").mkdir(parents=True)
-        await preflight(
+        caveats = await preflight(
             self._bench.servers, scenario.plans, [scenario.plans[0].setting], folder, self._bench.say
         )
         comparison = self._comparison = Comparison(
@@ -172,9 +174,10 @@ class Session:
             if self._closing:
                 comparison.stop()
 
-        await comparison.run(begun)
+        await comparison.run(caveats, begun)
         report = await asyncio.to_thread(write_report, [folder])
         self._verdicts = {trial["protocol"]: trial["verdict"] for trial in report.summary["trials"]}
+        self._warnings = report.summary["warnings"]
         self._show(report)
 
     async def _ready_servers(self, scenario: Scenario, stack: AsyncExitStack) -> None:

@@ -7,6 +7,7 @@ from harness.analysis.decision import Decision
 from harness.analysis.entry import Entry
 from harness.analysis.study import METRICS, Setting, Study
 from harness.analysis.wording import counted, duration, listed, number, percent
+from harness.report.caveats import across_settings, uneven
 from harness.report.cells import mean, most, span
 from harness.report.document import Cell
 
@@ -47,27 +48,39 @@ def bystanders(entries: Sequence[Entry]) -> str:
 
 
 def safety(study: Study) -> list[Cell]:
-    clean: list[Entry] = []
-    points = []
+    clean: dict[bool, list[Entry]] = {True: [], False: []}  # by whether a fault struck the protocol
+    violated, unsure = [], []
     for name, entries in _by_protocol(study.entries).items():
         for control in (False, True):
             own = [entry for entry in entries if entry.trial.control == control]
-            if broken := sum(entry.summary["verdict"] == "violated" for entry in own):
-                kind = " (a control)" if name in study.controls else " with an unsafe variant"
-                share = f" in {broken} of {len(own)} trials" if own[1:] else ""
-                points.append(f"{name}{kind * control}{share}")
+            verdicts = Counter(entry.summary["verdict"] for entry in own)
+            kind = (" (a control)" if name in study.controls else " with an unsafe variant") * control
+            count = verdicts["violated"] or verdicts["inconclusive"]
+            words = name + kind + f" in {count} of {len(own)} trials" * (len(own) > 1)
+            if verdicts["violated"]:
+                violated.append(words)
+            elif verdicts["inconclusive"]:
+                unsure.append(words)
             elif not control:
-                clean += own
+                clean[any(fault.fired for entry in own for fault in entry.trial.faults)] += own
     found = []
-    if clean:
-        operations = counted(sum(entry.summary["scheduled"] for entry in clean), "operation")
-        faults = sum(bool(fault.fired) for entry in clean for fault in entry.trial.faults)
+    for entries in filter(None, clean.values()):
+        operations = counted(sum(entry.summary["scheduled"] for entry in entries), "operation")
+        faults = sum(bool(fault.fired) for entry in entries for fault in entry.trial.faults)
         through = f"through {counted(faults, 'fault')}" if faults else "but no fault struck"
-        found.append(Cell(f"No violation under {listed(_by_protocol(clean), 11)}: {operations}, {through}."))
-    return found + [Cell(f"Violations under {listed(points, 11)}.")] * bool(points)
+        found.append(
+            Cell(f"No violation under {listed(_by_protocol(entries), 11)}: {operations}, {through}.")
+        )
+    if unsure:
+        found.append(Cell(f"Not known: the audit is inconclusive for {listed(unsure, 11)}.", tone="unsure"))
+    return found + [Cell(f"Violations under {listed(violated, 11)}.")] * bool(violated)
 
 
-def outage(settings: Sequence[Setting]) -> list[Cell]:
+def _warned(text: str) -> list[Cell]:
+    return [Cell(text, tone="unsure")] if text else []
+
+
+def outage(study: Study, settings: Sequence[Setting]) -> list[Cell]:
     points = []
     for name, entries in _by_protocol([entry for s in settings for entry in s.entries]).items():
         faults = [fault for entry in entries for fault in entry.summary["faults"] if fault["fired"]]
@@ -85,7 +98,7 @@ def outage(settings: Sequence[Setting]) -> list[Cell]:
                 took = "took up to" if repairs[1:] else "took"
                 repair = f"Catching up afterwards {took} {duration(max(repairs) * 1000)}."
         points.append(_about(name, failed, bystanders(entries), repair))
-    return points
+    return points + _warned(across_settings(study)) if points else []
 
 
 def differences(study: Study, decision: Decision) -> list[Cell]:
@@ -100,12 +113,18 @@ def differences(study: Study, decision: Decision) -> list[Cell]:
         return [Cell(f"Of {len(choices)} settings, {listed(parts)}.")]
     if len(study.settings) != 1 or not (tests := study.settings[0].differences):
         return []
+    setting = study.settings[0]
+    if why := uneven(study, [entry for group in setting.candidates for entry in group.entries]):
+        return _warned(f"The protocols are not ranked, since they were not tried alike: {why}.")
     points = []
-    for name in study.protocols:
-        own = [test for test in tests if name in test.protocols]
-        best = [m for m in METRICS if {test.better for test in own if test.metric == m} == {name}]
+    for group in setting.candidates:
+        leads = Counter(test.metric for test in tests if test.better == group.protocol)
+        best = listed(METRICS[m].label for m in METRICS if leads[m] == len(setting.candidates) - 1)
         if best:
-            points.append(_about(name, f"Clearly the best on {listed(METRICS[m].label for m in best)}."))
+            doubt = f" Its audit is {group.verdict}." * (group.verdict != "consistent")
+            chosen = decision.choice.protocol == group.protocol
+            alone = " That alone does not make it the choice." * (not chosen)
+            points.append(_about(group.protocol, f"Clearly the best on {best}.{doubt}{alone}"))
     return points or [Cell("No protocol is clearly the best on any measure.")]
 
 
@@ -119,7 +138,8 @@ def readers(study: Study) -> list[Cell]:
         for name, own in shares.items()
     ]
     by_setting = ", depending on the setting" if len(study.settings) > 1 else ""
-    return [Cell(f"Reads that saw an operation half done: {listed(parts, 11)}{by_setting}.")] if parts else []
+    text = f"Reads that saw an operation half done: {listed(parts, 11)}{by_setting}."
+    return [Cell(text), *_warned(across_settings(study))] if parts else []
 
 
 def variants(settings: Sequence[Setting]) -> list[Cell]:
@@ -137,7 +157,7 @@ def variants(settings: Sequence[Setting]) -> list[Cell]:
     return points
 
 
-def costs(setting: Setting) -> list[Cell]:
+def costs(study: Study, setting: Setting) -> list[Cell]:
     points = []
     for name, entries in _by_protocol(setting.entries).items():
         spent = [entry.summary["cost"] for entry in entries]
@@ -153,4 +173,6 @@ def costs(setting: Setting) -> list[Cell]:
                     name, f"{listed(parts)} an operation" + f", in {running} processes" * bool(running) + "."
                 )
             )
-    return [Cell(f"At “{setting.name}”:"), *points] if points else []
+    why = uneven(study, setting.entries)
+    warning = _warned(why and f"Not like for like: {why}.")
+    return [Cell(f"At “{setting.name}”:"), *points, *warning] if points else []

@@ -47,7 +47,7 @@ def outage(study: Study) -> Section:
     blocks = [*_timelines(study, settings, _MOST_TIMELINES), *_recovery(study)]
     blocks += _bystanders(study, settings, "bystanders")
     title = "Who suffers during an outage, and for how long?"
-    return Section("outage", title, blocks, answers.outage(settings))
+    return Section("outage", title, blocks, answers.outage(study, settings))
 
 
 def _recovery(study: Study) -> list[Table]:

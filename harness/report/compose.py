@@ -1,6 +1,8 @@
 """Puts the report together. A section appears only if the run has data for it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TypeGuard
 
 from harness.analysis.decision import Decision
@@ -26,12 +28,13 @@ _MOST_ROWS_FIRST = 12
 _TABLE_OF_KEY = {"variant": "variants", "saga.relay": "messaging", "saga.relays": "messaging"}
 
 
-def compose(study: Study, decision: Decision) -> Document:
+def compose(study: Study, decision: Decision, out: Path, folders: Sequence[str]) -> Document:
+    """`out` is the report's folder, and `folders` say where each run is from there."""
     timelines = Timelines()
     comparison = overview.comparison(study)
     long = [comparison] if comparison and len(comparison.rows) > _MOST_ROWS_FIRST else []
     sections = [
-        safety.section(study, timelines),
+        safety.section(study, timelines, out),
         redis.store(study),
         redis.lock(study),
         behaviour.outage(study),
@@ -43,7 +46,7 @@ def compose(study: Study, decision: Decision) -> Document:
         Section("comparison", "Every setting", long),
         reference.warnings(study),
         Section("operations", "Operation timelines", timelines.blocks()),
-        reference.settings(study),
+        reference.settings(study, folders),
         reference.words(),
     ]
     asked = _asked_about(study)
@@ -52,14 +55,17 @@ def compose(study: Study, decision: Decision) -> Document:
         replace(s, blocks=[block for block in s.blocks if not _is_table(block, asked)]) for s in sections
     ]
     headline, tone = overview.headline(study, decision)
+    reasons = _few(decision.exit_reasons)
+    caveats = [Cell(text, tone="unsure") for text in decision.caveats if Cell(text) not in reasons]
     return Document(
         title=listed(dict.fromkeys(run.scenario for run in study.runs)),
         about=" ".join(dict.fromkeys(run.about for run in study.runs if run.about)),
         context=overview.context(study),
         headline=headline,
-        tone=tone,
+        tone="unsure" if caveats and tone != "bad" else tone,
         reason=decision.choice.reason,
-        exit_reasons=Points(f"Why the exit status is {decision.exit_status}", _few(decision.exit_reasons)),
+        caveats=Points("What weakens this", caveats),
+        exit_reasons=Points(f"Why the exit status is {decision.exit_status}", reasons),
         objectives=objectives.first(decision),
         reversals=Points("What would change the answer", [Cell(text) for text in decision.reversals]),
         options=reference.options(study),

@@ -1,8 +1,11 @@
 """What each protocol costs to run."""
 
+from typing import Any
+
 from harness.analysis.study import Group, Setting, Study, setting_name
 from harness.analysis.wording import number
 from harness.report import answers, cells
+from harness.report.caveats import uneven
 from harness.report.cells import Row, capital, mean, most
 from harness.report.document import Cell, Section, Table, table
 
@@ -12,7 +15,7 @@ _PER_OPERATION = "Per operation answered in the measured window, averaged over r
 def section(study: Study) -> Section:
     blocks = [*ratios(study), *_costs(study), *_cpu(study), *_parts(study), *_messaging(study)]
     # With one setting, the first table is as short as its summary would be.
-    answer = answers.costs(_calmest(study)) if len(study.settings) > 1 else []
+    answer = answers.costs(study, _calmest(study)) if len(study.settings) > 1 else []
     return Section("costs", "What does each cost to run?", blocks, answer)
 
 
@@ -30,12 +33,21 @@ def ratios(study: Study) -> list[Table]:
             "Median": cells.amount(ratio["median"]),
             "Range": cells.span(number(ratio["min"]), number(ratio["max"])),
             "Repeats": cells.count(ratio["repeats"]),
+            "But": Cell(_against(study, ratio), tone="unsure"),
         }
         for ratio in study.ratios()
     ]
     return table(
         "ratios", "Goodput ratios", rows, "Each repeat's goodput over its baseline's in that repeat."
     )
+
+
+def _against(study: Study, ratio: dict[str, Any]) -> str:
+    """What keeps a ratio from being one of two sound protocols that were tried alike."""
+    setting = next(setting for setting in study.settings if setting.labels == ratio["settings"])
+    groups = [setting.groups[ratio[side]] for side in ("protocol", "baseline")]
+    doubts = [f"{group.protocol} is {group.verdict}" for group in groups if group.verdict != "consistent"]
+    return "; ".join(filter(None, [uneven(study, [e for group in groups for e in group.entries]), *doubts]))
 
 
 def _mean_of(group: Group, key: str) -> dict[str, float | None]:

@@ -85,7 +85,13 @@ class Timeline:
     story: Story
 
 
-Block = Table | Chart | Paragraph | Points | Timeline
+@dataclass(frozen=True)
+class Commands:
+    caption: str
+    lines: Sequence[str]  # each quoted for a shell
+
+
+Block = Table | Chart | Paragraph | Points | Timeline | Commands
 
 
 @dataclass(frozen=True)
@@ -104,6 +110,7 @@ class Document:
     headline: str
     tone: Tone
     reason: str  # the recommendation, or why there is none
+    caveats: Points  # whatever weakens the headline, but for what `exit_reasons` says
     exit_reasons: Points
     objectives: Table | None
     reversals: Points

@@ -30,7 +30,7 @@ def checks(study: Study) -> Points:
     alike: dict[str, list[str]] = {}  # those that differ only in their figures are one warning
     for text in (text for entry in ran for text in entry.trial.warnings):
         alike.setdefault(re.sub(r"[\d.,]+", "", text), []).append(text)
-    for first, *others in sorted(alike.values(), key=len, reverse=True)[:3]:
+    for first, *others in sorted(alike.values(), key=len, reverse=True):
         more = f" (and {len(others)} more like it)" if others else ""
         points.append(Cell(f"{capital(first.rstrip('.'))}{more}.", tone="unsure"))
     return Points("Does the evidence hold?", points)
@@ -39,7 +39,9 @@ def checks(study: Study) -> Points:
 def _faults_fired(entries: Sequence[Entry]) -> list[Cell]:
     fired = [f.fired for entry in entries for f in entry.trial.faults if f.fired is not None]
     text = f"{sum(fired):,} of {counted(len(fired), 'fault')} fired."
-    return [Cell(text, tone="good" if all(fired) else "unsure")] if fired else []
+    if others := sum(fault.fired is None for entry in entries for fault in entry.trial.faults):
+        text += f" {others:,} more did not apply to the protocol tried."
+    return [Cell(text, tone="unsure" if not all(fired) else "quiet" if others else "good")] if fired else []
 
 
 def _controls_caught(study: Study, entries: Sequence[Entry]) -> list[Cell]:
@@ -77,7 +79,10 @@ def _cpu(entries: Sequence[Entry]) -> Cell:
         return Cell(
             f"The CPU was saturated in {saturated} of {trials}, which affects timings.", tone="unsure"
         )
-    return Cell(f"The CPU was not saturated (at most {percent(round(max(busy), 2))} busy).", tone="good")
+    where = f" in the {len(busy)} of {len(entries)} trials that measured it" * (len(busy) < len(entries))
+    return Cell(
+        f"The CPU was not saturated{where} (at most {percent(round(max(busy), 2))} busy).", tone="good"
+    )
 
 
 def _repeats(study: Study) -> list[Cell]:

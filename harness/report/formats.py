@@ -11,7 +11,18 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from harness.analysis.explain import Line, Story
 from harness.analysis.wording import printable
 from harness.report.canvas import colour
-from harness.report.document import NOTHING, Block, Cell, Chart, Document, Paragraph, Points, Table, Timeline
+from harness.report.document import (
+    NOTHING,
+    Block,
+    Cell,
+    Chart,
+    Commands,
+    Document,
+    Paragraph,
+    Points,
+    Table,
+    Timeline,
+)
 
 MOST_ROWS = 200  # of a table on the page; its CSV file has them all
 _MOST_LINES = 80
@@ -62,6 +73,7 @@ def markdown(document: Document) -> str:
     parts = [
         f"# Two-phase commit or a saga? {_text(document.title)}",
         f"**{_text(document.headline)}**",
+        _block(Points("", [*document.caveats.points, *document.exit_reasons.points])),
         "## Context",
         _text(document.about),
         _text(document.context),
@@ -82,8 +94,9 @@ def markdown(document: Document) -> str:
                 _block(Points("", section.answer)),
                 *map(_block, section.blocks),
             ]
+    decided = document.caveats, document.objectives, document.exit_reasons
     parts += ["## Decision", _text(document.reason)]
-    parts += [_block(block, 3) for block in (document.objectives, document.exit_reasons) if block]
+    parts += [_block(block, 3) for block in decided if block]
     parts += ["## Consequences", _block(document.reversals, 3), _block(document.untested, 3), "## Appendix"]
     for section in document.sections:
         if section.anchor in appendix:
@@ -114,6 +127,9 @@ def _block(block: Block, level: int = 4) -> str:
     match block:
         case Paragraph(text):
             return _text(text)
+        case Commands(caption, commands):
+            code = printable("\n".join(commands)).split("\n")
+            return titled("", _text(caption), "\n".join(f"    {line}" for line in code))
         case Points(title, points):
             items = [f"- {f'**{_text(p.note)}**: ' if p.note else ''}{_text(p.text)}" for p in points]
             return titled(title, "\n".join(items)) if items else ""

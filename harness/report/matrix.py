@@ -52,6 +52,10 @@ def _longest(states: Sequence[dict[str, Any]]) -> Cell:
     return cells.time(most(state["longest_ms"] for state in states))
 
 
+def _crashed(entry: Entry) -> bool:
+    return any(fault.fired and not fault.arranged for fault in entry.trial.faults)
+
+
 def totals(study: Study) -> list[Table]:
     rows = []
     for name in study.protocols:
@@ -61,7 +65,7 @@ def totals(study: Study) -> list[Table]:
         verdicts = Counter(entry.summary["verdict"] for entry in entries)
         healed_s = [found for entry in entries if (found := heal_s([entry])) is not None]
         row: Row = {"Protocol": cells.contender(study, name, False)}
-        row["Crashes"] = cells.count(len(entries))
+        row["Crashes"] = cells.count(sum(_crashed(entry) for entry in entries))
         for verdict in ("consistent", "violated", "inconclusive"):
             count = verdicts[verdict]
             row[capital(verdict)] = Cell(
@@ -72,12 +76,14 @@ def totals(study: Study) -> list[Table]:
         row["Longest in doubt"] = _longest(_meanwhile(entries, "in_doubt"))
         row["Longest exposed"] = _longest(_meanwhile(entries, "exposed"))
         rows.append(row)
-    return table("crashes", "A crash at every point", rows, f"{_HEAL} Trials that never healed have none.")
+    return table(
+        "crashes", "A crash at each point tried", rows, f"{_HEAL} Trials that never healed have none."
+    )
 
 
 def tables(study: Study, timelines: Timelines) -> list[Table]:
     caption = (
-        "In each trial a process was killed at that point and started again; a blank is no trial. "
+        "A trial kills a process when it reaches that point, and starts it again; a blank is no trial. "
         "Beside the verdict is the time to heal. "
         "In doubt and exposed give the most operations in that state at once during the crash, and the "
         "longest that one stayed in it."

@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from harness.analysis.decision import Decision
 from harness.analysis.entry import Entry
 from harness.analysis.repeats import planned_faults
-from harness.analysis.study import Group, Study, setting_name, worst_verdict
+from harness.analysis.study import Group, Setting, Study, setting_name, worst_verdict
 from harness.analysis.wording import VIOLATION_MEANINGS, counted, listed
 from harness.report import cells
 from harness.report.answers import bystanders, waits
+from harness.report.caveats import spared
 from harness.report.document import SIDE_BY_SIDE, Cell, Points, Table, Tone, table
 
 _COMPARED = ("goodput", "success", "reply_p50", "reply_p99", "settle_p99", "in_doubt_max", "exposed_max")
@@ -40,7 +42,9 @@ def context(study: Study) -> str:
 def _faults(study: Study) -> str:
     planned = {planned_faults(entry.trial) for entry in study.entries}
     if len(planned) == 1 and (text := planned.pop()) and text.count(";") < 2:
-        return text
+        ran = [entry.trial for entry in study.entries if entry.trial.not_applicable is None]
+        always = all(trial.faults and all(fault.fired for fault in trial.faults) for trial in ran)
+        return text + " (which did not strike every trial)" * (not always)
     fired = sum(bool(fault.fired) for entry in study.entries for fault in entry.trial.faults)
     return counted(fired, "fault") if fired else "no fault"
 
@@ -144,6 +148,11 @@ def _compared(groups: Sequence[Group]) -> list[str]:
     return [*_COMPARED, *extra]
 
 
+def _audit(setting: Setting, group: Group) -> Cell:
+    cell, faults = cells.verdict(group), spared(group.entries, setting.entries)
+    return replace(cell, note=f"{cell.note}\nnot struck by {faults}".strip()) if faults else cell
+
+
 def comparison(study: Study) -> Table | None:
     groups = [group for _, group in study.groups]
     if not groups:
@@ -154,7 +163,9 @@ def comparison(study: Study) -> Table | None:
         left_out = {"bystander_success", "torn_reads", "settle_p99" if "bystander_p99" in names else ""}
         names = [name for name in names if name not in left_out]
     rows = [
-        cells.identity(study, setting, group) | {"Audit": cells.verdict(group)} | cells.metrics(group, *names)
+        cells.identity(study, setting, group)
+        | {"Audit": _audit(setting, group)}
+        | cells.metrics(group, *names)
         for setting, group in study.groups
     ]
     return table("comparison", "Comparison", rows, cells.how_to_read(groups, names))[0]

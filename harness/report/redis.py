@@ -159,6 +159,8 @@ def _in_words(entries: Sequence[Entry]) -> str:
         broken = sum(entry.summary["verdict"] == "violated" for entry in entries)
         text += f" It expired under {counted(expired, 'holder')}"
         text += f", and the stores refused {counted(fenced, 'stale step')}." if fenced else "."
-        found_in = f"violations in {broken} of {counted(len(entries), 'trial')}" if broken else "no violation"
-        text += f" The audit found {found_in}."
+        unsure = sum(entry.summary["verdict"] == "inconclusive" for entry in entries)
+        share = f"in {broken or unsure} of {counted(len(entries), 'trial')}"
+        result = f"was inconclusive {share}" if unsure else "found no violation"
+        text += f" The audit {f'found violations {share}' if broken else result}."
     return text

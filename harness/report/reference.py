@@ -1,5 +1,7 @@
 """The settings behind the figures, and the report's words."""
 
+from collections.abc import Sequence
+
 from harness.analysis.repeats import planned_faults
 from harness.analysis.study import Study
 from harness.analysis.wording import as_written, listed
@@ -48,7 +50,7 @@ def warnings(study: Study) -> Section:
     return Section("warnings", "Warnings", table("warnings", "", rows))
 
 
-def settings(study: Study) -> Section:
+def settings(study: Study, folders: Sequence[str]) -> Section:
     def merged(records: list[dict[str, str]]) -> list[Cell]:
         keys = dict.fromkeys(key for record in records for key in record)
         values = {key: dict.fromkeys(record[key] for record in records if key in record) for key in keys}
@@ -72,7 +74,12 @@ def settings(study: Study) -> Section:
         for run in study.runs
     ]
     caption = "The same for every protocol. Timeouts, leases and intervals largely set the recovery times."
+    runs = [
+        Cell(f"{folder}, started {run.started}", f"run {number}")
+        for number, (run, folder) in enumerate(zip(study.runs, folders, strict=True), 1)
+    ]
     blocks = [
+        *pairs("runs", "Runs", runs if runs[1:] else [], "Each one's folder, from this report's."),
         *pairs("scenario", "Scenario and tuning", merged(scenario), caption),
         *pairs("servers", "Servers", merged(servers), "As each server reported them."),
         *pairs(

@@ -2,27 +2,49 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from harness.analysis.audit import VIOLATIONS
 from harness.analysis.entry import Entry
+from harness.analysis.locating import explain_command
 from harness.analysis.study import Study
 from harness.analysis.wording import VIOLATION_MEANINGS, counted
 from harness.report import answers, cells, matrix
 from harness.report.cells import Row, Timelines, capital
-from harness.report.document import Block, Cell, Section, Table, table
+from harness.report.document import Block, Cell, Commands, Section, Table, table
+
+_MOST_COMMANDS = 12
 
 
-def section(study: Study, timelines: Timelines) -> Section:
-    broken = [entry for entry in study.entries if entry.summary["verdict"] == "violated"]
-    broken.sort(key=lambda entry: entry.summary["expected"])
+def section(study: Study, timelines: Timelines, out: Path) -> Section:
+    broken = _broken(study)
+    lines = commands(study, out)[:_MOST_COMMANDS]
+    how = "Run in this report's folder, these print a timeline. Any other id of the same trial works too."
     violations = _violations(study, broken, timelines)  # before the matrix, so that surprises get links first
     blocks: list[Block] = [
         *_totals(study),
         *matrix.tables(study, timelines),
         *violations,
+        *([Commands(how, lines)] if lines else []),
         *_invariants(study, broken),
     ]
     return Section("safety", "Can money be lost?", blocks, answers.safety(study))
+
+
+def _broken(study: Study) -> list[Entry]:
+    """The surprises first."""
+    found = [entry for entry in study.entries if entry.summary["verdict"] == "violated"]
+    return sorted(found, key=lambda entry: entry.summary["expected"])
+
+
+def commands(study: Study, start: Path | None = None) -> list[str]:
+    """One that explains each kind of violation in each trial."""
+    return [
+        explain_command(entry.folder, op_ids[0], start)
+        for entry in _broken(study)
+        for op_ids in entry.summary["violation_examples"].values()
+    ]
 
 
 def _totals(study: Study) -> list[Table]:
@@ -37,11 +59,16 @@ def _totals(study: Study) -> list[Table]:
             if not found:
                 continue
             row: Row = {"Protocol": cells.contender(study, name, control)}
-            row["Trials"] = cells.count(len(found))
+            unsure = sum(summary["verdict"] == "inconclusive" for summary in found)
+            row["Trials"] = replace(cells.count(len(found)), note=f"{unsure:,} inconclusive" * bool(unsure))
             row |= {capital(key): cells.count(sum(s[key] for s in found)) for key in ("scheduled", "applied")}
             for kind in VIOLATIONS:
                 total = sum(summary["violations"][kind] for summary in found)
                 row[capital(kind)] = Cell(f"{total:,}", tone="bad" if total else "quiet", numbers={"": total})
+            if unread := sum(i["holds"] is None for summary in found for i in summary["invariants"]):
+                broke = sum(summary["violations"]["invariant"] for summary in found)
+                note = f"{unread:,} not judged"
+                row["Invariant"] = Cell(f"{broke:,}", note, "bad" if broke else "unsure", numbers={"": broke})
             rows.append(row)
     caption = (
         "Each step leaves a witness row in its own transaction. The audit compares those rows, and the "
@@ -69,8 +96,7 @@ def _violations(study: Study, broken: Sequence[Entry], timelines: Timelines) -> 
         }
         for entry, kind, total in found
     ]
-    caption = "operations.parquet lists every one, and indoubt explain DIR OPERATION prints any timeline."
-    return table("violations", "Violations", rows, caption)
+    return table("violations", "Violations", rows, "operations.parquet lists every one.")
 
 
 def _invariants(study: Study, broken: Sequence[Entry]) -> list[Table]:
@@ -98,7 +124,7 @@ def _invariants(study: Study, broken: Sequence[Entry]) -> list[Table]:
         }
         for name, result in results.items()
     ]
-    checked = "Checked on the workload's own tables after settling; not judged while work is unfinished."
+    checked = "Checked on the workload's own tables after settling. One that was not judged may be broken."
     amounts = "The amount is the change in a total that must stay constant, or the number of offending rows."
     return [
         *table("invariants", "Invariants", totals, checked),

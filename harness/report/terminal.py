@@ -9,13 +9,14 @@ from rich.text import Text
 
 from harness.analysis.study import Study, worst_verdict
 from harness.analysis.wording import printable
-from harness.report import costs, matrix, overview
+from harness.report import costs, matrix, overview, safety
 from harness.report.cells import FEW, TONES
 from harness.report.document import Cell, Document, Table
 
 _STYLES = {"": "", "good": "green", "bad": "red", "unsure": "yellow", "quiet": "dim"}
 _SHORT = {"consistent": "ok", "violated": "VIOLATED", "inconclusive": "?", "not-applicable": "n/a"}
 _MOST_ROWS = 40
+_MOST_COMMANDS = 3
 _ESSENTIAL = {  # by table: the columns that a narrow terminal keeps, after those that name the row
     "comparison": ("Audit", "Goodput", "Reply p50", "Reply p99"),
     "crashes": ("Consistent", "Violated", "Inconclusive", "Slowest heal"),
@@ -33,17 +34,21 @@ def show(console: Console, study: Study, document: Document) -> None:
     for table in tables:
         console.print(_text(table.title, "bold"), _grid(table), _text(table.caption, "dim"), "", sep="\n")
     console.print(_text(document.headline, "bold"))
-    if document.objectives:
+    for point in document.caveats.points:
+        console.print(_text(f"Warning: {point.text}", "yellow"))
+    if document.objectives and document.reversals.points:
+        console.print(_text(f"{document.reversals.title}:"))
         for point in document.reversals.points:
             console.print(_text(f"  {point.text}"))
     reasons = [point.text for point in document.exit_reasons.points]
-    for point in document.evidence.points:
-        if point.tone == "unsure" and point.text not in reasons:
-            console.print(_text(f"Warning: {point.text}", "yellow"))
     if reasons:
         console.print(_text(f"{document.exit_reasons.title}:", "red"))
         for reason in reasons:
             console.print(_text(f"  {reason}"))
+    if commands := safety.commands(study)[:_MOST_COMMANDS]:
+        console.print("To see a violation, step by step:")
+        for command in commands:
+            console.print(_text(f"  {command}"), soft_wrap=True)
 
 
 def _text(text: str, style: str = "") -> Text:

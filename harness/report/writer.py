@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +15,16 @@ from rich.console import Console
 from harness.analysis.decision import decide
 from harness.analysis.entry import Entry
 from harness.analysis.frames import flat_summary, of_trial
+from harness.analysis.inputs import read_inputs
+from harness.analysis.joining import join
+from harness.analysis.locating import relative
 from harness.analysis.result import analyse_trial
-from harness.analysis.saved import open_run, read_history
+from harness.analysis.saved import read_history
 from harness.analysis.study import Study
 from harness.analysis.summary import summarise
 from harness.analysis.wording import as_written
 from harness.report import formats, terminal
+from harness.report.caveats import caveats
 from harness.report.compose import compose
 from harness.report.document import Chart, Document, Table
 from workloads.errors import InputError
@@ -40,18 +44,18 @@ class Report:
 
 def write_report(folders: Sequence[Path], out: Path | None = None) -> Report:
     """Audit the runs in `folders` and write one report of them all, by default into the first."""
-    for index, folder in enumerate(folders):
-        if folder.resolve() in (earlier.resolve() for earlier in folders[:index]):
-            raise InputError(f"{folder}: given twice, which would count its trials as repeats of themselves")
-    opened = [open_run(folder) for folder in folders]
+    joined = join(folders)
     out = out or folders[0]
     partial = out / "operations.partial"
     try:
         out.mkdir(parents=True, exist_ok=True)
         try:
-            study = Study([run for run, _ in opened], _analyse([trials for _, trials in opened], partial))
+            entries = _analyse([run.trials for run in joined.runs], partial)
+            study = Study([run.record for run in joined.runs], entries)
             decision = decide(study)
-            summary, document = summarise(study, decision), compose(study, decision)
+            decision = replace(decision, caveats=caveats(study, decision, joined))
+            places = [relative(run.folder, out) for run in joined.runs]
+            summary, document = summarise(study, decision, places), compose(study, decision, out, places)
             partial.replace(out / "operations.parquet")
         finally:
             partial.unlink(missing_ok=True)
@@ -79,7 +83,8 @@ def _analyse(runs: Sequence[Sequence[Path]], operations: Path) -> list[Entry]:
                 pq.ParquetWriter(operations, rows.schema, compression="zstd")
             )
             writer.write_table(rows)
-            entries.append(Entry(run, folder, trial, result.summary, result.timeline, result.histograms))
+            figures = result.summary, result.timeline, result.histograms
+            entries.append(Entry(run, folder, trial, *figures, read_inputs(folder)))
             del rows, result
             pa.default_memory_pool().release_unused()
     if not entries:

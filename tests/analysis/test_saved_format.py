@@ -1,5 +1,6 @@
 """`format-1` is a real run of the default scenario, as users have them. It must always open whole."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -16,6 +17,20 @@ def test_a_saved_run_is_audited_as_it_was(tmp_path):
     assert found == [("2pc", "consistent", 399), ("saga", "consistent", 399), ("dual-write", "violated", 400)]
     assert round(report.summary["trials"][0]["in_doubt_ms"]["max"], -1) == 3270
     assert report.exit_status == 0
+
+
+def leaves(value, path=""):
+    if isinstance(value, dict | list) and value:
+        pairs = value.items() if isinstance(value, dict) else enumerate(value)
+        return {name: leaf for key, inner in pairs for name, leaf in leaves(inner, f"{path}/{key}").items()}
+    return {path: value}
+
+
+def test_its_summary_keeps_every_key_and_value_that_the_release_wrote(tmp_path):
+    released = leaves(json.loads(SAVED.with_name("format-1-summary.json").read_text()))
+    write_report([shutil.copytree(SAVED, tmp_path / "run")])
+    found = leaves(json.loads((tmp_path / "run/summary.json").read_text()))
+    assert {name: found.get(name, "absent") for name in released} == released
 
 
 def test_its_scenario_and_workload_still_load():

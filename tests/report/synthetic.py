@@ -1,6 +1,10 @@
 """Whole runs whose answer is known, because the test chose each protocol's speed and faults."""
 
+import html
+import io
 import random
+
+from rich.console import Console
 
 from harness.history import Cost, FaultRecord, InvariantRecord, Run, save_run, trial_folder
 from tests.analysis.planted import Planted
@@ -69,6 +73,23 @@ def save(folder, trials, **fields):
     for planted in trials:
         planted.save(trial_folder(folder, planted.trial.number, planted.trial.protocol))
     return folder
+
+
+def printed(report):
+    console = Console(file=io.StringIO(), width=80)
+    report.show(console)
+    return console.file.getvalue()
+
+
+def everywhere(report, text):
+    """Whether it is on the terminal, among summary.json's warnings, and in the headline of both reports."""
+    places = [
+        " ".join(printed(report).split()),
+        " ".join(report.summary["warnings"]),
+        html.unescape(report.path.read_text().partition('<div class="answer')[2].partition("\n</div>")[0]),
+        report.path.with_suffix(".md").read_text().partition("## Context")[0].replace("\\", ""),
+    ]
+    return all(text in place for place in places)
 
 
 def grid(cases, repeats=3, **fields):

@@ -1,9 +1,6 @@
 """The report in Chromium, on a laptop's screen and on paper."""
 
-import shutil
-
 import pytest
-from playwright.async_api import async_playwright
 
 from harness.report import write_report
 from tests.report import synthetic
@@ -44,12 +41,6 @@ def joined(tmp_path_factory):
     protocols = ("2pc", "saga", "saga-direct", "choreography", *synthetic.CONTROLS)
     runs = [synthetic.study_run(folder / "study"), synthetic.crash_run(folder / "crash", protocols=protocols)]
     return write_report(runs, folder / "out")
-
-
-@pytest.fixture(scope="module")
-async def browser():
-    async with async_playwright() as playwright:
-        yield await playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
 @pytest.mark.parametrize(("media", "width"), [("screen", 1280), ("print", A4_PX)])

@@ -9,13 +9,13 @@ from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
-from rich.console import Console
 
 from harness.analysis import load
 from harness.analysis.explain import explain
 from harness.report import write_report
 from tests.analysis.planted import Planted
 from tests.report import synthetic
+from tests.report.synthetic import printed
 from workloads.errors import InputError
 
 
@@ -27,12 +27,6 @@ def report(tmp_path_factory):
 @pytest.fixture
 def copy(report, tmp_path):
     return shutil.copytree(report.path.parent, tmp_path / "copy")
-
-
-def printed(report):
-    console = Console(file=io.StringIO(), width=80)
-    report.show(console)
-    return console.file.getvalue()
 
 
 def test_a_rebuild_elsewhere_gives_the_same_files(report, copy):
