@@ -1,5 +1,6 @@
 """The parts of a trial's summary that are plain arithmetic on its operations and events."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -46,23 +47,25 @@ def timing(coded: Coded, measure: Measure, chosen: Bools) -> dict[str, Any]:
     }
 
 
-def judged(coded: Coded, measures: Measures) -> dict[str, Any]:
-    """The percentiles as they are judged: an operation that failed is slower than any other.
+def judged_percentile(times_ms: Floats, fraction: float, limit_s: float | None) -> dict[str, Any]:
+    """A failed operation's time is infinite. `ms` is None where the percentile falls on one."""
+    times_ms = np.sort(times_ms[~np.isnan(times_ms)].round(3))
+    rank = math.ceil(round(fraction * len(times_ms), 6))
+    return {
+        "count": len(times_ms),
+        "failed": int(np.isinf(times_ms).sum()),
+        "over": None if limit_s is None else int((times_ms > round(limit_s * 1000, 9)).sum()),
+        "ms": rounded(times_ms[rank - 1]) if rank else None,
+    }
 
-    `ms` is None where the percentile falls on such an operation, and `over` where it has no objective.
-    """
+
+def judged(coded: Coded, measures: Measures) -> dict[str, Any]:
+    """The percentiles as they are judged: an operation that failed is slower than any other."""
     failed = (coded.outcome == UNKNOWN) | (coded.outcome == ABORTED) | np.isnan(coded.answered_s)
 
     def percentile(name: str, measure: Measure, chosen: Bools) -> dict[str, Any]:
-        times_ms = np.where(failed | measure.open, np.inf, measure.ms.round(3))[chosen & coded.in_window]
-        times_ms = times_ms[~np.isnan(times_ms)]
-        fraction, limit_s = PERCENTILES[name.rpartition("_")[2]][0], coded.trial.slo.get(name)
-        return {
-            "count": len(times_ms),
-            "failed": int(np.isinf(times_ms).sum()),
-            "over": None if limit_s is None else int((times_ms > round(limit_s * 1000, 9)).sum()),
-            "ms": rounded(np.quantile(times_ms, fraction, method="inverted_cdf")) if len(times_ms) else None,
-        }
+        times_ms = np.where(failed | measure.open, np.inf, measure.ms)[chosen & coded.in_window]
+        return judged_percentile(times_ms, PERCENTILES[name.rpartition("_")[2]][0], coded.trial.slo.get(name))
 
     reply, settle = measures.by_name["reply"], measures.by_name["settle"]
     sources = {

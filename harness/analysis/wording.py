@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 VIOLATION_MEANINGS = {
-    "partial": "some steps stand and others do not",
+    "partial": "some steps stand and others do not, or they ran out of order",
     "duplicate": "a step or an undo took effect more than once",
     "lost": "the client was told committed, but nothing stands",
     "phantom": "it stands, though no client was told that it might",

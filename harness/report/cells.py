@@ -1,5 +1,6 @@
 """Figures as table cells, and the links from a cell to an operation's timeline."""
 
+import math
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
@@ -95,6 +96,8 @@ def metric(group: Group, name: str) -> Cell:
         note = span(kind.text(found.low), kind.text(found.high))
     if _too_wide(group, name):
         note = f"{WIDE} {span(*(kind.text(end(group.values(name))) for end in (min, max)))}"
+    if math.inf in group.judged(name):
+        note = f"but {percent(group.failed(name))} failed"
     if group.never_ended(name):
         return Cell(f"≥ {kind.text(found.value)}", NEVER_ENDED, numbers={_UNITS[kind.unit]: found.value})
     return Cell(kind.text(found.value) + FEW * group.too_few(name), note, numbers=numbers)

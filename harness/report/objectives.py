@@ -1,5 +1,6 @@
 """Each protocol against the objectives."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -50,13 +51,17 @@ def _caption(decision: Decision) -> str:
     usual, *others = sorted(sets, key=lambda limits: -len(sets[limits]))
     caption = f"Objectives: {usual}." + "".join(f" At {where(sets[own])}: {own}." for own in others[:5])
     if all(len(group.entries) == 1 for group in _groups(decision)):
-        caption += " One repeat, so each is judged on the measured value, with no interval."
+        caption += " One repeat, so each is provisional: judged on the measured value, with no interval."
     return caption
 
 
 def _by_objective(groups: Sequence[Group]) -> Table:
     def judged(group: Group, name: str) -> Cell:
         status, value = group.objective(name), cells.metric(group, name)
+        if math.inf in group.judged(name) or (status == "unclear" and group.samples_needed(name)):
+            return Cell(f"{status}: {group.basis(name)}", tone=TONES[status])
+        if group.judged(name) != group.values(name):
+            return Cell(f"{status}: {group.basis(name)}", "failed operations count as slowest", TONES[status])
         text = value.text if value.numbers else "none" if group.values(name) else "not measured"
         return Cell(f"{status}: {text}", value.note, TONES[status])
 
@@ -80,8 +85,16 @@ def _standing(group: Group | None) -> Cell:
     return Cell(group.status, ", ".join(_shortfalls(group)), TONES[group.status])
 
 
-def _chosen(choice: Choice) -> str:
-    return choice.protocol or ("tie" if choice.qualified else "none")
+def chosen(choice: Choice) -> Cell:
+    if choice.protocol:
+        note = "clearly better" if choice.qualified[1:] else "alone clearly meets them"
+        return Cell(choice.protocol, note, protocol=choice.protocol)
+    if choice.unfair:
+        return Cell("no winner", "not tried on equal terms", "unsure")
+    if not choice.undecided:
+        return Cell("none", "meets the objectives", "quiet")
+    tie = set(choice.undecided) <= set(choice.qualified)
+    return Cell("tie" if tie else "undecided", ", ".join(choice.undecided))
 
 
 def _by_setting(decision: Decision, name: str, title: str) -> Table:
@@ -90,7 +103,7 @@ def _by_setting(decision: Decision, name: str, title: str) -> Table:
         [
             Cell(setting.name),
             *(_standing(setting.groups.get(protocol)) for protocol in names),
-            Cell(_chosen(choice), protocol=choice.protocol),
+            chosen(choice),
         ]
         for setting, choice in decision.by_setting.items()
     ]

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import combinations, takewhile
 from typing import Any, NamedTuple
 
+from harness.analysis import fairness
 from harness.analysis.decision import Choice, Decision
 from harness.analysis.study import METRICS, Setting, Study, setting_name
 from harness.analysis.wording import as_written, counted
@@ -141,7 +142,9 @@ def _maps(study: Study, decision: Decision) -> list[Table]:
     found = []
     for index, ((down, across), rest, settings) in enumerate(_slices(study, 2)[:_MOST_MAPS], 1):
         ys, xs = (sorted({values[i] for values in settings}, key=lambda v: _size(v) or 0) for i in (0, 1))
-        rows = [[Cell(y), *(_winner(settings.get((y, x)), decision.by_setting) for x in xs)] for y in ys]
+        rows = [
+            [Cell(y), *(_winner(study, settings.get((y, x)), decision.by_setting) for x in xs)] for y in ys
+        ]
         head = [Cell(down), *(Cell(f"{across} = {x}") for x in xs)]
         what = "The choice" if decision.by_setting else "The lower reply p99"
         title = f"{what}, by {down} and {across}" + (f" ({rest})" if rest else "")
@@ -149,17 +152,16 @@ def _maps(study: Study, decision: Decision) -> list[Table]:
     return found
 
 
-def _winner(setting: Setting | None, choices: dict[Setting, Choice]) -> Cell:
+def _winner(study: Study, setting: Setting | None, choices: dict[Setting, Choice]) -> Cell:
     if setting is None:
         return cells.BLANK
     if choice := choices.get(setting):
-        if choice.protocol:
-            note = "clearly better" if choice.qualified[1:] else "alone clearly meets them"
-            return Cell(choice.protocol, note, protocol=choice.protocol)
-        return Cell("tie", ", ".join(choice.qualified)) if choice.qualified else Cell("none", tone="quiet")
+        return objectives.chosen(choice)
+    if fairness.unequal(study, [setting]):
+        return Cell("no winner", "not tried on equal terms", "unsure")
     tests = [difference for difference in setting.differences if difference.metric == "reply_p99"]
     for name in setting.groups:
-        if {test.better for test in tests if name in test.protocols} == {name}:
+        if {test.across_settings and test.better for test in tests if name in test.protocols} == {name}:
             return cells.protocol(name)
     return Cell("no clear difference", tone="quiet")
 
@@ -175,10 +177,13 @@ def _differences(study: Study) -> list[Table]:
             )
             better = cells.protocol(difference.better) if difference.better else None
             row[capital(METRICS[difference.metric].label)] = better or Cell("≈", tone="quiet")
+        if fairness.unequal(study, [setting]):
+            for row in pairs.values():
+                row["Pair"] = Cell(str(row["Pair"]), "not all were tried on equal terms", "unsure")
         rows += pairs.values()
     caption = (
         "A protocol is named only where it is better by more than the noise between repeats; ≈ is no clear "
         "difference. At each setting, the chance of naming any by accident is at most 5%. "
-        "Controls are left out."
+        "Failed operations count as the slowest. Controls are left out."
     )
     return table("differences", "Which is better", rows, caption)

@@ -38,7 +38,7 @@ def trials(*cases, repeats=3, slo=SLO, **fields):
         )
         for index, case in enumerate(cases)
     ]
-    return synthetic.grid(cases, repeats, slo=slo, ops=20, **fields)
+    return synthetic.grid(cases, repeats, slo=slo, **{"ops": 100} | fields)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_a_violation_in_a_joined_crash_matrix_rules_out_the_winner():
 
 
 def test_an_unsafe_variant_does_not_count_against_its_protocol():
-    summary = judge(trials({"saga": {"broken": True, "control": True}}, {"saga": 10}, repeats=1))
+    summary = judge(trials({"saga": {"broken": True, "control": True}}, {"saga": 10}, repeats=1, ops=300))
     assert (summary["recommendation"]["protocol"], summary["exit_status"]) == ("saga", 0)
 
 
