@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from coordinators.marks import Mark
+from harness.analysis.entry import Summary
 from harness.analysis.locating import locate
 from harness.analysis.measures import MEASURES
 from harness.analysis.result import analyse_trial
@@ -28,7 +29,12 @@ _MARKS = {
     Mark.UNLISTED: "no longer listed",
     Mark.DUPLICATE: "duplicate absorbed",
 }
-_EFFECTS = {"whole": "wholly in effect", "none": "no effect", "partial": "partly in effect"}
+_EFFECTS = {
+    "whole": "wholly in effect",
+    "none": "no effect",
+    "partial": "partly in effect",
+    "unread": "its effect is not known",
+}
 
 
 class Line(NamedTuple):
@@ -46,24 +52,23 @@ class Story:
 
 
 def explain(folder: Path, op_id: str) -> str:
-    path = locate(folder, op_id)
-    return printable(_as_text(stories(path, [op_id], read_history(path).trial)[0]))
+    return printable(_as_text(stories(locate(folder, op_id), [op_id])[0]))
 
 
-def stories(folder: Path, op_ids: Collection[str], trial: Trial | None = None) -> list[Story]:
-    """`trial` is the record as `read_history` gave it, which knows of lost evidence."""
+def stories(folder: Path, op_ids: Collection[str], summary: Summary | None = None) -> list[Story]:
+    """`summary` is the whole trial's, if it is at hand: its verdict limits what can be said of a part."""
+    summary = summary or analyse_trial(read_history(folder)).summary
     history = read_operations(folder, op_ids)
-    history = replace(history, trial=trial or history.trial)
     operations = analyse_trial(history).operations.set_index("op_id")
     found = []
     for op_id in op_ids:
         own = {name: getattr(history, name) for name in ("clients", "events", "witnesses")}
         own = {name: frame[frame["op_id"] == op_id] for name, frame in own.items()}
-        found.append(_story(replace(history, **own), op_id, operations.loc[op_id]))
+        found.append(_story(replace(history, **own), op_id, operations.loc[op_id], summary))
     return found
 
 
-def _story(history: History, op_id: str, row: Any) -> Story:
+def _story(history: History, op_id: str, row: Any, summary: Summary) -> Story:
     trial = history.trial
     scheduled = len(history.clients) > 0
     kind = int(history.clients["kind"].iloc[0]) if scheduled else -1
@@ -80,7 +85,9 @@ def _story(history: History, op_id: str, row: Any) -> Story:
     lines = [Line((t_s - zero_s) * 1000, who, what) for t_s, who, what in sorted(timed, key=lambda x: x[0])]
     what = row.transaction if scheduled else "scheduled by no client"
     title = f"{op_id}: {what}, under {trial.protocol} (trial {trial.number})"
-    return Story(op_id, title, lines, _facts(history, op_id, row))
+    return Story(
+        op_id, title, lines, [*_facts(history, op_id, row), ("Audit", _finding(history, row, summary))]
+    )
 
 
 def _told(row: Any) -> str:
@@ -149,7 +156,9 @@ def _fault_lines(trial: Trial, op_id: str, from_s: float, to_s: float) -> list[t
 
 def _facts(history: History, op_id: str, row: Any) -> list[tuple[str, str]]:
     trial, evidence = history.trial, history.trial.evidence
-    witnesses = history.witnesses.sort_values("step", kind="stable").to_dict("records")  # each in its order
+    witnesses = history.witnesses.to_dict("records")
+    stores = list(dict.fromkeys(w["store"] for w in sorted(witnesses, key=lambda w: w["step"])))
+    witnesses.sort(key=lambda w: stores.index(w["store"]))  # each store's stay in the order of their writing
     rows = [_action(trial, w["kind"], w["step"], w["verb"], w["store"]) for w in witnesses]
     left = [f"prepared in {branch.store}" for branch in evidence.prepared if branch.op_id == op_id]
     left += ["open saga state or an undelivered message"] * (op_id in evidence.unfinished)
@@ -160,22 +169,40 @@ def _facts(history: History, op_id: str, row: Any) -> list[tuple[str, str]]:
         ("Witnesses", "; ".join(rows) or "none"),
         ("Left over", "; ".join(left)),
         ("Times", "; ".join(_time(row, name) for name in MEASURES if pd.notna(row[f"{name}_ms"]))),
-        ("Audit", f"{_EFFECTS[row.effect]}; {_finding(trial, row)}"),
     ]
     return [(label, text) for label, text in facts if text]
 
 
-def _finding(trial: Trial, row: Any) -> str:
+def _finding(history: History, row: Any, summary: Summary) -> str:
+    effect = _EFFECTS[row.effect]
     if pd.notna(row.violation):
-        return f"violation {row.violation} ({VIOLATION_MEANINGS[row.violation]})"
-    invariants = trial.evidence.invariants
+        meaning = (row.violation == "partial" and _misplaced(history)) or VIOLATION_MEANINGS[row.violation]
+        return f"{effect}; violation {row.violation} ({meaning})"
+    invariants = history.trial.evidence.invariants
     if broken := listed(f"“{found.name}”" for found in invariants if found.holds is False):
-        return f"its witnesses are in order, but the trial broke {broken}, and it may have had a part in that"
-    doubts = trial.unjudged or [f"“{found.name}” was not read" for found in invariants if found.holds is None]
-    doubts = doubts or [f"the {f.kind} of {f.target} never fired" for f in trial.faults if f.fired is False]
-    if doubts:
-        return f"its witnesses are in order, but the trial was not fully judged: {'; '.join(doubts)}"
-    return "no violation"
+        return f"{effect}; but the trial broke {broken}, and it may have had a part in that"
+    if summary["verdict"] == "inconclusive":
+        return f"{effect}; but the trial is inconclusive: {summary['why']}"
+    if row.effect == "unread" or any(found.holds is None for found in invariants):
+        return f"{effect}; but not all of the trial's evidence was read"
+    return f"{effect}; no violation"
+
+
+def _misplaced(history: History) -> str:
+    """What is wrong with witnesses that may look, by their number, as if they cancelled out."""
+    kinds, undone = history.trial.kinds, set()
+    for witness in history.witnesses.to_dict("records"):
+        kind, step, verb = witness["kind"], witness["step"], witness["verb"]
+        if not (0 <= kind < len(kinds) and 0 <= step < len(kinds[kind].steps)):
+            continue
+        record = kinds[kind].steps[step]
+        if verb == "undo" and not record.undo:
+            return f"{record.name} was undone, though it has no undo"
+        if verb == "do" and step in undone:
+            return f"{record.name} took effect after its own undo"
+        if verb == "undo":
+            undone.add(step)
+    return ""
 
 
 def _time(row: Any, name: str) -> str:

@@ -47,7 +47,7 @@ def test_an_inconclusive_trial_is_not_said_to_have_no_violation(tmp_path):
     assert "No violation under 2pc:" in text
     assert "the audit is inconclusive for saga" in text
     assert "0<br>1 not judged" in text
-    assert "not fully judged: the invariants were not read" in explain(tmp_path, "t2-3")
+    assert "is inconclusive: the invariants were not read" in explain(tmp_path, "t2-3")
     assert text.count("no violation") == text.count("under 2pc (trial 1)")
 
 
