@@ -52,6 +52,7 @@ class Dialect(NamedTuple):
 
 class Connection(ABC):
     dialect: ClassVar[Dialect]
+    session_id: int  # the server's number for it
     reusable_s: float = float("inf")  # how long it may sit idle before the server would end it
 
     def __init__(self, site: str, port: int, tuning: Tuning, points: Points) -> None:

@@ -83,6 +83,7 @@ class MysqlConnection(Connection):
 
     def __init__(self, driver: Any, site: str, tuning: Tuning, points: Points) -> None:
         self._driver = driver
+        self.session_id = driver.thread_id()
         self._transport = driver._writer.transport
         # A transport that has just been reset no longer knows its port.
         super().__init__(site, (self._transport.get_extra_info("sockname") or ("", 0))[1], tuning, points)

@@ -87,6 +87,7 @@ class PostgresConnection(Connection):
     ) -> None:
         self._driver = driver  # it owns the libpq connection
         self._pg = driver.pgconn
+        self.session_id = self._pg.backend_pid
         # libpq closes its descriptor when it likes; the event loop watches a copy that we control.
         self._socket = socket.socket(fileno=os.dup(self._pg.socket))
         super().__init__(site, self._socket.getsockname()[1], tuning, points)
