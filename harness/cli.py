@@ -3,11 +3,12 @@
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TextIO, cast
 
 import typer
 
-from harness.errors import RunError
+from harness.commands.output import Output
+from harness.errors import first_cause, in_words
 from workloads.errors import InputError
 
 if TYPE_CHECKING:
@@ -237,8 +238,25 @@ def list_all(
 
 
 def main() -> None:
+    """Status 1 means a violation, so nothing but a command's own answer may end with it."""
+    sys.stdout = sys.stdout and cast(TextIO, Output(sys.stdout, needed=True))
+    sys.stderr = sys.stderr and cast(TextIO, Output(sys.stderr, needed=False))
+    try:
+        try:
+            status = _status()
+        finally:
+            print(end="", flush=True)
+    except BaseException as error:
+        print(f"indoubt: {in_words(error)}", file=sys.stderr)
+        status = 2 if isinstance(first_cause(error), InputError) else 3
+    sys.exit(status)
+
+
+def _status() -> int | str | None:
     try:
         app(prog_name="indoubt")
-    except (InputError, RunError) as error:
-        print(f"indoubt: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 3)
+    except SystemExit as ending:
+        if ending.code in (0, 2) or isinstance(ending.__context__, typer.Exit):
+            return ending.code
+        raise ending.__context__ or ending from None  # Typer gives 1 for some errors
+    return 0

@@ -1,6 +1,8 @@
 """`indoubt run` and `indoubt crash`."""
 
+import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -10,7 +12,7 @@ from harness import records
 from harness.bench import Options
 from harness.commands.reading import show_report
 from harness.commands.signals import run_to_end
-from harness.errors import RunError
+from harness.errors import RunError, in_words
 from harness.history import trial_folders
 from harness.matrix import crash_scenario
 from harness.progress import RunProgress
@@ -50,13 +52,9 @@ def _execute(
 ) -> int:
     check_applicable(scenario)
     check_commands(scenario, options)
-    folder, console, count = (
-        records.new_folder(out, scenario.name),
-        Console(highlight=False),
-        len(scenario.plans),
-    )
+    folder, count = records.new_folder(out, scenario.name), len(scenario.plans)
     failure: Exception | None = None
-    with RunProgress(console, count) as progress:
+    with RunProgress(Console(highlight=False), count) as progress:
         took = _in_words(expected_s(scenario, command))
         progress.say(
             f"{scenario.name}: {count} trial{'s' * (count > 1)}, about {took}. {scenario.about}".strip()
@@ -66,14 +64,22 @@ def _execute(
         )
         try:
             run_to_end(work)
-        except (RunError, InputError) as error:
+        except Exception as error:
             failure = error
-            records.release_folder(folder, remove=out is None)
-    status = show_report([folder], None) if trial_folders(folder) else 3
+            with suppress(OSError):
+                records.release_folder(folder, remove=out is None)
+    try:
+        status = show_report([folder], None) if trial_folders(folder) else 3
+    except Exception as error:  # the folder is of our own writing, so this is never bad input
+        again = shlex.join(["indoubt", "report", str(folder), "--out", "DIR"])
+        causes = "\n".join(in_words(each) for each in (failure, error) if each)
+        raise RunError(f"{causes}\nThe finished trials are kept. For their report: {again}") from None
     if failure and (status != 1 or isinstance(failure, InputError)):
         raise failure
     if failure:  # a violation comes before a run that could not go on
-        Console(stderr=True).print(f"indoubt: {failure}", markup=False, highlight=False, soft_wrap=True)
+        Console(stderr=True).print(
+            f"indoubt: {in_words(failure)}", markup=False, highlight=False, soft_wrap=True
+        )
     return status
 
 
