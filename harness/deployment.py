@@ -3,16 +3,17 @@
 import asyncio
 import re
 import secrets
-from collections.abc import AsyncIterator, Iterable, Mapping
+import shlex
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from coordinators.model import Address, Failed
+from coordinators.model import Address, Failed, Invalid
 from harness import inspection
 from harness.bench import Bench
 from harness.cleaning import together, uninterrupted
-from harness.errors import RunError, ungrouped
+from harness.errors import ProtocolError, RunError, in_words, ungrouped
 from harness.faults import network
 from harness.faults.outages import Breakable
 from harness.inspection import Place
@@ -21,6 +22,7 @@ from harness.inspection.peers import count_tables
 from harness.manifest import save_manifest
 from harness.nodes import Node, Nodes
 from harness.protocols import PROTOCOLS
+from harness.recover_trail import read_trail
 from harness.redis_rules import lock_of, set_durability
 from harness.scenario import Setting
 from harness.servers.databases import drop_database, end_sessions
@@ -148,25 +150,57 @@ class Deployment:
     async def halt(self) -> None:
         await asyncio.gather(*(node.kill() for node in self.nodes.values()))
 
-    async def clear(self) -> None:
-        """Leave nothing prepared. Each branch ends as the log decided."""
-        while branches := [(store, a) for store in self.stores.values() for a in await store.prepared()]:
-            for store, attempt in branches:
-                await store.finish(attempt, bool(self.log and await self.log.settle(attempt)))
-
     async def drop(self) -> None:
         await together(scratch.drop() for scratch in (*self.stores.values(), self.log) if scratch)
         if self.lock:
             await drop_database(self.servers["redis"], self.namespace)
 
-    async def quiet(self) -> None:
-        """After a trial that was cut short: every server up, and no write of ours still on its way."""
+    async def quiet(self) -> dict[str, str]:
+        """After a trial that was cut short: every server up, and no write of ours still on its way.
+
+        Returns why that failed, by role.
+        """
         self.network.cut()
         self.close()
-        await together(server.start() for server in self.servers.values())
-        places = [(store.place.server, store.place.database) for store in self.stores.values()]
-        places += [(self.servers[LOG], self.namespace)] if self.log else []
-        await together(end_sessions(*place) for place in places)
+        places = [(store.place.store.engine, store.place.database) for store in self.stores.values()]
+        lost: dict[str, str] = {}
+
+        async def calm(role: str) -> None:
+            try:
+                await self.servers[role].start()
+                for name in (name for owner, name in [*places, (LOG, self.namespace)] if owner == role):
+                    await end_sessions(self.servers[role], name)
+            except (RunError, OSError) as error:
+                lost[role] = in_words(error)
+
+        await together(map(calm, self.servers))
+        return lost
+
+    async def clear(self, lost: Collection[str] = ()) -> list[str]:
+        """End each prepared branch as was decided, on every server that answers. Returns what is left."""
+        left, log_lost = [], LOG in lost
+        for name, store in self.stores.items():
+            if store.place.store.engine in lost:
+                continue
+            try:
+                stay: set[str] = set()
+                while attempts := set(await store.prepared()) - stay:
+                    if not log_lost:
+                        try:
+                            commits = {a: bool(self.log and await self.log.settle(a)) for a in attempts}
+                        except (Failed, Invalid):
+                            log_lost = True
+                    if log_lost:
+                        commits = dict.fromkeys(attempts & read_trail(self._folder).commits_sent, True)
+                        stay |= attempts - commits.keys()
+                    for attempt, commit in commits.items():
+                        await store.finish(attempt, commit)
+                left += [
+                    f'{a} stays prepared in "{name}", since the log cannot be read' for a in sorted(stay)
+                ]
+            except (Failed, Invalid) as failure:
+                left.append(f'could not finish the prepared branches in "{name}": {failure}')
+        return left
 
     def close(self) -> None:
         for scratch in filter(None, (*self.stores.values(), self.log)):
@@ -223,29 +257,34 @@ async def deploy(
         try:
             await deployment.create()
             yield deployment
-        except BaseException:
-            await uninterrupted(_abandon(deployment, bench))
+        except BaseException as error:
+            await uninterrupted(_abandon(deployment, bench, run_goes_on=isinstance(error, ProtocolError)))
             raise
-        await uninterrupted(_clean_up(deployment, bench.options.keep))
+        await uninterrupted(_clean_up(deployment, bench, {}))
 
 
-async def _abandon(deployment: Deployment, bench: Bench) -> None:
+async def _abandon(deployment: Deployment, bench: Bench, *, run_goes_on: bool) -> None:
     await deployment.halt()
-    if not all(server.local for server in deployment.servers.values()):  # ours are thrown away
+    # Our own servers are thrown away when the run ends.
+    if run_goes_on or not all(server.local for server in deployment.servers.values()):
         try:
-            await deployment.quiet()
-            await _clean_up(deployment, bench.options.keep)
+            await _clean_up(deployment, bench, await deployment.quiet())
         except RunError as error:
-            bench.say(f"{error}\nTo finish the clean-up: indoubt recover {bench.folder} --apply --drop")
+            bench.say(str(error))
 
 
-async def _clean_up(deployment: Deployment, keep: bool) -> None:
+async def _clean_up(deployment: Deployment, bench: Bench, lost: Mapping[str, str]) -> None:
+    """If anything is left, so is every database: they hold the evidence of how it must end."""
     await deployment.halt()
     deployment.network.cut()
-    try:
-        if deployment.nodes:
-            await deployment.clear()
-    except Failed as failure:
-        raise RunError(f"could not finish the prepared branches: {failure}") from None
-    if not keep:
-        await deployment.drop()
+    left = [f"{why}. What the trial has there stays" for role, why in lost.items() if role != "broker"]
+    if deployment.nodes:
+        left += await deployment.clear(lost)
+    if not left and not bench.options.keep:
+        try:
+            await deployment.drop()
+        except RunError as error:
+            left.append(str(error))
+    if left:
+        again = shlex.join(["indoubt", "recover", str(bench.folder), "--apply", "--drop"])
+        raise RunError("\n".join([*left, f"No other branch is prepared. To finish the clean-up: {again}"]))

@@ -7,7 +7,7 @@ restarted coordinator would do, and if it turns out to have run, the saga goes o
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -66,13 +66,13 @@ class Sagas:
 
     async def unfinished(self) -> list[Unfinished]:
         found = {}
-        standing = await self._standing()
-        for op_id, (transaction, done) in self._open(standing).items():
+        witnessed = await standing(self._scratches.values())
+        for op_id, (transaction, done) in self._open(witnessed).items():
             steps = ", ".join(step.name for step in transaction.steps if _stands(step, done))
             forward = (transaction.pivot, Verb.DO) in done
             found[op_id] = Unfinished(op_id, f"open; in effect: {steps}", "finish" if forward else "undo")
         async for _, _, message in self._follow_ups():
-            if (message.payload["step"], Verb.DO) not in standing.get(message.key, (0, ()))[1]:
+            if (message.payload["step"], Verb.DO) not in witnessed.get(message.key, (0, ()))[1]:
                 waiting = Unfinished(message.key, "committed; an after_commit step waits", "run it")
                 found.setdefault(message.key, waiting)
         for scratch in self._scratches.values():
@@ -88,7 +88,7 @@ class Sagas:
                 if letter and letter.type == follow_ups.TYPE:  # no witness would show that it is owed
                     await self._stores[name].send([letter])
                 await scratch.unpark(parked)
-        for op_id, (transaction, _) in self._open(await self._standing()).items():
+        for op_id, (transaction, _) in self._open(await standing(self._scratches.values())).items():
             await self._replay(self._operation(op_id, transaction))
         async for name, seq, message in self._follow_ups():
             operation = Operation.unpack(message.payload["operation"], self._transactions)
@@ -119,21 +119,10 @@ class Sagas:
             raise InputError(f"{self._workload.source} is not the workload that made operation {op_id}")
         return Operation(op_id, transaction, params, now_ms())
 
-    async def _standing(self) -> dict[str, tuple[int, Done]]:
-        """By operation, with its kind."""
-        operations: dict[str, tuple[int, Done]] = {}
-        for scratch in self._scratches.values():
-            after = 0
-            while page := await scratch.witnesses(after=after, limit=PAGE):
-                for row in page:
-                    operations.setdefault(row.op_id, (row.kind, set()))[1].add((row.step, row.verb))
-                after = page[-1].id
-        return operations
-
-    def _open(self, standing: Mapping[str, tuple[int, Done]]) -> dict[str, tuple[Transaction, Done]]:
+    def _open(self, witnessed: Mapping[str, tuple[int, Done]]) -> dict[str, tuple[Transaction, Done]]:
         """The sagas that are neither whole nor wholly undone."""
         sagas = {}
-        for op_id, (kind, done) in standing.items() if self._replays else ():
+        for op_id, (kind, done) in witnessed.items() if self._replays else ():
             transaction = self._transactions[kind]
             whole = all((step.index, verb) in done for step, verb in transaction.path)
             begun = any(_stands(step, done) for step in transaction.steps)
@@ -150,6 +139,18 @@ class Sagas:
                 for row in rows:
                     if (message := Message.decode(row.body)).type == follow_ups.TYPE:
                         yield name, row.seq, message
+
+
+async def standing(scratches: Iterable[Scratch]) -> dict[str, tuple[int, Done]]:
+    """What the witnesses show, by operation, with its kind."""
+    operations: dict[str, tuple[int, Done]] = {}
+    for scratch in scratches:
+        after = 0
+        while page := await scratch.witnesses(after=after, limit=PAGE):
+            for row in page:
+                operations.setdefault(row.op_id, (row.kind, set()))[1].add((row.step, row.verb))
+            after = page[-1].id
+    return operations
 
 
 def _stands(step: Step, done: Done) -> bool:

@@ -44,6 +44,19 @@ class LogScratch:
         rows = await self._database.rows(" UNION ".join(f"SELECT op_id FROM {source}" for source in sources))
         return {op_id for (op_id,) in rows}
 
+    async def was_used(self) -> bool:
+        """False of a database that was made again, whose lack of a decision means nothing."""
+        used = "SELECT 1 FROM indoubt_lease UNION ALL SELECT 1 FROM indoubt_decision LIMIT 1"
+        return bool(await self._database.rows(used))
+
+    async def committed(self, op_id: str) -> bool:
+        async with self._database.session(chore=True) as connection:
+            row = connection.values(op_id, Outcome.COMMITTED)
+            (result,) = await connection.call(
+                f"SELECT 1 FROM indoubt_decision WHERE (op_id, outcome) = {row}"
+            )
+        return bool(result.rows)
+
     async def decision(self, attempt: str) -> Outcome | None:
         if not self._has("indoubt_decision"):
             return None

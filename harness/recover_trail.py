@@ -1,0 +1,73 @@
+"""What a trial's processes recorded about their attempts, read from files that may be damaged.
+
+A file can lose its last lines and show no sign of it. So a record proves that something happened,
+and the lack of one proves nothing.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from coordinators.marks import Mark
+from coordinators.points import COLUMNS
+
+_WANTED = ("mark", "op_id", "attempt")
+
+
+@dataclass
+class Trail:
+    op_ids: dict[str, str] = field(default_factory=dict)  # by attempt
+    commits_sent: set[str] = field(default_factory=set)
+    rollbacks_sent: set[str] = field(default_factory=set)
+    damage: list[str] = field(default_factory=list)
+
+
+def read_trail(folder: Path) -> Trail:
+    trail = Trail()
+    for mark, op_id, attempt in _records(folder, trail.damage):
+        if attempt and op_id:
+            trail.op_ids[attempt] = op_id
+        if mark == Mark.COMMIT_SENT:
+            trail.commits_sent.add(attempt)
+        elif mark == Mark.ROLLBACK_SENT:
+            trail.rollbacks_sent.add(attempt)
+    return trail
+
+
+def _records(folder: Path, damage: list[str]) -> Iterator[tuple[str, ...]]:
+    events, saved = folder / "events", folder / "events.parquet"
+    if saved.exists() or (folder / "trial.json").exists():
+        try:
+            for batch in pq.ParquetFile(saved).iter_batches(columns=list(_WANTED)):
+                yield from zip(*(batch[name].to_pylist() for name in _WANTED), strict=True)
+        except (OSError, KeyError, pa.ArrowException) as error:
+            damage.append(f"{saved} cannot be read: {error}")
+        if not events.exists():
+            return
+    names = {log.stem for log in folder.glob("logs/coordinator*.log")} | {"coordinator"}
+    for name in sorted(names):
+        paths = list(events.glob(f"*-{name}.tsv"))
+        if not paths:
+            damage.append(f"{events}/*-{name}.tsv is missing")
+        for path in paths:
+            yield from _lines(path, damage)
+
+
+def _lines(path: Path, damage: list[str]) -> Iterator[tuple[str, ...]]:
+    places, whole, broken = [COLUMNS.index(name) for name in _WANTED], 0, 0
+    try:
+        with path.open(encoding="utf-8", errors="replace", newline="\n") as file:
+            for line in file:
+                if len(fields := line.split("\t")) == len(COLUMNS):
+                    whole += 1
+                    yield tuple(fields[place] for place in places)
+                else:
+                    broken += 1
+    except OSError as error:
+        damage.append(f"{path} cannot be read: {error.strerror}")
+        return
+    if broken or not whole:
+        damage.append(f"{path} is {'damaged or cut short' if broken else 'empty'}")
