@@ -27,6 +27,7 @@ from harness.redis_rules import lock_of, set_durability
 from harness.scenario import Setting
 from harness.servers.databases import drop_database, end_sessions
 from harness.servers.local import claim_port
+from harness.servers.mosquitto import packet_limit
 from harness.spec import BYSTANDER, LOCKS, LOG, Site, Spec
 
 
@@ -136,6 +137,7 @@ class Deployment:
             extra_relays=relays,
             relay=setting.relay,
             tuning=setting.tuning,
+            packet_limit=packet_limit(self.servers["broker"].settings) if messages else None,
         )
         if peer := self.protocol.peer:
             self.nodes.nursery = await self._bench.nursery.importing(peer.module)

@@ -111,7 +111,7 @@ class Remains:
 
     @cached_property
     def workload(self) -> Workload:
-        return load_workload(str((self.folder / "workload.toml").absolute()), base=Path())
+        return load_workload(str((self.folder / "workload.toml").absolute()), base=Path(), setup=False)
 
     def close(self) -> None:
         for scratch in filter(None, (*self.stores.values(), self._log)):

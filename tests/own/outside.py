@@ -54,8 +54,9 @@ class Outside:
 
     async def prepared(self):
         rows = await self.ask("postgres", "SELECT gid FROM pg_prepared_xacts")
-        rows += await self.ask("mysql", "XA RECOVER")
-        return {row[-1].decode() if isinstance(row[-1], bytes) else row[-1] for row in rows}
+        xids = [row[-1] for row in await self.ask("mysql", "XA RECOVER CONVERT XID")]
+        texts = (xid.decode() if isinstance(xid, bytes) else xid for xid in xids)
+        return {gid for (gid,) in rows} | {bytes.fromhex(text[2:]).decode("latin-1") for text in texts}
 
     async def money(self, folder):
         """In the last trial of a run of the transfer workload."""
