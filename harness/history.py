@@ -5,7 +5,7 @@
         trial.json           Trial; written last, so a folder without it is an unfinished trial
         clients.parquet      CLIENTS: a row for each scheduled operation
         events.parquet       EVENTS: what each process recorded
-        witnesses.parquet    WITNESSES: read from the stores after settling
+        witnesses.parquet    WITNESSES: read from the stores after settling, each store's in id order
         reads.parquet        READS: the live reader's reads
         scenario.toml, workload.toml, logs/
 
@@ -22,6 +22,7 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 FORMAT = 1
+NO_TRAFFIC = "no traffic met it"  # a fault's note
 
 _WORD = pa.dictionary(pa.int32(), pa.string())
 
@@ -88,6 +89,13 @@ class FaultRecord(BaseModel):
     ready_s: float | None = None  # when the target answered again: the end of the restart
     note: str = ""
 
+    @property
+    def met_nothing(self) -> bool:
+        """It broke links that nobody was using."""
+        if self.note == "broke 0 connections" and self.struck_s is not None and self.lifted_s is not None:
+            return self.lifted_s - self.struck_s < 0.01  # one that lasted may have broken later ones
+        return self.note == NO_TRAFFIC
+
 
 class Branch(BaseModel):
     """A branch that a server still listed as prepared after settling."""
@@ -99,8 +107,8 @@ class Branch(BaseModel):
 
 class InvariantRecord(BaseModel):
     name: str
-    holds: bool | None  # None: not judged, since work was unfinished
-    detail: str = ""  # the two totals, or the first offending rows
+    holds: bool | None  # None: not judged
+    detail: str = ""  # the two totals, the first offending rows, or why it was not judged
     amount: float | None = None  # the total's change, or the number of offending rows
 
 
@@ -111,6 +119,7 @@ class Evidence(BaseModel):
     unfinished: list[str] = []  # operations with open saga state or an undelivered message
     parked: dict[str, str] = {}  # operation to reason
     invariants: list[InvariantRecord] = []
+    unread: dict[str, str] = {}  # a store's name, or "ROLE server", to why nothing is known of it
 
 
 class Cost(BaseModel):

@@ -112,6 +112,7 @@ class Meter:
         }
         return {name: process for name, process in running.items() if process} | {"locust": self._locust}
 
-    def _note_rss(self, rss_mb: dict[str, float]) -> None:
+    def _note_rss(self, rss_mb: dict[str, float | None]) -> None:
         for name, size in rss_mb.items():
-            self._rss_mb[name] = max(size, self._rss_mb.get(name, 0))
+            if size is not None:
+                self._rss_mb[name] = max(size, self._rss_mb.get(name, 0))

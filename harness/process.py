@@ -68,12 +68,15 @@ class Process:
         self._read_cpu(self._tree())
         return self._cpu_s
 
-    def rss_mb(self, *, tree: bool = True) -> float:
-        """Summed over the tree, so shared pages count once for each process that has touched them."""
-        total = 0
-        for member in self._tree() if tree or not self._root else [self._root]:
-            with suppress(psutil.NoSuchProcess):
-                total += member.memory_info().rss
+    def rss_mb(self, *, tree: bool = True) -> float | None:
+        """A page that several members share is split among them. None where the system hides that."""
+        members, total = self._tree() if tree or not self._root else [self._root], 0
+        try:
+            for member in members:
+                with suppress(psutil.NoSuchProcess):
+                    total += member.memory_full_info().pss if len(members) > 1 else member.memory_info().rss
+        except (psutil.AccessDenied, AttributeError):
+            return None
         return total / 2**20
 
     def _tree(self) -> list[psutil.Process]:

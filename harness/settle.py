@@ -1,4 +1,4 @@
-"""Waiting for a deployment to finish its work, and reading what it left."""
+"""Waiting for a deployment to finish its work."""
 
 import asyncio
 import time
@@ -6,18 +6,16 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-import pyarrow as pa
-
 from coordinators.model import Failed
 from harness.deployment import Deployment
 from harness.errors import RunError
-from harness.history import WITNESSES
 
 T = TypeVar("T")
 
 POLL_S = 0.05
 PAGE = 50_000
 READ_TRIES = 5  # a pooled connection may have died with its server
+PATIENCE_S = 10.0  # after which no further try or look begins
 
 
 @dataclass(frozen=True)
@@ -52,31 +50,22 @@ async def settle(deployment: Deployment, timeout_s: float) -> bool:
             look = await leftovers(deployment) if all(s and not s.in_flight for s in statuses) else None
         except Failed:
             look = None
-        if look is not None and not look:
-            if look == quiet:
-                return True
-        elif time.monotonic() > deadline:
+        idle = look is not None and not look
+        if idle and look == quiet:
+            return True
+        if time.monotonic() > deadline + PATIENCE_S * idle:
             return False
         quiet = look
         await asyncio.sleep(POLL_S)
 
 
-async def insist(read: Callable[[], Awaitable[T]]) -> T:
-    """Evidence that cannot be read is a failed run, never an empty result."""
-    for _ in range(READ_TRIES):
+async def insist(read: Callable[[], Awaitable[T]], what: str = "the stores") -> T:
+    """Evidence that cannot be read is an error, never an empty result."""
+    failed_s = []
+    while True:
         try:
             return await read()
         except Failed as failure:
-            reason = str(failure)
-    raise RunError(f"could not read the stores: {reason}")
-
-
-async def witnesses(deployment: Deployment) -> pa.Table:
-    tables = [WITNESSES.empty_table()]
-    for name, store in deployment.stores.items():
-        after = 0
-        while page := await store.witnesses(after=after, limit=PAGE):
-            _, *columns = zip(*page, strict=True)
-            tables.append(pa.table([[name] * len(page), *columns], schema=WITNESSES))
-            after = page[-1].id
-    return pa.concat_tables(tables)
+            failed_s.append(time.monotonic())
+            if len(failed_s) == READ_TRIES or failed_s[-1] - failed_s[0] > PATIENCE_S:
+                raise RunError(f"could not read {what}: {failure}") from None

@@ -15,12 +15,25 @@ import pyarrow as pa
 
 from coordinators.points import Points
 from harness import recording, records
+from harness.analysis.audit import any_partial
+from harness.analysis.coded import Coded
 from harness.bench import Bench
 from harness.deployment import Deployment, deploy
-from harness.errors import ungrouped
+from harness.errors import RunError, ungrouped
+from harness.evidence import read_holdings, silent_servers
 from harness.faults import chaos, network
 from harness.faults.nemesis import Nemesis, chaos_kinds
-from harness.history import READS, Branch, Evidence, FaultRecord, save_trial, trial_folder
+from harness.history import (
+    EVENTS,
+    READS,
+    Branch,
+    Evidence,
+    FaultRecord,
+    History,
+    Trial,
+    save_trial,
+    trial_folder,
+)
 from harness.inspection.invariants import Invariants
 from harness.inspection.observer import Observer
 from harness.inspection.reader import Reader
@@ -29,7 +42,7 @@ from harness.load.job import Job
 from harness.load.schedule import Schedule
 from harness.meter import Meter
 from harness.scenario import Fault, Plan
-from harness.settle import insist, leftovers, settle, witnesses
+from harness.settle import insist, settle
 from harness.spec import BYSTANDER
 
 HEAD_START_S = 0.15  # for the processes to connect, and for Locust to take the job
@@ -72,6 +85,11 @@ def _warm_up(job: Job) -> set[str]:
     while (at_s := schedule.next_s()) is not None and at_s < load.warmup_s:
         op_ids.add(schedule.take().params["op_id"])
     return op_ids
+
+
+def _half_done(trial: Trial, clients: pa.Table, witnesses: pa.Table) -> bool:
+    tables = clients, EVENTS.empty_table(), witnesses, READS.empty_table()
+    return any_partial(Coded(History(trial, *(table.to_pandas() for table in tables))))
 
 
 @asynccontextmanager
@@ -164,6 +182,7 @@ class LiveTrial:
         self.faults.append((fault, record))
         self._optional += [record] * optional
         self._strikes.append(self._tasks.create_task(work))
+        self._strikes[-1].add_done_callback(lambda _: self.nemesis.lost and self.enough.set())
         return self._strikes[-1]
 
     def watch(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
@@ -180,32 +199,40 @@ class LiveTrial:
             os.close(self._seen_file)
 
     async def finish(self, clients: pa.Table) -> None:
-        """Given what the clients were told: settle, read the evidence, and save the trial."""
+        """Given what the clients were told: settle, read the evidence, and save the trial.
+
+        If a server is gone, what the others hold is saved before that is raised.
+        """
         deployment, setting = self.deployment, self.plan.setting
         await self._window
         self.nemesis.heal()
         await asyncio.gather(*self._strikes)
-        settled = await settle(deployment, setting.settle_timeout_s)
+        lost = {role: str(error).partition("\n")[0] for role, error in self.nemesis.lost.items()}
+        settled = not lost and await settle(deployment, setting.settle_timeout_s)
         await self._meter.settled()
         await deployment.halt()  # so that all the evidence is of one moment
         await self.stop_watching()
-        left = await insist(partial(leftovers, deployment))
-        end_s = self.now_s()
+        end_s, described = self.now_s(), records.describe(self.plan, self.number)
+        left = await read_holdings(
+            deployment,
+            self._invariants,
+            {} if settled else await silent_servers(deployment) | lost,
+            None if settled else partial(_half_done, described, clients),
+        )
         files = {name: node.spec.events for name, node in deployment.nodes.items() if node.spec.events}
         events = recording.read_events({**files, "observer": self._seen}, self.zero_s)
         owners = recording.operations_of(events, [attempt for _, attempt in left.prepared])
         evidence = Evidence(
             prepared=[Branch(store=store, attempt=a, op_id=owners.get(a)) for store, a in left.prepared],
             unfinished=sorted(left.unfinished),
-            invariants=await insist(partial(self._invariants.judge, settled and not left)),
+            parked=left.parked,
+            invariants=left.invariants,
+            unread=left.unread,
         )
-        for store in deployment.stores.values():
-            evidence.parked |= await insist(store.parked)
-        missed = [record for record in self._optional if not record.fired]
+        missed = [record for record in self._optional if not record.fired or record.met_nothing]
         self.faults = [
             (fault, record) for fault, record in self.faults if all(record is not m for m in missed)
         ]
-        described = records.describe(self.plan, self.number)
         trial = described.model_copy(
             update={
                 "duration_s": self._duration_s,
@@ -230,11 +257,14 @@ class LiveTrial:
         tables = {
             "clients": clients,
             "events": events,
-            "witnesses": await insist(partial(witnesses, deployment)),
+            "witnesses": left.witnesses,
             "reads": self._reads(),
         }
         save_trial(self.folder, trial, tables)
         shutil.rmtree(self.folder / "events")
+        if left.unread:
+            causes = map(str, self.nemesis.lost.values()) if lost else dict.fromkeys(left.unread.values())
+            raise RunError("; ".join(causes))
 
     async def _measure_window(self) -> None:
         """Meter the window. At its end, which is the load's, every fault is lifted."""

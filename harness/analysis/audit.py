@@ -7,6 +7,7 @@ import numpy as np
 from harness.analysis.coded import (
     ABORTED,
     COMMITTED,
+    CONFIRM,
     DO,
     OTHER,
     REJECTED,
@@ -21,8 +22,8 @@ from harness.analysis.coded import (
 )
 
 VIOLATIONS = ["partial", "duplicate", "lost", "phantom", "stuck", "parked", "invariant"]
-EFFECTS = ["whole", "none", "partial"]
-WHOLE, NO_EFFECT, PARTIAL = range(3)
+EFFECTS = ["whole", "none", "partial", "unread"]
+WHOLE, NO_EFFECT, PARTIAL, UNREAD = range(4)
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Changes:
 
     action: Ints
     rows: Ints
+    first: Ints  # the place of its first witness among the saved ones
     op: Ints
     kind: Ints
     step: Ints
@@ -43,7 +45,7 @@ class Audit:
     effect: Ints  # by operation, an index into EFFECTS
     violation: Ints  # by operation, an index into VIOLATIONS, or -1
     applied: Bools
-    unfinished: Bools  # partial, stuck or parked: its intervals never close
+    unfinished: Bools  # partial, unread, stuck or parked: its intervals never close
     counts: dict[str, int]
 
 
@@ -51,10 +53,17 @@ def audit(coded: Coded) -> Audit:
     evidence = coded.trial.evidence
     changes = _changes(coded)
     effect = _effect(coded, changes)
-    repeated = tally(coded.size, changes.op[changes.rows > 1]) > 0
+    repeated = tally(coded.size, changes.op[(changes.rows > 1) & (changes.verb != OTHER)]) > 0
     parked = coded.among(list(evidence.parked))
     stuck = coded.among([*evidence.unfinished, *(b.op_id for b in evidence.prepared if b.op_id)])
     refused = (coded.outcome == REJECTED) | (coded.outcome == ABORTED)
+    if evidence.unread:
+        # No protocol can finish its work without a server, and what an unread store holds is not known.
+        unread = np.isin(
+            coded.step_store, [n for n, name in enumerate(coded.stores) if name in evidence.unread]
+        )
+        effect[stuck | (effect == PARTIAL) | unread.any(axis=1)[coded.kind]] = UNREAD
+        stuck[:] = False
     by_precedence = [
         ("parked", parked),
         ("stuck", stuck),
@@ -68,10 +77,15 @@ def audit(coded: Coded) -> Audit:
         [found for _, found in by_precedence], [VIOLATIONS.index(name) for name, _ in by_precedence], -1
     )
     counts = dict(zip(VIOLATIONS, tally(len(VIOLATIONS), violation).tolist(), strict=True))
-    counts["stuck"] += len({branch.attempt for branch in evidence.prepared if not branch.op_id})
+    if not evidence.unread:
+        counts["stuck"] += len({branch.attempt for branch in evidence.prepared if not branch.op_id})
     counts["invariant"] = sum(invariant.holds is False for invariant in evidence.invariants)
     applied = (effect == WHOLE) & ~repeated
-    return Audit(changes, effect, violation, applied, parked | stuck | (effect == PARTIAL), counts)
+    return Audit(changes, effect, violation, applied, parked | stuck | (effect >= PARTIAL), counts)
+
+
+def any_partial(coded: Coded) -> bool:
+    return bool((_effect(coded, _changes(coded)) == PARTIAL).any())
 
 
 def _changes(coded: Coded) -> Changes:
@@ -81,8 +95,11 @@ def _changes(coded: Coded) -> Changes:
     # A witness that no step of the operation could have written still counts, as an action out of place.
     foreign = (step < 0) | (step >= coded.width) | (verb < 0)
     foreign |= witnesses["kind"].to_numpy(np.int16) != coded.kind[op]
-    action, rows = np.unique(
+    home = coded.step_store[coded.kind[op], np.where(foreign, -1, step)]
+    foreign |= positions(witnesses["store"], coded.stores) != home
+    action, first, rows = np.unique(
         coded.action(op, np.where(foreign, coded.width - 1, step), np.where(foreign, OTHER, verb)),
+        return_index=True,
         return_counts=True,
     )
     slot, verbs = np.divmod(action, OTHER + 1)
@@ -90,6 +107,7 @@ def _changes(coded: Coded) -> Changes:
     return Changes(
         action,
         rows.astype(np.int32),
+        first.astype(np.int32),
         ops.astype(np.int32),
         coded.kind[ops],
         steps.astype(np.int16),
@@ -104,6 +122,25 @@ def _effect(coded: Coded, changes: Changes) -> Ints:
 
     opposite = changes.action + np.where(changes.verb == DO, UNDO - DO, DO - UNDO)
     cancelled = (changes.verb <= UNDO) & (find(changes.action, opposite) >= 0)
-    cancelled &= coded.own[changes.kind, changes.step]
+    cancelled &= coded.undoable[changes.kind, changes.step]
     absent = tally(coded.size, changes.op[~cancelled]) == 0
-    return np.select([absent, whole], [NO_EFFECT, WHOLE], PARTIAL)
+    return np.select([_out_of_order(coded, changes), absent, whole], [PARTIAL, NO_EFFECT, WHOLE], PARTIAL)
+
+
+def _out_of_order(coded: Coded, changes: Changes) -> Bools:
+    """In each store: steps, then confirms, then after_commit steps in any order; undos last, backwards.
+
+    An action draws its witness's id after the one before it has drawn its own, from a counter that only
+    rises. Ids of different operations, or of different stores, say nothing and are never compared.
+    """
+    width, step = coded.width, changes.step.astype(np.int32)
+    turn = np.select(
+        [changes.verb == UNDO, ~coded.own[changes.kind, step], changes.verb == CONFIRM],
+        [4 * width - step, 2 * width, width + step],
+        step,
+    )
+    place = coded.place(changes.op, coded.step_store[changes.kind, step])
+    order = np.lexsort((changes.first, place))
+    place, turn = place[order], turn[order]
+    late = (place[1:] == place[:-1]) & (place[1:] >= 0) & (turn[1:] < turn[:-1])
+    return tally(coded.size, changes.op[order[1:][late]]) > 0

@@ -132,12 +132,13 @@ class Coded:
         self.width = max((len(kind.steps) for kind in kinds), default=0) + 1
         shape = (len(kinds) + 1, self.width)
         self.step_store = np.full(shape, -1, np.int16)
-        self.own, self.writes = np.zeros(shape, bool), np.zeros(shape, bool)
+        self.own, self.writes, self.undoable = (np.zeros(shape, bool) for _ in range(3))
         self.required = np.zeros((*shape, OTHER + 1), bool)
         for k, kind in enumerate(kinds):
             for s, step in enumerate(kind.steps):
                 self.step_store[k, s] = self.stores.index(step.store)
                 self.own[k, s], self.writes[k, s] = not step.after_commit, step.writes
+                self.undoable[k, s] = step.undo and not step.after_commit
                 self.required[k, s, [DO, CONFIRM]] = True, step.confirm
 
     def within_window(self, times_s: Floats) -> Bools:
@@ -146,6 +147,9 @@ class Coded:
     def action(self, op: Ints, step: Ints, verb: Ints) -> Ints:
         valid = (op >= 0) & (step >= 0) & (step < self.width) & (verb >= 0)
         return np.where(valid, (op.astype(np.int64) * self.width + step) * (OTHER + 1) + verb, -1)
+
+    def op_of(self, action: Ints) -> Ints:
+        return action // (self.width * (OTHER + 1))
 
     def place(self, op: Ints, store: Ints) -> Ints:
         """An operation in one store, as an index below `places`."""

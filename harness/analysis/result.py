@@ -8,13 +8,14 @@ import pandas as pd
 
 from coordinators.marks import Mark
 from harness.analysis import curves, figures
-from harness.analysis.audit import EFFECTS, VIOLATIONS, Audit, audit
+from harness.analysis.audit import EFFECTS, UNREAD, VIOLATIONS, Audit, audit
 from harness.analysis.branches import branches
 from harness.analysis.coded import COMMITTED, OUTCOMES, REJECTED, Coded, Ints, find, take, tally
 from harness.analysis.isolation import Dirty, possibly_dirty
 from harness.analysis.locks import lock_figures
 from harness.analysis.measures import Measures, measure
 from harness.analysis.recovery import recoveries
+from harness.analysis.verdict import verdict
 from harness.analysis.visibility import visibility
 from harness.history import History
 
@@ -44,32 +45,11 @@ def analyse_trial(history: History) -> TrialResult:
     )
 
 
-def _verdict(coded: Coded, findings: Audit, applied: int) -> tuple[str, bool, str]:
-    """The verdict, whether it is the expected one, and why."""
-    trial = coded.trial
-    if trial.not_applicable is not None:
-        return "not-applicable", True, trial.not_applicable
-    if any(findings.counts.values()):
-        found = ", ".join(f"{count:,} {name}" for name, count in findings.counts.items() if count)
-        return "violated", trial.control or trial.expect_violation, found
-    if trial.unjudged:
-        return "inconclusive", False, "; ".join(trial.unjudged)
-    for fault in trial.faults:
-        if fault.fired is False:
-            where = f" at {fault.point}" if fault.point else ""
-            return "inconclusive", False, f"the {fault.kind} of {fault.target}{where} never fired"
-    if not applied:
-        return "inconclusive", False, "no operation was applied"
-    if trial.expect_violation:
-        return "consistent", False, "the expected violation did not appear"
-    return "consistent", True, ""
-
-
 def _summary(coded: Coded, findings: Audit, measures: Measures, dirty: Dirty) -> dict[str, Any]:
     trial, counted, reads = coded.trial, coded.counted, coded.history.reads
-    ran = trial.not_applicable is None
+    ran = trial.not_applicable is None and not (trial.unjudged and coded.history.clients.empty)
     applied = int((findings.applied & counted).sum())
-    verdict, expected, why = _verdict(coded, findings, applied)
+    word, expected, why = verdict(coded, findings, applied)
     served = (coded.outcome == COMMITTED) | (coded.outcome == REJECTED)
     good = counted & (coded.outcome == COMMITTED) & coded.within_window(coded.answered_s)
     torn = reads["torn"].to_numpy(bool)[coded.within_window(reads["t_s"].to_numpy(float))]
@@ -81,8 +61,12 @@ def _summary(coded: Coded, findings: Audit, measures: Measures, dirty: Dirty) ->
     }
     bystanders = int(coded.bystander.sum())
     acknowledged = np.setdiff1d(coded.events(Mark.APPLIED).action, [-1])
+    acknowledged = acknowledged[findings.effect[coded.op_of(acknowledged)] != UNREAD]
     generator = figures.generator(coded)
     caveats = [caveat.text for caveat in trial.caveats]
+    if word == "violated":  # `why` is taken by what was found
+        doubts = [*trial.unjudged, *trial.evidence.unread.values()]
+        caveats += [f"The audit is incomplete: {doubt.rstrip('.')}." for doubt in doubts]
     return {
         "number": trial.number,
         "protocol": trial.protocol,
@@ -91,7 +75,7 @@ def _summary(coded: Coded, findings: Audit, measures: Measures, dirty: Dirty) ->
         "seed": trial.seed,
         "workload": trial.workload,
         "settings": trial.settings,
-        "verdict": verdict,
+        "verdict": word,
         "expected": expected,
         "why": why,
         "scheduled": int(counted.sum()),

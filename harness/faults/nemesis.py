@@ -9,10 +9,11 @@ from typing import Any
 from coordinators.model import Failed
 from coordinators.points import NOBODY, Subject
 from harness.deployment import Deployment
+from harness.errors import RunError
 from harness.faults.duplicates import redeliver
 from harness.faults.outages import KINDS as OUTAGE_KINDS
 from harness.faults.outages import Outages
-from harness.history import FaultRecord
+from harness.history import NO_TRAFFIC, FaultRecord
 from harness.scenario import Fault, FaultKind
 from harness.spec import BYSTANDER
 
@@ -40,6 +41,7 @@ class Nemesis:
         self._outages = outages
         self._clock = clock
         self._healing = asyncio.Event()
+        self.lost: dict[str, RunError] = {}  # the servers that could not be started again
 
     def heal(self) -> None:
         """Lift every fault that has begun, and give up those that still wait."""
@@ -60,7 +62,9 @@ class Nemesis:
         """The fault's record, and the work that fills it in."""
         fired = False if self.applies(fault) else None
         record = FaultRecord(kind=fault.kind, target=fault.target, point=fault.point, fired=fired)
-        strike = _Strike(fault, record, self._deployment, self._outages, self._clock, self._healing)
+        strike = _Strike(
+            fault, record, self._deployment, self._outages, self._clock, self._healing, self.lost
+        )
         return record, strike.run(wait_s)
 
 
@@ -73,6 +77,7 @@ class _Strike:
         outages: Outages,
         clock: Callable[[], float],
         healing: asyncio.Event,
+        lost: dict[str, RunError],
     ) -> None:
         self._fault = fault
         self._record = record
@@ -80,6 +85,7 @@ class _Strike:
         self._outages = outages
         self._clock = clock
         self._healing = healing
+        self._lost = lost
         self._held = ExitStack()  # closing it lets the operation at the point go on
         self._subject = NOBODY
 
@@ -134,7 +140,14 @@ class _Strike:
             if self._record.struck_s is not None and server and not server.local:
                 await self._outages.lift(target)  # the user's server must not stay down
             raise
-        if await self._outages.lift(target):
+        try:
+            back = await self._outages.lift(target)
+        except RunError as error:
+            if self._record.target not in self._deployment.servers:
+                raise
+            self._lost[self._record.target], self._record.note = error, "the target did not come back"
+            return
+        if back:
             self._record.ready_s = self._clock()
         else:
             self._record.note = "another fault kept the target down"
@@ -142,7 +155,7 @@ class _Strike:
     async def _break_links(self) -> None:
         fault, network = self._fault, self._deployment.network
         proxies = network.touches(fault)
-        before = sum(proxy.chunks for proxy in proxies)
+        before = sum(proxy.chunks + proxy.accepted for proxy in proxies)
         broken = network.impose(fault)
         try:
             self._struck()
@@ -151,10 +164,10 @@ class _Strike:
         finally:
             network.lift(fault)
         self._ended()
-        if fault.kind == "reset":
-            self._record.note = f"broke {broken} connections"
-        elif before == sum(proxy.chunks for proxy in proxies):
-            self._record.note = "no traffic met it"
+        if not broken and before == sum(proxy.chunks + proxy.accepted for proxy in proxies):
+            self._record.note = NO_TRAFFIC
+        elif fault.kind == "reset":
+            self._record.note = f"broke {broken} connections" if broken else "broke each new connection"
 
     async def _drop(self) -> None:
         deployment, target = self._deployment, self._fault.target

@@ -29,6 +29,7 @@ class Proxy:
         self.resetting = False
         self.refusal = b""  # what to say if the server refuses the connection, in place of a reset
         self.chunks = 0
+        self.accepted = 0
         self.late_s = 0.0  # summed over the chunks that were delayed
         self.delayed = 0
         self._listen = listen
@@ -81,6 +82,7 @@ class Proxy:
         return next((end for end in self._clients if port in (None, end.port, end.peer.port)), None)
 
     def _accept(self) -> "_End":
+        self.accepted += 1
         client = _End(self, self._clients)
         client.peer = _End(self, None)
         client.peer.peer = client

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from decimal import MAX_PREC, Decimal, InvalidOperation, localcontext
 from typing import Any
 
-from coordinators.model import Invalid
+from coordinators.model import Failed, Invalid
 from harness.history import InvariantRecord
 from harness.inspection.model import Scratch
 from workloads.errors import InputError
@@ -26,19 +26,35 @@ class Invariants:
         """Read the totals. An invariant that fails before any load is the file's mistake."""
         for invariant in self._workload.invariants:
             if invariant.kind == "constant_sum":
-                self.totals[invariant.name], _ = await self._total(invariant)
+                self.totals[invariant.name], *_ = await self._total(invariant)
             elif not (record := await self._judge(invariant)).holds:
                 raise self._error(invariant, f"does not hold right after setup: {record.detail}")
 
     async def judge(self, settled: bool) -> list[InvariantRecord]:
-        return [
-            await self._judge(invariant) if settled else InvariantRecord(name=invariant.name, holds=None)
-            for invariant in self._workload.invariants
-        ]
+        """Raises if a query fails."""
+        if not settled:
+            return self.unjudged("work was unfinished")
+        return [await self._judge(invariant) for invariant in self._workload.invariants]
 
-    async def _judge(self, invariant: Invariant) -> InvariantRecord:
+    async def read(self) -> list[InvariantRecord]:
+        """After a trial: one that cannot be read is left unjudged, and costs the others nothing."""
+        records = []
+        for invariant in self._workload.invariants:
+            try:
+                records.append(await self._judge(invariant, strict=True))
+            except (InputError, Failed) as error:
+                cause = str(error).removeprefix(str(self._error(invariant, "")))
+                records.append(InvariantRecord(name=invariant.name, holds=None, detail=cause))
+        return records
+
+    def unjudged(self, why: str) -> list[InvariantRecord]:
+        return [InvariantRecord(name=each.name, holds=None, detail=why) for each in self._workload.invariants]
+
+    async def _judge(self, invariant: Invariant, *, strict: bool = False) -> InvariantRecord:
         if invariant.kind == "constant_sum":
-            before, (after, inexact) = self.totals[invariant.name], await self._total(invariant)
+            before, (after, inexact, numbers) = self.totals[invariant.name], await self._total(invariant)
+            if strict and not numbers and not before:
+                raise self._error(invariant, "every query gave NULL; if that means 0, write coalesce(..., 0)")
             change = after - before
             holds = abs(change) <= (FLOAT_TOLERANCE * inexact)
             detail = f"{before:f} before, {after:f} after"
@@ -49,9 +65,10 @@ class Invariants:
         detail = "; ".join(f"{store}: {', '.join(map(str, row))}" for store, row in rows[:SHOWN_ROWS])
         return InvariantRecord(name=invariant.name, holds=not rows, detail=detail, amount=len(rows))
 
-    async def _total(self, invariant: Invariant) -> tuple[Decimal, Decimal]:
-        """The sum over the stores, and the size of those parts of it that are floats."""
+    async def _total(self, invariant: Invariant) -> tuple[Decimal, Decimal, int]:
+        """The sum over the stores, the size of its parts that are floats, and how many are not NULL."""
         total = inexact = Decimal(0)
+        numbers = 0
         for store in invariant.queries:
             rows = await self._rows(invariant, store)
             try:
@@ -64,7 +81,8 @@ class Invariants:
             with localcontext(prec=MAX_PREC):
                 total += part
             inexact += abs(part) if isinstance(value, float) else 0
-        return total, inexact
+            numbers += value is not None
+        return total, inexact, numbers
 
     async def _rows(self, invariant: Invariant, store: str) -> Sequence[Sequence[Any]]:
         try:

@@ -137,4 +137,5 @@ def test_only_the_whole_effect_or_none_passes(operations):
     whole, none = [["do0", "do1"]], [[], ["do0", "undo0"]]
     allowed = {"committed": whole, "rejected": none, "aborted": none, "unknown": whole + none}
     passed = planted.analyse().operations["violation"].isna().tolist()
-    assert passed == [sorted(did) in allowed[outcome] for outcome, did in operations]
+    by_store = [(outcome, sorted(did, key=lambda action: action[-1])) for outcome, did in operations]
+    assert passed == [did in allowed[outcome] for outcome, did in by_store]
