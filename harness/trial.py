@@ -182,7 +182,7 @@ class LiveTrial:
         self.faults.append((fault, record))
         self._optional += [record] * optional
         self._strikes.append(self._tasks.create_task(work))
-        self._strikes[-1].add_done_callback(lambda _: self.nemesis.lost and self.enough.set())
+        self._strikes[-1].add_done_callback(self._end_load_if_lost)
         return self._strikes[-1]
 
     def watch(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
@@ -265,6 +265,10 @@ class LiveTrial:
         if left.unread:
             causes = map(str, self.nemesis.lost.values()) if lost else dict.fromkeys(left.unread.values())
             raise RunError("; ".join(causes))
+
+    def _end_load_if_lost(self, _: object) -> None:
+        if self.nemesis.lost:
+            self.enough.set()
 
     async def _measure_window(self) -> None:
         """Meter the window. At its end, which is the load's, every fault is lifted."""

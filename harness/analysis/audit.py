@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from harness.analysis.arranged import parked_as_arranged
 from harness.analysis.coded import (
     ABORTED,
     COMMITTED,
@@ -54,15 +55,15 @@ def audit(coded: Coded) -> Audit:
     changes = _changes(coded)
     effect = _effect(coded, changes)
     repeated = tally(coded.size, changes.op[(changes.rows > 1) & (changes.verb != OTHER)]) > 0
-    parked = coded.among(list(evidence.parked))
+    arranged = parked_as_arranged(coded)  # it changed no data, and parked is its right end
+    effect = np.where(arranged, np.where(coded.outcome == COMMITTED, WHOLE, NO_EFFECT), effect)
+    parked = coded.among(list(evidence.parked)) & ~arranged
     stuck = coded.among([*evidence.unfinished, *(b.op_id for b in evidence.prepared if b.op_id)])
     refused = (coded.outcome == REJECTED) | (coded.outcome == ABORTED)
     if evidence.unread:
         # No protocol can finish its work without a server, and what an unread store holds is not known.
-        unread = np.isin(
-            coded.step_store, [n for n, name in enumerate(coded.stores) if name in evidence.unread]
-        )
-        effect[stuck | (effect == PARTIAL) | unread.any(axis=1)[coded.kind]] = UNREAD
+        unread = [any(step.store in evidence.unread for step in kind.steps) for kind in coded.trial.kinds]
+        effect[stuck | (effect == PARTIAL) | np.array([*unread, False])[coded.kind]] = UNREAD
         stuck[:] = False
     by_precedence = [
         ("parked", parked),
