@@ -8,6 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+import pyarrow.parquet as pq
+
+from coordinators.points import UNDECLARED
+
 INDOUBT = str(Path(sys.executable).with_name("indoubt"))
 PATIENCE_S = 540  # less than a test has, so that the output is not lost
 SCHEMES = {
@@ -68,4 +72,15 @@ def indoubt(*words, out=None, env=None, cwd=None, sets=()):
     except subprocess.TimeoutExpired as late:
         raise AssertionError(f"indoubt {words} did not end. It said:\n{late.stdout}") from None
     assert "Traceback" not in done.stdout, done.stdout
+    if out:
+        assert not (found := undeclared_points(Path(out))), f"reached, but never declared: {found}"
     return Finished(done.returncode, done.stdout, out)
+
+
+def undeclared_points(folder):
+    """The crash matrix knows only declared points, so any other would never be crashed."""
+    found = set()
+    for path in folder.glob("trials/*/trial.json"):
+        events = pq.read_table(path.with_name("events.parquet"), columns=["point", "detail"]).to_pandas()
+        found |= {(path.parent.name, name) for name in events["detail"][events["point"] == UNDECLARED]}
+    return found
