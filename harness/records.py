@@ -24,6 +24,7 @@ from harness.scenario import Load, Plan, Scenario, Setting
 from harness.scenario_faults import fault_table
 from harness.scenario_setting import flat_settings, setting_document
 from harness.servers import Server
+from harness.tuning_caveats import tuning_caveats
 from workloads.errors import InputError
 from workloads.model import Kind, Workload
 
@@ -120,6 +121,7 @@ def describe(plan: Plan, number: int) -> Trial:
         warmup_s=setting.load.warmup_s,
         duration_s=setting.load.duration_s,
         timeout_s=setting.load.timeout_s,
+        caveats=tuning_caveats(plan.protocol, setting),
     )
 
 
