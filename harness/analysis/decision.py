@@ -59,7 +59,8 @@ def _exit_status(
     def about(entry: Entry) -> str:
         labels, summary = study.labels[entry], entry.summary
         scope = f", {setting_name(labels)}" if labels else ""
-        name = f"Trial {entry.trial.number} ({entry.trial.protocol}{scope})"
+        run = f" of run {entry.run + 1}" * (len(study.runs) > 1)
+        name = f"Trial {entry.trial.number}{run} ({entry.trial.protocol}{scope})"
         return f"{name} is {summary['verdict']}: {summary['why']}."
 
     surprises = [entry for entry in study.entries if not entry.summary["expected"]]

@@ -14,7 +14,7 @@ from tests.report import synthetic
 SLO = {"reply_p99": 0.1}
 
 
-def judge(*runs, **fields):
+def study_of(*runs, **fields):
     """Each run is its trials, or a command and its trials."""
     runs = [run if isinstance(run, tuple) else ("run", run) for run in runs]
     record = {"scenario": "known", "started": "2026-01-01"} | fields
@@ -25,7 +25,11 @@ def judge(*runs, **fields):
         for planted in trials
         if (found := planted.analyse())
     ]
-    study = Study(records, entries)
+    return Study(records, entries)
+
+
+def judge(*runs, **fields):
+    study = study_of(*runs, **fields)
     return summarise(study, decide(study))
 
 
