@@ -17,19 +17,21 @@ def fault_name(fault: FaultRecord) -> str:
 def struck_only(struck: Group, spared: Group) -> list[str]:
     """The faults that struck one protocol and not the other."""
 
-    def faults(group: Group, fired: bool) -> list[FaultRecord]:
-        return [fault for entry in group.ran for fault in entry.trial.faults if bool(fault.fired) == fired]
+    def records(group: Group) -> list[FaultRecord]:
+        return [fault for entry in group.ran for fault in entry.trial.faults]
 
-    def alike(fault: FaultRecord, other: FaultRecord) -> bool:
+    def inapplicable(group: Group, fault: FaultRecord) -> float:
+        """For each repeat, since a scenario may have several faults that are recorded alike."""
         # A fault with no target strikes whichever process reaches its point.
-        anyone = other.target in ("", "any process")
-        return (fault.kind, fault.point) == (other.kind, other.point) and (
-            anyone or fault.target == other.target
-        )
+        targets = (fault.target, "", "any process")
+        alike = (f for f in records(group) if (f.kind, f.point) == (fault.kind, fault.point))
+        return sum(f.fired is None and f.target in targets for f in alike) / len(group.ran)
 
-    missed, untouched = faults(spared, False), not faults(spared, True)
-    uneven = (f for f in faults(struck, True) if untouched or any(alike(f, other) for other in missed))
-    return list(dict.fromkeys(map(fault_name, uneven)))
+    untouched = not any(fault.fired for fault in records(spared))
+    fired = {fault_name(fault): fault for fault in records(struck) if fault.fired}
+    return [
+        name for name, f in fired.items() if untouched or inapplicable(spared, f) > inapplicable(struck, f)
+    ]
 
 
 def uneven(faults: Iterable[str], struck: Iterable[str], spared: Iterable[str]) -> str:

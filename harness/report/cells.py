@@ -169,5 +169,5 @@ class Timelines:
         return [
             Timeline(*wanted[story.op_id], story)
             for entry, wanted in self._wanted.items()
-            for story in stories(entry.folder, list(wanted))
+            for story in stories(entry.folder, list(wanted), entry.summary)
         ]

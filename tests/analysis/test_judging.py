@@ -162,6 +162,12 @@ def test_a_protocol_that_took_the_fault_can_win(rival_fired):
     assert winner(judge(run)) == "2pc"
 
 
+@pytest.mark.parametrize(("second_fired", "chosen"), [(None, "saga"), (True, None)])
+def test_one_uneven_fault_among_even_ones_is_found(second_fired, chosen):
+    slow = {"ms": 900, "faults": fault(True) + fault(second_fired)}
+    assert winner(judge(trials({"2pc": slow, "saga": {"faults": fault(True) + fault(None)}}))) == chosen
+
+
 @pytest.mark.parametrize("of_run", [True, False])
 @pytest.mark.parametrize(("unfair", "chosen"), [(True, None), (False, "saga")])
 def test_an_unfair_caveat_picks_no_winner(unfair, chosen, of_run):
