@@ -82,7 +82,7 @@ _CODE_QUERIES = {"postgres": (_POSTGRES_CODE, _CASCADES), "mysql": _MYSQL_CODE}
 
 _STATEMENT = r"(?:^|(?:;|\b(?:BEGIN|THEN|ELSE|LOOP|INSTEAD|ALSO)|\() )"
 _UNPREPARABLE = {
-    "NOTIFY": re.compile(rf"\bPG_NOTIFY \(|{_STATEMENT}NOTIFY (?![,)=:.])"),
+    "NOTIFY": re.compile(rf"\bPG_NOTIFY \(|\bTRIGGERED_CHANGE_NOTIFICATION |{_STATEMENT}NOTIFY (?![,)=:.])"),
     "LISTEN": re.compile(rf"{_STATEMENT}(?:UN)?LISTEN (?![,)=:.])"),
     "a temporary table": re.compile(r"\b(?:CREATE (?:LOCAL |GLOBAL )?|INTO )TEMP(?:ORARY)? (?:TABLE|VIEW) "),
     "a WITH HOLD cursor": re.compile(r"\bCURSOR WITH HOLD "),
@@ -102,10 +102,10 @@ async def examine_schema(store: Scratch, workload: Workload, preparing: tuple[st
     findings = list(_unsafe_tables(await store.query(_UNSAFE_TABLES[engine]), reached, where))
     if engine == "postgres":
         findings += _bypassed_policies(await store.query(_BYPASSED_POLICIES), reached, where)
-        for kind in (kind for kind in kinds if preparing and not kind.bystander):
-            for step, verb in (each for each in kind.transaction.path if each[0].store == name):
-                found = _reach([step.action(verb)], engine, links)
-                findings += _unpreparable(found, f'{workload.source}: step "{step.name}", {verb}', preparing)
+    for kind in (kind for kind in kinds if preparing and not kind.bystander):
+        for step, verb in (each for each in kind.transaction.path if each[0].store == name):
+            found = _reach([step.action(verb)], engine, links)
+            findings += _unpreparable(found, f'{workload.source}: step "{step.name}", {verb}', preparing)
     return findings
 
 
@@ -164,7 +164,7 @@ def _unpreparable(found: Reach, where: str, preparing: tuple[str, ...]) -> Itera
     for what, pattern in _UNPREPARABLE.items():
         if (path := next((path for shape, path in found.code if pattern.search(shape)), None)) is not None:
             text = (
-                f"{where}: can use {what}{f' (through {path})' if path else ''}. PostgreSQL cannot prepare"
+                f"{where}: can use {what}{f' (through {path})' if path else ''}. The server cannot prepare"
                 f" a transaction that did, so the first one ends the trial of {' and '.join(preparing)}"
             )
             yield Finding(Level.WARNING, text, TO_PREPARE, preparing)

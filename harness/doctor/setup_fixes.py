@@ -30,6 +30,7 @@ _FIXES = {
         "name a character set and collation that MySQL has, such as utf8mb4 and utf8mb4_0900_ai_ci"
     ),
     r"\(error (?:1286|3161|1178)\)": "write ENGINE=InnoDB",
+    r"\(error 1785\)": "give every table ENGINE=InnoDB",
     r"'sql_mode' can't be set": "remove that mode from the SET: it belongs to MariaDB or an older MySQL",
     r"\(error 1101\)": "put the default in brackets, as DEFAULT ('text')",
     r"\(error 1067\)": (

@@ -111,6 +111,7 @@ def test_statements_keep_their_lines_and_copy_rows():
         (PG, "COPY t FROM '/tmp/rows.csv'", "outside"),
         (PG, "CREATE TABLE indoubt_inbox (n int)", "reserved"),
         (PG, "SELECT 'open", "never closed"),
+        (PG, "DELETE FROM t\0 WHERE n = 1", "NUL"),
         (PG, "COPY t FROM stdin;\n1\n", "rows of COPY"),
         (MY, "use `shop`", "database"),
         (MY, "/*!40000 DROP DATABASE IF EXISTS `shop`*/", "database"),

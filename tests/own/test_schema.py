@@ -6,6 +6,7 @@ import tomli_w
 from harness.doctor.checks import preflight
 from harness.protocols import POINT_NAMES
 from harness.scenario_file import Catalog, load_scenario
+from harness.servers.model import QueryError
 from workloads.errors import InputError
 
 ITEM = "CREATE TABLE item (id int PRIMARY KEY, n int NOT NULL); INSERT INTO item VALUES (1, 1000);"
@@ -110,6 +111,15 @@ async def test_what_cannot_be_prepared_is_named_before_any_operation_meets_it(ch
     [caveat] = await check("postgres", ITEM + LATE.format(code, "UPDATE"))
     assert f'step "take", do: can use {cause} (through trigger watch on item, function low' in caveat.text
     assert "after_commit" in caveat.text and caveat.protocols == ["2pc"]
+
+
+async def test_a_temporary_table_in_a_mysql_routine_is_named_too(check, new):
+    dump = f"""{ITEM} CREATE PROCEDURE low() BEGIN
+        IF (SELECT n FROM item) < 900 THEN CREATE TEMPORARY TABLE scrap (n int); END IF; END;"""
+    [caveat] = await check("mysql", dump, [TAKE, "CALL low()"])
+    assert "can use a temporary table (through routine low)" in caveat.text
+    with pytest.raises(QueryError, match="Temporary tables cannot be accessed inside XA"):
+        await new.ask("mysql", "XA START 'indoubt_scrap'; CREATE TEMPORARY TABLE scrap (n int)", "mysql")
 
 
 async def test_a_notification_that_no_prepared_step_can_reach_is_no_caveat(check):
