@@ -104,17 +104,20 @@ def outage(study: Study, settings: Sequence[Setting]) -> list[Cell]:
 def differences(study: Study, decision: Decision) -> list[Cell]:
     if len(decision.by_setting) > 1:
         choices = decision.by_setting.values()
+        fair = [choice for choice in choices if not choice.unfair]
         wins = Counter(choice.protocol for choice in choices if choice.protocol)
-        ties = sum(bool(choice.qualified and not choice.protocol) for choice in choices)
-        nowhere = sum(not choice.qualified for choice in choices)
+        ties = sum(bool(choice.qualified and not choice.protocol) for choice in fair)
+        nowhere = sum(not choice.qualified for choice in fair)
         parts = [f"{name} is the choice at {count}" for name, count in wins.most_common()]
         parts += [f"there is no clear leader at {ties}"] * bool(ties)
         parts += [f"no protocol clearly meets the objectives at {nowhere}"] * bool(nowhere)
+        if unfair := len(choices) - len(fair):
+            parts.append(f"the protocols were not tried on equal terms at {unfair}")
         return [Cell(f"Of {len(choices)} settings, {listed(parts)}.")]
     if len(study.settings) != 1 or not (tests := study.settings[0].differences):
         return []
     setting = study.settings[0]
-    if why := uneven(study, [entry for group in setting.candidates for entry in group.entries]):
+    if why := uneven(study, setting.candidates):
         return _warned(f"The protocols are not ranked, since they were not tried alike: {why}.")
     points = []
     for group in setting.candidates:
@@ -173,6 +176,6 @@ def costs(study: Study, setting: Setting) -> list[Cell]:
                     name, f"{listed(parts)} an operation" + f", in {running} processes" * bool(running) + "."
                 )
             )
-    why = uneven(study, setting.entries)
+    why = uneven(study, setting.groups.values())
     warning = _warned(why and f"Not like for like: {why}.")
     return [Cell(f"At “{setting.name}”:"), *points, *warning] if points else []

@@ -47,7 +47,7 @@ def _against(study: Study, ratio: dict[str, Any]) -> str:
     setting = next(setting for setting in study.settings if setting.labels == ratio["settings"])
     groups = [setting.groups[ratio[side]] for side in ("protocol", "baseline")]
     doubts = [f"{group.protocol} is {group.verdict}" for group in groups if group.verdict != "consistent"]
-    return "; ".join(filter(None, [uneven(study, [e for group in groups for e in group.entries]), *doubts]))
+    return "; ".join(filter(None, [uneven(study, groups), *doubts]))
 
 
 def _mean_of(group: Group, key: str) -> dict[str, float | None]:

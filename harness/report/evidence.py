@@ -1,6 +1,5 @@
 """How far the evidence goes: what held during the run, and what was not tested."""
 
-import re
 from collections.abc import Sequence
 from typing import get_args
 
@@ -9,7 +8,7 @@ from harness.analysis.entry import Entry
 from harness.analysis.figures import SATURATED
 from harness.analysis.study import Study
 from harness.analysis.wording import as_written, counted, duration, listed, percent
-from harness.report.cells import capital, most
+from harness.report.cells import most
 from harness.report.document import Cell, Points
 from harness.scenario import FaultKind
 
@@ -22,17 +21,11 @@ def checks(study: Study) -> Points:
     if ran:
         points += [
             *_faults_fired(ran),
-            *_controls_caught(study, ran),
+            *controls_caught(study),
             _generator(ran),
             _cpu(ran),
             *_repeats(study),
         ]
-    alike: dict[str, list[str]] = {}  # those that differ only in their figures are one warning
-    for text in (text for entry in ran for text in entry.trial.warnings):
-        alike.setdefault(re.sub(r"[\d.,]+", "", text), []).append(text)
-    for first, *others in sorted(alike.values(), key=len, reverse=True):
-        more = f" (and {len(others)} more like it)" if others else ""
-        points.append(Cell(f"{capital(first.rstrip('.'))}{more}.", tone="unsure"))
     return Points("Does the evidence hold?", points)
 
 
@@ -44,7 +37,8 @@ def _faults_fired(entries: Sequence[Entry]) -> list[Cell]:
     return [Cell(text, tone="unsure" if not all(fired) else "quiet" if others else "good")] if fired else []
 
 
-def _controls_caught(study: Study, entries: Sequence[Entry]) -> list[Cell]:
+def controls_caught(study: Study) -> list[Cell]:
+    entries = study.entries
     caught = {e.trial.protocol for e in entries if e.trial.control and e.summary["verdict"] == "violated"}
     # A control is safe until a fault strikes, and an unsafe variant may be safe under some protocols.
     struck = {e.trial.protocol for e in entries if any(fault.fired for fault in e.trial.faults)}

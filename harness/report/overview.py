@@ -149,8 +149,8 @@ def _compared(groups: Sequence[Group]) -> list[str]:
 
 
 def _audit(setting: Setting, group: Group) -> Cell:
-    cell, faults = cells.verdict(group), spared(group.entries, setting.entries)
-    return replace(cell, note=f"{cell.note}\nnot struck by {faults}".strip()) if faults else cell
+    cell, lucky = cells.verdict(group), spared(group, setting.groups.values())
+    return replace(cell, note=f"{cell.note}\nspared a fault".strip()) if lucky else cell
 
 
 def comparison(study: Study) -> Table | None:

@@ -80,7 +80,7 @@ def _fitted(console: Console, table: Table) -> Table:
 
     if fits(table):
         return table
-    rows = [[replace(cell, note="") if cell.numbers else cell for cell in row] for row in table.rows]
+    rows = [[_without_interval(cell) for cell in row] for row in table.rows]
     few = FEW + table.caption.partition(FEW)[2] if FEW in table.caption and table.name == "comparison" else ""
     table = replace(table, rows=rows, caption=f"The report has the full table. {few}")
     if fits(table) or not table.head[0].text:
@@ -88,6 +88,11 @@ def _fitted(console: Console, table: Table) -> Table:
     wanted = ("Setting", "Protocol", *_ESSENTIAL[table.name])
     kept = [index for index, head in enumerate(table.head) if head.text in wanted]
     return replace(table, head=[table.head[i] for i in kept], rows=[[row[i] for i in kept] for row in rows])
+
+
+def _without_interval(cell: Cell) -> Cell:
+    """A note that qualifies the figure, as "but 24% failed" does, stays however narrow the terminal."""
+    return replace(cell, note="") if cell.numbers and not cell.note.startswith("but ") else cell
 
 
 def _matrices(study: Study) -> list[Table]:

@@ -68,8 +68,8 @@ def test_a_fault_that_struck_one_side_is_named_wherever_the_two_are_compared(tmp
     for planted in trials[1::2]:
         planted.trial.faults = [FaultRecord(kind="kill", target="coordinator", fired=None)]
     report = write_report([synthetic.save(tmp_path, trials, baselines=["saga"])])
-    text, why = record(report), "“kill coordinator” did not strike saga"
-    assert "not struck by" in printed(report)
+    text, why = record(report), "the kill of coordinator did not strike saga"
+    assert "spared a fault" in printed(report)
     assert why in (tmp_path / "tables/ratios.csv").read_text()
     assert text.count(f"Not like for like: {why}") == 2  # of the outage, and of the readers
     assert "No violation under saga: 60 operations, but no fault struck" in text
@@ -80,9 +80,8 @@ def test_the_fastest_is_not_passed_off_as_the_choice(tmp_path):
     trials = pair(3)
     trials[0].trial.evidence.invariants[0].holds = False
     text = record(write_report([synthetic.save(tmp_path, trials)]))
-    claims = [line for line in text.splitlines() if "Clearly the best" in line]
-    assert all("Its audit is violated" in line for line in claims if "2pc" in line)
-    assert claims or "not ranked" in text or "No protocol is clearly the best" in text
+    (claim,) = (line for line in text.splitlines() if "Clearly the best" in line)
+    assert claim.endswith("Its audit is violated. That alone does not make it the choice.")
 
 
 def test_a_protocol_that_could_not_carry_out_the_workload_is_reported_at_each_repeat(tmp_path):
@@ -122,3 +121,4 @@ def test_a_removed_trial_cannot_make_a_winner(tmp_path):
     shutil.rmtree(synthetic.save(tmp_path, trials) / "trials/002-saga")
     report = write_report([tmp_path])
     assert everywhere(report, "(by number: 2)")
+    assert report.summary["recommendation"]["protocol"] is None
