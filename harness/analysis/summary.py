@@ -4,17 +4,21 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from harness.analysis.decision import Decision
+from harness.analysis.decision import Choice, Decision
 from harness.analysis.entry import Entry
+from harness.analysis.fairness import caveats_on
 from harness.analysis.study import METRICS, Group, Setting, Study
 from harness.history import FORMAT
 
 
 def warnings(study: Study, entry: Entry) -> list[str]:
     """A trial's own, and those of its run that concern it."""
-    trial = entry.trial
-    shared = [c for c in study.runs[entry.run].caveats if not c.protocols or trial.protocol in c.protocols]
-    return list(dict.fromkeys([*entry.summary["warnings"], *(c.text for c in [*trial.caveats, *shared])]))
+    shared = (caveat.text for caveat in caveats_on(study, entry))
+    return list(dict.fromkeys([*entry.summary["warnings"], *shared]))
+
+
+def _chosen(choice: Choice) -> dict[str, Any]:
+    return {"protocol": choice.protocol, "reason": choice.reason, "undecided": list(choice.undecided)}
 
 
 def summarise(study: Study, decision: Decision, folders: Sequence[str] = ()) -> dict[str, Any]:
@@ -42,7 +46,7 @@ def summarise(study: Study, decision: Decision, folders: Sequence[str] = ()) -> 
         choice = decision.by_setting.get(setting)
         return {
             "settings": setting.labels,
-            "recommendation": choice and {"protocol": choice.protocol, "reason": choice.reason},
+            "recommendation": choice and _chosen(choice),
             "protocols": {name: judged(group) for name, group in setting.groups.items()},
             "differences": [asdict(d) | {"protocols": list(d.protocols)} for d in setting.differences],
         }
@@ -57,11 +61,7 @@ def summarise(study: Study, decision: Decision, folders: Sequence[str] = ()) -> 
         "exit_status": decision.exit_status,
         "exit_reasons": decision.exit_reasons,
         "warnings": decision.caveats,
-        "recommendation": {
-            "protocol": decision.choice.protocol,
-            "reason": decision.choice.reason,
-            "would_change": decision.reversals,
-        },
+        "recommendation": _chosen(decision.choice) | {"would_change": decision.reversals},
         "comparisons": [compared(setting) for setting in study.settings],
         "ratios": study.ratios(),
         "trials": [trial(entry) for entry in study.entries],

@@ -30,9 +30,10 @@ def checks(study: Study) -> Points:
 
 
 def _faults_fired(entries: Sequence[Entry]) -> list[Cell]:
-    fired = [f.fired for entry in entries for f in entry.trial.faults if f.fired is not None]
+    faults = [fault for entry in entries for fault in entry.trial.faults]
+    fired = [fault.fired and not fault.met_nothing for fault in faults if fault.fired is not None]
     text = f"{sum(fired):,} of {counted(len(fired), 'fault')} fired."
-    if others := sum(fault.fired is None for entry in entries for fault in entry.trial.faults):
+    if others := sum(fault.fired is None for fault in faults):
         text += f" {others:,} more did not apply to the protocol tried."
     return [Cell(text, tone="unsure" if not all(fired) else "quiet" if others else "good")] if fired else []
 

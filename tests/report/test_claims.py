@@ -57,9 +57,17 @@ def test_an_operation_under_a_broken_invariant_is_not_cleared(tmp_path):
     assert "no violation" not in story
 
 
-def test_witnesses_are_told_in_the_order_that_they_were_written(tmp_path):
-    planted = Planted().op("t1-1", "aborted", did="undo0 do0")
-    assert "undo debit in a; do debit in a" in explain(synthetic.save(tmp_path, [planted]), "t1-1")
+@pytest.mark.parametrize(
+    ("did", "told", "why"),
+    [
+        ("undo0 do0", "undo debit in a; do debit in a", "debit took effect after its own undo"),
+        ("do1 undo1", "do credit in b; undo credit in b", "credit was undone, though it has no undo"),
+    ],
+)
+def test_a_misplaced_witness_is_told_in_its_order_and_named(tmp_path, did, told, why):
+    story = explain(synthetic.save(tmp_path, [Planted().op("t1-1", "aborted", did=did)]), "t1-1")
+    assert told in story
+    assert f"violation partial ({why})" in story
 
 
 def test_a_fault_that_struck_one_side_is_named_wherever_the_two_are_compared(tmp_path):
@@ -68,7 +76,7 @@ def test_a_fault_that_struck_one_side_is_named_wherever_the_two_are_compared(tmp
     for planted in trials[1::2]:
         planted.trial.faults = [FaultRecord(kind="kill", target="coordinator", fired=None)]
     report = write_report([synthetic.save(tmp_path, trials, baselines=["saga"])])
-    text, why = record(report), "the kill of coordinator did not strike saga"
+    text, why = record(report), "the kill of coordinator at half-done did not strike saga"
     assert "spared a fault" in printed(report)
     assert why in (tmp_path / "tables/ratios.csv").read_text()
     assert text.count(f"Not like for like: {why}") == 2  # of the outage, and of the readers
