@@ -12,6 +12,7 @@ from sqlalchemy.util import await_
 from coordinators.model import Action, Failed, Invalid, Params, Refused, Statement, Typed, Value
 from coordinators.stores import mysql, postgres
 from coordinators.stores.connection import SEPARATOR
+from coordinators.stores.values import for_mysql, with_bits_read
 
 DATABASE_ERRORS = (sa.exc.DBAPIError, sa.exc.TimeoutError)
 
@@ -27,7 +28,7 @@ def run_action(connection: sa.Connection, action: Action, params: Params) -> Par
     for index, statement in enumerate(action.statements):
         batch = (statement,) if index else (action.witness, statement)
         result = _execute(connection, {**params, **returned}, *batch)
-        rows = result.all() if result.returns_rows else None
+        rows = _rows(connection, result) if result.returns_rows else None
         if index == 0 and action.rows is not None:
             matched = _changed(connection, result, statement) if rows is None else len(rows)
             if matched != action.rows:
@@ -60,7 +61,9 @@ def meaning(error: BaseException) -> BaseException:
             return Refused(text)
         return Invalid(f"{text} (SQLSTATE {state})")
     code, text = cause.args if len(cause.args) == 2 else (0, str(cause))
-    if state.startswith("45") or code in mysql._REFUSED:
+    if meant := mysql.by_sqlstate(code, state, text):
+        return meant
+    if code in mysql._REFUSED:
         return Refused(text)
     if code < 1000 or 2000 <= code < 3000 or code in mysql._CLOSED or code in mysql._TRANSIENT:
         return Failed(text)
@@ -117,16 +120,19 @@ def _in_postgres(value: Value) -> tuple[str, Value]:
 
 
 def _in_mysql(value: Value) -> tuple[str, Value]:
-    match value:
+    match value := for_mysql(value):
         case bytes():
             return "UNHEX(%s)", value.hex()  # aiomysql cannot bind bytes
         case Typed(text, "json" | "jsonb"):
             return "CAST(%s AS JSON)", text
-        case Typed(text, "timestamptz"):
-            return "%s", re.sub(r"([+-]\d\d)$", r"\1:00", text)
         case Typed(text):
             return "%s", text
     return "%s", value
+
+
+def _rows(connection: sa.Connection, result: sa.CursorResult[Any]) -> list[list[Value]]:
+    description = result.cursor.description if connection.dialect.name == "mysql" else ()
+    return [with_bits_read(description, row) for row in result.all()]
 
 
 def _changed(connection: sa.Connection, result: sa.CursorResult[Any], statement: Statement) -> int:

@@ -16,6 +16,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 from coordinators.model import Address, Engine, Tuning, Value
 from coordinators.peers.actions import skip_witness
 from coordinators.peers.probes import wrap
+from coordinators.peers.timeouts import spare_the_pool
 from coordinators.stores import mysql, postgres
 from coordinators.stores.connect import mysql_options, postgres_options
 
@@ -32,6 +33,7 @@ def store_engine(engine: Engine, address: Address, tuning: Tuning, *, threads: b
         options = _postgres(address, tuning)
         made = _create("postgresql+psycopg://", options, tuning, threads, use_native_hstore=False)
         sa.event.listen(made, "connect", _read_as_values)
+    sa.event.listen(made, "handle_error", spare_the_pool)
     wrap(made, "do_execute", skip_witness)
     return made
 
@@ -81,6 +83,7 @@ def _as_disconnect(context: sa.engine.ExceptionContext) -> None:
     """aiomysql lets the event loop's own error through when a connection has just been reset."""
     if isinstance(error := context.original_exception, OSError | EOFError | RuntimeError):
         context.is_disconnect = True
+        spare_the_pool(context)
         raise sa.exc.OperationalError(None, None, error, connection_invalidated=True)
 
 

@@ -97,10 +97,17 @@ def _idle(pooled: Any) -> bool:
     return bool(pooled.driver_connection.pgconn.transaction_status == TransactionStatus.IDLE)
 
 
-def _port(driver: Any) -> int:
+def socket_of(driver: Any) -> socket.socket:
+    """A copy of a connection's socket, for the caller to close."""
     if hasattr(driver, "pgconn"):
-        with socket.socket(fileno=os.dup(driver.pgconn.socket)) as copy:
-            return int(copy.getsockname()[1])
-    if hasattr(driver, "_sock"):
-        return int(driver._sock.getsockname()[1])
-    return int((driver._writer.get_extra_info("sockname") or ("", 0))[1])
+        number = driver.pgconn.socket
+    else:
+        link = driver._sock if hasattr(driver, "_sock") else driver._writer.get_extra_info("socket")
+        number = link.fileno() if link else -1
+    # One that has just been reset has none.
+    return socket.socket(fileno=os.dup(number)) if number >= 0 else socket.socket()
+
+
+def _port(driver: Any) -> int:
+    with socket_of(driver) as copy:
+        return int(copy.getsockname()[1])

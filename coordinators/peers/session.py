@@ -36,8 +36,9 @@ from coordinators.model import (
 from coordinators.peers import probes
 from coordinators.peers.actions import DATABASE_ERRORS, meaning, run_action
 from coordinators.peers.engines import store_engine
+from coordinators.peers.timeouts import within
 from coordinators.points import HALF_DONE, Points, Subject
-from coordinators.retry import Backoff, Expired, deadline_ms, expiry_ms, sit_out_delay
+from coordinators.retry import Backoff, Clock, Expired
 from coordinators.stores.action import naming
 from coordinators.twophase.coordinator import HALF_PREPARED
 from coordinators.unable import Unable
@@ -55,6 +56,7 @@ class _Attempt:
     op_id: str
     id: str = field(default_factory=lambda: secrets.token_hex(8))
     connections: dict[str, sa.Connection] = field(default_factory=dict)
+    store: str = ""  # the last that was asked to prepare
     phases: set[str] = field(default_factory=set)  # those that some branch has begun
 
 
@@ -73,6 +75,7 @@ class TwoPhaseSession:
         self._posts = posts
         self._tuning = tuning
         self._points = points
+        self._loop = asyncio.get_running_loop()
         self._probe = probes.Probe(points, await_)
         self._engines = {name: store_engine(*site, tuning, threads=False) for name, site in stores.items()}
         # No more attempts than one store has connections, so two never wait for each other's.
@@ -86,27 +89,26 @@ class TwoPhaseSession:
                 probes.wrap(engine, f"do_{phase}_twophase", partial(self._mark, name, stores[name][0], phase))
 
     async def execute(self, operation: Operation) -> Reply:
-        deadline, expiries = deadline_ms(operation.transaction, self._tuning), dict[int, int]()
+        clock = Clock(operation.transaction, self._tuning)
         backoff = Backoff(self._points, Subject(operation.id))
         while True:
             _attempt.set(_Attempt(operation.id))
             try:
                 async with self._turns:
-                    return await AsyncSession(twophase=True).run_sync(
-                        self._transact, operation, deadline, expiries
-                    )
+                    return await AsyncSession(twophase=True).run_sync(self._transact, operation, clock)
             except Failed as failure:
+                clock.failed(failure)
                 await backoff.after(failure)
-            except (Refused, Expired) as no:
-                return Reply(Outcome.REJECTED if isinstance(no, Refused) else Outcome.ABORTED, str(no))
+            except Refused as refusal:
+                return Reply(Outcome.REJECTED, str(refusal))
+            except Expired:
+                return Reply(Outcome.ABORTED, clock.reason())
 
-    def _transact(
-        self, session: Session, operation: Operation, deadline: int, expiries: dict[int, int]
-    ) -> Reply:
+    def _transact(self, session: Session, operation: Operation, clock: Clock) -> Reply:
         attempt = _attempt.get()
         try:
             with session, session.begin():
-                self._run_steps(session, operation, deadline, expiries)
+                self._run_steps(session, operation, clock)
         except sa.exc.SQLAlchemyError as error:
             for connection in attempt.connections.values():
                 if not connection.closed:  # the session's own clean-up failed before it came to this one
@@ -117,36 +119,36 @@ class TwoPhaseSession:
             cause = meaning(_first(error))
             if isinstance(cause, Invalid) and "prepare" in attempt.phases:
                 raise Unable(
-                    f"a store cannot prepare: {cause}."
+                    f'store "{attempt.store}" cannot prepare: {cause}.'
                     " Take that out of the steps and their triggers, or leave out this protocol"
                 ) from None
+            if isinstance(cause, Failed) and attempt.store:
+                raise Failed(f"{attempt.store} did not prepare: {cause}") from None
             raise cause from None
         if operation.transaction.follow_ups:
             self._posts[operation.transaction.path[-1][0].store].committed(())
         return Reply(Outcome.COMMITTED)
 
-    def _run_steps(
-        self, session: Session, operation: Operation, deadline: int, expiries: dict[int, int]
-    ) -> None:
+    def _run_steps(self, session: Session, operation: Operation, clock: Clock) -> None:
         attempt, returned = _attempt.get(), list[Params]()
         for step, verb in operation.transaction.path:
             subject = Subject(operation.id, step.store, step.index, verb, attempt.id)
             action = step.action(verb)
             assert action
-            if verb is Verb.DO:
-                await_(sit_out_delay(step, expiries.setdefault(step.index, expiry_ms(step, deadline))))
+            expires_ms = await_(clock.begin(step, verb))
             with naming(step, subject, self._points):
                 try:
                     connection = session.connection({"bind": self._engines[step.store]})
                     attempt.connections[step.store] = connection
                     self._probe.reach("before-step", subject, Mark.STARTED)
-                    columns = run_action(connection, action, operation.at(step, returned).params)
+                    with within(step, expires_ms, connection, self._loop):
+                        columns = run_action(connection, action, operation.at(step, returned).params)
                 except DATABASE_ERRORS as error:
                     raise meaning(error) from None
             self._probe.pass_by("after-step", subject)
+            clock.end(step)
             if verb is Verb.DO:
                 returned.append(columns)
-                expiries.pop(step.index, 0)
         if messages := follow_ups.messages(operation, returned, new_id()):
             for relay, message in await_(self._posts[step.store].stage(messages)):
                 connection.exec_driver_sql(_OUTBOX, (message.key, message.born_ms, relay, message.encode()))
@@ -162,6 +164,8 @@ class TwoPhaseSession:
         if halfway and phase in attempt.phases:
             self._probe.pass_by(halfway, subject)
         attempt.phases.add(phase)
+        if phase == "prepare":
+            attempt.store = store
         self._probe.reach(f"before-{phase}", subject, sent)
         self._probe.sending(site, attempt.op_id, connection.connection.driver_connection)
         self._points.counts["commits"] += 1

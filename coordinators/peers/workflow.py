@@ -41,8 +41,9 @@ from coordinators.model import (
 from coordinators.peers import probes
 from coordinators.peers.actions import DATABASE_ERRORS, meaning, run_action
 from coordinators.peers.engines import log_engine, store_engine
+from coordinators.peers.timeouts import within
 from coordinators.points import HALF_DONE, Points, Subject
-from coordinators.retry import FIRST_PAUSE_S, LONGEST_PAUSE_S, deadline_ms, expiry_ms
+from coordinators.retry import FIRST_PAUSE_S, LONGEST_PAUSE_S, Expired, deadline_ms, expiry_ms
 from coordinators.stores.action import naming
 
 _ENTER = (
@@ -54,7 +55,7 @@ _COMMITTING = "committing"  # in a connection's notes: the action that its next 
 
 
 class _Late(Exception):
-    """A step ran out of time before it could run."""
+    """`Expired`, in a form that DBOS can store and raise again."""
 
 
 @dataclass(frozen=True)
@@ -216,10 +217,12 @@ class Workflows:
             )
 
     def _retry(self, order: _Order, work: probes.Call) -> Params:
-        pause_s = FIRST_PAUSE_S
+        pause_s, failure = FIRST_PAUSE_S, None
         while True:
             try:
                 columns: Params = work()
+            except _Late as late:
+                raise _Late(f"{late}: {failure}" if failure else str(late)) from None
             except DATABASE_ERRORS as error:
                 if not isinstance(failure := meaning(error), Failed):
                     raise failure from None
@@ -247,11 +250,15 @@ class Workflows:
         if order.changes_store:  # here, since a replay passes through the workflow but not through its steps
             self._probe.pass_by(HALF_DONE, order.subject)
         if order.expires_ms is not None and now_ms() >= order.expires_ms:
-            raise _Late(f"{order.step.name} timed out")
+            raise _Late(str(Expired(order.step)))
         action = order.step.action(order.verb)
         assert action
         self._points.note("started", order.subject, Mark.STARTED)
-        columns = run_action(connection, action, order.operation.params)
+        try:
+            with within(order.step, order.expires_ms, connection, self._loop):
+                columns = run_action(connection, action, order.operation.params)
+        except Expired as expired:
+            raise _Late(str(expired)) from None
         connection.info[_COMMITTING] = order.subject
         return columns
 
