@@ -1,13 +1,9 @@
 """The crash matrix: one short trial for each point of each protocol, with what that point needs arranged."""
 
-import tempfile
 from collections.abc import Collection, Iterator
 from copy import deepcopy
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
-
-import tomli_w
 
 from coordinators.points import Need, Point
 from coordinators.twophase.coordinator import HALF_PREPARED
@@ -15,7 +11,7 @@ from harness.faults.nemesis import WHOEVER
 from harness.protocols import PROTOCOLS
 from harness.scenario import Fault, Load, Plan, Scenario, Setting
 from workloads.errors import InputError
-from workloads.loader import load_workload
+from workloads.loader import with_steps
 from workloads.model import Workload
 
 RATE_PER_S = 20.0
@@ -149,7 +145,4 @@ def _arrange(workload: Workload, need: Need) -> Workload | None:
         steps[0].setdefault("confirm", nothing)
     else:
         steps.append({"name": "arranged follow-up", "store": first, "do": nothing, "after_commit": True})
-    with tempfile.TemporaryDirectory() as folder:
-        (Path(folder) / "workload.toml").write_text(tomli_w.dumps(document), encoding="utf-8")
-        changed = load_workload("workload.toml", base=Path(folder), variant=workload.variant)
-    return replace(changed, source=workload.source)
+    return with_steps(workload, document)
