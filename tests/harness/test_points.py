@@ -39,3 +39,20 @@ async def test_a_crash_at_a_rare_point_fires_and_is_survived(run, protocols, nam
     for path in done.folder.glob("trials/*/events.parquet"):
         reasons = pd.read_parquet(path)["detail"].astype(str)
         assert reasons.str.contains("out of range").any() == parks
+
+
+async def test_an_undo_on_redis_is_crashed_as_it_tries_to_bar_its_step(run):
+    words = "--protocol", "choreography", *points("before-cancel-commit")
+    done = await run("", *words, command="crash", sets=["workload=points"])
+
+    assert done.verdicts == {"choreography": "consistent"}, done.output
+    assert [fault["fired"] for fault in done.of("choreography")["faults"]] == [True]
+
+
+async def test_sqlalchemy_is_crashed_as_it_rolls_back_a_prepared_branch(run):
+    done = await run(
+        'protocols = ["sqlalchemy"]\nsettle.timeout = 0.5', *points("before-rollback"), command="crash"
+    )
+
+    assert [fault["fired"] for fault in done.of("sqlalchemy")["faults"]] == [True, True]
+    assert done.of("sqlalchemy")["violations"]["stuck"]

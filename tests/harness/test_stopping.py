@@ -16,7 +16,7 @@ async def test_a_stopped_process_leaves_an_empty_log(run, protocols, targets):
     faults = "".join(FAULT.format(target, 0.2 + 0.4 * n) for n, target in enumerate(targets))
     relays = 2 if "relay:2" in targets else 1
     sets = ["load.rate=200", "load.retries=2"]
-    done = await run(f"protocols = {protocols}\nrelays = {relays}\n{faults}", sets=sets)
+    done = await run(f"protocols = {protocols}\nsaga.relays = {relays}\n{faults}", sets=sets)
 
     assert done.verdicts == dict.fromkeys(protocols, "consistent"), done.output
     assert all(fault["fired"] for trial in done.trials for fault in trial["faults"])

@@ -24,19 +24,20 @@ store = "{second}"
 do = ["{statement}", "INSERT INTO entry VALUES (:op_id)"]
 timeout = "{timeout}"
 """
+LONG = "CASE WHEN :op_id LIKE 't%' THEN 600 ELSE 0 END"  # in a trial, and not in the checks before it
 KINDS = [
     {
         "name": "slow 1",
         "first": "shop",
         "second": "bank",
-        "statement": "SELECT pg_sleep(600)",
+        "statement": f"SELECT pg_sleep({LONG})",
         "timeout": "300ms",
     },
     {
         "name": "slow 2",
         "first": "bank",
         "second": "shop",
-        "statement": "SELECT sleep(600)",
+        "statement": f"SELECT sleep({LONG})",
         "timeout": "300ms",
     },
     {"name": "quick", "first": "bank", "second": "shop", "statement": "SELECT 1", "timeout": "30s"},
