@@ -54,8 +54,10 @@ class LocalServer(Server):
                     raise
                 self._claim.close()
         await self._describe()
+        reported = self.settings.keys() & self.kind.settings.keys()  # a broker reports none of them
         self.settings = {
-            **(self.settings or self.kind.settings),
+            **({} if reported else self.kind.settings),
+            **self.settings,
             "data_filesystem": _filesystem(self.home.folder),
         }
 
