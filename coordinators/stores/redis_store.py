@@ -17,6 +17,7 @@ from coordinators.inbox import TOKEN, Duplicate, Entry, Fenced, Stale, Status, W
 from coordinators.marks import Mark
 from coordinators.messaging.message import Message, Post
 from coordinators.model import Failed, Invalid, Params, Program, Refused, Typed, Value
+from coordinators.retry import within
 from coordinators.stores.action import naming
 from coordinators.stores.redis_connection import TRANSIENT, Argument, Command, Keyspace, Link
 from coordinators.stores.redis_functions import Session, call_function
@@ -70,9 +71,9 @@ class RedisStore:
             _result(await link.write(await self._command(link, "", {**_checks(write), "checks_only": True})))
         session = Session(link, self._keyspace.prefix)
         try:
-            request = await self._request(
-                write, await call_function(program, session, write.operation.params)
-            )
+            async with within(write.step, write.expires_ms):
+                columns = await call_function(program, session, write.operation.params)
+            request = await self._request(write, columns)
             words = (word for queued in session.queued for word in (len(queued), *queued))
             command = await self._command(link, _RUN_QUEUED, request, *words)
         except Exception:

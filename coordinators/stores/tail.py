@@ -15,6 +15,7 @@ from coordinators.points import Subject
 from coordinators.retry import Backoff
 from coordinators.stores import binlog, decoding
 from coordinators.stores.database import Database
+from coordinators.unable import Unable
 
 SAFETY_POLL_S = 5.0
 
@@ -39,7 +40,7 @@ def schema(engine: Engine) -> tuple[str, ...]:
 async def tail(
     database: Database, offer: Callable[[Sequence[Row]], None], catch_up: Callable[[], None]
 ) -> None:
-    """Offer the rows of every relay for ever. Raises Invalid if the server will not let us."""
+    """Offer the rows of every relay for ever. Raises Unable if the server will not let us."""
     loop, subject = asyncio.get_running_loop(), Subject(store=database.site)
     backoff = Backoff(database.points, subject)
     timer: asyncio.TimerHandle | None = None
@@ -71,7 +72,7 @@ async def tail(
                     poll()
                 await backoff.after(failure)
     except Invalid as unfit:
-        raise Invalid(f'saga.relay = "log" cannot follow the log of {database.site}: {unfit}') from None
+        raise Unable(f'saga.relay = "log" cannot follow the log of {database.site}: {unfit}') from None
     finally:
         if timer:
             timer.cancel()

@@ -1,6 +1,14 @@
 """What is said before a run about procedures, values between engines, and poolers. Each fix is tried."""
 
+import asyncio
+import os
 import re
+import shutil
+import socket
+import tempfile
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +16,10 @@ from harness.doctor.checks import Examination
 from harness.doctor.findings import Level
 from harness.protocols import POINT_NAMES
 from harness.scenario_file import Catalog, load_scenario
+from harness.servers.local import claim_port
+from harness.servers.remote import RemoteServer
+from tests import needs
+from tests.servers.waiting import until
 
 UUID = "'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'"
 WORKLOAD = """
@@ -80,7 +92,8 @@ async def test_a_procedure_may_have_savepoints_and_words_that_only_look_alike(ex
 
 
 def passing(source, kind, value, wanted, read="v", use="INSERT INTO t VALUES (:id, :v)"):
-    first = f"CREATE TABLE t (id int, v {kind}); INSERT INTO t VALUES (1, {value})"
+    lax = "SET sql_mode = '';" if source == "mysql" else ""  # as in a dump
+    first = f"{lax}CREATE TABLE t (id int, v {kind}); INSERT INTO t VALUES (1, {value})"
     target = "postgres" if source == "mysql" else "mysql"
     return source, first, target, f"CREATE TABLE t (id int, v {wanted})", f"SELECT id, {read} FROM t", use
 
@@ -90,6 +103,7 @@ def passing(source, kind, value, wanted, read="v", use="INSERT INTO t VALUES (:i
     [
         (("mysql", "boolean", "true", "boolean"), ":v::boolean"),
         (("mysql", "binary(16)", f"UUID_TO_BIN({UUID})", "uuid"), "encode(:v, 'hex')::uuid"),
+        (("mysql", "bit(1)", "1", "boolean"), ":v::boolean"),
         (("mysql", "set('a', 'b')", "'a,b'", "text[]"), "string_to_array(:v, ',')"),
         (("mysql", "json", "'[1]'", "int[]"), "ARRAY(SELECT jsonb_array_elements_text(:v))::integer[]"),
         (("postgres", "uuid", UUID, "binary(16)"), "UUID_TO_BIN(:v)"),
@@ -106,6 +120,7 @@ async def test_the_cast_that_is_given_works(examine, case, cast):
     [
         (("postgres", "int[]", "'{1}'", "json"), "to_jsonb(v) AS v"),
         (("postgres", "date", "'infinity'", "date"), "CASE WHEN isfinite(v) THEN v END AS v"),
+        (("mysql", "date", "0", "date"), "NULLIF(v, 0) AS v"),
         (("mysql", "float", "1.2345678", "real"), "CAST(v AS DOUBLE) AS v"),
     ],
 )
@@ -120,3 +135,43 @@ async def test_a_uuid_that_would_silently_match_nothing_is_refused(examine):
         *passing("postgres", "uuid", UUID, "binary(16)", use="DELETE FROM t WHERE v = :v")
     )
     assert (found.level, found.fix) == (Level.MISTAKE, "write UUID_TO_BIN(:v) in place of :v")
+
+
+@asynccontextmanager
+async def pgbouncer(server, more):
+    at, owner = server.address, "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+    with claim_port() as claim:
+        port = claim.getsockname()[1]
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "users").write_text(f'"{at.user}" "{at.password}"\n')
+        Path(folder, "ini").write_text(
+            f"[databases]\n* = host={at.host} port={at.port}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
+            f"listen_port = {port}\nunix_socket_dir =\nauth_type = scram-sha-256\nauth_file = users\n{more}\n"
+        )
+        for path in (folder, *Path(folder).iterdir()) if owner else ():
+            shutil.chown(path, owner)
+        program = needs.program("pgbouncer")
+        process = await asyncio.create_subprocess_exec(program, "-q", "ini", cwd=folder, user=owner)
+        try:
+            await until(lambda: listens(port))
+            yield replace(at, port=port)
+        finally:
+            process.kill()
+            await process.wait()
+
+
+def listens(port):
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+        return True
+
+
+@pytest.mark.needs("pgbouncer")
+@pytest.mark.parametrize("more", ["", "pool_mode = transaction\nignore_startup_parameters = options"])
+async def test_a_pooler_is_named_with_the_fix(examine, servers, tmp_path, more):
+    async with pgbouncer(servers["postgres"], more) as address:
+        pooler = RemoteServer("postgres", address, {}, tmp_path / "log")
+        await pooler.open()
+        [found] = await examine(*passing("mysql", "int", "1", "int"), postgres=pooler)
+    assert found.level is Level.UNFIT
+    assert "PgBouncer" in found.text
+    assert "port of PostgreSQL itself" in found.fix

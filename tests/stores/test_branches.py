@@ -123,7 +123,7 @@ async def test_a_prepare_that_waits_behind_a_backup_lock_is_no_vote(mysql):
 
 
 async def test_what_postgres_cannot_prepare_is_a_mistake_in_the_workload(postgres):
-    with pytest.raises(Invalid, match=r'store "bank" cannot prepare: .*NOTIFY'):
+    with pytest.raises(Invalid, match=r'store "bank" cannot prepare after step "step": .*NOTIFY'):
         await postgres.prepare(f"{DEBIT}; SELECT pg_notify('channel', '')")
     assert await postgres.unlocked()
 
