@@ -29,6 +29,11 @@ class Expired(Exception):
         super().__init__(f"{step.name} timed out: {failure}" if failure else f"{step.name} timed out")
 
 
+class _NotBegun(Expired):
+    def __init__(self, step: Step) -> None:
+        self.args = (not_begun(step),)
+
+
 def not_begun(step: Step, outage: str = "") -> str:
     """Why an operation is aborted when its time went elsewhere, so that `step` is not to blame."""
     if outage:
@@ -64,7 +69,7 @@ async def sit_out_delay(step: Step, expires_ms: int) -> None:
     if step.delay_s:
         await asyncio.sleep(min(step.delay_s, left_s))
     if step.delay_s >= left_s:
-        raise Expired(step)
+        raise _NotBegun(step)
 
 
 def within(step: Step, expires_ms: int | None) -> AbstractAsyncContextManager[None]:

@@ -4,11 +4,12 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
-from coordinators.model import Address, Engine, Failed, Tuning
+from coordinators.model import Address, Engine, Failed, Invalid, Tuning
 from coordinators.points import Points
+from coordinators.retry import Expired
 from coordinators.stores.connection import Connection, Lost
 from coordinators.stores.mysql import MysqlConnection
 from coordinators.stores.postgres import PostgresConnection
@@ -36,10 +37,12 @@ class Database:
         self.points = points
         self.site = site or engine
         self.tuning = tuning
-        self.idle_s = math.ceil(tuning.retry_budget_s + longest_delay_s) + 2
+        # A branch idles while another store runs a step, which may begin as the budget ends.
+        self.idle_s = math.ceil(tuning.retry_budget_s + longest_delay_s + max(2, tuning.call_timeout_s))
         self._free: list[Connection] = []
         self._work = asyncio.Semaphore(tuning.pool_size)
         self._chores = asyncio.Semaphore(CHORE_CONNECTIONS)
+        self._ending: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
     async def session(self, *, chore: bool = False) -> AsyncIterator[Connection]:
@@ -54,6 +57,10 @@ class Database:
             yield connection
         except asyncio.CancelledError:
             connection.close()
+            raise
+        except Expired:
+            if connection.closed and connection.abandon:  # it was stopped in the middle of a statement
+                self._end(connection.session_id)
             raise
         finally:
             try:
@@ -73,6 +80,23 @@ class Database:
     async def write(self, statement: str) -> None:
         async with self.session(chore=True) as connection:
             await connection.write(statement)
+
+    def _end(self, session_id: int) -> None:
+        """A server runs a statement to its end, with its locks, though the connection has closed."""
+        task = asyncio.create_task(self._end_session(session_id))
+        self._ending.add(task)
+        task.add_done_callback(self._ending.remove)
+
+    async def _end_session(self, id: int) -> None:
+        # After a restart, or behind a pooler, the number may be another's: only our database is touched.
+        with suppress(Failed, Invalid):
+            if self.engine == "postgres":
+                ours = f"pid = {id} AND datname = current_database()"
+                await self.rows(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {ours}")
+            elif await self.rows(
+                f"SELECT 1 FROM information_schema.processlist WHERE id = {id} AND db = DATABASE()"
+            ):
+                await self.rows(f"KILL {id}")
 
     def close(self) -> None:
         while self._free:

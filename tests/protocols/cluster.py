@@ -12,7 +12,7 @@ from dataclasses import replace
 import aiohttp
 
 from coordinators.model import Address, Operation, Outcome, Reply, Step, Transaction, Verb, now_ms
-from coordinators.points import Loss, Subject, Trap
+from coordinators.points import UNDECLARED, Loss, Subject, Trap
 from coordinators.stores.branches import Branches
 from harness.faults.proxy import Proxy
 from harness.node import wire
@@ -66,6 +66,7 @@ class Part:
         self.task.cancel()
         with suppress(asyncio.CancelledError):
             await self.task
+        assert not self.points.seen(UNDECLARED)
 
     async def reaches(self, point, times=1):
         await eventually(lambda: len(self.points.seen(point)) >= times)
