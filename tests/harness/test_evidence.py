@@ -77,8 +77,17 @@ def test_chaos_that_draws_no_fault_is_inconclusive(two_phase):
     assert "chaos.every" in done.trials[0]["why"]
 
 
-async def test_a_server_that_is_gone_costs_only_its_own_evidence(servers, tmp_path):
-    (tmp_path / "scenario.toml").write_text(SHORT + 'protocols = ["saga-direct"]\nsettle.timeout = "1s"')
+NO_RESTART = """
+fault = [{{ kind = "kill", target = "mysql", at = "1s", for = "100ms" }}]
+commands.mysql = {{ kill = ["touch", "{}"], start = ["false"] }}
+"""
+
+
+@pytest.mark.parametrize("by_fault", [False, True])
+async def test_a_server_that_is_gone_costs_only_its_own_evidence(servers, tmp_path, by_fault):
+    killed = tmp_path / "killed"
+    text = 'protocols = ["saga-direct"]\nsettle.timeout = "1s"' + NO_RESTART.format(killed) * by_fault
+    (tmp_path / "scenario.toml").write_text(SHORT + text)
     at, env, out = servers["mysql"].address, urls(servers), tmp_path / "out"
     async with Proxy(at.host, at.port) as proxy:
         env["INDOUBT_MYSQL_URL"] = env["INDOUBT_MYSQL_URL"].replace(f":{at.port}/", f":{proxy.port}/")
@@ -86,15 +95,17 @@ async def test_a_server_that_is_gone_costs_only_its_own_evidence(servers, tmp_pa
         running = asyncio.create_task(
             asyncio.to_thread(indoubt, "run", tmp_path / "scenario.toml", out=out, env=env, sets=sets)
         )
-        files = "trials/*/events/*coordinator.tsv"
-        await until(
-            lambda: running.done() or sum(f.read_text().count("\tapplied\t") for f in out.glob(files)) > 9
-        )
+
+        def under_way():
+            files = out.glob("trials/*/events/*coordinator.tsv")
+            return sum(file.read_text().count("\tapplied\t") for file in files) > 9
+
+        await until(lambda: running.done() or (killed.exists() if by_fault else under_way()))
     done = await running
     (history,) = map(load_trial, trial_folders(out))
     await drop_database(servers["mysql"], history.trial.databases["wallets"])
     assert (done.status, done.verdicts) == (3, {"saga-direct": "inconclusive"}), done.output
-    assert "the mysql server" in done.trials[0]["why"]
+    assert ("commands.mysql.start" if by_fault else "the mysql server") in done.trials[0]["why"]
     assert set(history.witnesses["store"]) == {"bank"}
     assert [invariant.holds for invariant in history.trial.evidence.invariants] == [None]
 
