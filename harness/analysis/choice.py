@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from harness.analysis import fairness
-from harness.analysis.comparison import Lead
+from harness.analysis.comparison import Lead, flattered
 from harness.analysis.group import Group
 from harness.analysis.metrics import METRICS
 from harness.analysis.study import Setting, Study, where
@@ -68,9 +68,15 @@ class _Contest:
             return f"{self.rival} was not tried where {self.protocol} meets the objectives."
         if all(len(s.groups[self.protocol].ran) == 1 or len(s.groups[self.rival].ran) == 1 for s in shared):
             return "With one repeat, a difference between them may be chance."
+        if any(_fails_more(s.groups[self.protocol], s.groups[self.rival]) for s in shared):
+            return f"{self.protocol} left more operations unanswered or aborted, which flatters its figures."
         if self.behind() or replace(self, protocol=self.rival, rival=self.protocol).behind():
             return "There is no clear difference that picks a winner, given how many comparisons were made."
         return "There is no clear difference between them on any objective."
+
+
+def _fails_more(ours: Group, theirs: Group) -> bool:
+    return any(flattered(name, ours, theirs) for name in theirs.objectives("missed"))
 
 
 def _labels(names: Iterable[str]) -> str:

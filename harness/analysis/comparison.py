@@ -102,11 +102,14 @@ def _rank(group: Group, name: str) -> tuple[float, float]:
     return -mean if metric.more_is_better else mean, 0.0
 
 
+def flattered(name: str, better: Group, worse: Group) -> bool:
+    fails_more = better.failed("reply_p99") > worse.failed("reply_p99") + 0.01
+    return (METRICS[name].flattered_by_failing and fails_more) or better.never_ended(name)
+
+
 def _p(name: str, better: Group, worse: Group) -> float:
     metric, ours, theirs = METRICS[name], better.judged(name), worse.judged(name)
-    if metric.maximum and better.failed("reply_p99") > worse.failed("reply_p99") + 0.01:
-        return 1.0  # an operation that fails at once is never in doubt or exposed
-    if metric.maximum and better.never_ended(name):
+    if flattered(name, better, worse):
         return 1.0
     if metric.out_of:
         return max(p_value(ours, theirs, "share"), share_p_value(better.tallies(name), worse.tallies(name)))
@@ -129,6 +132,8 @@ def _fewer_p(name: str, better: Group, worse: Group) -> float:
 
 def _lead_p(test: _Test) -> float:
     name, better, worse = test.metric, test.better, test.worse
+    if flattered(name, better, worse):
+        return 1.0
     if not test.across_limit:
         return 1.0 if test.p is None else test.p
     metric, ours, theirs = METRICS[name], better.judged(name), worse.judged(name)

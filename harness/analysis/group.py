@@ -79,6 +79,10 @@ class Group:
         found = [entry.summary["judged"][name] for entry in self.ran]
         return sum(one["failed"] for one in found) / (sum(one["count"] for one in found) or 1)
 
+    def mostly_failed(self, name: str) -> bool:
+        """Whether a figure may be low only because most operations failed."""
+        return METRICS[name].flattered_by_failing and self.failed("reply_p99") > 0.5
+
     def estimate(self, name: str) -> Estimate | None:
         values = self.values(name)
         return estimate(values, METRICS[name].unit) if values else None
@@ -108,6 +112,8 @@ class Group:
             return "not measured"
         if (needed := self.samples_needed(name)) and self.objective(name) == "unclear":
             return f"too few samples: {pooled(self.tallies(name)).total:,} of the {needed:,} needed"
+        if self.mostly_failed(name) and self.objective(name) == "unclear":
+            return f"{percent(self.failed('reply_p99'))} unanswered or aborted"
         if math.inf in values:
             return f"{percent(self.failed(name))} unanswered or aborted"
         return metric.text(estimate(values, metric.unit).value)
@@ -133,7 +139,8 @@ class Group:
             if not self.judged(name):
                 return "unclear"
             counted = METRICS[name].percentile or METRICS[name].out_of
-            return self._by_counting(name) if counted else self._by_figure(name)
+            found = self._by_counting(name) if counted else self._by_figure(name)
+            return "unclear" if found == "met" and self.mostly_failed(name) else found
 
         return {name: judge(name) for name in self.limits}
 

@@ -25,6 +25,11 @@ class Metric:
     def maximum(self) -> bool:
         return self.path[-1] == "max"
 
+    @property
+    def flattered_by_failing(self) -> bool:
+        """An operation that fails at once is never in doubt, exposed or seen half done."""
+        return self.maximum or self.out_of == "reads"
+
     def of(self, summary: Summary) -> float | None:
         found = summary[self.path[0]]
         value: float | None = found[self.path[1]] if found and self.path[1:] else found
@@ -61,8 +66,10 @@ METRICS = {
 def judged(name: str, summary: Summary) -> float | None:
     """The figure as it is judged. A percentile that falls on a failed operation is infinite."""
     metric = METRICS[name]
+    if metric.maximum:
+        return (metric.of(summary) or 0.0) if summary["judged"]["reply_p99"]["count"] else None
     if not metric.percentile:
-        return (metric.of(summary) or 0.0) if metric.maximum else metric.of(summary)
+        return metric.of(summary)
     found = summary["judged"][name]
     return None if not found["count"] else math.inf if found["ms"] is None else found["ms"]
 

@@ -58,12 +58,12 @@ def _caption(decision: Decision) -> str:
 def _by_objective(groups: Sequence[Group]) -> Table:
     def judged(group: Group, name: str) -> Cell:
         status, value = group.objective(name), cells.metric(group, name)
-        if math.inf in group.judged(name) or (status == "unclear" and group.samples_needed(name)):
+        thin = not group.judged(name) or group.samples_needed(name) or group.mostly_failed(name)
+        if math.inf in group.judged(name) or (status == "unclear" and thin):
             return Cell(f"{status}: {group.basis(name)}", tone=TONES[status])
         if group.judged(name) != group.values(name):
             return Cell(f"{status}: {group.basis(name)}", "failed operations count as slowest", TONES[status])
-        text = value.text if value.numbers else "none" if group.values(name) else "not measured"
-        return Cell(f"{status}: {text}", value.note, TONES[status])
+        return Cell(f"{status}: {value.text if value.numbers else 'none'}", value.note, TONES[status])
 
     rows = [[Cell("No violation"), *(cells.verdict(group) for group in groups)]]
     for name in groups[0].limits:

@@ -66,6 +66,18 @@ def test_failing_fast_wins_no_comparison():
     assert winner(summary) == "saga"
 
 
+@pytest.mark.parametrize(("aborted", "status"), [(10, "met"), (200, "unclear")])
+def test_failing_fast_wins_nothing_on_a_longest_time(aborted, status):
+    slo = {"exposed_max": 0.1}
+    failing = repeated("2pc", *[[(90, 1), (aborted, 1, "aborted")]] * 3, slo=slo)
+    summary = judge(failing + trials({"saga": 900}, slo=slo))
+    assert (statuses(summary, "2pc"), winner(summary)) == ({"exposed_max": status}, None)
+
+
+def test_a_trial_with_no_operations_meets_nothing():
+    assert statuses(judge([Planted(slo={"exposed_max": 1})])) == {"exposed_max": "unclear"}
+
+
 @pytest.mark.parametrize(
     ("parts", "slo", "status", "exit_status"),
     [
