@@ -15,7 +15,7 @@ from pathlib import Path
 import pandas as pd
 import psutil
 
-from harness.history import History, load_trial, trial_folders
+from harness.runfolder.history import History, load_trial, trial_folders
 
 INDOUBT = Path(sys.executable).with_name("indoubt")
 PARTS = 4
@@ -41,7 +41,7 @@ def run(out: Path, protocol: str, *sets: str) -> tuple[dict, History, list[float
 
 def find_coordinator(harness: psutil.Process) -> psutil.Process | None:
     for child in harness.children(recursive=True):
-        if "harness.nursery" in child.cmdline() and any(
+        if "harness.systems.fork_server" in child.cmdline() and any(
             file.path.endswith("coordinator.tsv") for file in child.open_files()
         ):
             return child

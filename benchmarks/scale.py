@@ -19,8 +19,8 @@ import numpy as np
 import pyarrow as pa
 
 from coordinators.marks import Mark
-from harness import history
-from harness.history import FaultRecord, KindRecord, Run, StepRecord, Trial
+from harness.runfolder import history
+from harness.runfolder.history import FaultRecord, KindRecord, Run, StepRecord, Trial
 
 RATE_PER_S = 1000
 STORES = ("east", "west")

@@ -12,7 +12,7 @@ from harness.errors import first_cause, in_words
 from workloads.errors import InputError
 
 if TYPE_CHECKING:
-    from harness.bench import Options
+    from harness.runner.shared import Options
 
 app = typer.Typer(
     help="Two-phase commit or a saga? Run both on real databases, break them, and audit every operation.",
@@ -59,8 +59,8 @@ Listen = Annotated[
 
 
 def _options(binaries: Path | None, keep: bool, **urls: str | None) -> "Options":
-    from harness.bench import Options
-    from harness.servers import ServerOptions
+    from harness.engines import ServerOptions
+    from harness.runner.shared import Options
 
     return Options(ServerOptions.from_environment(urls, binaries), keep)
 
@@ -89,7 +89,7 @@ def run(
     listen: Listen = None,
 ) -> None:
     """Run a scenario and write its report."""
-    from harness.commands import running
+    from harness.commands import run as running
 
     options = _options(binaries, keep, postgres=postgres, mysql=mysql, log=log, broker=broker, redis=redis)
     options = _with_workers(options, workers, remote_workers, listen)
@@ -114,7 +114,7 @@ def crash(
     binaries: Binaries = None,
 ) -> None:
     """Kill each protocol at each of its points, and audit."""
-    from harness.commands import running
+    from harness.commands import run as running
 
     options = _options(binaries, keep, postgres=postgres, mysql=mysql, log=log, broker=broker, redis=redis)
     raise typer.Exit(running.crash(scenario, protocols or (), sets or (), points or (), out, options))
@@ -164,7 +164,7 @@ def report(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write the report.")] = None,
 ) -> None:
     """Rebuild the audit and the report from saved runs."""
-    from harness.commands import reading
+    from harness.commands import report as reading
 
     raise typer.Exit(reading.show_report(folders, out))
 
@@ -175,7 +175,7 @@ def explain(
     operation: Annotated[str, typer.Argument(metavar="OPERATION", help="An operation id from its report.")],
 ) -> None:
     """Print one operation's timeline."""
-    from harness.commands import reading
+    from harness.commands import report as reading
 
     raise typer.Exit(reading.explain(folder, operation))
 
@@ -185,7 +185,7 @@ def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write them.")] = Path(),
 ) -> None:
     """Write a commented workload and scenario to start from."""
-    from harness.commands import starting
+    from harness.commands import init as starting
 
     raise typer.Exit(starting.init(folder))
 
@@ -203,7 +203,7 @@ def doctor(
     binaries: Binaries = None,
 ) -> None:
     """Check the servers, try each step and its undo, and say what to fix."""
-    from harness.commands import doctoring
+    from harness.commands import doctor as doctoring
 
     options = _options(binaries, False, postgres=postgres, mysql=mysql, log=log, broker=broker, redis=redis)
     raise typer.Exit(doctoring.doctor(scenario, protocols or (), sets or (), options))
@@ -221,7 +221,7 @@ def recover(
     redis: Redis = None,
 ) -> None:
     """List what a run left unfinished on your servers, and finish it."""
-    from harness.commands import recovering
+    from harness.commands import recover as recovering
 
     options = _options(None, False, postgres=postgres, mysql=mysql, log=log, broker=broker, redis=redis)
     raise typer.Exit(recovering.recover(folder, options.servers, apply=apply, drop=drop))
@@ -232,7 +232,7 @@ def list_all(
     points: Annotated[bool, typer.Option("--points", help="List each protocol's points.")] = False,
 ) -> None:
     """List the built-in scenarios, workloads and protocols."""
-    from harness.commands import listing
+    from harness.commands import list as listing
 
     raise typer.Exit(listing.list_all(points))
 

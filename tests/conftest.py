@@ -1,7 +1,7 @@
 import pytest
 
-from harness.servers import ServerOptions, open_servers
-from harness.warden import Warden
+from harness.engines import ServerOptions, open_servers
+from harness.processes.supervisor import Warden
 
 pytest_plugins = ["tests.needs", "tests.hanging"]
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from coordinators.model import Program
-from coordinators.stores.redis_commands import COMMANDS
+from coordinators.stores.redis.commands import COMMANDS
 from workloads.errors import InputError
 from workloads.reading import MEGABYTE, Table, read_text, unknown
 from workloads.sql_compile import Scope

@@ -15,8 +15,8 @@ from coordinators.marks import Mark
 from coordinators.model import Failed, Invalid
 from coordinators.points import Subject
 from coordinators.retry import LONGEST_PAUSE_S, until_done
-from coordinators.stores.redis_connection import Keyspace
-from coordinators.stores.redis_scripts import lua
+from coordinators.stores.redis.connection import Keyspace
+from coordinators.stores.redis.scripts import lua
 from coordinators.unable import Unable
 
 SPIN_PAUSE_S = 0.01

@@ -11,14 +11,14 @@ itself. So the inbox decides that it is aborted, and an earlier request that did
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from coordinators.inbox import TOKEN, Entry, Fence, Fenced, Status, Store, Write
 from coordinators.locks.lock import Lock
 from coordinators.marks import Mark
-from coordinators.messaging.message import Message
 from coordinators.model import Coordinator, Failed, Operation, Params, Reply
 from coordinators.points import Points, Subject
 from coordinators.saga.machine import Command, may_expire
 from coordinators.saga.participant import Order, Participant
+from coordinators.stores.inbox import TOKEN, Entry, Fence, Fenced, Status, Store, Write
+from coordinators.stores.message import Message
 
 
 @dataclass(frozen=True)

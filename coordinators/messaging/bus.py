@@ -14,13 +14,13 @@ from typing import Any, Self, TypeVar
 
 import aiomqtt
 
-from coordinators import codec
 from coordinators.messaging.limit import PacketLimit
-from coordinators.messaging.message import Message
 from coordinators.model import Address, Tuning
 from coordinators.points import Points
 from coordinators.retry import LONGEST_PAUSE_S
+from coordinators.stores import codec
 from coordinators.stores.connect import tls_context
+from coordinators.stores.message import Message
 
 T = TypeVar("T")
 

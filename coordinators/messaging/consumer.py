@@ -6,12 +6,12 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from coordinators.inbox import Stale
 from coordinators.marks import Mark
 from coordinators.messaging.bus import Bus
-from coordinators.messaging.message import Message
 from coordinators.messaging.relay import MOST_HELD, topic_for
 from coordinators.points import Points, Subject
+from coordinators.stores.inbox import Stale
+from coordinators.stores.message import Message
 
 Handler = Callable[[Message], Awaitable[None]]
 

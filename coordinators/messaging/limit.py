@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from coordinators import codec
-from coordinators.messaging.message import Message
 from coordinators.model import Operation, Transaction
+from coordinators.stores import codec
+from coordinators.stores.message import Message
 from coordinators.unable import Unable
 
 MQTT_MOST = 268_435_455

@@ -13,10 +13,10 @@ from urllib.parse import quote
 
 from coordinators.marks import Mark
 from coordinators.messaging.bus import HELLO, Bus
-from coordinators.messaging.message import Message, Outbox, Row
 from coordinators.model import Tuning, now_ms
 from coordinators.points import Points, Subject
 from coordinators.retry import GATHER_S, until_done
+from coordinators.stores.message import Message, Outbox, Row
 
 MOST_HELD = 5000  # messages in one relay's or consumer's memory; the rest wait in the outbox
 PAGE = 500

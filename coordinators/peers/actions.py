@@ -10,8 +10,9 @@ from psycopg.types.numeric import Int4
 from sqlalchemy.util import await_
 
 from coordinators.model import Action, Failed, Invalid, Params, Refused, Statement, Typed, Value
-from coordinators.stores import mysql, postgres
 from coordinators.stores.connection import SEPARATOR
+from coordinators.stores.mysql import driver as mysql
+from coordinators.stores.postgres import driver as postgres
 from coordinators.stores.values import for_mysql, with_bits_read
 
 DATABASE_ERRORS = (sa.exc.DBAPIError, sa.exc.TimeoutError)

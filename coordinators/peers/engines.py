@@ -17,8 +17,9 @@ from coordinators.model import Address, Engine, Tuning, Value
 from coordinators.peers.actions import skip_witness
 from coordinators.peers.probes import wrap
 from coordinators.peers.timeouts import spare_the_pool
-from coordinators.stores import mysql, postgres
 from coordinators.stores.connect import mysql_options, postgres_options
+from coordinators.stores.mysql import driver as mysql
+from coordinators.stores.postgres import driver as postgres
 
 LOG_POOL_WAIT_S = 30  # DBOS's default. After a timeout it backs off for seconds, perhaps with rows locked.
 

@@ -20,8 +20,6 @@ import sqlalchemy as sa
 from dbos import DBOS, SetWorkflowID, SQLAlchemyDatasource
 from dbos import error as dbos_error
 
-from coordinators import codec
-from coordinators.inbox import Status
 from coordinators.marks import Mark
 from coordinators.model import (
     Address,
@@ -44,7 +42,9 @@ from coordinators.peers.engines import log_engine, store_engine
 from coordinators.peers.timeouts import within
 from coordinators.points import HALF_DONE, Points, Subject
 from coordinators.retry import FIRST_PAUSE_S, LONGEST_PAUSE_S, Expired, deadline_ms, expiry_ms
+from coordinators.stores import codec
 from coordinators.stores.action import naming
+from coordinators.stores.inbox import Status
 
 _ENTER = (
     "INSERT INTO indoubt_inbox (op_id, step, verb, born_ms, status, reason, trace, letter)"

@@ -12,9 +12,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from coordinators.inbox import Entry, Stale, Status
 from coordinators.messaging.consumer import Consumer
-from coordinators.messaging.message import Message, Row, new_id
 from coordinators.messaging.relay import Relay
 from coordinators.model import Operation, Outcome, Reply, Transaction, Tuning, Verb
 from coordinators.points import HALF_DONE, Points, Subject
@@ -22,6 +20,8 @@ from coordinators.retry import deadline_ms, expiry_ms
 from coordinators.saga import machine
 from coordinators.saga.machine import Command, State
 from coordinators.saga.participant import Order, Participant
+from coordinators.stores.inbox import Entry, Stale, Status
+from coordinators.stores.message import Message, Row, new_id
 
 Happening = tuple[Command, Status] | None  # None: a client asked
 

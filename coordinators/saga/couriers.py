@@ -6,15 +6,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from coordinators import follow_ups
-from coordinators.inbox import Entry, Stale, Status
+from coordinators.messaging import follow_ups
 from coordinators.messaging.consumer import Consumer
-from coordinators.messaging.message import Message
 from coordinators.model import Operation, Transaction, Verb
 from coordinators.saga.log import Saga
 from coordinators.saga.machine import Command
 from coordinators.saga.orchestrator import Orchestrator
 from coordinators.saga.participant import Order, Participant
+from coordinators.stores.inbox import Entry, Stale, Status
+from coordinators.stores.message import Message
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ and the other adopts what was stored.
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from coordinators import codec
-from coordinators.inbox import Stale
-from coordinators.messaging.message import Message
 from coordinators.model import Operation, Transaction
-from coordinators.pruning import SqlMemory
+from coordinators.runtime.pruning import SqlMemory
 from coordinators.saga.machine import State
+from coordinators.stores import codec
 from coordinators.stores.database import Database
 from coordinators.stores.group import GroupCommit
+from coordinators.stores.inbox import Stale
+from coordinators.stores.message import Message
 
 SCHEMA = (
     """CREATE TABLE indoubt_saga (

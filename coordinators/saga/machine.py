@@ -12,8 +12,8 @@ and if the step turns out to have run, the saga goes on. A refusal with no way b
 
 from typing import Any, NamedTuple
 
-from coordinators.inbox import Entry, Status
 from coordinators.model import Outcome, Params, Reply, Transaction, Verb
+from coordinators.stores.inbox import Entry, Status
 
 
 class Command(NamedTuple):

@@ -15,16 +15,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from coordinators.inbox import Entry, Stale
-from coordinators.lease import Lease
 from coordinators.marks import Mark
-from coordinators.messaging.message import Message, Post, new_id
 from coordinators.model import Operation, Outcome, Reply, Tuning, Verb, now_ms
 from coordinators.points import HALF_DONE, Need, Point, Points, Subject, around
 from coordinators.retry import deadline_ms, every, expiry_ms, not_begun, outage_since, until_done
+from coordinators.runtime.lease import Lease
 from coordinators.saga import machine
 from coordinators.saga.log import Saga, SagaLog
 from coordinators.saga.machine import Command, State
+from coordinators.stores.inbox import Entry, Stale
+from coordinators.stores.message import Message, Post, new_id
 
 POINTS = (
     *around("save-start"),

@@ -12,15 +12,16 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from weakref import WeakValueDictionary
 
-from coordinators import codec, follow_ups
-from coordinators.inbox import Duplicate, Entry, Status, Store, Write
 from coordinators.marks import Mark
-from coordinators.messaging.message import Message
+from coordinators.messaging import follow_ups
 from coordinators.model import Action, Failed, Operation, Params, Refused, Step, Unknown, Verb, now_ms
 from coordinators.points import Need, Point, Points, Subject, around
 from coordinators.retry import Backoff, Expired, not_begun, outage_since
 from coordinators.saga.machine import Command, answered_as, may_expire
+from coordinators.stores import codec
 from coordinators.stores.connection import Lost
+from coordinators.stores.inbox import Duplicate, Entry, Status, Store, Write
+from coordinators.stores.message import Message
 
 
 def points_in(process: str, timeout: str) -> tuple[Point, ...]:

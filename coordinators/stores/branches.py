@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from coordinators.marks import Mark
-from coordinators.messaging.message import Message, Post
 from coordinators.model import Action, Failed, Invalid, Params, Refused, Step
 from coordinators.points import Subject
 from coordinators.retry import within
@@ -13,6 +12,7 @@ from coordinators.stores import outbox
 from coordinators.stores.action import naming, run_action
 from coordinators.stores.connection import Connection, NoSuchBranch
 from coordinators.stores.database import Database
+from coordinators.stores.message import Message, Post
 from coordinators.unable import Unable
 
 _CANNOT_PREPARE = (

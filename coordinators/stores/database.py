@@ -11,8 +11,8 @@ from coordinators.model import Address, Engine, Failed, Invalid, Tuning
 from coordinators.points import Points
 from coordinators.retry import Expired
 from coordinators.stores.connection import Connection, Lost
-from coordinators.stores.mysql import MysqlConnection
-from coordinators.stores.postgres import PostgresConnection
+from coordinators.stores.mysql.driver import MysqlConnection
+from coordinators.stores.postgres.driver import PostgresConnection
 
 ENGINES: Mapping[Engine, type[Connection]] = {"postgres": PostgresConnection, "mysql": MysqlConnection}
 CHORE_CONNECTIONS = 4

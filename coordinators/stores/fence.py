@@ -4,9 +4,9 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any
 
-from coordinators.inbox import TOKEN, Fence, Fenced
 from coordinators.model import Engine, Params
 from coordinators.stores.connection import Result
+from coordinators.stores.inbox import TOKEN, Fence, Fenced
 
 SCHEMA = ("CREATE TABLE indoubt_fence (name char(64) PRIMARY KEY, token bigint NOT NULL)",)
 

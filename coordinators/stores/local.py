@@ -8,16 +8,15 @@ insert that succeeded only because its row was pruned is sure to see it and be r
 from collections.abc import Sequence
 from typing import Any
 
-from coordinators import codec
-from coordinators.inbox import Duplicate, Entry, Stale, Status, Write
 from coordinators.marks import Mark
-from coordinators.messaging.message import Message, Post
 from coordinators.model import Params
 from coordinators.retry import within
-from coordinators.stores import fence, outbox
+from coordinators.stores import codec, fence, outbox
 from coordinators.stores.action import naming, run_action
 from coordinators.stores.connection import Conflict, Connection, Dialect
 from coordinators.stores.database import Database
+from coordinators.stores.inbox import Duplicate, Entry, Stale, Status, Write
+from coordinators.stores.message import Message, Post
 
 
 def inbox_schema(dialect: Dialect) -> tuple[str, ...]:

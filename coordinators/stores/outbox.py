@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Sequence
 
-from coordinators.messaging.message import Message, Row
 from coordinators.stores.connection import Connection, Dialect
 from coordinators.stores.database import Database
+from coordinators.stores.message import Message, Row
 
 
 def schema(dialect: Dialect) -> tuple[str, ...]:

@@ -9,12 +9,13 @@ from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from typing import NamedTuple
 
-from coordinators.messaging.message import Row
 from coordinators.model import Engine, Failed, Invalid
 from coordinators.points import Subject
 from coordinators.retry import Backoff
-from coordinators.stores import binlog, decoding
 from coordinators.stores.database import Database
+from coordinators.stores.message import Row
+from coordinators.stores.mysql import binlog
+from coordinators.stores.postgres import decoding
 from coordinators.unable import Unable
 
 SAFETY_POLL_S = 5.0

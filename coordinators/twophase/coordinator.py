@@ -16,13 +16,13 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 
-from coordinators import follow_ups
-from coordinators.inbox import Stale
-from coordinators.messaging.message import Post, new_id
+from coordinators.messaging import follow_ups
 from coordinators.model import Failed, Invalid, Operation, Outcome, Params, Refused, Reply, Tuning, Verb
 from coordinators.points import HALF_DONE, Need, Point, Points, Subject, around
 from coordinators.retry import Backoff, Clock, Expired, until_done, within
 from coordinators.stores.branches import Branch, Branches
+from coordinators.stores.inbox import Stale
+from coordinators.stores.message import Post, new_id
 from coordinators.twophase.log import Attempt, Decision, Log
 from coordinators.twophase.recovery import Attempts
 

@@ -12,10 +12,10 @@ or free a branch that its coordinator may not be able to reach.
 from collections.abc import Collection
 from typing import NamedTuple, Protocol
 
-from coordinators.inbox import Stale
 from coordinators.model import Outcome, Reply
 from coordinators.stores.database import Database
 from coordinators.stores.group import GroupCommit
+from coordinators.stores.inbox import Stale
 
 SCHEMA = (
     """CREATE TABLE indoubt_decision (

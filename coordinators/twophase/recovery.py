@@ -14,11 +14,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
-from coordinators.inbox import Stale
 from coordinators.model import Operation, Outcome, Reply, Tuning
 from coordinators.points import Point, Points, Subject, around
 from coordinators.retry import every
 from coordinators.stores.branches import Branches
+from coordinators.stores.inbox import Stale
 from coordinators.twophase.log import Attempt, Log
 
 POINTS = (

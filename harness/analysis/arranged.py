@@ -7,8 +7,8 @@ right end, so the audit holds it to that end as it holds any other operation to 
 import numpy as np
 
 from coordinators.points import Need
-from harness.analysis.coded import COMMITTED, DO, UNKNOWN, VERBS, Bools, Coded, positions, tally
-from harness.history import KindRecord
+from harness.analysis.arrays import COMMITTED, DO, UNKNOWN, VERBS, Bools, Coded, positions, tally
+from harness.runfolder.history import KindRecord
 
 _NAMES = (Need.PARKING.kind, Need.PARKED_FOLLOW_UP.kind)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.analysis.arranged import parked_as_arranged
-from harness.analysis.coded import (
+from harness.analysis.arrays import (
     ABORTED,
     COMMITTED,
     CONFIRM,

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from coordinators.marks import Mark
-from harness.analysis.coded import (
+from harness.analysis.arrays import (
     Bools,
     Coded,
     Events,

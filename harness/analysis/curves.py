@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from harness.analysis.arrays import COMMITTED, Bools, Coded, Floats, Ints
 from harness.analysis.branches import Spans
-from harness.analysis.coded import COMMITTED, Bools, Coded, Floats, Ints
 from harness.analysis.measures import Measures
 
 # Shared by all trials, so that histograms of repeats add up: 1 µs to 10,000 s, 40 bins to a decade.

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from harness.analysis.coded import Ints
+from harness.analysis.arrays import Ints
 from harness.analysis.inputs import Inputs
-from harness.history import Trial
+from harness.runfolder.history import Trial
 
 Summary = dict[str, Any]
 

@@ -14,7 +14,7 @@ from harness.analysis.measures import MEASURES
 from harness.analysis.result import analyse_trial
 from harness.analysis.saved import read_history, read_operations
 from harness.analysis.wording import VIOLATION_MEANINGS, duration, listed, printable
-from harness.history import History, Trial
+from harness.runfolder.history import History, Trial
 
 _MARKS = {
     Mark.APPLY_SENT: "commit sent",

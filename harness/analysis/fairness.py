@@ -7,7 +7,7 @@ from harness.analysis.entry import Entry
 from harness.analysis.group import Group
 from harness.analysis.study import Setting, Study
 from harness.analysis.wording import listed
-from harness.history import Caveat, FaultRecord
+from harness.runfolder.history import Caveat, FaultRecord
 
 
 def fault_name(fault: FaultRecord) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from coordinators.marks import Mark
-from harness.analysis.coded import ABORTED, UNKNOWN, Bools, Coded, Floats
+from harness.analysis.arrays import ABORTED, UNKNOWN, Bools, Coded, Floats
 from harness.analysis.measures import Measure, Measures
 
 # Each percentile, and the fewest samples whose largest is above it with 95% confidence.

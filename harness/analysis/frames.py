@@ -10,7 +10,7 @@ import pandas as pd
 from harness.analysis.joining import join
 from harness.analysis.result import TrialResult, analyse_trial
 from harness.analysis.saved import read_history, read_table
-from harness.history import Run
+from harness.runfolder.history import Run
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import pandas as pd
 
 from coordinators.marks import Mark
 from harness.analysis.wording import counted
-from harness.history import History
+from harness.runfolder.history import History
 
 
 def gaps(history: History) -> list[str]:

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from coordinators.marks import Mark
-from harness.analysis.audit import Changes
-from harness.analysis.coded import (
+from harness.analysis.arrays import (
     DO,
     UNDO,
     Bools,
@@ -22,6 +21,7 @@ from harness.analysis.coded import (
     take,
     tally,
 )
+from harness.analysis.audit import Changes
 from harness.analysis.visibility import Visibility
 
 _COLUMNS = ["op", "step", "start_s", "end_s"]

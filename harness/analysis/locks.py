@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from coordinators.marks import Mark
-from harness.analysis.coded import Coded, Floats, earliest
+from harness.analysis.arrays import Coded, Floats, earliest
 from harness.analysis.figures import distribution, share
 
 _COUNTING_COMMANDS = (

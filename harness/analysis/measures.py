@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.analysis.audit import Audit
-from harness.analysis.branches import Branches, Spans, in_doubt
-from harness.analysis.coded import (
+from harness.analysis.arrays import (
     ABORTED,
     CONFIRM,
     UNKNOWN,
@@ -17,6 +15,8 @@ from harness.analysis.coded import (
     latest,
     tally,
 )
+from harness.analysis.audit import Audit
+from harness.analysis.branches import Branches, Spans, in_doubt
 from harness.analysis.visibility import Visibility
 
 MEASURES = ("reply", "settle", "in_doubt", "exposed")

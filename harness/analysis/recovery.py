@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from harness.analysis.arrays import Bools, Coded, Floats
 from harness.analysis.branches import Spans
-from harness.analysis.coded import Bools, Coded, Floats
 from harness.analysis.figures import rounded
 from harness.analysis.measures import Measures
-from harness.history import FaultRecord
+from harness.runfolder.history import FaultRecord
 
 
 def recoveries(coded: Coded, measures: Measures) -> list[dict[str, Any]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from harness.analysis.entry import Entry
 from harness.analysis.wording import as_written, listed
-from harness.history import Run, Trial
+from harness.runfolder.history import Run, Trial
 
 # These say which trials there are, not what any one of them was like.
 PLAN_KEYS = ("seed", "repeat", "protocols", "about", "baselines", "expect_violation")

@@ -8,16 +8,16 @@ import pandas as pd
 
 from coordinators.marks import Mark
 from harness.analysis import curves, figures
+from harness.analysis.arrays import COMMITTED, OUTCOMES, REJECTED, Coded, Ints, find, take, tally
 from harness.analysis.audit import EFFECTS, UNREAD, VIOLATIONS, Audit, audit
 from harness.analysis.branches import branches
-from harness.analysis.coded import COMMITTED, OUTCOMES, REJECTED, Coded, Ints, find, take, tally
 from harness.analysis.isolation import Dirty, possibly_dirty
 from harness.analysis.locks import lock_figures
 from harness.analysis.measures import Measures, measure
 from harness.analysis.recovery import recoveries
 from harness.analysis.verdict import verdict
 from harness.analysis.visibility import visibility
-from harness.history import History
+from harness.runfolder.history import History
 
 _EXAMPLES = 5
 

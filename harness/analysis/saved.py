@@ -15,7 +15,17 @@ from pydantic import ValidationError
 from coordinators.marks import Mark
 from harness.analysis.gaps import gaps
 from harness.analysis.wording import listed
-from harness.history import EVENTS, FORMAT, TABLES, Caveat, History, Run, Trial, load_run, trial_folder
+from harness.runfolder.history import (
+    EVENTS,
+    FORMAT,
+    TABLES,
+    Caveat,
+    History,
+    Run,
+    Trial,
+    load_run,
+    trial_folder,
+)
 from workloads.errors import InputError
 
 _TIMELINE_ONLY = ("process", "point", "detail")

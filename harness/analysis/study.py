@@ -11,7 +11,7 @@ from harness.analysis.group import Group, worst_verdict
 from harness.analysis.metrics import METRICS
 from harness.analysis.repeats import identity, label
 from harness.analysis.wording import as_written, listed
-from harness.history import Run
+from harness.runfolder.history import Run
 
 __all__ = ["METRICS", "Group", "Setting", "Study", "setting_name", "where", "worst_verdict"]
 

@@ -8,7 +8,7 @@ from harness.analysis.decision import Choice, Decision
 from harness.analysis.entry import Entry
 from harness.analysis.fairness import caveats_on
 from harness.analysis.study import METRICS, Group, Setting, Study
-from harness.history import FORMAT
+from harness.runfolder.history import FORMAT
 
 
 def warnings(study: Study, entry: Entry) -> list[str]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from harness.analysis.arrays import Coded
 from harness.analysis.audit import Audit
-from harness.analysis.coded import Coded
-from harness.history import Trial
+from harness.runfolder.history import Trial
 
 
 def verdict(coded: Coded, findings: Audit, applied: int) -> tuple[str, bool, str]:

@@ -6,9 +6,7 @@ import numpy as np
 import pandas as pd
 
 from coordinators.marks import Mark
-from harness.analysis.audit import Changes
-from harness.analysis.branches import Branches
-from harness.analysis.coded import (
+from harness.analysis.arrays import (
     CONFIRM,
     DO,
     UNKNOWN,
@@ -22,6 +20,8 @@ from harness.analysis.coded import (
     not_before,
     take,
 )
+from harness.analysis.audit import Changes
+from harness.analysis.branches import Branches
 
 
 @dataclass(frozen=True)

@@ -12,20 +12,20 @@ from pathlib import Path
 
 from rich.console import Console
 
-from harness import records
-from harness.bench import Options, open_bench
-from harness.commands.running import CATALOG
+from harness.commands.run import CATALOG
 from harness.commands.signals import run_to_end
+from harness.engines.model import LOOPBACK
+from harness.engines.server import tail
 from harness.errors import RunError
-from harness.live.form import Form
-from harness.live.session import Refusal, Session, replay_command
 from harness.load.job import PANEL_SOCKET
 from harness.load.options import free_port
 from harness.report import Report
-from harness.run import needed_roles
-from harness.scenario_file import load_scenario
-from harness.servers.model import LOOPBACK
-from harness.servers.server import tail
+from harness.runner import records
+from harness.runner.run import needed_roles
+from harness.runner.shared import Options, open_bench
+from harness.scenario.file import load_scenario
+from harness.web.form import Form
+from harness.web.panel import Refusal, Session, replay_command
 from workloads.errors import InputError
 
 MAX_REQUEST_BYTES = 2**20

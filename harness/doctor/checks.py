@@ -7,28 +7,27 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from coordinators.model import Failed, Invalid
-from harness import inspection
-from harness.cleaning import together, uninterrupted
-from harness.deployment import roles, sends_messages
-from harness.direct import direct_parts
+from coordinators.runtime.spec import LOG
 from harness.doctor import probes, settings
 from harness.doctor.findings import Finding, Level
 from harness.doctor.rehearsal import TRIES, Rehearsal
 from harness.doctor.schema import TO_PREPARE, examine_schema
 from harness.doctor.setup_fixes import setup_fix
+from harness.engines import Server, inspection
+from harness.engines.databases import QueryError, create_database, drop_database
+from harness.engines.inspection import Place, Scratch
+from harness.engines.invariants import Invariants
 from harness.errors import RunError
-from harness.history import Caveat
-from harness.inspection import Place, Scratch
-from harness.inspection.invariants import Invariants
-from harness.inspection.log import LogScratch
-from harness.manifest import MANIFEST, place_of, save_manifest
-from harness.parts import NoMessages, Parts
-from harness.protocols import PROTOCOLS
-from harness.redis_rules import obstacle, set_durability
-from harness.scenario import Plan, Setting
-from harness.servers import Server
-from harness.servers.databases import QueryError, create_database, drop_database
-from harness.spec import LOG
+from harness.processes.awaiting import together, uninterrupted
+from harness.runfolder.history import Caveat
+from harness.runfolder.manifest import MANIFEST, place_of, save_manifest
+from harness.runner.deployment import roles, sends_messages
+from harness.scenario.model import Plan, Setting
+from harness.systems.direct import direct_parts
+from harness.systems.log_database import LogScratch
+from harness.systems.parts import NoMessages, Parts
+from harness.systems.redis_rules import obstacle, set_durability
+from harness.systems.table import PROTOCOLS
 from workloads.errors import InputError
 from workloads.model import Workload
 

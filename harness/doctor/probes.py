@@ -14,14 +14,14 @@ from coordinators.points import Points
 from coordinators.stores.branches import Branch, Branches
 from coordinators.stores.connection import Lost
 from coordinators.stores.database import Database
-from coordinators.stores.postgres import connect
+from coordinators.stores.postgres.driver import connect
 from coordinators.stores.tail import tail
 from harness.doctor.findings import Finding, Level
-from harness.inspection import Scratch
-from harness.inspection.sql import PATIENT
-from harness.parts import Parts
-from harness.servers import Server
-from harness.servers.databases import QueryError, query
+from harness.engines import Server
+from harness.engines.databases import QueryError, query
+from harness.engines.inspection import Scratch
+from harness.engines.sql_database import PATIENT
+from harness.systems.parts import Parts
 from workloads.model import Kind
 
 PATIENCE_S = 15.0

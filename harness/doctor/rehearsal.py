@@ -10,13 +10,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from coordinators.inbox import Store, Write
 from coordinators.model import Action, Invalid, Operation, Params, Refused, Step, Verb, now_ms
 from coordinators.stores.connection import ENDS_TRANSACTION
+from coordinators.stores.inbox import Store, Write
 from coordinators.stores.values import Rounded
 from harness.doctor import casts, procedures
 from harness.doctor.findings import Finding, Level
-from harness.inspection.invariants import Invariants
+from harness.engines.invariants import Invariants
 from workloads.model import Kind, Workload
 from workloads.schedule import Draw
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from coordinators.runtime.spec import LOG
 from coordinators.stores.database import CHORE_CONNECTIONS
-from harness.deployment import roles as roles_of
 from harness.doctor.findings import Finding, Level
-from harness.protocols import PROTOCOLS
-from harness.scenario import Plan
-from harness.servers import Server
-from harness.servers.databases import query
-from harness.spec import LOG
+from harness.engines import Server
+from harness.engines.databases import query
+from harness.runner.deployment import roles as roles_of
+from harness.scenario.model import Plan
+from harness.systems.table import PROTOCOLS
 
 # The values that make a commit durable; the first is the one to suggest.
 DURABLE: Mapping[str, Mapping[str, tuple[str, ...]]] = {

@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Collection, Mapping, Sequence
 
-from harness.scenario import Fault, FaultKind, Setting
+from harness.scenario.model import Fault, FaultKind, Setting
 
 _LENGTH_S = (0.1, 3.0)  # drawn on a log scale: most are short, so that work goes on between them
 _DELAY_S = (0.01, 0.5)

@@ -5,10 +5,10 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from coordinators.model import Address
+from coordinators.runtime.spec import LOCKS
 from harness.faults.proxy import Proxy
 from harness.load.job import NOBODY_THERE
-from harness.scenario import Fault, Setting
-from harness.spec import LOCKS
+from harness.scenario.model import Fault, Setting
 
 CLIENT = "client"
 KINDS = ("partition", "delay", "reset", "drop-reply")

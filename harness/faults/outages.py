@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter, defaultdict
 from typing import Protocol
 
-from harness.scenario import FaultKind
+from harness.scenario.model import FaultKind
 
 KINDS: tuple[FaultKind, ...] = ("kill", "stop", "pause")
 

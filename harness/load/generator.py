@@ -15,14 +15,14 @@ from typing import Self
 import pyarrow as pa
 import pyarrow.json
 
+from harness.engines.local import claim_port
+from harness.engines.server import tail
 from harness.errors import RunError
-from harness.history import CLIENTS
 from harness.load.job import TOKEN, Gauge, Job, Setup
 from harness.load.options import Workers
-from harness.process import Process
-from harness.servers.local import claim_port
-from harness.servers.server import tail
-from harness.warden import Warden
+from harness.processes.process import Process
+from harness.processes.supervisor import Warden
+from harness.runfolder.history import CLIENTS
 
 JOIN_TIMEOUT_S = 600.0
 DISMISS_TIMEOUT_S = 5.0

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from coordinators.model import Address
-from harness.scenario import Load
+from harness.scenario.model import Load
 from workloads.model import Workload
 
 TOKEN = "INDOUBT_WORKER_TOKEN"  # an environment variable, since anyone can read a command line

@@ -6,8 +6,8 @@ import socket
 from dataclasses import dataclass, field
 from typing import Self
 
+from harness.engines.model import LOOPBACK
 from harness.load.job import TOKEN
-from harness.servers.model import LOOPBACK
 from workloads.errors import InputError
 from workloads.reading import shown
 

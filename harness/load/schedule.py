@@ -6,7 +6,7 @@ from itertools import count
 from typing import Protocol
 
 from harness.load.job import Job
-from harness.scenario_setting import MAX_OPERATIONS
+from harness.scenario.setting import MAX_OPERATIONS
 from workloads.schedule import Arrival, Draw, arrivals
 
 

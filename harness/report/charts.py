@@ -14,10 +14,10 @@ from harness.analysis.curves import EDGES_MS
 from harness.analysis.entry import Entry
 from harness.analysis.study import METRICS, Group, Setting
 from harness.analysis.wording import listed
-from harness.history import Trial
 from harness.report.canvas import INK, canvas, legend, logarithmic, pen, plain, short, to_svg
 from harness.report.cells import capital
 from harness.report.document import Chart
+from harness.runfolder.history import Trial
 
 _PANELS = {
     "goodput_per_s": ("Goodput", "commits / s"),

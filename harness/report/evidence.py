@@ -10,7 +10,7 @@ from harness.analysis.study import Study
 from harness.analysis.wording import as_written, counted, duration, listed, percent
 from harness.report.cells import most
 from harness.report.document import Cell, Points
-from harness.scenario import FaultKind
+from harness.scenario.model import FaultKind
 
 _NO_CONTROL = Cell("No control was caught, so this run does not show the audit at work.", tone="quiet")
 

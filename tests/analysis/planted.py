@@ -5,7 +5,7 @@ import json
 import pyarrow as pa
 
 from harness.analysis import analyse_trial
-from harness.history import TABLES, History, KindRecord, StepRecord, Trial, save_trial
+from harness.runfolder.history import TABLES, History, KindRecord, StepRecord, Trial, save_trial
 
 TRANSFER = KindRecord(
     name="transfer",

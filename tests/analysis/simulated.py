@@ -9,7 +9,7 @@ from harness.analysis.decision import decide
 from harness.analysis.entry import Entry
 from harness.analysis.figures import judged_percentile
 from harness.analysis.study import Study
-from harness.history import Run
+from harness.runfolder.history import Run
 from tests.report import synthetic
 
 SPREAD = 0.2  # between repeats

@@ -3,7 +3,7 @@
 import pytest
 
 from coordinators.points import Need
-from harness.history import Evidence, KindRecord, StepRecord
+from harness.runfolder.history import Evidence, KindRecord, StepRecord
 from tests.analysis.planted import TRANSFER, Planted
 
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.history import Branch, FaultRecord, InvariantRecord, KindRecord, StepRecord
+from harness.runfolder.history import Branch, FaultRecord, InvariantRecord, KindRecord, StepRecord
 from tests.analysis.planted import Planted
 
 RESERVATION = KindRecord(

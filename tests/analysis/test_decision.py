@@ -8,7 +8,7 @@ from harness.analysis.decision import decide
 from harness.analysis.entry import Entry
 from harness.analysis.study import Study
 from harness.analysis.summary import summarise
-from harness.history import FaultRecord, Run
+from harness.runfolder.history import FaultRecord, Run
 from tests.report import synthetic
 
 SLO = {"reply_p99": 0.1}

@@ -3,8 +3,8 @@
 import pytest
 
 from harness.analysis.decision import decide
-from harness.history import Caveat, Cost, FaultRecord
 from harness.report import cells, objectives, sweeps
+from harness.runfolder.history import Caveat, Cost, FaultRecord
 from tests.analysis.planted import Planted
 from tests.analysis.test_decision import judge, study_of, trials
 from tests.report import synthetic

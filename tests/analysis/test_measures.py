@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from harness.history import Branch, Cost, FaultRecord, KindRecord, StepRecord
+from harness.runfolder.history import Branch, Cost, FaultRecord, KindRecord, StepRecord
 from tests.analysis.planted import Planted
 
 

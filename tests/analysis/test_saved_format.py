@@ -4,9 +4,9 @@ import json
 import shutil
 from pathlib import Path
 
-from harness.commands.running import CATALOG
+from harness.commands.run import CATALOG
 from harness.report import write_report
-from harness.scenario_file import load_scenario
+from harness.scenario.file import load_scenario
 
 SAVED = Path(__file__).with_name("format-1")
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.history import Branch, Caveat, Evidence, FaultRecord, InvariantRecord
+from harness.runfolder.history import Branch, Caveat, Evidence, FaultRecord, InvariantRecord
 from tests.analysis.planted import Planted
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.history import KindRecord, StepRecord
+from harness.runfolder.history import KindRecord, StepRecord
 from tests.analysis.planted import Planted
 
 ORDER = KindRecord(

@@ -6,9 +6,9 @@ import sys
 import psutil
 import pytest
 
+from harness.engines.databases import drop_database
 from harness.faults.proxy import Proxy
-from harness.history import load_trial, trial_folders
-from harness.servers.databases import drop_database
+from harness.runfolder.history import load_trial, trial_folders
 from tests.harness.conftest import SHORT
 from tests.running import indoubt, urls
 from tests.servers.waiting import until

@@ -2,7 +2,7 @@
 
 import tomllib
 
-from harness.history import load_trial, trial_folders
+from harness.runfolder.history import load_trial, trial_folders
 from tests.running import indoubt, urls
 
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from harness.history import load_trial, trial_folders
+from harness.runfolder.history import load_trial, trial_folders
 from tests.running import indoubt
 
 SOONER = ["load.warmup=200ms", "load.duration=5s", "fault.at=500ms"]

@@ -1,10 +1,10 @@
 """A sample of the crash matrix. `indoubt crash` runs the whole of it."""
 
 from coordinators.points import Need
-from harness.commands.running import CATALOG
-from harness.matrix import crash_scenario
-from harness.protocols import PROTOCOLS
-from harness.scenario_file import load_scenario
+from harness.commands.run import CATALOG
+from harness.runner.matrix import crash_scenario
+from harness.scenario.file import load_scenario
+from harness.systems.table import PROTOCOLS
 
 
 def points(*names):

@@ -5,7 +5,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from harness.servers import ServerOptions, mosquitto, open_servers
+from harness.engines import ServerOptions, open_servers
+from harness.engines.mosquitto import server as mosquitto
 from tests.running import indoubt, urls
 
 LIMIT = 3000

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.inspection import Witness
-from harness.inspection.reader import Reader
+from harness.engines.inspection import Witness
+from harness.runner.reader import Reader
 from workloads.loader import load_workload
 
 WALLET = load_workload("wallet.toml", base=Path(__file__).parent)

@@ -14,7 +14,7 @@ from coordinators.stores.action import run_action
 from workloads.loader import load_workload
 from workloads.schedule import arrivals
 
-STARTER = str(Path(harness.__file__).parent / "starter" / "workload.toml")
+STARTER = str(Path(harness.__file__).parent / "commands/starter" / "workload.toml")
 CURES = ["commutative", "semantic-lock", "reread", "guard"]
 LOST, OVERSOLD = "no update is lost", "nothing is oversold"
 

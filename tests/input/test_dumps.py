@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.servers import ROLES
-from harness.servers.install import install
+from harness.engines import ROLES
+from harness.engines.install import install
 from workloads import witness
 from workloads.errors import InputError
 

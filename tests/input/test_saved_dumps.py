@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import records
-from harness.history import trial_folder
-from harness.protocols import POINT_NAMES
-from harness.scenario_file import Catalog, load_scenario
+from harness.runfolder.history import trial_folder
+from harness.runner import records
+from harness.scenario.file import Catalog, load_scenario
+from harness.systems.table import POINT_NAMES
 from workloads.errors import InputError
 from workloads.loader import load_workload
 

@@ -7,9 +7,7 @@ import tomli_w
 
 import harness
 from harness.faults import chaos
-from harness.protocols import POINT_NAMES
-from harness.scenario import Fault, Load
-from harness.scenario_file import (
+from harness.scenario.file import (
     Catalog,
     built_in,
     flat_settings,
@@ -17,10 +15,12 @@ from harness.scenario_file import (
     parse_fault,
     setting_document,
 )
+from harness.scenario.model import Fault, Load
+from harness.systems.table import POINT_NAMES
 from workloads.errors import InputError
 
 CATALOG = Catalog({"sqlalchemy": [], "dbos": []} | POINT_NAMES)  # the peers are an optional extra
-STARTER = str(Path(harness.__file__).parent / "starter" / "scenario.toml")
+STARTER = str(Path(harness.__file__).parent / "commands/starter" / "scenario.toml")
 FILE = """
 workload = "transfer"
 seed = 7

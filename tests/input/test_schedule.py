@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from harness.faults import chaos
-from harness.scenario import Fault, Load, Setting
+from harness.scenario.model import Fault, Load, Setting
 from workloads.generators import generator, random_bits
 from workloads.loader import load_workload
 from workloads.schedule import Draw, arrivals

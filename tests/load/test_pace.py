@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.commands.running import CATALOG
+from harness.commands.run import CATALOG
 from harness.load.clock import Offset
 from harness.load.job import Job
 from harness.load.schedule import Schedule
-from harness.scenario_file import load_scenario
+from harness.scenario.file import load_scenario
 from workloads.errors import InputError
 from workloads.schedule import Draw, arrivals
 

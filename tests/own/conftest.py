@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.servers import ServerOptions, open_servers
-from harness.servers.databases import query
+from harness.engines import ServerOptions, open_servers
+from harness.engines.databases import query
 from tests.own.outside import ODD_PASSWORD, Outside
 from tests.servers.tls import serve_tls
 

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from urllib.parse import quote
 
-from harness.servers.databases import query
+from harness.engines.databases import query
 from tests import running
 from tests.servers.waiting import until
 

@@ -14,10 +14,10 @@ import pytest
 
 from harness.doctor.checks import Examination
 from harness.doctor.findings import Level
-from harness.protocols import POINT_NAMES
-from harness.scenario_file import Catalog, load_scenario
-from harness.servers.local import claim_port
-from harness.servers.remote import RemoteServer
+from harness.engines.local import claim_port
+from harness.engines.remote import RemoteServer
+from harness.scenario.file import Catalog, load_scenario
+from harness.systems.table import POINT_NAMES
 from tests import needs
 from tests.servers.waiting import until
 

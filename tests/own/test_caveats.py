@@ -1,9 +1,9 @@
 """What the checks before a run hand on, to be saved with its results."""
 
 from harness.doctor.checks import preflight
-from harness.protocols import POINT_NAMES
-from harness.scenario_file import Catalog, load_scenario
-from harness.servers import ServerOptions, open_servers
+from harness.engines import ServerOptions, open_servers
+from harness.scenario.file import Catalog, load_scenario
+from harness.systems.table import POINT_NAMES
 
 
 async def test_a_warning_says_whom_it_weakens_and_how_to_cure_it(new, warden, tmp_path):

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import pytest
 
-from harness.commands.starting import init
+from harness.commands.init import init
 from harness.doctor.checks import Examination
 from harness.doctor.findings import Level
-from harness.protocols import POINT_NAMES
-from harness.run import needed_roles
-from harness.scenario_file import Catalog, load_scenario
-from harness.servers import ServerOptions, open_servers
+from harness.engines import ServerOptions, open_servers
+from harness.runner.run import needed_roles
+from harness.scenario.file import Catalog, load_scenario
+from harness.systems.table import POINT_NAMES
 
 NOTIFY = """store.seats.more_setup='''
 CREATE FUNCTION ring() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NOTIFY bell; RETURN NULL; END $$;

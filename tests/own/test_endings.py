@@ -5,8 +5,8 @@ import json
 import signal
 import sys
 
-from harness.servers import ServerOptions, open_servers
-from harness.servers.databases import create_database, drop_database
+from harness.engines import ServerOptions, open_servers
+from harness.engines.databases import create_database, drop_database
 from tests.own.outside import TOTAL, stuck_at
 from tests.servers.waiting import stopped
 

@@ -27,7 +27,7 @@ do = "INSERT INTO sale SELECT :op_id WHERE CASE WHEN :op_id LIKE 't_-%' THEN {} 
 RAISING = """
 import errno, sys
 from harness import cli
-from harness.commands import listing
+from harness.commands import list as listing
 def fail(_):
     raise {}
 listing.list_all, sys.argv[1:] = fail, ["list"]

@@ -9,9 +9,9 @@ from pathlib import Path
 import matplotlib
 import pytest
 
-from harness.commands.starting import init
-from harness.servers import ROLES
-from harness.servers.install import install
+from harness.commands.init import init
+from harness.engines import ROLES
+from harness.engines.install import install
 from tests.running import INDOUBT, Finished
 from workloads.errors import InputError
 

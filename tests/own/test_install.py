@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.servers.install import cache_folder
+from harness.engines.install import cache_folder
 from tests.running import Finished
 
 pytestmark = pytest.mark.needs("git")

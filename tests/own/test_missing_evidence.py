@@ -3,8 +3,8 @@
 import signal
 from contextlib import asynccontextmanager, contextmanager
 
-from harness.inspection.log import LogScratch
-from harness.protocols import PROTOCOLS
+from harness.systems.log_database import LogScratch
+from harness.systems.table import PROTOCOLS
 from tests.own.outside import TOTAL, manifests, stuck_at
 from tests.own.test_recover import killed
 

@@ -6,10 +6,11 @@ import signal
 
 import pytest
 
-from harness.commands.recovering import recover
+from harness.commands.recover import recover
+from harness.engines import ServerOptions
+from harness.engines.redis import server as redis
 from harness.errors import RunError
-from harness.manifest import holding
-from harness.servers import ServerOptions, redis
+from harness.runfolder.manifest import holding
 from tests.own.outside import TOTAL, manifests, stuck_at
 from workloads.errors import InputError
 

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from coordinators.marks import Mark
 from coordinators.model import Outcome
 from coordinators.points import Points, Subject
-from harness.history import EVENTS
-from harness.recover_rule import Action, Facts, rule
-from harness.recover_trail import Trail, read_trail
+from harness.recovery.rule import Action, Facts, rule
+from harness.runfolder.history import EVENTS
+from harness.runfolder.trail import Trail, read_trail
 
 STORES = frozenset("abc")
 some_stores = st.frozensets(st.sampled_from(sorted(STORES)))

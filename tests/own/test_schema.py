@@ -4,9 +4,9 @@ import pytest
 import tomli_w
 
 from harness.doctor.checks import preflight
-from harness.protocols import POINT_NAMES
-from harness.scenario_file import Catalog, load_scenario
-from harness.servers.model import QueryError
+from harness.engines.model import QueryError
+from harness.scenario.file import Catalog, load_scenario
+from harness.systems.table import POINT_NAMES
 from workloads.errors import InputError
 
 ITEM = "CREATE TABLE item (id int PRIMARY KEY, n int NOT NULL); INSERT INTO item VALUES (1, 1000);"

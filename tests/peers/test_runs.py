@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from harness.servers.databases import query
+from harness.engines.databases import query
 from tests.running import indoubt, urls
 
 WORKLOAD = Path(__file__).with_name("workload.toml")

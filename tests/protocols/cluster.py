@@ -13,13 +13,13 @@ import aiohttp
 
 from coordinators.model import Address, Operation, Outcome, Reply, Step, Transaction, Verb, now_ms
 from coordinators.points import UNDECLARED, Loss, Subject, Trap
+from coordinators.runtime.spec import Site, Spec
 from coordinators.stores.branches import Branches
+from harness.engines.local import claim_port
 from harness.faults.proxy import Proxy
-from harness.node import wire
-from harness.nodes import Node, Nodes
-from harness.parts import Parts
-from harness.servers.local import claim_port
-from harness.spec import Site, Spec
+from harness.systems.node import wire
+from harness.systems.nodes import Node, Nodes
+from harness.systems.parts import Parts
 from tests.stores.bank import PATIENT, Recorder, action, eventually
 
 TUNING = replace(

@@ -1,9 +1,9 @@
 import pytest
 
-from coordinators import lease
+from coordinators.runtime import lease
 from coordinators.saga import log as saga_log
 from coordinators.twophase import log as decision_log
-from harness.nodes import Nursery
+from harness.systems.nodes import Nursery
 from tests.protocols.cluster import Cluster
 from tests.stores.bank import open_bank
 

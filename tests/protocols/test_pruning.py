@@ -3,12 +3,12 @@ from dataclasses import dataclass, replace
 
 import pytest
 
-from coordinators.inbox import Stale
 from coordinators.model import Outcome, Verb, now_ms
-from coordinators.pruning import Pruner, SqlMemory, inbox_memory
+from coordinators.runtime.pruning import Pruner, SqlMemory, inbox_memory
 from coordinators.saga.log import saga_memory
 from coordinators.saga.machine import Command
 from coordinators.saga.participant import Order, Participant
+from coordinators.stores.inbox import Stale
 from coordinators.twophase.log import Attempt
 from tests.protocols.cluster import MOVED, SAGAS, TUNING
 from tests.stores.bank import DEBIT, message

@@ -11,7 +11,6 @@ from unittest.mock import patch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coordinators.inbox import Duplicate, Entry, Status
 from coordinators.model import (
     Action,
     Failed,
@@ -29,6 +28,7 @@ from coordinators.retry import Backoff
 from coordinators.saga import machine
 from coordinators.saga.machine import Command
 from coordinators.saga.participant import Order, Participant
+from coordinators.stores.inbox import Duplicate, Entry, Status
 
 ACTION = Action(Statement(("",)), ())
 MOVES = ("run", "run", "run", "deliver", "hear", "advance", "advance", "advance")

@@ -3,12 +3,12 @@ from dataclasses import replace
 
 import pytest
 
-from coordinators.inbox import Status
-from coordinators.messaging.message import Message
 from coordinators.model import Outcome, Reply, Transaction, Verb, now_ms
 from coordinators.saga.log import SagaLog
 from coordinators.saga.machine import Command
 from coordinators.saga.participant import Order, Participant
+from coordinators.stores.inbox import Status
+from coordinators.stores.message import Message
 from tests.protocols.cluster import GIVE, MOVED, SAGAS, TAKE, UNTOUCHED, step, transfer
 from tests.stores.bank import eventually
 

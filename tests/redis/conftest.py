@@ -2,7 +2,7 @@ import secrets
 
 import pytest
 
-from harness.servers.databases import create_database, drop_database
+from harness.engines.databases import create_database, drop_database
 from tests.redis.till import Till
 from workloads.model import SetupStatement
 

@@ -1,7 +1,7 @@
 import pytest
 import tomli_w
 
-from harness.scenario_file import Catalog, load_scenario, setting_document
+from harness.scenario.file import Catalog, load_scenario, setting_document
 from workloads.errors import InputError
 from workloads.loader import load_workload
 from workloads.schedule import Draw

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from coordinators.inbox import Write
 from coordinators.model import Program, Verb, now_ms
 from coordinators.retry import Expired
+from coordinators.stores.inbox import Write
 from tests.redis.till import operation
 
 ENDLESS = """

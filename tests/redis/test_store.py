@@ -4,16 +4,16 @@ from decimal import Decimal
 
 import pytest
 
-from coordinators.inbox import Stale, Status, Write
 from coordinators.marks import Mark
 from coordinators.model import Invalid, Program, Tuning, Unknown, Verb, now_ms
 from coordinators.points import Loss, Trap
-from coordinators.pruning import Pruner
-from coordinators.stores.redis_commands import COMMANDS
-from coordinators.stores.redis_outbox import RedisMemory
+from coordinators.runtime.pruning import Pruner
+from coordinators.stores.inbox import Stale, Status, Write
+from coordinators.stores.redis.commands import COMMANDS
+from coordinators.stores.redis.outbox import RedisMemory
+from harness.engines.databases import QueryError, create_database, drop_database, query
+from harness.engines.redis import server as redis
 from harness.faults.proxy import Proxy
-from harness.servers import redis
-from harness.servers.databases import QueryError, create_database, drop_database, query
 from tests.redis.till import SPEND, Till, operation
 from workloads.errors import InputError
 from workloads.model import SetupStatement

@@ -2,16 +2,16 @@
 
 import asyncio
 
-from coordinators.messaging.message import Message
 from coordinators.model import Action, Operation, Program, Statement, Step, Transaction, Tuning, Verb, now_ms
 from coordinators.points import COLUMNS, Points
 from coordinators.saga.machine import Command
 from coordinators.saga.participant import Order, Participant
-from coordinators.stores.redis_connection import Keyspace
-from coordinators.stores.redis_outbox import RedisOutbox
-from coordinators.stores.redis_store import RedisStore
-from harness.servers import redis
-from harness.servers.databases import query
+from coordinators.stores.message import Message
+from coordinators.stores.redis.connection import Keyspace
+from coordinators.stores.redis.outbox import RedisOutbox
+from coordinators.stores.redis.store import RedisStore
+from harness.engines.databases import query
+from harness.engines.redis import server as redis
 
 SPEND = """
 if tonumber(redis.call('GET', 'balance')) < params.amount then refuse('too few') end

@@ -6,7 +6,7 @@ import random
 
 from rich.console import Console
 
-from harness.history import Cost, FaultRecord, InvariantRecord, Run, save_run, trial_folder
+from harness.runfolder.history import Cost, FaultRecord, InvariantRecord, Run, save_run, trial_folder
 from tests.analysis.planted import Planted
 
 CONTROLS = ("dual-write", "2pc-no-log", "saga-no-inbox", "saga-no-outbox", "saga-publish-first")

@@ -6,8 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from harness.analysis.explain import explain
-from harness.history import Caveat, FaultRecord
 from harness.report import write_report
+from harness.runfolder.history import Caveat, FaultRecord
 from tests.analysis.planted import Planted
 from tests.analysis.test_saved_format import SAVED
 from tests.report import synthetic

@@ -12,8 +12,8 @@ import pytest
 
 from harness.analysis import load
 from harness.analysis.explain import explain
-from harness.history import trial_folders
 from harness.report import write_report
+from harness.runfolder.history import trial_folders
 from tests.report import synthetic
 from tests.report.synthetic import everywhere, printed
 from workloads.errors import InputError

@@ -4,8 +4,8 @@ import asyncio
 import json
 import sys
 
-from harness.servers import ServerOptions, open_servers
-from harness.warden import Warden
+from harness.engines import ServerOptions, open_servers
+from harness.processes.supervisor import Warden
 
 
 async def main(roles):

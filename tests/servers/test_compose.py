@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.servers import ROLES, ServerOptions
-from harness.servers.install import install
+from harness.engines import ROLES, ServerOptions
+from harness.engines.install import install
 
 ROOT = Path(__file__).parents[2]
 

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
+from harness.engines import databases
+from harness.engines.databases import QueryError, create_database, drop_database, fsyncs, query
 from harness.errors import RunError
-from harness.servers import databases
-from harness.servers.databases import QueryError, create_database, drop_database, fsyncs, query
 from workloads.errors import InputError
 from workloads.model import SetupStatement as Line
 

@@ -3,9 +3,9 @@ import asyncio
 import psutil
 import pytest
 
+from harness.engines import ServerOptions, install, open_servers
+from harness.engines.databases import create_database, drop_database, fsyncs, query
 from harness.errors import RunError
-from harness.servers import ServerOptions, install, open_servers
-from harness.servers.databases import create_database, drop_database, fsyncs, query
 from workloads.errors import InputError
 
 

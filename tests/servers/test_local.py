@@ -7,9 +7,10 @@ from dataclasses import replace
 import psutil
 import pytest
 
+from harness.engines import ROLES, ServerOptions, local, open_servers
+from harness.engines.databases import QueryError, create_database, drop_database, query
+from harness.engines.postgres import server as postgres
 from harness.errors import RunError
-from harness.servers import ROLES, ServerOptions, local, open_servers, postgres
-from harness.servers.databases import QueryError, create_database, drop_database, query
 from tests.servers.waiting import descendants, stopped, until
 
 

@@ -7,8 +7,8 @@ import psutil
 import pytest
 
 from harness.errors import RunError
-from harness.process import Process
-from harness.warden import Warden
+from harness.processes.process import Process
+from harness.processes.supervisor import Warden
 from tests.servers.waiting import descendants, stopped, until
 
 

@@ -6,10 +6,12 @@ from urllib.parse import quote
 
 import pytest
 
+from harness.engines import ROLES, ServerOptions, open_servers
+from harness.engines.databases import create_database, drop_database, query
+from harness.engines.mysql import server as mysql
+from harness.engines.postgres import server as postgres
 from harness.errors import RunError
-from harness.process import Process
-from harness.servers import ROLES, ServerOptions, mysql, open_servers, postgres
-from harness.servers.databases import create_database, drop_database, query
+from harness.processes.process import Process
 from tests.servers.tls import serve_tls
 from tests.servers.waiting import until
 

@@ -4,7 +4,7 @@ import asyncio
 
 import psutil
 
-from harness.process import Process
+from harness.processes.process import Process
 
 
 async def until(condition, timeout_s=60):

@@ -5,17 +5,17 @@ import secrets
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 
-from coordinators import pruning
-from coordinators.inbox import Entry, Status, Write
-from coordinators.messaging.message import Message
 from coordinators.model import Action, Operation, Step, Transaction, Tuning, Verb, now_ms
 from coordinators.points import COLUMNS, Points, Subject
+from coordinators.runtime import pruning
 from coordinators.stores import outbox, tail
 from coordinators.stores.branches import Branches
 from coordinators.stores.database import ENGINES, Database
+from coordinators.stores.inbox import Entry, Status, Write
 from coordinators.stores.local import SqlStore, inbox_schema
+from coordinators.stores.message import Message
+from harness.engines.databases import create_database, drop_database, query
 from harness.faults.proxy import Proxy
-from harness.servers.databases import create_database, drop_database, query
 from workloads import witness
 from workloads.dialects import DIALECTS
 from workloads.model import SetupStatement

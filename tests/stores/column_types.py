@@ -1,6 +1,6 @@
 """A value of each column type. `apply(engine, sql, **params)` runs a step and returns its columns."""
 
-from coordinators import codec
+from coordinators.stores import codec
 
 UUID = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"
 SETUP = {

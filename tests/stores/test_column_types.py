@@ -4,8 +4,8 @@ from decimal import Decimal
 
 import pytest
 
-from coordinators import codec
 from coordinators.model import Failed, Invalid, Refused, Typed
+from coordinators.stores import codec
 from coordinators.stores.connection import Lost
 from tests.stores.bank import open_bank
 from tests.stores.column_types import tables, unequal

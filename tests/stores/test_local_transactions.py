@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from coordinators.inbox import Duplicate, Stale
 from coordinators.model import Failed, Invalid, Refused, Unknown, now_ms
 from coordinators.points import Loss, Trap
+from coordinators.stores.inbox import Duplicate, Stale
 from coordinators.stores.outbox import SqlOutbox
 from tests.stores.bank import CREDIT, DEBIT, eventually, message, running
 

@@ -8,9 +8,9 @@ import pytest
 from coordinators.model import Invalid
 from harness.doctor import probes
 from harness.doctor.findings import Level
-from harness.inspection import Place
-from harness.inspection.sql import SqlScratch
-from harness.servers.remote import RemoteServer
+from harness.engines.inspection import Place
+from harness.engines.remote import RemoteServer
+from harness.engines.sql_database import SqlScratch
 from tests.stores.bank import CREDIT, DEBIT
 from workloads.model import StoreSpec
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from coordinators.messaging.message import Message
 from coordinators.model import Invalid, Refused, Tls
 from coordinators.stores import outbox
+from coordinators.stores.message import Message
 from coordinators.stores.tail import tail
 from tests.servers.tls import self_signed
 from tests.stores.bank import CREDIT, DEBIT, eventually, message, open_bank, running

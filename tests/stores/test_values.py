@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coordinators import codec
-from coordinators.inbox import Duplicate
-from coordinators.messaging.message import Message
 from coordinators.model import Invalid, Typed
+from coordinators.stores import codec
+from coordinators.stores.inbox import Duplicate
+from coordinators.stores.message import Message
 from coordinators.stores.outbox import SqlOutbox
 from tests.stores.bank import message
 

@@ -4,9 +4,9 @@ from itertools import permutations
 
 import pytest
 
-from harness.history import KindRecord, StepRecord
-from harness.inspection.model import Witness
-from harness.live import exposure
+from harness.engines.store_database import Witness
+from harness.runfolder.history import KindRecord, StepRecord
+from harness.web import exposure
 
 STEPS = {
     "look": {"writes": False},

@@ -6,8 +6,8 @@ from urllib.request import urlopen
 
 import pytest
 
-from harness.commands.running import CATALOG
-from harness.scenario_file import load_scenario
+from harness.commands.run import CATALOG
+from harness.scenario.file import load_scenario
 
 
 def phases(state, number):

@@ -1,0 +1,1 @@
+"""Protocols that are broken on purpose. The audit must catch them all."""

@@ -1,0 +1,1 @@
+"""What every protocol's processes share: their settings, leases and pruning."""

@@ -1,0 +1,1 @@
+"""MySQL's dialect and errors end here."""

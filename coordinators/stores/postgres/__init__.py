@@ -1,0 +1,1 @@
+"""PostgreSQL's dialect and errors end here."""

@@ -1,0 +1,1 @@
+"""Redis as a store: Lua scripts stand in for transactions."""

@@ -1,0 +1,115 @@
+"""`indoubt doctor`."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+
+from rich.console import Console
+from rich.text import Text
+
+from harness.commands.signals import run_to_end
+from harness.doctor.checks import CHECKS, Examination
+from harness.doctor.findings import Finding, Level
+from harness.engines import Server, open_servers
+from harness.errors import RunError
+from harness.processes.awaiting import together
+from harness.processes.supervisor import Warden
+from harness.runner.run import check_commands, needed_roles
+from harness.runner.shared import Options
+from harness.scenario.file import Catalog, load_scenario
+from harness.scenario.model import Scenario
+from harness.systems.redis_rules import obstacle
+from harness.systems.table import POINT_NAMES
+from workloads.errors import InputError
+
+_LABELS = {Level.OK: ("ok  ", "green"), Level.WARNING: ("WARN", "yellow")}
+# The first whose sign is in the error. They only choose the advice.
+_TO_REACH = {
+    "cannot use": "use another server, or leave out its URL to have one started",
+    "certificate": "give the server's CA as ?sslrootcert=FILE, and the host name that its certificate has",
+    "no encryption": "add ?sslmode=require to the URL",
+    "insecure transport": "add ?sslmode=require to the URL",
+    "does not support ssl": "turn TLS on in the server, or remove sslmode from the URL",
+    "does not exist": "end the URL with a database that this role may connect to",
+    **dict.fromkeys(
+        ("password", "access denied", "authori", "authenti"),
+        "check the URL's user and password; percent-encode any of @ / ? # [ ] % in the password",
+    ),
+    "": "check the URL's host and port, that the server runs, and that it admits this machine",
+}
+
+
+def doctor(name: str, protocols: Sequence[str], sets: Sequence[str], options: Options) -> int:
+    scenario = load_scenario(name, catalog=Catalog(POINT_NAMES), protocols=protocols, sets=sets)
+    visit = _Visit(scenario, options)
+    count = len(scenario.plans)
+    visit.report(
+        Finding(Level.OK, f"{scenario.source} and its workload load: {count} trial{'s' * (count > 1)}")
+    )
+    for plan in scenario.plans:
+        if reason := obstacle(plan.protocol, plan.setting):
+            visit.report(Finding(Level.WARNING, f"{plan.protocol} will be not-applicable: {reason}"))
+    visit.check_commands()
+    run_to_end(visit.examine())
+    failures = [finding.level for finding in visit.findings if finding.failed]
+    if not failures:
+        print("Ready to run.")
+        return 0
+    print(f"{len(failures)} failed. Checks that depend on a failed one were not made.")
+    return 2 if Level.MISTAKE in failures else 3
+
+
+class _Visit:
+    def __init__(self, scenario: Scenario, options: Options) -> None:
+        self.findings: list[Finding] = []
+        self._scenario = scenario
+        self._options = options
+        self._console = Console(highlight=False, soft_wrap=True)
+
+    def report(self, finding: Finding) -> None:
+        if finding not in self.findings:  # variants share most of theirs
+            self.findings.append(finding)
+            label = Text(*_LABELS.get(finding.level, ("FAIL", "red")))
+            self._console.print(Text.assemble(label, "  ", str(finding).replace("\n", "\n    ")))
+
+    def check_commands(self) -> None:
+        try:
+            check_commands(self._scenario, self._options)
+        except InputError as error:
+            self.report(Finding(Level.MISTAKE, str(error), ""))
+        for plan in self._scenario.plans:
+            for role in plan.setting.commands.keys() & self._options.servers.urls.keys():
+                for key, (program, *_) in plan.setting.commands[role].items():
+                    if not shutil.which(program):
+                        text = f"{self._scenario.source}: commands.{role}.{key}: no program named {program}"
+                        self.report(Finding(Level.MISTAKE, text, "give its path, or put it on PATH"))
+
+    async def examine(self) -> None:
+        plans, options = self._scenario.plans, self._options.servers
+        async with Warden() as warden, AsyncExitStack() as stack:
+
+            async def reach(role: str) -> Server | str:
+                opening = open_servers([role], options, warden, warden.folder / "logs", say=print)
+                try:
+                    return (await stack.enter_async_context(opening))[role]
+                except RunError as error:
+                    return str(error)
+
+            roles, servers = needed_roles(plans), dict[str, Server]()
+            for role, server in zip(roles, await together(map(reach, roles)), strict=True):
+                if isinstance(server, Server):
+                    servers[role] = server
+                    self.report(Finding(Level.OK, _reached(server)))
+                else:
+                    fix = next(fix for sign, fix in _TO_REACH.items() if sign in server.lower())
+                    fix = fix if role in options.urls else f"give a server of your own with --{role} URL"
+                    self.report(Finding(Level.UNFIT, server, fix))
+            examination = Examination(servers, plans, warden.folder / CHECKS, self.report, thorough=True)
+            await examination.run(plan.setting for plan in plans)
+
+
+def _reached(server: Server) -> str:
+    address = server.address
+    title = "an MQTT broker, version" if server.role == "broker" and not server.local else server.kind.title
+    where = "started here" if server.local else f"at {address.host}:{address.port}"
+    return f"{server.role}: {title} {server.version}, {where}{', with TLS' if address.tls else ''}"

@@ -1,0 +1,194 @@
+"""`indoubt recover`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+
+from coordinators.model import Failed, Invalid
+from coordinators.runtime.spec import LOG
+from harness.commands.signals import run_to_end
+from harness.engines import Server, ServerOptions
+from harness.engines.databases import existing
+from harness.engines.invariants import Invariants
+from harness.engines.remote import RemoteServer
+from harness.errors import RunError
+from harness.recovery.leftovers import Remains, manifests
+from harness.recovery.rule import Action
+from harness.recovery.sagas import Sagas
+from harness.runfolder.manifest import Manifest, holding, place_of
+from harness.systems.direct import direct_parts
+from harness.systems.table import PROTOCOLS
+from workloads.errors import InputError
+from workloads.model import Workload
+
+
+def recover(folder: Path, options: ServerOptions, *, apply: bool, drop: bool) -> int:
+    trials, damage = manifests(folder)
+    used = {role: trial.servers[role] for trial in trials.values() for role, _ in trial.databases}
+    if missing := [f"--{role} (it was at {at})" for role, at in used.items() if role not in options.urls]:
+        raise InputError(f"{folder}: give the URLs that the run had: {', '.join(missing)}")
+    try:
+        with holding(folder) as held:
+            if not held and (apply or drop):
+                raise RunError(f"{folder} is in use by its run, or by another recover; let that end first")
+            if not held:
+                print("The run is still alive, so what follows may be work in progress.")
+            recovery = _Recovery(apply, drop, damage)
+            run_to_end(recovery.run(folder, trials, used, options))
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}") from None
+    if recovery.pending and not apply and not drop:
+        print("--apply takes these actions.")
+    if recovery.damage or recovery.left:
+        text = "\n  ".join(["not everything could be done:", *recovery.damage, *recovery.left])
+        raise (InputError if recovery.damage else RunError)(f"{text}\nIt is safe to run recover again.")
+    if not used:
+        print("Nothing is left: the run had no database on a server of yours.")
+    elif not recovery.kept:
+        print("None of the run's databases is left on these servers.")
+    else:
+        print("--drop removes the databases.")
+    return int(apply and recovery.pending)
+
+
+@dataclass
+class _Recovery:
+    apply: bool
+    drop: bool
+    damage: list[str]  # to the run folder
+    left: list[str] = field(default_factory=list)  # what could not be done, and why
+    pending: bool = False  # something is unfinished or wrong
+    kept: bool = False
+    away: set[str] = field(default_factory=set)  # roles whose server may be other than the one that answers
+
+    async def run(
+        self, folder: Path, trials: Mapping[Path, Manifest], used: Mapping[str, str], options: ServerOptions
+    ) -> None:
+        servers: dict[str, Server] = {}
+        found: set[tuple[str, str]] = set()
+        for role, was_at in used.items():
+            address = options.address(role)
+            assert address
+            server = RemoteServer(role, address, {}, folder / "logs" / f"{role}.log")
+            if place_of(server) != was_at:
+                print(f"The run had its {role} server at {was_at}; this URL names {place_of(server)}.")
+                self.away.add(role)
+            names = [name for trial in trials.values() for owner, name in trial.databases if owner == role]
+            try:
+                await server.open()
+                found |= {(role, name) for name in await existing(server, names)}
+                servers[role] = server
+            except RunError as error:
+                self.left.append(f"{error}. Whatever the run left there stays.")
+                self.away.add(role)
+        for path, manifest in trials.items():
+            with closing(Remains(path, manifest, servers, found)) as remains:
+                if remains.databases:
+                    print(f"{path.name}: {', '.join(name for _, name in remains.databases)}")
+                    try:
+                        await self._trial(remains)
+                    except (Failed, RunError) as failure:
+                        self.left.append(f"{path}: {failure}")
+                    except (Invalid, InputError) as mistake:
+                        self.damage.append(f"{path.name}: {mistake}")
+
+    async def _trial(self, remains: Remains) -> None:
+        prepared = await self._branches(remains)
+        if remains.began and not remains.whole:
+            print("  A store is gone, so no saga can be finished and no invariant judged.")
+        elif remains.began and (self.apply or not self.drop):
+            await self._operations(remains, not prepared)
+        unread = [entry for entry in remains.manifest.stores if entry.name in remains.unread]
+        if self.drop:  # a database that its own server lacks has been dropped already
+            present = {name for _, name in remains.databases}
+            unread = [entry for entry in unread if entry.engine in self.away or entry.database in present]
+        if remains.began:
+            name = remains.folder.name
+            self.left += [f'{name}: store "{e.name}" was not read: {remains.unread[e.name]}.' for e in unread]
+        if self.drop and not prepared:
+            await self._drop(remains, bool(unread))
+        self.kept |= not self.drop
+
+    async def _drop(self, remains: Remains, unread: bool) -> None:
+        manifest = remains.manifest
+        keep_log = unread and remains.began and PROTOCOLS[manifest.protocol].prepares
+        await remains.drop(keep_log=keep_log)
+        print("  Dropped.")
+        if keep_log and (LOG, manifest.log) in remains.databases:
+            self.left.append(
+                f"The log, {manifest.log}, is kept for the store that was not read."
+                " If that store is gone for good, drop the log by hand."
+            )
+
+    async def _branches(self, remains: Remains) -> bool:
+        """Whether something is still prepared by the end."""
+        doubts = await remains.doubts()
+        _table(
+            ("in doubt in", "attempt", "age", "logged decision", "safe action"),
+            [(d.store, d.attempt, "" if d.age_s is None else f"{d.age_s:.0f} s", *d.ruling) for d in doubts],
+        )
+        acting, commits = self.apply or self.drop, list[bool]()
+        while acting and (finished := await remains.resolve(doubts)):
+            commits += finished
+            doubts = await remains.doubts()
+        if commits:
+            print(f"  Branches: {commits.count(True)} committed, {commits.count(False)} rolled back.")
+        for damage in remains.damage:
+            print(f"  Evidence is missing: {damage}.")
+        for doubt in doubts:
+            stays = f'{remains.folder.name}: {doubt.attempt} stays prepared in "{doubt.store}"'
+            if doubt.ruling.action is Action.LEAVE:
+                self.left.append(
+                    f"{stays}: {doubt.ruling.evidence}. Restore the evidence, or finish it by hand"
+                    " (see Recover in docs/servers.md)."
+                )
+            elif acting:
+                self.left.append(f"{stays}: {remains.unread.get(doubt.store, 'another session holds it')}.")
+        self.pending |= any(doubt.ruling.action is not Action.LEAVE for doubt in doubts)
+        if not doubts:
+            print(f"  Nothing is prepared{' in the stores that were read' * bool(remains.unread)}.")
+        return bool(doubts)
+
+    async def _operations(self, remains: Remains, settled: bool) -> None:
+        try:
+            start, workload = remains.start, remains.workload
+        except InputError as error:
+            raise InputError(f"{error}. So no saga was finished and no invariant judged.") from None
+        protocol = PROTOCOLS[remains.manifest.protocol]
+        if protocol.control or protocol.peer:
+            print(f"  What else {remains.manifest.protocol} left half done stays: it is not ours to finish.")
+        elif protocol.inbox or any(kind.transaction.follow_ups for kind in workload.kinds):
+            settled &= await self._sagas(remains, workload, protocol.inbox)
+        if settled:
+            for record in await Invariants(workload, remains.stores, start.totals).judge(True):
+                detail = f" ({record.detail})" if record.detail else ""
+                print(f'  Invariant "{record.name}" {"holds" if record.holds else "IS BROKEN"}{detail}.')
+                self.pending |= self.apply and not record.holds
+
+    async def _sagas(self, remains: Remains, workload: Workload, replays: bool) -> bool:
+        """Whether nothing is unfinished by the end."""
+        with direct_parts(workload, remains.stores) as parts:
+            sagas = Sagas(workload, remains.start, remains.stores, parts, replays)
+            left = before = await sagas.unfinished()
+            _table(("operation", "state", "safe action"), before)
+            if self.apply and before:
+                await sagas.finish()
+                left = await sagas.unfinished()
+                print(f"  Operations: {len(before) - len(left)} finished, {len(left)} left.")
+                _table(("operation", "state"), [each[:2] for each in left])
+        self.pending |= bool(left)
+        if not before:
+            print("  No operation is open or parked.")
+        return not left
+
+
+def _table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(*titles, box=None, padding=(0, 0, 0, 2))
+    for row in rows:
+        table.add_row(*row)
+    if table.rows:
+        Console(highlight=False, markup=False, emoji=False, width=1000).print(table)

@@ -1,0 +1,87 @@
+"""`indoubt run` and `indoubt crash`."""
+
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from rich.console import Console
+
+from harness.commands.report import show_report
+from harness.commands.signals import run_to_end
+from harness.errors import RunError, in_words
+from harness.runfolder.history import trial_folders
+from harness.runner import records
+from harness.runner.matrix import crash_scenario
+from harness.runner.progress import RunProgress
+from harness.runner.run import check_commands, expected_s, run_scenario
+from harness.runner.shared import Options
+from harness.scenario.file import Catalog, load_scenario
+from harness.scenario.model import Scenario
+from harness.systems.redis_rules import check_applicable
+from harness.systems.table import POINT_NAMES
+from workloads.errors import InputError
+
+CATALOG = Catalog(POINT_NAMES)
+
+
+def run(name: str, protocols: Sequence[str], sets: Sequence[str], out: Path | None, options: Options) -> int:
+    scenario = load_scenario(name, catalog=CATALOG, protocols=protocols, sets=sets)
+    return _execute(scenario, scenario, "run", out, options)
+
+
+def crash(
+    name: str,
+    protocols: Sequence[str],
+    sets: Sequence[str],
+    points: Sequence[str],
+    out: Path | None,
+    options: Options,
+) -> int:
+    scenario = load_scenario(name, catalog=CATALOG, protocols=protocols, sets=sets)
+    return _execute(crash_scenario(scenario, points), scenario, "crash", out, options)
+
+
+def _execute(
+    scenario: Scenario,
+    written: Scenario,
+    command: Literal["run", "crash"],
+    out: Path | None,
+    options: Options,
+) -> int:
+    check_applicable(scenario)
+    check_commands(scenario, options)
+    folder, count = records.new_folder(out, scenario.name), len(scenario.plans)
+    failure: Exception | None = None
+    with RunProgress(Console(highlight=False), count) as progress:
+        took = _in_words(expected_s(scenario, command))
+        progress.say(
+            f"{scenario.name}: {count} trial{'s' * (count > 1)}, about {took}. {scenario.about}".strip()
+        )
+        work = run_scenario(
+            scenario, command, folder, options, progress.say, progress.starting, progress.finished, written
+        )
+        try:
+            run_to_end(work)
+        except Exception as error:
+            failure = error
+            with suppress(OSError):
+                records.release_folder(folder, remove=out is None)
+    try:
+        status = show_report([folder], None) if trial_folders(folder) else 3
+    except Exception as error:  # the folder is of our own writing, so this is never bad input
+        again = shlex.join(["indoubt", "report", str(folder), "--out", "DIR"])
+        causes = "\n".join(in_words(each) for each in (failure, error) if each)
+        raise RunError(f"{causes}\nThe finished trials are kept. For their report: {again}") from None
+    if failure and (status != 1 or isinstance(failure, InputError)):
+        raise failure
+    if failure:  # a violation comes before a run that could not go on
+        Console(stderr=True).print(
+            f"indoubt: {in_words(failure)}", markup=False, highlight=False, soft_wrap=True
+        )
+    return status
+
+
+def _in_words(seconds: float) -> str:
+    return f"{5 * round(seconds / 5)} seconds" if seconds < 100 else f"{round(seconds / 60)} minutes"

@@ -1,0 +1,116 @@
+"""Find a server's programs: in the user's folder, or in the cache, which is filled once from conda-forge."""
+
+import asyncio
+import fcntl
+import os
+import shutil
+import sys
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import platformdirs
+
+from harness.engines.model import ServerKind
+from harness.engines.options import ServerOptions
+from harness.engines.server import tail
+from harness.errors import RunError
+from harness.processes.supervisor import Warden
+from workloads.errors import InputError
+
+CHANNEL = "conda-forge"
+# The servers cannot run as root, nor reach root's home. Only root can write here.
+ROOT_CACHE = Path("/var/cache/indoubt")
+INSTALL_TIMEOUT_S = 1800.0
+
+
+async def find_programs(
+    kind: ServerKind, options: ServerOptions, warden: Warden, say: Callable[[str], None]
+) -> dict[str, Path]:
+    if folder := options.binaries:
+        missing = InputError(
+            f"--binaries: {kind.title} needs {' and '.join(kind.programs)}, executable,"
+            f" in {folder} or in its bin or sbin"
+        )
+        return _look(kind.programs, _search_path(folder), missing)
+    if sys.platform == "darwin" and kind.name == "mosquitto":  # conda-forge has no such build
+        return _look(kind.programs, None, RunError("Mosquitto is not on PATH: run `brew install mosquitto`"))
+    prefix = await install(kind.package, options.versions.get(kind.name, kind.version), warden, say)
+    return _look(
+        kind.programs, _search_path(prefix), RunError(f"{prefix} is damaged: remove it and run again")
+    )
+
+
+async def install(package: str, version: str, warden: Warden, say: Callable[[str], None]) -> Path:
+    """The folder that holds a conda-forge package and all that it needs."""
+    prefix = cache_folder() / f"{package}-{version}"
+    whole = prefix / "indoubt-installed"
+    log = warden.folder / f"install-{prefix.name}.log"
+    try:
+        if whole.exists():
+            return prefix
+        _make_reachable(prefix.parent)
+        async with asyncio.timeout(INSTALL_TIMEOUT_S), _locked(prefix.parent / f"{prefix.name}.lock"):
+            if whole.exists():
+                return prefix
+            say(f"Installing {package} {version} from {CHANNEL} into {prefix.parent} (once)")
+            # Packages record their own path, so they cannot be put elsewhere first and then moved.
+            shutil.rmtree(prefix, ignore_errors=True)
+            if await _download(f"{package} {version}.*", prefix, warden, log):
+                whole.touch()
+                return prefix
+        reason = tail(log)
+    except TimeoutError:
+        reason = f"\nIt took more than {INSTALL_TIMEOUT_S:g} s."
+    except OSError as error:
+        reason = f"\n{error}; INDOUBT_CACHE can name another folder."
+    raise RunError(
+        f"could not download and install {package} {version} from {CHANNEL}. Check the network and run again,"
+        f" or give a folder of your own server programs with --binaries DIR.{reason}"
+    )
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("INDOUBT_CACHE"):
+        return Path(chosen).absolute()
+    return ROOT_CACHE if os.geteuid() == 0 else platformdirs.user_cache_path("indoubt")
+
+
+async def _download(spec: str, prefix: Path, warden: Warden, log: Path) -> bool:
+    # In a process of its own, since the installer's threads cannot be interrupted.
+    argv = [sys.executable, "-P", "-m", "harness.engines.download", CHANNEL, spec, str(prefix)]
+    process = await warden.spawn(argv, log=log)
+    try:
+        return await process.wait() == 0
+    finally:
+        await process.kill()
+
+
+@asynccontextmanager
+async def _locked(path: Path) -> AsyncIterator[None]:
+    with path.open("a") as file:
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            await asyncio.sleep(0.1)
+        yield
+
+
+def _make_reachable(folder: Path) -> None:
+    """Whatever the umask: the servers may run as another user."""
+    for step in (*reversed(folder.parents), folder):
+        if not step.exists():
+            step.mkdir(exist_ok=True)
+            step.chmod(0o755)
+
+
+def _search_path(folder: Path) -> str:
+    return os.pathsep.join(str(folder.absolute() / part) for part in ("", "bin", "sbin"))
+
+
+def _look(programs: Sequence[str], path: str | None, missing: Exception) -> dict[str, Path]:
+    found = {name: Path(place) for name in programs if (place := shutil.which(name, path=path))}
+    if len(found) < len(programs):
+        raise missing
+    return found

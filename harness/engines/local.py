@@ -1,0 +1,151 @@
+"""A server that the harness runs itself, on loopback, with data that it throws away."""
+
+import asyncio
+import os
+import secrets
+import shutil
+import socket
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+
+from coordinators.model import Address
+from harness.engines.model import LOOPBACK, USER, Command, Home
+from harness.engines.server import Server, tail
+from harness.engines.table import ROLES
+from harness.errors import RunError
+from harness.processes.process import Process
+from harness.processes.supervisor import Warden
+
+UNPRIVILEGED_USER = "nobody"
+STOP_TIMEOUT_S = 30.0
+PORT_RACES = 5
+# Below the ports that Linux and macOS hand to outgoing connections, one of which could
+# otherwise take the port of a server while it is down.
+PORTS = range(15000, 32768)
+
+
+class LocalServer(Server):
+    local = True
+
+    def __init__(self, role: str, programs: Mapping[str, Path], warden: Warden, log: Path) -> None:
+        address = Address(LOOPBACK, 0, USER, secrets.token_hex(16), ROLES[role].database)
+        super().__init__(role, address, log)
+        self._warden = warden
+        self._starting = asyncio.Lock()
+        self._claim: socket.socket | None = None
+        folder = Path(tempfile.mkdtemp(prefix=f"{role}-", dir=warden.folder))
+        self.home = Home(folder, programs, UNPRIVILEGED_USER if os.geteuid() == 0 else None)
+
+    async def open(self) -> None:
+        await self._prepare()
+        for races_left in reversed(range(PORT_RACES)):
+            self._claim = claim_port()
+            self.address = replace(self.address, port=self._claim.getsockname()[1])
+            try:
+                await self.start()
+                break
+            except RunError:
+                if not races_left or _is_free(self.address.port):
+                    raise
+                self._claim.close()
+        await self._describe()
+        reported = self.settings.keys() & self.kind.settings.keys()  # a broker reports none of them
+        self.settings = {
+            **({} if reported else self.kind.settings),
+            **self.settings,
+            "data_filesystem": _filesystem(self.home.folder),
+        }
+
+    async def close(self) -> None:
+        await self.kill()
+        if self._claim:
+            self._claim.close()
+        await asyncio.to_thread(shutil.rmtree, self.home.folder, ignore_errors=True)
+
+    def can(self, kind: str) -> bool:
+        return kind in ("kill", "stop", "pause")
+
+    async def kill(self) -> None:
+        if self.process:
+            await self.process.kill()
+
+    async def stop(self) -> None:
+        if self.process:
+            await self.process.stop(STOP_TIMEOUT_S, self.kind.stop_signal)
+
+    async def pause(self) -> None:
+        if self.process:
+            self.process.pause()
+
+    async def resume(self) -> None:
+        if self.process:
+            self.process.resume()
+
+    async def start(self) -> None:
+        async with self._starting:
+            if self.process and self.process.alive:
+                self.process.resume()
+                process = self.process
+            else:
+                await self.kill()  # returns once the last one is reaped
+                process = await self._spawn(self.kind.command(self.home, self.address.port))
+            answered = asyncio.create_task(self._await_answer())
+            ended = asyncio.create_task(process.wait())
+            try:
+                await asyncio.wait([answered, ended], return_when=asyncio.FIRST_COMPLETED)
+                if not answered.done():
+                    raise RunError(f"{self} ended with status {ended.result()} as it started{tail(self.log)}")
+                answered.result()
+            except RunError:
+                await self.kill()
+                raise
+            finally:
+                answered.cancel()
+                ended.cancel()
+
+    async def _prepare(self) -> None:
+        command = self.kind.prepare(self.home, self.address.password)
+        if self.home.owner:
+            shutil.chown(self.home.folder, self.home.owner)
+        process = await self._spawn(command)
+        with suppress(TimeoutError):
+            if await asyncio.wait_for(process.wait(), self.start_timeout_s) == 0:
+                return
+        raise RunError(f"{command[0]} could not set up the {self.role} server{tail(self.log)}")
+
+    async def _spawn(self, command: Command) -> Process:
+        # None of the user's PG*, MYSQL_*, locale or time zone variables reach a server.
+        env = {"PATH": os.defpath, "LC_ALL": "C", "TZ": "UTC", "HOME": str(self.home.folder)}
+        self.process = await self._warden.spawn(command, log=self.log, env=env, user=self.home.owner)
+        return self.process
+
+
+def claim_port() -> socket.socket:
+    """Hold the UDP twin of a free TCP port: it keeps other runs off, even while the server is down."""
+    for _ in range(200):
+        port = secrets.choice(PORTS)
+        claim = socket.socket(type=socket.SOCK_DGRAM)
+        with suppress(OSError):
+            claim.bind((LOOPBACK, port))
+            if _is_free(port):
+                return claim
+        claim.close()
+    raise RunError(f"found no free port on {LOOPBACK} from {PORTS[0]} to {PORTS[-1]}")
+
+
+def _is_free(port: int) -> bool:
+    try:
+        socket.create_server((LOOPBACK, port)).close()
+    except OSError:
+        return False
+    return True
+
+
+def _filesystem(folder: Path) -> str:
+    mounts = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
+    return next((mounts[parent] for parent in folder.parents if parent in mounts), "unknown")

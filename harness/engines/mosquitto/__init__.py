@@ -1,0 +1,1 @@
+"""Mosquitto, the MQTT broker."""

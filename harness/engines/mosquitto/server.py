@@ -1,0 +1,134 @@
+"""Mosquitto: how to run it, and how to ask any MQTT broker what it is."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import aiomqtt
+
+from coordinators.messaging.bus import NO_DELAY, QUIET
+from coordinators.model import Address
+from coordinators.stores.connect import tls_context
+from harness.engines.model import LOOPBACK, USER, Command, Description, Home, NoAnswer, ServerKind
+
+SETTINGS = {
+    "persistence": "true",
+    "set_tcp_nodelay": "true",
+    "max_queued_messages": "1000",
+    "allow_anonymous": "false",
+}
+TIMEOUT_S = 5.0
+VERSION_TIMEOUT_S = 2.0
+PACKET_LIMIT = "packet_limit"  # among a broker's settings, in bytes, if it was found to have one
+PROBE_BYTES = 2**20
+PROBE_HEADER_BYTES = 64
+PROBE_TIMEOUT_S = 3.0
+
+
+class _Client(aiomqtt.Client):
+    announced: int | None = None  # the largest packet, which only MQTT 5 gives
+
+    def _on_connect(self, *details: Any, **more: Any) -> None:
+        self.announced = getattr(details[-1], "MaximumPacketSize", None)
+        super()._on_connect(*details, **more)
+
+
+@asynccontextmanager
+async def connect(address: Address, **more: Any) -> AsyncIterator[_Client]:
+    try:
+        async with _Client(
+            address.host,
+            address.port,
+            username=address.user or None,
+            password=address.password or None,
+            tls_context=tls_context(address.tls) if address.tls else None,
+            timeout=TIMEOUT_S,
+            **more,
+        ) as client:
+            yield client
+    except aiomqtt.MqttError as error:
+        raise NoAnswer(str(error)) from None
+
+
+def _prepare(home: Home, password: str) -> Command:
+    return [home.programs["mosquitto_passwd"], "-U", home.write("passwords", f"{USER}:{password}\n")]
+
+
+def _command(home: Home, port: int) -> Command:
+    settings = {
+        **SETTINGS,
+        "persistence_location": f"{home.folder}/",
+        "password_file": home.folder / "passwords",
+        "listener": f"{port} {LOOPBACK}",
+    }
+    (home.folder / "mosquitto.conf").unlink(missing_ok=True)
+    text = "".join(f"{key} {value}\n" for key, value in settings.items())
+    return [home.programs["mosquitto"], "-c", home.write("mosquitto.conf", text)]
+
+
+async def _ping(address: Address) -> None:
+    async with connect(address):
+        pass
+
+
+async def _describe(address: Address) -> Description:
+    """MQTT has no way to ask for settings, and a broker need not give its version."""
+    version = "unknown"
+    async with connect(address) as client:
+        await client.subscribe("$SYS/broker/version")
+        with suppress(TimeoutError):
+            message = await asyncio.wait_for(anext(client.messages), VERSION_TIMEOUT_S)
+            version = message.payload.decode(errors="replace").removeprefix("mosquitto version ")
+    limit = await _find_limit(address)
+    return Description(version, {PACKET_LIMIT: str(limit)} if limit else {})
+
+
+def packet_limit(settings: Mapping[str, str]) -> int | None:
+    return int(settings[PACKET_LIMIT]) if PACKET_LIMIT in settings else None
+
+
+async def _find_limit(address: Address) -> int | None:
+    """A broker may announce one limit, and silently drop messages that are over another."""
+    limit = None
+    with suppress(TimeoutError):
+        async with asyncio.timeout(PROBE_TIMEOUT_S):
+            with suppress(NoAnswer):
+                async with connect(address, protocol=aiomqtt.ProtocolVersion.V5, logger=QUIET) as client:
+                    limit = client.announced
+            fits, too_large = 1, min(PROBE_BYTES, limit - PROBE_HEADER_BYTES) if limit else PROBE_BYTES
+            if not await _delivers(address, too_large) and await _delivers(address, fits):
+                while too_large - fits > 1:
+                    size = (fits + too_large) // 2
+                    fits, too_large = (size, too_large) if await _delivers(address, size) else (fits, size)
+                return fits
+    return limit
+
+
+async def _delivers(address: Address, size: int) -> bool:
+    """An empty message follows, so a drop shows without a wait."""
+    topic = f"indoubt_{secrets.token_hex(4)}/probe"
+    with suppress(NoAnswer):
+        async with connect(address, logger=QUIET, socket_options=[NO_DELAY]) as client:
+            await client.subscribe(topic)
+            for payload in (bytes(size), b""):
+                client._client.publish(topic, payload)  # aiomqtt's would wait on a connection that has ended
+            return bool((await anext(client.messages)).payload)
+    return False
+
+
+KIND = ServerKind(
+    name="mosquitto",
+    title="Mosquitto",
+    ports={"mqtt": 1883, "mqtts": 8883},
+    database="",
+    package="mosquitto",
+    version="2",
+    programs=("mosquitto", "mosquitto_passwd"),
+    settings=SETTINGS,
+    prepare=_prepare,
+    command=_command,
+    ping=_ping,
+    describe=_describe,
+)

@@ -1,0 +1,160 @@
+"""PostgreSQL: how to run it, and how to administer it."""
+
+import asyncio
+import signal
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from typing import Any
+
+import psycopg
+
+from coordinators.model import Address
+from coordinators.stores.connect import postgres_options
+from harness.engines.model import LOOPBACK, USER, Command, Description, Home, NoAnswer, QueryError, ServerKind
+
+OLDEST = 15
+SETTINGS = {
+    "fsync": "on",
+    "synchronous_commit": "on",
+    "full_page_writes": "on",
+    "max_prepared_transactions": "1024",
+    "max_connections": "600",
+    "wal_level": "logical",
+    "max_replication_slots": "32",
+    "max_wal_senders": "32",
+}
+REPORTED = (*SETTINGS, "wal_sync_method", "synchronous_standby_names", "shared_buffers", "server_encoding")
+# Lost connection, out of resources, shutting down, I/O error.
+SERVER_FAULTS = ("08", "53", "57P", "58")
+
+
+class Session:
+    def __init__(self, connection: psycopg.AsyncConnection[Any]) -> None:
+        self._connection = connection
+
+    async def run(self, sql: str, copy_data: str | None = None) -> list[tuple[Any, ...]]:
+        try:
+            async with self._connection.cursor() as cursor:
+                if copy_data is not None:
+                    async with cursor.copy(sql.encode()) as copy:
+                        await copy.write(copy_data.encode())
+                    return []
+                await cursor.execute(sql.encode(), prepare=False)
+                return await cursor.fetchall() if cursor.description is not None else []
+        except psycopg.Error as error:
+            lost = self._connection.broken or (error.sqlstate or "").startswith(SERVER_FAULTS)
+            raise (NoAnswer if lost else QueryError)(str(error).strip()) from None
+
+    async def commit(self) -> None:
+        if self._connection.info.transaction_status != psycopg.pq.TransactionStatus.IDLE:
+            await self.run("COMMIT")
+
+    async def create_database(self, name: str) -> None:
+        await self.run(f"CREATE DATABASE {_quoted(name)} TEMPLATE template0 ENCODING 'UTF8'")
+
+    async def existing(self, names: Collection[str]) -> set[str]:
+        return {name for (name,) in await self.run("SELECT datname FROM pg_database") if name in names}
+
+    async def end_sessions(self, name: str) -> bool:
+        """Tell the database's sessions to end. False if there is none."""
+        ours = f"datname = '{name}' AND usename = current_user"
+        return bool(await self.run(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {ours}"))
+
+    async def drop_database(self, name: str, timeout_s: int) -> None:
+        await self.run(f"SET statement_timeout = '{timeout_s}s'")
+        # FORCE would end these too, but it then looks only every 100 ms to see if they have gone.
+        for _ in range(50):
+            if not await self.end_sessions(name):
+                break
+            await asyncio.sleep(0.002)
+        drop = f"DROP DATABASE IF EXISTS {_quoted(name)}"
+        try:
+            await self.run(f"{drop} WITH (FORCE)")
+        except NoAnswer:
+            raise
+        except QueryError:  # FORCE may not end autovacuum for a plain role, though a drop without it does
+            await self.run(drop)
+
+    async def fsyncs(self) -> int | None:
+        [(method,)] = await self.run("SHOW wal_sync_method")
+        if method.startswith("open_"):  # the write itself is synchronous, and nothing counts it
+            return None
+        if self._connection.info.server_version >= 180000:
+            [(count,)] = await self.run("SELECT sum(fsyncs) FROM pg_stat_io WHERE object = 'wal'")
+        else:
+            [(count,)] = await self.run("SELECT wal_sync FROM pg_stat_wal")
+        return int(count)
+
+
+@asynccontextmanager
+async def connect(address: Address) -> AsyncIterator[Session]:
+    try:
+        connection = await psycopg.AsyncConnection.connect(**postgres_options(address))
+    except psycopg.Error as error:
+        raise NoAnswer(" ".join(str(error).split())) from None
+    try:
+        yield Session(connection)
+    finally:
+        await connection.close()
+
+
+def _quoted(name: str) -> str:
+    return f'"{name}"'
+
+
+def _prepare(home: Home, password: str) -> Command:
+    return [
+        home.programs["initdb"],
+        f"--pgdata={home.data}",
+        f"--username={USER}",
+        f"--pwfile={home.write('password', password)}",
+        "--auth=scram-sha-256",
+        "--encoding=UTF8",
+        "--locale=C",
+        "--no-sync",  # of the empty cluster only, which need not survive a power cut
+        "--no-instructions",
+    ]
+
+
+def _command(home: Home, port: int) -> Command:
+    settings = {
+        **SETTINGS,
+        "listen_addresses": LOOPBACK,
+        "port": port,
+        "unix_socket_directories": "",
+        "dynamic_shared_memory_type": "mmap",  # files in the data folder; a kill would leak those in /dev/shm
+    }
+    flags = [f"--{key}={value}" for key, value in settings.items()]
+    return [home.programs["postgres"], "-D", home.data, *flags]
+
+
+async def _ping(address: Address) -> None:
+    async with connect(address) as session:
+        await session.run("SELECT 1")
+
+
+async def _describe(address: Address) -> Description:
+    async with connect(address) as session:
+        shown = {row[0]: row[1] for row in await session.run("SHOW ALL")}
+    version = shown["server_version"].split()[0]
+    settings = {key: shown[key] for key in REPORTED if key in shown}
+    if int(shown["server_version_num"]) < OLDEST * 10000:
+        return Description(version, settings, f"PostgreSQL {version} is too old; use {OLDEST} or later")
+    return Description(version, settings)
+
+
+KIND = ServerKind(
+    name="postgres",
+    title="PostgreSQL",
+    ports={"postgresql": 5432, "postgres": 5432},
+    database="postgres",
+    package="postgresql",
+    version="18",
+    programs=("initdb", "postgres"),
+    settings=SETTINGS,
+    prepare=_prepare,
+    command=_command,
+    ping=_ping,
+    describe=_describe,
+    stop_signal=signal.SIGINT,  # the fast shutdown that service managers ask for; SIGTERM waits for clients
+)

@@ -1,0 +1,1 @@
+"""Starting child processes, signalling them, and leaving none behind."""

@@ -1,0 +1,253 @@
+"""No process and no scratch file outlives the harness, however it ends.
+
+The warden is a small process in a session of its own, out of reach of Ctrl-C and of a signal to the
+harness's group. It starts every child on request, and on Linux it inherits their orphans. The kernel
+closes the harness's end of their socket even on kill -9; the warden then kills all its descendants
+and removes the folder. Messages are lines of JSON.
+"""
+
+import asyncio
+import ctypes
+import json
+import os
+import pwd
+import select
+import shutil
+import signal
+import socket
+import stat
+import subprocess
+import sys
+import tempfile
+import time
+from collections import deque
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+import psutil
+
+from harness.errors import RunError
+from harness.processes.process import KILL_TIMEOUT_S, POLL_S, Process, send
+
+ANSWER_TIMEOUT_S = 60.0
+MAX_TEMP_PATH_BYTES = 50  # the path of a unix socket ends at about 100
+PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER, IPC_RMID = 1, 36, 0
+
+
+class Warden:
+    """The harness's end. `folder` is scratch space that no other user can list or write to."""
+
+    folder: Path
+
+    async def __aenter__(self) -> Self:
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            # Not an asyncio subprocess: a closing event loop would kill it in the middle of its clean-up.
+            self._warden = subprocess.Popen(
+                [sys.executable, "-P", "-m", "harness.processes.supervisor"],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        self._spawning: deque[asyncio.Future[Process | str]] = deque()
+        self._reaped: dict[int, asyncio.Future[int | None]] = {}
+        reader, self._writer = await asyncio.open_connection(sock=self._socket)
+        try:
+            self.folder = Path(json.loads(await asyncio.wait_for(reader.readline(), ANSWER_TIMEOUT_S)))
+        except (ValueError, TimeoutError):
+            self._writer.close()
+            raise RunError("could not start the process that watches over the others") from None
+        self._listener = asyncio.create_task(self._listen(reader))
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_WR)
+        try:
+            await asyncio.wait([self._listener], timeout=ANSWER_TIMEOUT_S)
+        finally:
+            self._writer.close()
+        with suppress(subprocess.TimeoutExpired):
+            if self._warden.wait(timeout=5):  # it was killed before it could clean up
+                shutil.rmtree(self.folder, ignore_errors=True)
+
+    async def spawn(
+        self,
+        argv: Sequence[str | Path],
+        *,
+        log: Path,
+        env: Mapping[str, str] | None = None,
+        user: str | None = None,
+    ) -> Process:
+        """Start a program with its output appended to `log`. `env` replaces the whole environment."""
+        if self._listener.done():
+            raise RunError(f"could not start {argv[0]}: the warden process has ended")
+        request = {
+            "argv": [str(word) for word in argv],
+            "log": str(log.absolute()),
+            "env": dict(os.environ if env is None else env),
+            "cwd": "/" if user else str(Path.cwd()),
+            "user": user,
+        }
+        answer = asyncio.get_running_loop().create_future()
+        self._writer.write(json.dumps(request).encode() + b"\n")
+        self._spawning.append(answer)
+        await asyncio.wait([answer], timeout=ANSWER_TIMEOUT_S)
+        result = answer.result() if answer.done() else "the warden process does not answer"
+        if not isinstance(result, Process):
+            raise RunError(f"could not start {argv[0]}{f' as user {user}' if user else ''}: {result}")
+        return result
+
+    async def _listen(self, reader: asyncio.StreamReader) -> None:
+        try:
+            with suppress(ConnectionError):
+                async for line in reader:
+                    self._receive(json.loads(line))
+        finally:
+            while self._spawning:
+                self._spawning.popleft().set_result("the warden process has ended")
+            while self._reaped:
+                self._reaped.popitem()[1].set_result(None)
+
+    def _receive(self, message: list[Any]) -> None:
+        match message:
+            case ["started", pid]:
+                self._reaped[pid] = asyncio.get_running_loop().create_future()
+                self._spawning.popleft().set_result(Process(pid, self._reaped[pid]))
+            case ["failed", reason]:
+                self._spawning.popleft().set_result(reason)
+            case ["ended", pid, status]:
+                self._reaped.pop(pid).set_result(status)
+
+
+class _Watch:
+    """The warden's end. It has one thread, so it may run Python between fork and exec."""
+
+    def __init__(self, harness: socket.socket) -> None:
+        self._harness = harness
+        self._libc = ctypes.CDLL(None)
+        self._began_s = int(time.time())
+        self._children: dict[int, subprocess.Popen[bytes]] = {}
+        self._leaked: set[tuple[int, int]] = set()
+
+    def run(self) -> None:
+        signals, wakeup = socket.socketpair()
+        wakeup.setblocking(False)
+        signal.set_wakeup_fd(wakeup.fileno(), warn_on_full_buffer=False)
+        for signum in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(signum, lambda *_: None)
+        self._prctl(PR_SET_CHILD_SUBREAPER, 1)
+        folder = _make_folder()
+        try:
+            self._tell(folder)
+            with suppress(ConnectionError):
+                self._serve(signals)
+        finally:
+            self._kill_all()
+            self._free_shared_memory()
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _serve(self, signals: socket.socket) -> None:
+        unread = b""
+        while True:
+            ready, _, _ = select.select([self._harness, signals], [], [])
+            if signals in ready and set(signals.recv(4096)) != {signal.SIGCHLD}:
+                return
+            self._reap()
+            if self._harness in ready:
+                if not (data := self._harness.recv(1 << 16)):
+                    return
+                *lines, unread = (unread + data).split(b"\n")
+                for line in lines:
+                    try:
+                        self._tell(["started", self._spawn(**json.loads(line))])
+                    except (OSError, KeyError, ValueError) as error:
+                        self._tell(["failed", str(error)])
+
+    def _spawn(self, argv: list[str], log: str, env: dict[str, str], cwd: str, user: str | None) -> int:
+        account = pwd.getpwnam(user) if user else None
+        Path(log).parent.mkdir(parents=True, exist_ok=True)
+        with Path(log).open("ab") as output:
+            child = subprocess.Popen(
+                argv,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=env,
+                cwd=cwd,
+                user=account.pw_uid if account else None,
+                group=account.pw_gid if account else None,
+                extra_groups=[] if account else None,
+                start_new_session=True,
+                # In case the warden itself is killed.
+                preexec_fn=lambda: self._prctl(PR_SET_PDEATHSIG, signal.SIGKILL),
+            )
+        self._children[child.pid] = child
+        return child.pid
+
+    def _reap(self) -> bool:
+        """Collect the dead, and say whether any child is left."""
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if not pid:
+                return True
+            if status:
+                self._leaked |= {segment for segment in self._segments() if segment[1] == pid}
+            if child := self._children.pop(pid, None):
+                child.returncode = os.waitstatus_to_exitcode(status)
+                self._tell(["ended", pid, child.returncode])
+
+    def _kill_all(self) -> None:
+        deadline = time.monotonic() + KILL_TIMEOUT_S
+        while self._reap() and time.monotonic() < deadline:
+            descendants = psutil.Process().children(recursive=True)
+            for signum in (signal.SIGSTOP, signal.SIGKILL):
+                with suppress(psutil.AccessDenied):
+                    send(descendants, signum)
+            time.sleep(POLL_S)
+
+    def _segments(self) -> set[tuple[int, int]]:
+        """The id and the creator's pid of each System V shared memory segment newer than the warden."""
+        try:
+            header, *rows = (line.split() for line in Path("/proc/sysvipc/shm").read_text().splitlines())
+        except OSError:
+            return set()
+        table = [dict(zip(header, map(int, row), strict=False)) for row in rows]
+        return {(row["shmid"], row["cpid"]) for row in table if row["ctime"] >= self._began_s - 1}
+
+    def _free_shared_memory(self) -> None:
+        """A killed PostgreSQL leaves a segment that stays until reboot, and a machine has only 4096."""
+        for segment_id, _ in self._leaked & self._segments():
+            self._libc.shmctl(segment_id, IPC_RMID, None)
+
+    def _prctl(self, option: int, value: int) -> None:
+        if sys.platform == "linux":
+            self._libc.prctl(option, ctypes.c_ulong(value), 0, 0, 0)
+
+    def _tell(self, message: object) -> None:
+        with suppress(OSError):  # a dead harness is noticed on reading
+            self._harness.sendall(json.dumps(message).encode() + b"\n")
+
+
+def _make_folder() -> str:
+    # /var/tmp comes before /tmp, which is often in memory, where an fsync costs nothing.
+    places = [Path(place).resolve() for place in (os.environ.get("TMPDIR"), "/var/tmp") if place]
+    folder = tempfile.mkdtemp(prefix="indoubt-", dir=next(filter(_suits, places), Path("/tmp")))
+    if os.geteuid() == 0:
+        Path(folder).chmod(0o711)  # the servers run as another user, and pass through to their own folders
+    return folder
+
+
+def _suits(place: Path) -> bool:
+    if len(bytes(place)) > MAX_TEMP_PATH_BYTES or not os.access(place, os.W_OK | os.X_OK):
+        return False
+    return os.geteuid() != 0 or all(step.stat().st_mode & stat.S_IXOTH for step in (place, *place.parents))
+
+
+if __name__ == "__main__":
+    _Watch(socket.socket(fileno=os.dup(0))).run()

@@ -1,0 +1,1 @@
+"""Finishing what a crash left on the user's servers."""

@@ -1,0 +1,216 @@
+"""What one trial left on the user's servers. What cannot be read is named, and the rest is still finished."""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from coordinators.model import Failed, Invalid, Outcome, now_ms
+from coordinators.runtime.spec import LOG
+from coordinators.twophase.log import Attempt
+from harness.engines import Server, inspection
+from harness.engines.databases import drop_database
+from harness.engines.inspection import Place, Scratch
+from harness.processes.awaiting import together
+from harness.recovery.rule import Action, Facts, Ruling, rule
+from harness.recovery.sagas import standing
+from harness.runfolder.manifest import LOCK, MANIFEST, START, Manifest, Start
+from harness.runfolder.trail import Trail, read_trail
+from harness.systems.log_database import LogScratch
+from harness.systems.table import PROTOCOLS
+from workloads.errors import InputError
+from workloads.loader import load_workload
+from workloads.model import StoreSpec, Workload
+
+Record = TypeVar("Record", bound=BaseModel)
+_OF_A_CHECK = Ruling("the checks before a run commit no branch", Action.ROLL_BACK)
+
+
+class Doubt(NamedTuple):
+    store: str
+    attempt: str
+    age_s: float | None  # of its operation: MySQL keeps no time of a prepare
+    ruling: Ruling
+
+
+def manifests(run_folder: Path) -> tuple[dict[Path, Manifest], list[str]]:
+    """By folder: each trial that began, and the checks if those were cut short. Also what is damaged."""
+    if not (run_folder / LOCK).is_file():
+        raise InputError(f"{run_folder} is not a run folder: give the one that holds logs/ and trials/")
+    folders = {path.parent for path in run_folder.glob(f"*/{MANIFEST}")}
+    folders |= {path for path in run_folder.glob("trials/*") if (path / MANIFEST).exists() or _began(path)}
+    found, damage = {}, []
+    for folder in sorted(folders):
+        try:
+            found[folder] = _read(folder / MANIFEST, Manifest)
+            if _began(folder) and (name := found[folder].protocol) not in PROTOCOLS:
+                del found[folder]
+                raise InputError(f"{folder / MANIFEST}: there is no protocol {name!r}")
+        except InputError as error:
+            damage.append(f"{error}. So that trial's databases were not looked for, and may hold branches.")
+    return found, damage
+
+
+def _began(folder: Path) -> bool:
+    """Whether a process of the trial may have started."""
+    return any(any(folder.glob(sign)) for sign in (START, "events/[0-9]*.tsv", "logs/*.log"))
+
+
+def _read(path: Path, record: type[Record]) -> Record:
+    try:
+        return record.model_validate_json(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = f"{'.'.join(map(str, first['loc']))} {first['msg']}".strip()
+        raise InputError(f"{path} is damaged: {cause}") from None
+
+
+class Remains:
+    def __init__(
+        self,
+        folder: Path,
+        manifest: Manifest,
+        servers: Mapping[str, Server],
+        found: Collection[tuple[str, str]],
+    ) -> None:
+        """`servers` are those that answer. `found` are the databases that exist, by role and name."""
+        self.folder = folder
+        self.manifest = manifest
+        self.databases = [pair for pair in manifest.databases if pair in found]
+        self.began = _began(folder)
+        self.stores: dict[str, Scratch] = {}
+        self.unread: dict[str, str] = {}  # why, for each store that was on a server of the user's
+        self.damage: dict[str, None] = {}  # evidence that was looked for in vain, in order
+        self._servers = servers
+        for number, entry in enumerate(manifest.stores):
+            # On Redis, a database with no key looks like none.
+            may_be_empty = entry.engine == "redis" and "redis" in manifest.servers and "redis" in servers
+            if may_be_empty or (entry.engine, entry.database) in self.databases:
+                spec = StoreSpec(entry.name, entry.engine, ())
+                place = Place(spec, number, manifest.namespace, entry.database, servers[entry.engine])
+                self.stores[entry.name] = inspection.ENGINES[entry.engine](place)
+            elif entry.engine in manifest.servers:
+                self.unread[entry.name] = self._absence(entry.engine, entry.database)
+        self._log = None
+        if manifest.log and (LOG, manifest.log) in self.databases and manifest.protocol in PROTOCOLS:
+            self._log = LogScratch(servers[LOG], manifest.log, PROTOCOLS[manifest.protocol])
+
+    @property
+    def whole(self) -> bool:
+        return len(self.stores) == len(self.manifest.stores)
+
+    @cached_property
+    def start(self) -> Start:
+        return _read(self.folder / START, Start)
+
+    @cached_property
+    def workload(self) -> Workload:
+        return load_workload(str((self.folder / "workload.toml").absolute()), base=Path(), setup=False)
+
+    def close(self) -> None:
+        for scratch in filter(None, (*self.stores.values(), self._log)):
+            scratch.close()
+
+    async def doubts(self) -> list[Doubt]:
+        prepared: dict[str, set[str]] = {}
+        for name, store in list(self.stores.items()):
+            with self._reading(name):
+                for attempt in await store.prepared():
+                    prepared.setdefault(attempt, set()).add(name)
+        if not prepared:
+            return []
+        facts = await self._facts(prepared) if self.manifest.protocol else None
+        return [
+            Doubt(name, attempt, _age_s(attempt), rule(facts, attempt) if facts else _OF_A_CHECK)
+            for attempt in sorted(prepared)
+            for name in sorted(prepared[attempt])
+        ]
+
+    async def resolve(self, doubts: Collection[Doubt]) -> list[bool]:
+        """Take each safe action. For each branch that was finished, says whether it was committed."""
+        commits: list[bool] = []
+        for doubt in doubts:
+            commit = doubt.ruling.action is Action.COMMIT
+            if doubt.ruling.action is Action.ASK_LOG:
+                assert self._log
+                commit = await self._log.settle(doubt.attempt)  # first, so a coordinator that lives meets it
+            if doubt.ruling.action is not Action.LEAVE and doubt.store in self.stores:
+                with self._reading(doubt.store):
+                    commits += [commit] * await self.stores[doubt.store].finish(doubt.attempt, commit)
+        return commits
+
+    async def drop(self, *, keep_log: bool) -> None:
+        self.close()
+        doomed = [(role, name) for role, name in self.databases if role != LOG or not keep_log]
+        await together(drop_database(self._servers[role], name) for role, name in doomed)
+
+    async def _facts(self, prepared: Mapping[str, set[str]]) -> Facts:
+        logged = await self._logged(prepared)
+        log_lost = logged is None and LOG in self.manifest.servers
+        if logged == dict.fromkeys(prepared, Outcome.COMMITTED):
+            return Facts(prepared, Trail(), logged, log_lost, {}, all_seen=False)  # nothing else is needed
+        self.damage |= dict.fromkeys(self._trail.damage)
+        try:
+            owed = await self._owed()
+        except (InputError, Failed, Invalid) as error:
+            self.damage[f"the witnesses cannot be compared: {error}"] = None
+            return Facts(prepared, self._trail, logged, log_lost, {}, all_seen=False)
+        if logged is not None and self._log:
+            owed = {op_id: stores for op_id, stores in owed.items() if not await self._log.committed(op_id)}
+        return Facts(prepared, self._trail, logged, log_lost, owed, all_seen=not self.unread)
+
+    async def _logged(self, attempts: Collection[str]) -> dict[str, Outcome] | None:
+        name = self.manifest.log
+        if not name or LOG not in self.manifest.servers:
+            return None
+        try:
+            if not self._log:
+                cause = self._absence(LOG, name)
+            elif await self._log.was_used():
+                return {a: outcome for a in attempts if (outcome := await self._log.decision(a))}
+            else:
+                cause = f"no coordinator has written to this {name}, so it is not the run's"
+        except (Failed, Invalid) as error:
+            cause = f"{name}: {error}"
+        self.damage[f"the log cannot be read: {cause}"] = None
+        return None
+
+    async def _owed(self) -> dict[str, set[str]]:
+        """By operation that has committed in some stores only, the others. A branch commits its witnesses."""
+        kinds, owed = self.workload.kinds, {}
+        for op_id, (kind, done) in (await standing(self.stores.values())).items():
+            if kind >= len(kinds):
+                raise InputError(f"{self.workload.source} is not the workload that made operation {op_id}")
+            path = () if kinds[kind].bystander else kinds[kind].transaction.path
+            if stores := {s.store for s, verb in path if (s.index, verb) not in done} & self.stores.keys():
+                owed[op_id] = stores
+        return owed
+
+    @cached_property
+    def _trail(self) -> Trail:
+        return read_trail(self.folder)
+
+    def _absence(self, role: str, database: str) -> str:
+        if role in self._servers:
+            return f"{self._servers[role]} has no database {database}"
+        return f"the {role} server does not answer"
+
+    @contextmanager
+    def _reading(self, store: str) -> Iterator[None]:
+        """A store that fails holds up no other."""
+        try:
+            yield
+        except (Failed, Invalid) as error:
+            self.unread[store] = str(error)
+            self.stores.pop(store).close()
+
+
+def _age_s(attempt: str) -> float | None:
+    with suppress(ValueError):  # a peer makes its own ids
+        return (now_ms() - Attempt.parse(attempt).born_ms) / 1000
+    return None

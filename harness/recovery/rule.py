@@ -1,0 +1,75 @@
+"""How a prepared branch ends once its coordinator is gone. Missing evidence is not evidence.
+
+A commit needs a record of one: the log's row, the coordinator's event, or a witness in another store.
+A rollback needs something that bars a commit: the log, or the witnesses of every store. Any other
+branch stays prepared.
+"""
+
+from collections.abc import Mapping, Set
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from coordinators.model import Outcome
+from harness.runfolder.trail import Trail
+
+
+class Action(StrEnum):
+    COMMIT = "commit"
+    ROLL_BACK = "roll back"
+    ASK_LOG = "log an abort, then roll back"
+    LEAVE = "none is known"
+
+
+class Ruling(NamedTuple):
+    evidence: str
+    action: Action
+
+
+@dataclass(frozen=True)
+class Facts:
+    prepared: Mapping[str, Set[str]]  # by attempt, the stores that list it
+    trail: Trail
+    logged: Mapping[str, Outcome] | None  # by attempt; None if no log can be believed
+    log_lost: bool  # it was on a server of the user's, so it may yet come back with a commit
+    owed: Mapping[str, Set[str]]  # by operation that has committed in some stores, the other stores
+    all_seen: bool  # whether `owed` comes from every store that outlived the run
+
+
+def rule(facts: Facts, attempt: str) -> Ruling:
+    trail, logged = facts.trail, (facts.logged or {}).get(attempt)
+    log = "no log" if facts.logged is None else "none"
+    if logged is Outcome.COMMITTED:
+        return Ruling("commit", Action.COMMIT)
+    if attempt in trail.commits_sent:
+        return Ruling(f"{log}; a commit was sent", Action.COMMIT)
+    if logged:
+        return Ruling("abort", Action.ROLL_BACK)
+    if attempt in trail.rollbacks_sent:
+        return Ruling(f"{log}; a rollback was sent", Action.ROLL_BACK)
+    for op_id in facts.owed:
+        if attempt in (suspects := _may_have_committed(facts, op_id)):
+            if suspects == {attempt} and attempt in trail.op_ids:
+                return Ruling(f"{log}; {op_id} has committed in another store", Action.COMMIT)
+            return Ruling(f"{log}; it may belong to {op_id}, which is half committed", Action.LEAVE)
+    if facts.logged is not None:
+        return Ruling(log, Action.ASK_LOG)
+    if facts.log_lost:
+        return Ruling("the log cannot be read", Action.LEAVE)
+    if attempt not in trail.op_ids:
+        return Ruling("no log, and the events have no record of it", Action.LEAVE)
+    if not facts.all_seen:
+        return Ruling("no log, and a store that was not read may have committed it", Action.LEAVE)
+    return Ruling("no log; no commit was sent, and no store shows one", Action.ROLL_BACK)
+
+
+def _may_have_committed(facts: Facts, op_id: str) -> set[str]:
+    """The prepared attempts that could be the one that half committed this operation."""
+    trail = facts.trail
+    if any(trail.op_ids.get(attempt) == op_id for attempt in trail.commits_sent):
+        return set()
+    return {
+        attempt
+        for attempt, stores in facts.prepared.items()
+        if stores <= facts.owed[op_id] and trail.op_ids.get(attempt, op_id) == op_id
+    }

@@ -1,0 +1,1 @@
+"""The saved format: typed records, and reading and writing them."""

@@ -1,0 +1,1 @@
+"""Which trials to run, and one trial from its start until it is saved."""

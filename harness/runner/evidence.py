@@ -1,0 +1,129 @@
+"""Reading what the servers hold once a trial's processes are halted.
+
+A server that does not answer costs only its own part. That part is named as unread, never taken as empty.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
+
+import pyarrow as pa
+
+from coordinators.model import Invalid
+from coordinators.runtime.spec import LOG
+from harness.engines.invariants import Invariants
+from harness.engines.model import QueryError
+from harness.engines.server import ANSWER_TIMEOUT_S
+from harness.engines.store_database import Scratch, Work
+from harness.errors import RunError
+from harness.runfolder.history import WITNESSES, InvariantRecord
+from harness.runner.deployment import Deployment
+from harness.runner.settle import PAGE, insist
+
+T = TypeVar("T")
+
+LOOKS = 5
+
+
+@dataclass
+class Holdings:
+    witnesses: pa.Table = field(default_factory=WITNESSES.empty_table)
+    prepared: list[tuple[str, str]] = field(default_factory=list)  # store and attempt
+    unfinished: set[str] = field(default_factory=set)
+    parked: dict[str, str] = field(default_factory=dict)
+    invariants: list[InvariantRecord] = field(default_factory=list)
+    unread: dict[str, str] = field(default_factory=dict)
+
+
+async def silent_servers(deployment: Deployment) -> dict[str, str]:
+    """Role to reason, for each server that does not answer."""
+    silent = {}
+
+    async def ask(role: str) -> None:
+        server = deployment.servers[role]
+        try:
+            await asyncio.wait_for(server.kind.ping(server.address), ANSWER_TIMEOUT_S)
+        except (QueryError, TimeoutError) as error:
+            silent[role] = f"{server} does not answer: {str(error) or 'timed out'}"
+
+    await asyncio.gather(*map(ask, deployment.servers))
+    return silent
+
+
+async def read_holdings(
+    deployment: Deployment,
+    invariants: Invariants,
+    away: Mapping[str, str],
+    half_done: Callable[[pa.Table], bool] | None,
+) -> Holdings:
+    """`away` is the servers that are known to be gone, by role.
+
+    `half_done` is None if all work has finished. Otherwise it says whether these witnesses show an
+    operation that was halted half way, at which no invariant need hold.
+    """
+    unread = {f"{role} server": reason for role, reason in away.items()}
+    for name, store in deployment.stores.items():
+        if reason := away.get(store.place.store.engine):
+            unread[name] = reason
+
+    async def read(name: str, what: Callable[[], Awaitable[T]]) -> T | None:
+        try:
+            return None if name in unread else await insist(what, name)
+        except RunError as error:
+            unread[name] = str(error)
+        except Invalid as error:
+            unread[name] = f"could not read {name}: {error}"
+        return None
+
+    async def from_stores(what: Callable[[Scratch], Awaitable[T]]) -> dict[str, T]:
+        stores = deployment.stores
+        found = await asyncio.gather(*(read(name, partial(what, store)) for name, store in stores.items()))
+        return {name: each for name, each in zip(stores, found, strict=True) if each is not None}
+
+    # A commit can outlive the process that sent it, so what is read counts only between two equal looks.
+    before = await from_stores(_work)
+    for _ in range(LOOKS):
+        found = Holdings(unread=unread)
+        found.prepared = [(name, attempt) for name, work in before.items() for attempt in work.prepared]
+        found.unfinished = {op_id for work in before.values() for op_id in work.unfinished}
+        if deployment.log:
+            found.unfinished |= await read(f"{LOG} server", deployment.log.unfinished) or set()
+        for parked in (await from_stores(lambda store: store.parked())).values():
+            found.parked |= parked
+        found.witnesses = pa.concat_tables([found.witnesses, *(await from_stores(_witnesses)).values()])
+        obstacle = _obstacle(found, half_done)
+        found.invariants = invariants.unjudged(obstacle) if obstacle else await invariants.read()
+        after = await from_stores(_work)
+        if after == before:
+            return found
+        before = after
+    unread.update(dict.fromkeys(before, "the stores were still changing after every process was halted"))
+    found.invariants = invariants.unjudged("the stores were still changing")
+    return found
+
+
+def _obstacle(found: Holdings, half_done: Callable[[pa.Table], bool] | None) -> str:
+    if found.unread:
+        return "not every server could be read"
+    if found.prepared:
+        return "a branch was still prepared"
+    if half_done and half_done(found.witnesses):
+        return "an operation was half done at the settle deadline"
+    return ""
+
+
+async def _work(store: Scratch) -> Work:
+    work = await store.work()
+    return work._replace(prepared=sorted(work.prepared))
+
+
+async def _witnesses(store: Scratch) -> pa.Table:
+    """By rising id, which the audit takes as the order in which one operation's actions ran."""
+    tables, after = [WITNESSES.empty_table()], 0
+    while page := await store.witnesses(after=after, limit=PAGE):
+        _, *columns = zip(*page, strict=True)
+        tables.append(pa.table([[store.place.store.name] * len(page), *columns], schema=WITNESSES))
+        after = page[-1].id
+    return pa.concat_tables(tables)

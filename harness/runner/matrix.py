@@ -1,0 +1,148 @@
+"""The crash matrix: one short trial for each point of each protocol, with what that point needs arranged."""
+
+from collections.abc import Collection, Iterator
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+from coordinators.points import Need, Point
+from coordinators.twophase.coordinator import HALF_PREPARED
+from harness.faults.schedule import WHOEVER
+from harness.scenario.model import Fault, Load, Plan, Scenario, Setting
+from harness.systems.table import PROTOCOLS
+from workloads.errors import InputError
+from workloads.loader import with_steps
+from workloads.model import Workload
+
+RATE_PER_S = 20.0
+STEPS_PER_S = 60.0  # so that the load of a long transaction is light too
+WARMUP_S = 0.2
+LONGEST_S = 20.0  # the load ends sooner, once the crash has come and gone
+DOWN_S = 0.2
+RETENTION_S = 1.0
+CONTROL_SETTLE_S = 2.0  # beyond the retry budget; a control may never settle
+NO_SUCH_COUNT = 999_999
+NOTHING = {"postgres": "SELECT 1", "mysql": "SELECT 1", "redis": "return"}
+REDIS_REFUSAL = "refuse('arranged') return { [params.op_id] = 0 }"  # later steps may name any column
+OVERFLOW = "SELECT 9223372036854775807 + 1"  # a number out of range is a refusal, and needs no table
+REFUSED = {"postgres": OVERFLOW, "mysql": OVERFLOW, "redis": REDIS_REFUSAL}
+
+Document = dict[str, Any]
+
+
+def crash_scenario(scenario: Scenario, only: Collection[str] = ()) -> Scenario:
+    """Each setting of the scenario once, without its own faults, at every point or `only` at these."""
+    plans = [plan for plan in scenario.plans if plan.repeat == 0]
+    known = {point.name for plan in plans for point in PROTOCOLS[plan.protocol].points}
+    for name in only:
+        if name not in known:
+            raise InputError(
+                f"--point: none of these protocols has a point {name!r}; see indoubt list --points"
+            )
+    arranged: dict[tuple[int, Need], Workload | None] = {}
+    trials = []
+    for plan in plans:
+        for point in _points(plan.protocol, only):
+            if (
+                point.needs is Need.LOST_VOTE
+                and PROTOCOLS[plan.protocol].peer
+                and not _arrange(plan.setting.workload, Need.TWO_STORES)
+            ):
+                continue
+            key = id(plan.setting.workload), point.needs
+            if key not in arranged:
+                arranged[key] = _arrange(plan.setting.workload, point.needs)
+            if workload := arranged[key]:
+                setting = _setting(plan, workload, point)
+                trials.append(replace(plan, setting=setting, labels={**plan.labels, "point": point.name}))
+    if not trials:
+        raise InputError(f"{scenario.source}: no operation of this workload can reach those points")
+    return replace(scenario, plans=tuple(trials), baselines=())
+
+
+def _points(name: str, only: Collection[str]) -> Iterator[Point]:
+    protocol = PROTOCOLS[name]
+    chosen = only or protocol.matrix
+    return (point for point in protocol.points if chosen is None or point.name in chosen)
+
+
+def _setting(plan: Plan, workload: Workload, point: Point) -> Setting:
+    setting, tuning = plan.setting, plan.setting.tuning
+    at_s, earlier = 0.0, []
+    if point.needs is Need.PRUNING:
+        tuning, at_s = replace(tuning, retention_s=RETENTION_S), RETENTION_S
+    elif point.needs is Need.LOST_VOTE:
+        engine = workload.stores[
+            next(k for k in workload.kinds if not k.bystander).transaction.stores[0]
+        ].engine
+        # A peer rolls back only a branch whose vote it has, so there the second vote is the one to lose.
+        where = HALF_PREPARED if PROTOCOLS[plan.protocol].peer else "before-prepare"
+        earlier.append(Fault("drop-reply", engine, point=where))
+    if point.after:
+        earlier.append(Fault("kill", "coordinator", for_s=DOWN_S, point=point.after))
+    steps = max(len(kind.transaction.all_steps) for kind in workload.kinds)
+    rate_per_s = min(setting.load.rate_per_s or RATE_PER_S, RATE_PER_S, STEPS_PER_S / steps)
+    slowest_s = max(sum(step.delay_s for step in kind.transaction.all_steps) for kind in workload.kinds)
+    settle_s = setting.settle_timeout_s
+    protocol = PROTOCOLS[plan.protocol]
+    if protocol.control or (protocol.peer and not protocol.peer.recovers):
+        settle_s = min(settle_s, tuning.retry_budget_s + slowest_s + CONTROL_SETTLE_S)
+    return replace(
+        setting,
+        workload=workload,
+        load=Load(
+            rate_per_s, None, LONGEST_S + slowest_s, WARMUP_S, setting.load.timeout_s, setting.load.retries
+        ),
+        settle_timeout_s=settle_s,
+        tuning=tuning,
+        faults=(*earlier, Fault("kill", WHOEVER, at_s, DOWN_S, point.name)),
+        chaos_every_s=None,
+        slo={},
+    )
+
+
+def _arrange(workload: Workload, need: Need) -> Workload | None:
+    """The workload with one more kind of operation, a changed copy of its longest, that meets the need.
+
+    None if nothing in this workload can.
+    """
+    kinds = [kind for kind in workload.kinds if not kind.bystander and kind.weight > 0]
+    model = max(
+        kinds, key=lambda kind: (len(kind.transaction.stores) > 1, kind.transaction.pivot, kind.weight)
+    )
+    transaction = model.transaction
+    if need in (Need.NOTHING, Need.PRUNING, Need.LOST_VOTE):
+        return workload
+    if need is Need.TWO_STORES:
+        return workload if len(transaction.stores) > 1 else None
+    if need in (Need.UNDO, Need.CONFIRM) and transaction.pivot == 0:
+        return None
+    engines = [workload.stores[step.store].engine for step in transaction.steps]
+    if need is Need.REDIS_UNDO and "redis" not in engines[: transaction.pivot]:
+        return None
+    document: Document = deepcopy(dict(workload.document))
+    if "transaction" not in document:
+        document["transaction"] = [{"name": transaction.name, "step": document.pop("step")}]
+    extra = deepcopy(document["transaction"][transaction.index])
+    extra.update(name=need.kind, weight=sum(kind.weight for kind in kinds) / 3)
+    document["transaction"].append(extra)
+    steps, first = extra["step"], transaction.steps[0].store
+    nothing, refuses = NOTHING[engines[0]], need in (Need.REFUSAL, Need.UNDO, Need.REDIS_UNDO)
+    if refuses and engines[transaction.pivot] == "redis":
+        steps[transaction.pivot]["do"] = REDIS_REFUSAL
+    elif refuses:
+        steps[transaction.pivot]["rows"] = NO_SUCH_COUNT
+    elif need is Need.TIMEOUT:
+        steps[transaction.pivot].update(delay="1s", timeout="100ms")
+    elif need is Need.EXPIRY:  # it finds itself late while its cancel is still being saved
+        steps[transaction.pivot].update(delay="1ms", timeout="1ms")
+    elif need in (Need.PARKING, Need.PARKED_FOLLOW_UP):
+        # It stops halfway, so it must change no data: the invariants are judged as in any other trial.
+        last: Document = {"name": "refused", "store": transaction.steps[-1].store, "do": REFUSED[engines[-1]]}
+        last |= {"after_commit": True} if need is Need.PARKED_FOLLOW_UP else {}
+        extra["step"] = [{"name": "nothing", "store": first, "do": nothing}, last]
+    elif need is Need.CONFIRM:
+        steps[0].setdefault("confirm", nothing)
+    else:
+        steps.append({"name": "arranged follow-up", "store": first, "do": nothing, "after_commit": True})
+    return with_steps(workload, document)

@@ -1,0 +1,190 @@
+"""What a run folder says of its scenario, its trials and its machine. No password is in any of it."""
+
+import os
+import platform
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from decimal import Decimal
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+import psutil
+import tomli_w
+
+from harness.engines import Server
+from harness.runfolder.dumps import DUMPS, store_dumps
+from harness.runfolder.history import KindRecord, Run, StepRecord, Trial
+from harness.runfolder.manifest import START, Start, save
+from harness.runner.reader import writes
+from harness.scenario.faults import fault_table
+from harness.scenario.model import Load, Plan, Scenario, Setting
+from harness.scenario.setting import flat_settings, setting_document
+from harness.systems.redis_rules import lock_of, obstacle
+from harness.systems.table import PROTOCOLS
+from harness.systems.tuning_caveats import tuning_caveats
+from workloads.errors import InputError
+from workloads.model import Kind, Workload
+
+_LIBRARIES = ("indoubt", "psycopg", "aiomysql", "aiomqtt", "locust")
+
+
+def new_folder(out: Path | None, name: str) -> Path:
+    """An empty run folder. An earlier run is never overwritten."""
+    try:
+        if out is None:
+            stem = Path("results") / f"{datetime.now():%Y%m%d-%H%M%S}-{name}"
+            return next(
+                path for n in range(1, 1000) if _claim(path := stem.with_name(stem.name + f"-{n}" * (n > 1)))
+            )
+        if not _claim(out):
+            raise InputError(f"--out: {out} is not empty, and an earlier run is never overwritten")
+    except OSError as error:
+        raise InputError(f"--out: cannot write to {out or 'results'}: {error.strerror}") from None
+    return out
+
+
+def release_folder(folder: Path, *, remove: bool) -> None:
+    """Empty a folder in which nothing began, so that the corrected command can use it again."""
+    if {path.name for path in folder.iterdir()} <= {"logs", DUMPS, "scenario.toml", "workload.toml"}:
+        for path in list(folder.iterdir()):
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+        if remove:
+            folder.rmdir()
+
+
+def _claim(folder: Path) -> bool:
+    folder.mkdir(parents=True, exist_ok=True)
+    if any(folder.iterdir()):
+        return False
+    try:
+        (folder / "logs").mkdir()  # of two runs that chose one folder, one fails here
+    except FileExistsError:
+        return False
+    return True
+
+
+def describe_run(
+    scenario: Scenario, command: Literal["run", "crash", "ui"], servers: Mapping[str, Server]
+) -> Run:
+    peers = [PROTOCOLS[plan.protocol].peer for plan in scenario.plans]
+    return Run(
+        command=command,
+        scenario=scenario.name,
+        about=scenario.about,
+        baselines=list(scenario.baselines),
+        started=f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+        planned_trials=len(scenario.plans),
+        versions={
+            **{name: version(name) for name in _LIBRARIES},
+            **{name: version(name) for peer in peers if peer for name in peer.libraries},
+            "python": platform.python_version(),
+            **{role: server.version for role, server in servers.items()},
+        },
+        machine={
+            "system": f"{platform.system()} {platform.machine()}",
+            "cores": str(os.cpu_count()),
+            "memory": f"{psutil.virtual_memory().total / 2**30:.0f} GB",
+        },
+        server_settings={role: server.settings for role, server in servers.items()},
+    )
+
+
+def describe(plan: Plan, number: int) -> Trial:
+    """The part of a trial's record that is known before it runs."""
+    setting, protocol = plan.setting, PROTOCOLS[plan.protocol]
+    keys, lock = flat_settings(setting), lock_of(plan.protocol, setting)
+    unfenced = lock is not None and not lock.fencing and plan.expect_violation
+    if setting.faults and "point" not in plan.labels:
+        keys["fault"] = [fault_table(fault) for fault in setting.faults]
+    return Trial(
+        number=number,
+        protocol=plan.protocol,
+        control=protocol.control or setting.workload.control or unfenced,
+        expect_violation=plan.expect_violation,
+        repeat=plan.repeat,
+        seed=setting.seed,
+        settings=dict(plan.labels),
+        scenario=keys,
+        slo=dict(setting.slo),
+        workload=setting.workload.name,
+        kinds=[_kind(kind) for kind in setting.workload.kinds],
+        engines={name: store.engine for name, store in setting.workload.stores.items()},
+        prepares=protocol.prepares,
+        not_applicable=obstacle(plan.protocol, setting),
+        rate_per_s=(mean := setting.load.mean_rate_per_s) and round(mean, 3),
+        warmup_s=setting.load.warmup_s,
+        duration_s=setting.load.duration_s,
+        timeout_s=setting.load.timeout_s,
+        caveats=tuning_caveats(plan.protocol, setting),
+    )
+
+
+def load_notes(load: Load) -> list[str]:
+    if not load.rate_per_s or not load.changes:
+        return []
+    rates = [load.rate_per_s, *(rate for _, rate in load.changes)]
+    return [f"The rate moved between {min(rates):g} and {max(rates):g} a second; its mean is given."]
+
+
+def _kind(kind: Kind) -> KindRecord:
+    transaction = kind.transaction
+    steps = [
+        StepRecord(
+            name=step.name,
+            store=step.store,
+            undo=step.undo is not None,
+            confirm=step.confirm is not None,
+            after_commit=step.index >= len(transaction.steps),
+            writes=writes(step),
+            key=kind.keys.get(step.index),
+        )
+        for step in transaction.all_steps
+    ]
+    return KindRecord(name=transaction.name, bystander=kind.bystander, steps=steps)
+
+
+def without_setup(workload: Workload) -> Workload:
+    """All that the load generator needs: a schema dump can be large."""
+    return replace(workload, stores={}, document={})
+
+
+def save_scenario(folder: Path, scenario: Scenario) -> None:
+    """The scenario as it was asked for. Each trial's folder has its own, with every key resolved."""
+    workloads = [plan.setting.workload for plan in scenario.plans]
+    document = dict(scenario.document)
+    if all(workload.document is workloads[0].document for workload in workloads):
+        document["workload"] = "workload.toml"
+    _write(folder / "scenario.toml", document)
+    _write(folder / "workload.toml", store_dumps(workloads[0], folder, folder))
+
+
+def save_replay(folder: Path, protocol: str, setting: Setting) -> None:
+    _write(folder / "scenario.toml", setting_document(setting, protocol, workload="workload.toml"))
+
+
+def save_start(folder: Path, setting: Setting, prefix: str, totals: dict[str, Decimal]) -> None:
+    """`folder` is a trial's."""
+    _write(folder / "workload.toml", store_dumps(setting.workload, folder.parent.parent, folder))
+    save(folder / START, Start(seed=setting.seed, prefix=prefix, totals=totals))
+
+
+def save_comparison(folder: Path, protocols: Sequence[str], setting: Setting) -> None:
+    document = setting_document(setting, protocols[0], workload="workload.toml")
+    _write(folder / "scenario.toml", document | {"protocols": list(protocols)})
+    _write(folder / "workload.toml", store_dumps(setting.workload, folder, folder))
+
+
+def _write(path: Path, document: Mapping[str, Any]) -> None:
+    path.write_text(tomli_w.dumps(_without_commands(document), multiline_strings=True), encoding="utf-8")
+
+
+def _without_commands(document: Mapping[str, Any]) -> dict[str, Any]:
+    """A fault command may hold a password."""
+    kept = {key: value for key, value in document.items() if key.partition(".")[0] != "commands"}
+    return kept | ({"case": [_without_commands(case) for case in kept["case"]]} if "case" in kept else {})

@@ -1,0 +1,67 @@
+"""What the trials of one run share: the servers, the load generator and the run folder."""
+
+import asyncio
+import resource
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.engines import Server, ServerOptions, open_servers
+from harness.errors import ungrouped
+from harness.faults.outages import Outages
+from harness.load.generator import Generator
+from harness.load.options import Workers
+from harness.processes.supervisor import Warden
+from harness.runfolder.manifest import holding
+from harness.systems.nodes import Nursery
+
+OPEN_FILES = 65536  # a stalled operation holds a socket in Locust, in the proxy and in its coordinator
+
+
+@dataclass(frozen=True)
+class Options:
+    """The command line's choices that are no part of a scenario."""
+
+    servers: ServerOptions = field(default_factory=ServerOptions)
+    keep: bool = False
+    workers: Workers = field(default_factory=Workers)
+    page_port: int | None = None  # of Locust's web UI
+
+
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    options: Options
+    warden: Warden
+    servers: Mapping[str, Server]
+    nursery: Nursery
+    generator: Generator
+    outages: Outages
+    say: Callable[[str], None]
+
+
+@asynccontextmanager
+async def open_bench(
+    folder: Path,
+    roles: Collection[str],
+    commands: Mapping[str, Mapping[str, Sequence[str]]],
+    options: Options,
+    say: Callable[[str], None],
+) -> AsyncIterator[Bench]:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(OPEN_FILES, hard)), hard))
+    logs = folder / "logs"
+    logs.mkdir(exist_ok=True)
+    async with Warden() as warden, AsyncExitStack() as stack:
+        stack.enter_context(holding(folder))  # so that recover leaves a living run alone
+        opening = open_servers(roles, options.servers, warden, logs, commands=commands, say=say)
+        async with ungrouped(), asyncio.TaskGroup() as group:
+            nursery = group.create_task(Nursery.start(warden, logs / "nursery.log"))
+            generator = group.create_task(
+                Generator.start(warden, logs / "locust.log", options.workers, options.page_port, say)
+            )
+            servers = await stack.enter_async_context(opening)
+        stack.push_async_callback(generator.result().close)
+        yield Bench(folder, options, warden, servers, nursery.result(), generator.result(), Outages(), say)

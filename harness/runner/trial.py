@@ -1,0 +1,295 @@
+"""One protocol at one setting, once: load with faults, heal, settle, and save what the stores hold."""
+
+import asyncio
+import os
+import shutil
+import time
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from coordinators.points import Points
+from coordinators.runtime.spec import BYSTANDER
+from harness.analysis.arrays import Coded
+from harness.analysis.audit import any_partial
+from harness.engines.invariants import Invariants
+from harness.errors import RunError, ungrouped
+from harness.faults import chaos, network
+from harness.faults.schedule import Nemesis, chaos_kinds
+from harness.load.generator import Feed
+from harness.load.job import Job
+from harness.load.schedule import Schedule
+from harness.runfolder import events as event_files
+from harness.runfolder.history import (
+    EVENTS,
+    READS,
+    Branch,
+    Evidence,
+    FaultRecord,
+    History,
+    Trial,
+    save_trial,
+    trial_folder,
+)
+from harness.runner import records
+from harness.runner.deployment import Deployment, deploy
+from harness.runner.evidence import read_holdings, silent_servers
+from harness.runner.meter import Meter
+from harness.runner.observer import Observer
+from harness.runner.reader import Reader
+from harness.runner.settle import insist, settle
+from harness.runner.shared import Bench
+from harness.scenario.model import Fault, Plan
+
+HEAD_START_S = 0.15  # for the processes to connect, and for Locust to take the job
+AFTERMATH_S = 0.3  # of load after the last fault, in a trial that ends early
+
+
+async def run_trial(bench: Bench, plan: Plan, number: int, *, end_early: bool = False) -> Path:
+    """Run and save one trial. With `end_early`, the load stops once every fault has come and gone."""
+    setting = plan.setting
+    if (record := records.describe(plan, number)).not_applicable:
+        save_trial(folder := trial_folder(bench.folder, number, plan.protocol), record, {})
+        return folder
+    breakable = setting.chaos_every_s is not None or any(f.kind in network.KINDS for f in setting.faults)
+    async with open_trial(bench, plan, number, breakable=breakable) as trial:
+        if any(fault.point for fault in setting.faults):
+            trial.deployment.warm_up = _warm_up(trial.job())
+        kinds = chaos_kinds(trial.deployment)
+        drawn = chaos.draw(setting, list(kinds), kinds)
+        trial.begin(observed=bool(setting.faults or drawn))
+        strikes = [trial.inflict(fault) for fault in setting.faults]
+        for fault in drawn:
+            trial.inflict(fault, optional=True)
+
+        async def stop_after_faults() -> None:
+            await asyncio.wait(strikes)
+            await asyncio.sleep(AFTERMATH_S)
+            trial.enough.set()
+
+        if end_early:
+            trial.watch(stop_after_faults())
+        await trial.finish(await bench.generator.drive(trial.job(), trial.enough, trial.feed))
+    return trial.folder
+
+
+def _warm_up(job: Job) -> set[str]:
+    load = job.load
+    if load.rate_per_s is None:
+        return set()
+    schedule, op_ids = Schedule(job), set()
+    while (at_s := schedule.next_s()) is not None and at_s < load.warmup_s:
+        op_ids.add(schedule.take().params["op_id"])
+    return op_ids
+
+
+def _half_done(trial: Trial, clients: pa.Table, witnesses: pa.Table) -> bool:
+    tables = clients, EVENTS.empty_table(), witnesses, READS.empty_table()
+    return any_partial(Coded(History(trial, *(table.to_pandas() for table in tables))))
+
+
+@asynccontextmanager
+async def open_trial(bench: Bench, plan: Plan, number: int, *, breakable: bool) -> AsyncIterator["LiveTrial"]:
+    """A deployment that is ready for load. If one of its processes fails, the block is stopped with that."""
+    folder = trial_folder(bench.folder, number, plan.protocol)
+    async with (
+        deploy(bench, plan.protocol, plan.setting, folder, breakable=breakable) as deployment,
+        ungrouped(),
+        asyncio.TaskGroup() as tasks,
+    ):
+        trial = LiveTrial(bench, plan, number, deployment, tasks)
+        try:
+            await trial.prepare()
+            yield trial
+        finally:
+            await trial.stop_watching()
+
+
+class LiveTrial:
+    def __init__(
+        self, bench: Bench, plan: Plan, number: int, deployment: Deployment, tasks: asyncio.TaskGroup
+    ) -> None:
+        self.plan = plan
+        self.number = number
+        self.folder = trial_folder(bench.folder, number, plan.protocol)
+        self.deployment = deployment
+        self.nemesis = Nemesis(deployment, bench.outages, self.now_s)
+        self.enough = asyncio.Event()  # set it to end the load early
+        self.feed = Feed()
+        self.alone = True  # false if other trials use its servers at the same time
+        self.faults: list[tuple[Fault, FaultRecord]] = []
+        self.observers: list[Observer] = []
+        self.zero_s = 0.0
+        self._prefix = f"t{number}-"
+        self._tasks = tasks
+        self._watchers: list[asyncio.Task[None]] = []
+        self._strikes: list[asyncio.Task[None]] = []
+        self._optional: list[FaultRecord] = []
+        self._invariants = Invariants(plan.setting.workload, deployment.stores)
+        self._reader = Reader(plan.setting.workload, deployment.stores)
+        self._meter = Meter(deployment, bench.generator.process)
+        self._duration_s = plan.setting.load.duration_s
+        self._seen = self.folder / "events" / "observer.tsv"
+        self._seen_file = os.open(self._seen, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
+
+    def now_s(self) -> float:
+        return time.monotonic() - self.zero_s
+
+    async def prepare(self) -> None:
+        await insist(self._invariants.begin)
+        records.save_start(self.folder, self.plan.setting, self._prefix, self._invariants.totals)
+        await self._meter.begin()
+        await self.deployment.start()
+        self.watch(self._raise_failure())
+
+    def begin(self, *, observed: bool) -> None:
+        """Start the clock. The observer is needed only if a process may die."""
+        setting = self.plan.setting
+        self.zero_s = time.monotonic() + HEAD_START_S
+        self._window = self._tasks.create_task(self._measure_window())
+        self.watch(self._meter.watch_memory())
+        if setting.reader_rate_per_s:
+            self.watch(self._reader.run(setting.reader_rate_per_s))
+        if observed:
+            points, prepares = Points(partial(os.write, self._seen_file)), self.deployment.protocol.prepares
+            self.observers = [Observer(store, points, prepares) for store in self.deployment.stores.values()]
+            for observer in self.observers:
+                self.watch(observer.run())
+
+    def job(self) -> Job:
+        setting, endpoints = self.plan.setting, self.deployment.endpoints
+        return Job(
+            protocol=self.plan.protocol,
+            workload=records.without_setup(setting.workload),
+            seed=setting.seed,
+            prefix=self._prefix,
+            load=setting.load,
+            coordinators=[address for name, address in endpoints.items() if name != BYSTANDER],
+            bystander=endpoints.get(BYSTANDER),
+            zero_s=self.zero_s,
+            results=self.folder / "events" / "clients.jsonl",
+        )
+
+    def inflict(self, fault: Fault, *, optional: bool = False) -> asyncio.Task[None]:
+        """Schedule a fault for its time. An optional one that finds nothing to strike is left out."""
+        wait_s = self.plan.setting.load.warmup_s + fault.at_s - self.now_s()
+        record, work = self.nemesis.inflict(fault, wait_s)
+        record.arranged = self.plan.labels.get("point", fault.point) != fault.point
+        self.faults.append((fault, record))
+        self._optional += [record] * optional
+        self._strikes.append(self._tasks.create_task(work))
+        self._strikes[-1].add_done_callback(self._end_load_if_lost)
+        return self._strikes[-1]
+
+    def watch(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Run something until the trial ends."""
+        self._watchers.append(self._tasks.create_task(work))
+        return self._watchers[-1]
+
+    async def stop_watching(self) -> None:
+        watchers, self._watchers = self._watchers, []
+        for task in watchers:
+            task.cancel()
+        if watchers:
+            await asyncio.wait(watchers)
+            os.close(self._seen_file)
+
+    async def finish(self, clients: pa.Table) -> None:
+        """Given what the clients were told: settle, read the evidence, and save the trial.
+
+        If a server is gone, what the others hold is saved before that is raised.
+        """
+        deployment, setting = self.deployment, self.plan.setting
+        await self._window
+        self.nemesis.heal()
+        await asyncio.gather(*self._strikes)
+        lost = {role: str(error).partition("\n")[0] for role, error in self.nemesis.lost.items()}
+        settled = not lost and await settle(deployment, setting.settle_timeout_s)
+        await self._meter.settled()
+        await deployment.halt()  # so that all the evidence is of one moment
+        await self.stop_watching()
+        end_s, described = self.now_s(), records.describe(self.plan, self.number)
+        left = await read_holdings(
+            deployment,
+            self._invariants,
+            {} if settled else await silent_servers(deployment) | lost,
+            None if settled else partial(_half_done, described, clients),
+        )
+        files = {name: node.spec.events for name, node in deployment.nodes.items() if node.spec.events}
+        events = event_files.read_events({**files, "observer": self._seen}, self.zero_s)
+        owners = event_files.operations_of(events, [attempt for _, attempt in left.prepared])
+        evidence = Evidence(
+            prepared=[Branch(store=store, attempt=a, op_id=owners.get(a)) for store, a in left.prepared],
+            unfinished=sorted(left.unfinished),
+            parked=left.parked,
+            invariants=left.invariants,
+            unread=left.unread,
+        )
+        missed = [record for record in self._optional if not record.fired or record.met_nothing]
+        self.faults = [
+            (fault, record) for fault, record in self.faults if all(record is not m for m in missed)
+        ]
+        trial = described.model_copy(
+            update={
+                "duration_s": self._duration_s,
+                "settled": settled,
+                "end_s": end_s,
+                "faults": [record for _, record in self.faults],
+                "evidence": evidence,
+                "cost": await self._meter.cost(self.alone),
+                "databases": deployment.databases,
+                "warnings": described.warnings
+                + deployment.network.warnings()
+                + self.feed.warnings
+                + records.load_notes(setting.load)
+                + [f"{len(missed)} of the random faults found nothing to strike."] * bool(missed),
+            }
+        )
+        replay = tuple(
+            replace(fault, target=record.target if record.fired else fault.target or "coordinator")
+            for fault, record in self.faults
+        )
+        records.save_replay(self.folder, self.plan.protocol, replace(setting, faults=replay))
+        tables = {
+            "clients": clients,
+            "events": events,
+            "witnesses": left.witnesses,
+            "reads": self._reads(),
+        }
+        save_trial(self.folder, trial, tables)
+        shutil.rmtree(self.folder / "events")
+        if left.unread:
+            causes = map(str, self.nemesis.lost.values()) if lost else dict.fromkeys(left.unread.values())
+            raise RunError("; ".join(causes))
+
+    def _end_load_if_lost(self, _: object) -> None:
+        if self.nemesis.lost:
+            self.enough.set()
+
+    async def _measure_window(self) -> None:
+        """Meter the window. At its end, which is the load's, every fault is lifted."""
+        load = self.plan.setting.load
+        await self._sleep_until(load.warmup_s)
+        await self._meter.read()
+        await self._sleep_until(load.warmup_s + load.duration_s)
+        if self.enough.is_set():
+            self._duration_s = max(self.now_s() - load.warmup_s, 0.001)
+        await self._meter.read()
+        self.nemesis.heal()
+
+    async def _sleep_until(self, at_s: float) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.enough.wait(), at_s - self.now_s())
+
+    async def _raise_failure(self) -> None:
+        raise await asyncio.shield(self.deployment.nodes.failure)
+
+    def _reads(self) -> pa.Table:
+        until_s = self.plan.setting.load.warmup_s + self._duration_s
+        reads = [{"t_s": at - self.zero_s, "torn": torn} for at, torn in self._reader.reads]
+        return pa.Table.from_pylist([read for read in reads if 0 <= read["t_s"] < until_s], READS)

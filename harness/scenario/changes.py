@@ -1,0 +1,118 @@
+"""Changes to a scenario's keys. The file, a case, a sweep and --set each come down to a list of them."""
+
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+from harness.scenario.faults import FAULT_KEYS
+from harness.scenario.setting import MAX_FAULTS
+from workloads.errors import InputError
+from workloads.reading import Table, fold, fold_keys, join_key, shown, split_key
+from workloads.variants import CHANGEABLE
+
+_RIVALS: Mapping[tuple[str, ...], tuple[str, ...]] = {
+    ("load", "rate"): ("load", "clients"),
+    ("load", "clients"): ("load", "rate"),
+}
+
+
+class Change(NamedTuple):
+    path: tuple[str, ...]  # folded
+    value: Any
+
+    @property
+    def key(self) -> str:
+        return join_key(self.path)
+
+    def hides(self, path: tuple[str, ...]) -> bool:
+        """Whether this change leaves nothing of an earlier one at that path."""
+        one_fault = path[0] == "fault" and len(path) == 3 and self.path == ("fault", path[2])
+        return one_fault or path[: len(self.path)] == self.path or _RIVALS.get(self.path) == path
+
+
+def path_of(key: str) -> tuple[str, ...]:
+    return tuple(fold(part) for part in split_key(key))
+
+
+def flatten(table: Mapping[str, Any], path: tuple[str, ...] = ()) -> Iterator[Change]:
+    """One change for each value that is no table. An outermost key may be dotted."""
+    for key, value in table.items():
+        inner = (*path, fold(key)) if path else path_of(key)
+        if isinstance(value, dict) and value:
+            yield from flatten(value, inner)
+        else:
+            yield Change(inner, value)
+
+
+def read_changes(table: Table, skip: Iterable[str] = ()) -> list[Change]:
+    """A table's changes, of which no two may contradict each other."""
+    changes = list(flatten({key: value for key, value in table.values.items() if key not in skip}))
+    seen = set()
+    for change in changes:
+        if change.path in seen:
+            raise InputError(f"{table.place()}: {change.key} is given twice")
+        if _RIVALS.get(change.path) in seen:
+            cause = "give load.rate (arrivals on a schedule) or load.clients (a closed loop), not both"
+            raise table.error("", cause)
+        seen.add(change.path)
+    return sorted(changes, key=lambda change: change.path[0] == "fault" and len(change.path))
+
+
+def parse_set(text: str) -> list[Change]:
+    """KEY=VALUE, where the value is TOML or else a string."""
+    key, equals, written = text.partition("=")
+    if not equals or not key.strip():
+        raise InputError(f"--set {shown(text)}: must be KEY=VALUE, such as load.rate=100")
+    try:
+        (value,) = tomllib.loads(f"value = {written}").values()
+    except (ValueError, RecursionError):
+        value = written.strip()
+    return list(flatten({key: fold_keys(value, f"--set {key}")}))
+
+
+def apply(changes: Iterable[Change], source: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The scenario's keys as tables, and the workload's as dotted overrides. A later change wins."""
+    document: dict[str, Any] = {}
+    overrides: dict[str, Any] = {}
+    for change in changes:
+        if change.path[0] in CHANGEABLE:
+            overrides.pop(change.key, None)
+            overrides[change.key] = change.value
+        else:
+            put(document, change, source)
+    return document, overrides
+
+
+def put(document: dict[str, Any], change: Change, source: str) -> None:
+    if change.path[0] == "fault" and len(change.path) > 1:
+        _put_in_faults(document, change, source)
+        return
+    table = document
+    for n, part in enumerate(change.path[:-1], 1):
+        table = table.setdefault(part, {})
+        if not isinstance(table, dict):
+            raise InputError(f"{source}: {change.key}: {join_key(change.path[:n])} has no keys of its own")
+    table[change.path[-1]] = deepcopy(change.value)
+    if rival := _RIVALS.get(change.path):
+        table.pop(rival[-1], None)
+
+
+def _put_in_faults(document: dict[str, Any], change: Change, source: str) -> None:
+    """`fault.KEY` changes every fault, and `fault.N.KEY` the Nth. With no faults, nothing changes."""
+    file = Table(document, source)
+    count = len(file.tables("fault", MAX_FAULTS))
+    match change.path:
+        case (_, key):
+            numbers = range(count)
+        case (_, number, key) if number.isdecimal() and len(number) < 9:
+            if count and not 1 <= int(number) <= count:
+                raise InputError(f"{source}: {change.key}: the faults are numbered from 1 to {count}")
+            numbers = range(int(number) - 1, int(number)) if count else range(0)
+        case _:
+            raise InputError(
+                f"{source}: {change.key}: write fault.KEY for all faults, or fault.N.KEY for one"
+            )
+    Table({key: change.value}, source, change.path[:-1]).only(FAULT_KEYS)
+    for n in numbers:
+        document["fault"][n][key] = change.value

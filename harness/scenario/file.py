@@ -1,0 +1,287 @@
+"""From a scenario file and the command line to the list of trials. docs/scenarios.md describes the format."""
+
+import itertools
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from harness.scenario.changes import Change, apply, flatten, parse_set, path_of, put, read_changes
+from harness.scenario.faults import read_fault
+from harness.scenario.model import Fault, Plan, Scenario, Setting
+from harness.scenario.setting import PLAIN_KEYS, SECTIONS, flat_settings, read_setting, setting_document
+from workloads.errors import InputError
+from workloads.files import Files
+from workloads.loader import load_workload
+from workloads.model import Workload
+from workloads.reading import MEGABYTE, Table, abouts, fold, fold_keys, join_key, locate, read_toml, shown
+from workloads.variants import CHANGEABLE
+
+__all__ = ["Catalog", "built_in", "flat_settings", "load_scenario", "parse_fault", "setting_document"]
+
+MAX_FILE_BYTES = 4 * MEGABYTE
+MAX_SETTINGS = 1000
+MAX_REPEAT = 1000
+MAX_TRIALS = 10_000
+
+_FOLDER = Path(__file__).parent / "built_in"
+_DEFAULT_PROTOCOLS = ("2pc", "saga")
+_WHOLE_FILE_KEYS = ("about", "baselines", "sweep", "case")
+_KEYS = (*PLAIN_KEYS, "fault", *SECTIONS, *CHANGEABLE)
+
+
+@dataclass(frozen=True)
+class Catalog:
+    points: Mapping[str, Collection[str]]  # each protocol's name, with the names of its points
+
+
+class _Cell(NamedTuple):
+    """One case at one combination of the sweep."""
+
+    labels: dict[str, Any]
+    changes: list[Change]
+
+
+class _Comparison(NamedTuple):
+    setting: Setting
+    labels: dict[str, Any]
+    protocols: tuple[str, ...]
+    expect_violation: tuple[str, ...]
+    repeat: int
+
+
+def built_in() -> dict[str, str]:
+    """Each built-in scenario's name, with what it is about."""
+    return abouts(_FOLDER)
+
+
+def parse_fault(table: Mapping[str, Any], setting: Setting, catalog: Catalog) -> Fault:
+    """One fault with the keys of [[fault]], checked against a setting. `at` may be left out."""
+    return read_fault(Table(fold_keys(table, "fault"), "fault"), setting, catalog.points)
+
+
+def load_scenario(
+    name_or_path: str, *, catalog: Catalog, protocols: Sequence[str] = (), sets: Sequence[str] = ()
+) -> Scenario:
+    """Load and check every trial of a scenario. A case overrides the file, and `sets` override both."""
+    path = locate(name_or_path, "scenario", base=Path(), folder=_FOLDER)
+    source = path.name if path.parent == _FOLDER else str(path)
+    document = read_toml(path, MAX_FILE_BYTES)
+    if "store" in document and "workload" not in document and "case" not in document:
+        raise InputError(
+            f"{source}: is a workload, not a scenario; run a scenario with --set workload={path}"
+        )
+    given = _take_sets(document, sets, source)
+    if path.parent == _FOLDER and any(_replaces_workload(change, document) for change in given):
+        document = {key: value for key, value in document.items() if key not in ("variant", *CHANGEABLE)}
+    chosen = _protocols(Table({"--protocol": list(protocols)}, "command line"), "--protocol", catalog)
+    file = Table(document, source)
+    reader = _Reader(file, path.parent, catalog, given, chosen)
+    cells = list(_cells(file, given))
+    comparisons = [reader.comparison(cell) for cell in cells]
+    if not any(comparison.setting.faults for comparison in comparisons):
+        _refuse_fault_keys(
+            file, [*reader.base, *given, *(change for cell in cells for change in cell.changes)]
+        )
+    return Scenario(
+        name=path.stem,
+        source=source,
+        about=file.text("about", "").strip(),
+        plans=_plans(file, comparisons),
+        document=_record(file, reader.base, given, chosen),
+        baselines=_protocols(file, "baselines", catalog),
+    )
+
+
+def _take_sets(document: dict[str, Any], sets: Sequence[str], source: str) -> list[Change]:
+    """Make the changes that concern the whole file, and return those that concern each setting."""
+    given = []
+    for change in itertools.chain.from_iterable(map(parse_set, sets)):
+        Table({change.path[0]: change.value}, "--set").only((*_KEYS, *_WHOLE_FILE_KEYS))
+        if change.path[0] == "sweep" and len(change.path) > 1:
+            axis = path_of(".".join(change.path[1:])) if len(change.path) == 2 else change.path[1:]
+            axes = _axes(Table(document, source)) | {axis: change.value}
+            document["sweep"] = {join_key(path): values for path, values in axes.items()}
+        elif change.path[0] in _WHOLE_FILE_KEYS:
+            put(document, change, source)
+        elif change.path == ("workload",) and _is_path(change.value):
+            given.append(change._replace(value=str(Path(change.value).absolute())))
+        else:
+            given.append(change)
+    return given
+
+
+def _replaces_workload(change: Change, document: dict[str, Any]) -> bool:
+    """A built-in scenario's variant and overrides were written for its own workload, and fit no other."""
+    return change.path == ("workload",) and fold(str(change.value)) != document["workload"]
+
+
+def _is_path(value: Any) -> bool:
+    """Whether a value typed on the command line is a path from the working directory."""
+    return isinstance(value, str) and ("/" in value or "." in value)
+
+
+def _axes(owner: Table) -> dict[tuple[str, ...], list[Any]]:
+    sweep = owner.table("sweep")
+    axes = {}
+    for change in read_changes(sweep):
+        if not isinstance(change.value, list) or not change.value:
+            raise sweep.error(change.key, f"must be a list of one or more values, not {shown(change.value)}")
+        if len(change.value) <= MAX_SETTINGS and len(set(map(repr, change.value))) < len(change.value):
+            raise sweep.error(change.key, "lists a value twice; use repeat to run a setting again")
+        axes[change.path] = fold_keys(change.value, owner.source)
+    return axes
+
+
+def _cells(file: Table, given: list[Change]) -> Iterator[_Cell]:
+    grids = []
+    for name, case in (file.named_tables("case", MAX_SETTINGS) or {"": Table({}, file.source)}).items():
+        own = read_changes(case, skip=("name", "sweep"))
+        # What a case or the command line fixes is not swept, so no label shows a value that did not run.
+        axes = _unfixed(_unfixed(_axes(file), own) | _axes(case), given)
+        grids.append(({"case": name} if name else {}, own, axes))
+    count = sum(math.prod(map(len, axes.values())) for _, _, axes in grids)
+    if count > MAX_SETTINGS:
+        raise file.error("sweep", f"gives {count:,} settings; the limit is {MAX_SETTINGS:,}")
+    for labels, own, axes in grids:
+        for values in itertools.product(*axes.values()):
+            swept = dict(zip(map(join_key, axes), values, strict=True))
+            yield _Cell(labels | swept, [*own, *flatten(swept)])
+
+
+def _unfixed(axes: dict[tuple[str, ...], list[Any]], fixed: list[Change]) -> dict[tuple[str, ...], list[Any]]:
+    """A new list of faults leaves `fault.for` swept; only a change to the swept key itself fixes it."""
+    exact = [change for change in fixed if change.path != ("fault",)]
+    paths = {change.path for change in fixed}
+    return {
+        path: values
+        for path, values in axes.items()
+        if path not in paths and not any(change.hides(path) for change in exact)
+    }
+
+
+class _Reader:
+    def __init__(
+        self, file: Table, folder: Path, catalog: Catalog, given: list[Change], chosen: tuple[str, ...]
+    ) -> None:
+        if isinstance(file.values.get("fault"), dict) and "kind" in file.values["fault"]:
+            file.tables("fault", 0)  # says that [fault] needs double brackets
+        self.base = read_changes(file, skip=_WHOLE_FILE_KEYS)
+        Table({change.path[0]: None for change in self.base}, file.source).only((*_KEYS, *_WHOLE_FILE_KEYS))
+        self._source = file.source
+        self._folder = folder
+        self._catalog = catalog
+        self._given = given
+        self._chosen = chosen
+        self._workloads: dict[str, Workload] = {}
+        self._files = Files()
+
+    def comparison(self, cell: _Cell) -> _Comparison:
+        try:
+            return self._comparison(cell)
+        except InputError as error:
+            context = [f"{key} = {shown(value)}" for key, value in cell.labels.items()]
+            context += [f"--set {change.key}" for change in self._given]
+            raise InputError(f"{error} (with {', '.join(context)})" if context else str(error)) from None
+
+    def _comparison(self, cell: _Cell) -> _Comparison:
+        changes = [*self.base, *cell.changes, *self._given]
+        if any(change.path == ("fault",) for change in self._given):  # the sweep's fault keys still apply
+            changes += [
+                c for c in cell.changes if c.path[0] == "fault" and c.path[1:] and c.key in cell.labels
+            ]
+        document, overrides = apply(changes, self._source)
+        table = Table(document, self._source).only(_KEYS)
+        protocols = (
+            _protocols(table, "protocols", self._catalog) if "protocols" in table else _DEFAULT_PROTOCOLS
+        )
+        if not protocols:
+            raise table.error("protocols", "needs at least one protocol")
+        if self._chosen:
+            has_own = any(change.path == ("protocols",) for change in cell.changes)
+            protocols = tuple(name for name in self._chosen if name in protocols or not has_own)
+        return _Comparison(
+            read_setting(table, self._workload(table, overrides), self._catalog.points),
+            cell.labels,
+            protocols,
+            _protocols(table, "expect_violation", self._catalog),
+            table.integer("repeat", 1, MAX_REPEAT, 1),
+        )
+
+    def _workload(self, table: Table, overrides: dict[str, Any]) -> Workload:
+        name = table.text("workload")
+        variant = table.text("variant") if "variant" in table else None
+        key = repr((name, variant, overrides))
+        if key not in self._workloads:
+            try:
+                self._workloads[key] = load_workload(
+                    name, base=self._folder, variant=variant, overrides=overrides, files=self._files
+                )
+            except InputError as error:
+                raise table.error("workload", str(error)) from None
+        return self._workloads[key]
+
+
+def _protocols(table: Table, key: str, catalog: Catalog) -> tuple[str, ...]:
+    names = [name for text in table.texts(key) for name in text.split(",")] if key in table else []
+    return tuple(dict.fromkeys(table.match(key, name, catalog.points, "protocol") for name in names))
+
+
+def _refuse_fault_keys(file: Table, changes: list[Change]) -> None:
+    for change in changes:
+        if change.path[0] == "fault" and len(change.path) > 1:
+            raise InputError(f"{file.source}: {change.key}: there is no [[fault]] to change")
+
+
+def _plans(file: Table, comparisons: list[_Comparison]) -> tuple[Plan, ...]:
+    count = sum(len(comparison.protocols) * comparison.repeat for comparison in comparisons)
+    if count == 0:
+        raise file.error("case", "none has a protocol that --protocol names")
+    if count > MAX_TRIALS:
+        raise file.error("repeat", f"gives {count:,} trials in all; the limit is {MAX_TRIALS:,}")
+    plans = []
+    for repeat in range(max(comparison.repeat for comparison in comparisons)):
+        for setting, labels, protocols, expected, repeats in comparisons:
+            if protocols and repeat < repeats:
+                seeded = replace(setting, seed=setting.seed + repeat)
+                turn = repeat % len(protocols)  # so that no protocol always meets the coldest servers
+                for protocol in protocols[turn:] + protocols[:turn]:
+                    plans.append(Plan(protocol, repeat, seeded, labels, protocol in expected))
+    return tuple(plans)
+
+
+def _record(file: Table, base: list[Change], given: list[Change], chosen: tuple[str, ...]) -> dict[str, Any]:
+    """The file with the command line written into it."""
+    if not given and not chosen:
+        return dict(file.values)
+    document = {key: file.values[key] for key in ("about", "baselines") if key in file}
+    tables, overrides = apply([*base, *given], file.source)
+    document |= tables | overrides | ({"protocols": list(chosen)} if chosen else {})
+    document |= _recorded_sweep(file, given)
+    cases = []
+    for name, case in file.named_tables("case", MAX_SETTINGS).items():
+        own = read_changes(case, skip=("name", "sweep"))
+        touched = {change.path[0] for change in own}
+        kept = [change for change in own if not any(later.hides(change.path) for later in given)]
+        kept += [change for change in given if change.path[0] == "fault" and "fault" in touched]
+        values = {
+            "name": name,
+            **{change.key: change.value for change in kept},
+            **_recorded_sweep(case, given),
+        }
+        if chosen and "protocols" in values:
+            listed = {
+                fold(name)
+                for text in Table(values, file.source).texts("protocols")
+                for name in text.split(",")
+            }
+            values["protocols"] = [name for name in chosen if fold(name) in listed]
+        if values.get("protocols") != []:
+            cases.append(values)
+    return document | ({"case": cases} if cases else {})
+
+
+def _recorded_sweep(owner: Table, given: list[Change]) -> dict[str, Any]:
+    axes = _unfixed(_axes(owner), given)
+    return {"sweep": {join_key(path): values for path, values in axes.items()}} if axes else {}

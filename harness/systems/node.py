@@ -1,0 +1,120 @@
+"""One process of a protocol, and its side of the control channel to the harness.
+
+Messages on the channel are lines of JSON. The process ends when the channel does. SIGTERM cancels its
+work where it stands, so that every clean-up path runs; recovery is left to finish the rest.
+"""
+
+import asyncio
+import json
+import os
+import signal
+import socket
+from collections.abc import Coroutine, Sequence
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+from typing import Any
+
+from coordinators.model import Coordinator, Invalid
+from coordinators.points import Loss, Points, Subject, Trap
+from coordinators.runtime.spec import BYSTANDER, Spec
+from coordinators.unable import Unable
+from harness.errors import first_cause
+from harness.systems import wiring
+from harness.systems.endpoint import Endpoint
+from harness.systems.parts import Parts
+from harness.systems.table import PROTOCOLS
+
+
+def wire(parts: Parts) -> Coordinator | None:
+    """Put the process together. Returns what answers its clients, if it has any."""
+    protocol, role = PROTOCOLS[parts.spec.protocol], parts.spec.role
+    if role != BYSTANDER:  # its local transactions are no part of the protocol
+        parts.points.declared = {point.name for point in protocol.points}
+    if role == "coordinator":
+        return protocol.coordinator(parts)
+    if role == BYSTANDER:
+        return wiring.dual_write(parts)
+    if role == "service":
+        protocol.service(parts)
+    else:
+        wiring.extra_relay(parts, protocol.commands)
+    return None
+
+
+async def serve(spec: Spec, orders: Sequence[list[Any]], channel: socket.socket) -> None:
+    """`orders` are the hooks that were armed before this start."""
+    assert spec.events
+    events = os.open(spec.events, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
+    reader, writer = await asyncio.open_unix_connection(sock=channel)
+    control = _Control(Points(partial(os.write, events)), writer)
+    for order in orders:
+        control.obey(order)
+    work = asyncio.create_task(_work(spec, control, reader))
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, work.cancel)
+    try:
+        with suppress(asyncio.CancelledError):
+            await work
+    except* Invalid as mistakes:
+        mistake = first_cause(mistakes)
+        control.tell("unable" if isinstance(mistake, Unable) else "invalid", str(mistake))
+        await reader.read()
+
+
+class _Tasks(asyncio.TaskGroup):
+    """Requests, messages and timers still come while a process stops. Their work is cancelled too."""
+
+    def create_task(self, coro: Coroutine[Any, Any, Any], **options: Any) -> asyncio.Task[Any]:  # type: ignore[override]
+        try:
+            return super().create_task(coro, **options)
+        except RuntimeError:
+            coro.close()
+            task = asyncio.create_task(asyncio.sleep(0))
+            task.cancel()
+            return task
+
+
+async def _work(spec: Spec, control: "_Control", reader: asyncio.StreamReader) -> None:
+    async with _Tasks() as tasks:
+        with closing(Parts(spec, control.points, tasks)) as parts, ExitStack() as opened:
+            if coordinator := wire(parts):
+                control.endpoint = Endpoint(spec, coordinator, control.points, tasks)
+                opened.enter_context(control.endpoint.listening())
+            control.tell("ready")
+            parts.start()
+            async for line in reader:
+                control.obey(json.loads(line))
+            os._exit(0)
+
+
+class _Control:
+    def __init__(self, points: Points, writer: asyncio.StreamWriter) -> None:
+        self.points = points
+        self.endpoint: Endpoint | None = None
+        self._writer = writer
+        self._hooks: dict[int, Trap | Loss] = {}
+        self._released: dict[int, asyncio.Event] = {}
+
+    def tell(self, *message: object) -> None:
+        self._writer.write(json.dumps(message).encode() + b"\n")
+
+    def obey(self, order: list[Any]) -> None:
+        match order:
+            case ["trap", id, point, stores]:
+                trap = self._hooks[id] = Trap(point, partial(self._sprung, id), stores)
+                self.points.traps.append(trap)
+            case ["loss", id, site, op_id]:
+                loss = self._hooks[id] = Loss(site, op_id, partial(self._sprung, id))
+                self.points.losses.append(loss)
+            case ["release", id]:
+                hook = self._hooks.pop(id, None)
+                self.points.traps[:] = [each for each in self.points.traps if each is not hook]
+                self.points.losses[:] = [each for each in self.points.losses if each is not hook]
+                if released := self._released.pop(id, None):
+                    released.set()
+            case ["status"]:
+                self.tell("status", len(self.endpoint.in_flight) if self.endpoint else 0, self.points.counts)
+
+    async def _sprung(self, id: int, what: Subject | int) -> None:
+        released = self._released[id] = asyncio.Event()
+        self.tell("sprung", id, what)
+        await released.wait()

@@ -1,0 +1,192 @@
+"""What the page can ask for, and the tests that it starts one after another."""
+
+import asyncio
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from harness.doctor.checks import preflight
+from harness.engines import open_servers
+from harness.errors import RunError, in_words
+from harness.faults.outages import Outages
+from harness.report import Report, write_report
+from harness.runner.run import needed_roles
+from harness.runner.shared import Bench
+from harness.scenario.file import Catalog, parse_fault
+from harness.scenario.model import Scenario
+from harness.web.comparison import Comparison
+from harness.web.form import Form
+from workloads.errors import InputError
+from workloads.reading import fold
+
+RESULTS = ("report.html", "scenario.toml")
+
+
+class Refusal(Exception):
+    """A request that cannot be met now. Its arguments are an HTTP status and the reason."""
+
+
+def replay_command(folder: Path) -> str:
+    return shlex.join(["indoubt", "run", str(folder / "scenario.toml")])
+
+
+class Session:
+    def __init__(self, bench: Bench, form: Form, catalog: Catalog, show: Callable[[Report], None]) -> None:
+        self._bench = bench
+        self._form = form
+        self._catalog = catalog
+        self._show = show
+        self._asked: asyncio.Queue[Scenario | None] = asyncio.Queue()
+        self._number = 0
+        self._comparison: Comparison | None = None
+        self._begun, self._idle = asyncio.Event(), asyncio.Event()
+        self._idle.set()
+        self._closing = False
+        self._error: str | None = None
+        self._verdicts: dict[str, str] = {}
+        self._warnings: list[str] = []
+
+    async def run(self) -> None:
+        async with AsyncExitStack() as servers:
+            while scenario := await self._asked.get():
+                try:
+                    await self._test(scenario, servers)
+                except (RunError, InputError, OSError) as error:
+                    self._error = in_words(error)
+                    self._bench.say(f"Test {self._number} failed: {self._error}")
+                finally:
+                    self._begun.set()
+                    self._idle.set()
+
+    def close(self) -> None:
+        """End as Stop does, so that a test that runs keeps its report."""
+        self._closing = True
+        self._asked.put_nowait(None)
+        if self._comparison and self._comparison.running:
+            self._bench.say("Stopping the test and writing its report. Interrupt again to abandon it.")
+            self._comparison.stop()
+
+    async def start(self, fields: Mapping[str, Sequence[str]]) -> dict[str, Any]:
+        if self._phase() == "running":
+            self._running().change_rate(rate_per_s := self._form.new_rate(fields))
+            return {"message": f"The rate is now {rate_per_s:g} a second."}
+        if not self._idle.is_set() or self._closing:
+            raise Refusal(409, "a test is still starting or settling")
+        scenario = self._form.read(fields)
+        self._number += 1
+        self._comparison, self._error, self._verdicts = None, None, {}
+        self._begun.clear()
+        self._idle.clear()
+        self._asked.put_nowait(scenario)
+        await self._begun.wait()
+        if self._error:
+            raise Refusal(500, self._error)
+        return {
+            "message": f"Test {self._number} has started.",
+            "workload": scenario.plans[0].setting.workload.name,
+            "protocols": [plan.protocol for plan in scenario.plans],
+        }
+
+    async def fault(self, table: Mapping[str, Any]) -> dict[str, Any]:
+        comparison = self._running()
+        if "at" in map(fold, table):
+            raise InputError("fault: at: leave it out; the fault comes when it is sent")
+        comparison.inflict(parse_fault(table, comparison.setting, self._catalog))
+        return {"message": "The fault is under way.", "fault": comparison.clicks.state()[-1]}
+
+    async def heal(self) -> dict[str, Any]:
+        self._running().clicks.heal()
+        return {"message": "Every fault is lifted."}
+
+    async def stop(self) -> dict[str, Any]:
+        if self._phase() == "starting":
+            await self._begun.wait()
+        if self._comparison:
+            self._comparison.stop()
+        await self._idle.wait()
+        if self._error:
+            raise Refusal(500, self._error)
+        return {"message": "Test stopped", **self._results()}
+
+    async def wait(self) -> dict[str, Any]:
+        await self._idle.wait()
+        return {}
+
+    async def file(self, number: int, name: str) -> dict[str, Any]:
+        if name not in RESULTS or not (path := self._folder(number) / name).is_file():
+            raise Refusal(404, f"test {number} has no such result")
+        return {"path": str(path.absolute())}
+
+    async def state(self) -> dict[str, Any]:
+        return {
+            "phase": self._phase(),
+            "test": self._number,
+            "error": self._error,
+            "form": self._form.state(),
+            **(self._comparison.state() if self._comparison else {"protocols": {}, "faults": []}),
+            **self._results(),
+        }
+
+    def _results(self) -> dict[str, Any]:
+        if not self._verdicts:
+            return {}
+        return {
+            "verdicts": self._verdicts,
+            "warnings": self._warnings,
+            "folder": str(self._folder(self._number)),
+            "replay": replay_command(self._folder(self._number)),
+            "report": f"/indoubt/tests/{self._number}/report.html",
+            "scenario": f"/indoubt/tests/{self._number}/scenario.toml",
+        }
+
+    def _phase(self) -> str:
+        if self._idle.is_set():
+            return "failed" if self._error else "finished" if self._number else "ready"
+        if not self._begun.is_set():
+            return "starting"
+        return "running" if self._comparison and self._comparison.running else "settling"
+
+    def _running(self) -> Comparison:
+        if self._phase() != "running":
+            raise Refusal(409, "no test is running")
+        assert self._comparison
+        return self._comparison
+
+    def _folder(self, number: int) -> Path:
+        return self._bench.folder / f"test-{number}"
+
+    async def _test(self, scenario: Scenario, stack: AsyncExitStack) -> None:
+        await self._ready_servers(scenario, stack)
+        folder = self._folder(self._number)
+        (folder / "logs").mkdir(parents=True)
+        caveats = await preflight(
+            self._bench.servers, scenario.plans, [scenario.plans[0].setting], folder, self._bench.say
+        )
+        comparison = self._comparison = Comparison(
+            replace(self._bench, folder=folder, outages=Outages()), scenario
+        )
+
+        def begun() -> None:
+            self._begun.set()
+            if self._closing:
+                comparison.stop()
+
+        await comparison.run(caveats, begun)
+        report = await asyncio.to_thread(write_report, [folder])
+        self._verdicts = {trial["protocol"]: trial["verdict"] for trial in report.summary["trials"]}
+        self._warnings = report.summary["warnings"]
+        self._show(report)
+
+    async def _ready_servers(self, scenario: Scenario, stack: AsyncExitStack) -> None:
+        bench = self._bench
+        for server in bench.servers.values():
+            await server.start()  # a test that failed may have left it down
+        missing = [role for role in needed_roles(scenario.plans) if role not in bench.servers]
+        commands, logs = scenario.plans[0].setting.commands, bench.folder / "logs"
+        opening = open_servers(
+            missing, bench.options.servers, bench.warden, logs, commands=commands, say=bench.say
+        )
+        self._bench = replace(bench, servers={**bench.servers, **await stack.enter_async_context(opening)})
