@@ -3,7 +3,10 @@ import pytest
 from harness.engines import ServerOptions, open_servers
 from harness.processes.supervisor import Warden
 
-pytest_plugins = ["tests.needs", "tests.hanging"]
+pytest_plugins = [
+    f"tests.support.{name}"
+    for name in ("needs", "hanging", "own_servers", "till", "wallet", "workload_files")
+]
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,41 @@
+import pytest
+
+from coordinators.runtime import lease
+from coordinators.saga import log as saga_log
+from coordinators.twophase import log as decision_log
+from harness.systems.nodes import Nursery
+from tests.coordinators.cluster import Cluster
+from tests.coordinators.stores.bank import open_bank
+
+
+@pytest.fixture(scope="module")
+async def databases(servers):
+    async with (
+        open_bank(servers["postgres"]) as postgres,
+        open_bank(servers["mysql"]) as mysql,
+        open_bank(servers["log"], *lease.SCHEMA, *saga_log.SCHEMA, *decision_log.SCHEMA) as log,
+    ):
+        yield postgres, mysql, log
+
+
+@pytest.fixture(scope="session")
+async def nursery(warden, tmp_path_factory):
+    return await Nursery.start(warden, tmp_path_factory.mktemp("nursery") / "log")
+
+
+@pytest.fixture
+async def cluster(databases, servers, nursery, tmp_path):
+    async with (
+        databases[0].client() as postgres,
+        databases[1].client() as mysql,
+        databases[2].client() as log,
+    ):
+        cluster = Cluster({"postgres": postgres, "mysql": mysql}, log, servers["broker"], nursery, tmp_path)
+        try:
+            yield cluster
+            await cluster.close()
+        finally:
+            await servers["broker"].start()
+            await log.sql("DELETE FROM indoubt_saga; DELETE FROM indoubt_decision; DELETE FROM indoubt_lease")
+            for bank in (postgres, mysql, log):
+                await bank.reset()

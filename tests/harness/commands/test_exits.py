@@ -1,0 +1,107 @@
+"""Status 1 means a violation. A run that cannot go on keeps what it finished, and says why."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import running
+
+TWO_TRIALS = """
+workload = "transfer"
+protocols = ["2pc", "saga-direct"]
+load = { rate = 30, warmup = 0, duration = "500ms" }
+"""
+NOTIFYING = """
+[store.bank]
+engine = "postgres"
+setup = "CREATE TABLE sale (id text)"
+[[step]]
+name = "sell"
+store = "bank"
+do = "INSERT INTO sale SELECT :op_id WHERE CASE WHEN :op_id LIKE 't_-%' THEN {} ELSE true END"
+"""
+RAISING = """
+import errno, sys
+from harness import cli
+from harness.commands import list as listing
+def fail(_):
+    raise {}
+listing.list_all, sys.argv[1:] = fail, ["list"]
+cli.main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("error", "words"),
+    [
+        ("KeyError('odd')", "unexpected KeyError"),
+        ("ExceptionGroup('', [OSError(errno.ENOSPC, 'No space', 'a/file')])", "a/file: No space"),
+        ("OSError(errno.EPIPE, 'Broken pipe')", "Broken pipe"),
+        ("EOFError()", "unexpected"),
+    ],
+)
+def test_no_error_ends_with_the_status_of_a_violation(error, words):
+    done = subprocess.run([sys.executable, "-c", RAISING.format(error)], capture_output=True, text=True)
+    assert (done.returncode, words in done.stderr, "Traceback" in done.stderr) == (3, True, False)
+
+
+@pytest.mark.parametrize("words", [["list"], ["--help"]])
+def test_output_that_nobody_reads(words):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing) as pipe:
+        assert subprocess.run([running.INDOUBT, *words], stdout=pipe, stderr=pipe).returncode == 3
+
+
+async def test_a_run_piped_into_head(new, tmp_path):
+    (tmp_path / "s.toml").write_text(TWO_TRIALS)
+
+    def piped():
+        words, pipe = [running.INDOUBT, "run", "s.toml", "--out", "run"], subprocess.PIPE
+        with subprocess.Popen(words, env=os.environ | new.env, cwd=tmp_path, stdout=pipe, stderr=pipe) as run:
+            run.stdout.readline()
+            run.stdout.close()
+            return run.stderr.read().decode(), run.wait()
+
+    errors, status = await asyncio.to_thread(piped)
+    assert (status, "cannot write to standard output: Broken pipe" in errors) == (3, True), errors
+    assert "standard output" in json.loads((tmp_path / "run/run.json").read_text())["stopped"]
+    assert len(json.loads((tmp_path / "run/summary.json").read_text())["trials"]) == 1
+
+
+async def test_a_run_folder_that_stops_taking_files(new, tmp_path):
+    async with new.started(tmp_path, TWO_TRIALS) as run:
+        await run.until((run.folder / "trials").exists)
+        for name in ("run.partial", "summary.json"):  # modes would not stop root
+            (run.folder / name).symlink_to("/dev/full")
+        (run.folder / "trials/002-saga-direct").touch()
+        assert await run.process.wait() == 3, run.output
+    assert "No space left on device" in run.output and "Traceback" not in run.output
+    assert "killed" not in (run.folder / "run.json").read_text()
+    rebuilt = await new.indoubt("report", run.folder, out=tmp_path / "elsewhere")
+    assert (rebuilt.status, rebuilt.verdicts) == (3, {"2pc": "consistent"})
+
+
+async def late_in_the_load(outside, tmp_path, condition):
+    """The checks before a run use other ids than the load's."""
+    (tmp_path / "w.toml").write_text(NOTIFYING.format(condition))
+    (tmp_path / "s.toml").write_text(TWO_TRIALS.replace("transfer", "w.toml"))
+    return await outside.indoubt("run", tmp_path / "s.toml", out=tmp_path / "run")
+
+
+async def test_a_refused_prepare_ends_only_that_protocol(new, tmp_path):
+    done = await late_in_the_load(new, tmp_path, "pg_notify('sold', '') IS NOT NULL")
+    assert (done.status, done.verdicts) == (3, {"2pc": "inconclusive", "saga-direct": "consistent"})
+    assert "NOTIFY" in done.of("2pc")["why"]
+    assert "NOTIFY" in (done.folder / "report.md").read_text()
+    assert await new.left(done.folder) == (set(), set())
+
+
+async def test_a_mistake_in_the_sql_still_ends_the_run(new, tmp_path):
+    done = await late_in_the_load(new, tmp_path, "current_setting('no_such_setting') = ''")
+    assert (done.status, "trial 1 (2pc) failed: " in done.output) == (2, True), done.output
+    assert not list(done.folder.glob("trials/002-*"))

@@ -1,0 +1,132 @@
+"""A report says what weakens it, and claims no more than its run showed."""
+
+import shutil
+
+import pyarrow.parquet as pq
+import pytest
+
+from harness.analysis.explain import explain
+from harness.report import write_report
+from harness.runfolder.history import Caveat, FaultRecord
+from tests.harness.analysis.planted import Planted
+from tests.harness.analysis.test_saved_format import SAVED
+from tests.harness.report import synthetic
+from tests.harness.report.synthetic import everywhere, printed
+
+pytestmark = pytest.mark.usefixtures("no_charts")
+
+
+def pair(repeats=1, **fields):
+    return synthetic.grid([({}, {"2pc": {"ms": 5}, "saga": {"ms": 50}})], repeats, ops=20, **fields)
+
+
+def record(report):
+    return report.path.with_suffix(".md").read_text()
+
+
+@pytest.mark.parametrize("slo", [{}, {"success": 0.5}])
+def test_a_warning_stands_beside_the_result_and_in_each_trial_that_it_concerns(tmp_path, slo):
+    trials = pair(slo=slo)
+    trials[1].trial.caveats = [Caveat(text="The broker is slow.")]
+    trials[1].trial.warnings = [f"The {word} is odd." for word in ("link", "rate", "clock", "disk")]
+    caveats = [Caveat(text="Few branches fit.", protocols=["2pc"]), Caveat(text="Nothing is synced.")]
+    report = write_report([synthetic.save(tmp_path, trials, caveats=caveats)])
+    for text in ("Few branches fit.", "Nothing is synced.", "The broker is slow.", "The disk is odd"):
+        assert everywhere(report, text)
+    first, second = (trial["warnings"] for trial in report.summary["trials"])
+    assert first == ["Few branches fit.", "Nothing is synced."]
+    assert second[4:] == ["The broker is slow.", "Nothing is synced."]
+    assert 'class="answer unsure"' in report.path.read_text()
+
+
+def test_an_inconclusive_trial_is_not_said_to_have_no_violation(tmp_path):
+    trials = pair()
+    trials[1].trial.unjudged = ["the invariants were not read"]
+    trials[1].trial.evidence.invariants[0].holds = None
+    text = record(write_report([synthetic.save(tmp_path, trials)]))
+    assert "No violation under 2pc:" in text
+    assert "the audit is inconclusive for saga" in text
+    assert "0<br>1 not judged" in text
+    assert "is inconclusive: the invariants were not read" in explain(tmp_path, "t2-3")
+    assert text.count("no violation") == text.count("under 2pc (trial 1)")
+
+
+def test_an_operation_under_a_broken_invariant_is_not_cleared(tmp_path):
+    story = explain(synthetic.save(tmp_path, pair(broken=True)), "t1-3")
+    assert "the trial broke “money is conserved”" in story
+    assert "no violation" not in story
+
+
+@pytest.mark.parametrize(
+    ("did", "told", "why"),
+    [
+        ("undo0 do0", "undo debit in a; do debit in a", "debit took effect after its own undo"),
+        ("do1 undo1", "do credit in b; undo credit in b", "credit was undone, though it has no undo"),
+    ],
+)
+def test_a_misplaced_witness_is_told_in_its_order_and_named(tmp_path, did, told, why):
+    story = explain(synthetic.save(tmp_path, [Planted().op("t1-1", "aborted", did=did)]), "t1-1")
+    assert told in story
+    assert f"violation partial ({why})" in story
+
+
+def test_a_fault_that_struck_one_side_is_named_wherever_the_two_are_compared(tmp_path):
+    protocols = {"2pc": {"outage": True}, "saga": {}}
+    trials = synthetic.grid([({}, protocols)], 3, ops=20)
+    for planted in trials[1::2]:
+        planted.trial.faults = [FaultRecord(kind="kill", target="coordinator", fired=None)]
+    report = write_report([synthetic.save(tmp_path, trials, baselines=["saga"])])
+    text, why = record(report), "the kill of coordinator at half-done did not strike saga"
+    assert "spared a fault" in printed(report)
+    assert why in (tmp_path / "tables/ratios.csv").read_text()
+    assert text.count(f"Not like for like: {why}") == 2  # of the outage, and of the readers
+    assert "No violation under saga: 60 operations, but no fault struck" in text
+    assert "Clearly the best" not in text
+
+
+def test_the_fastest_is_not_passed_off_as_the_choice(tmp_path):
+    trials = pair(3)
+    trials[0].trial.evidence.invariants[0].holds = False
+    text = record(write_report([synthetic.save(tmp_path, trials)]))
+    (claim,) = (line for line in text.splitlines() if "Clearly the best" in line)
+    assert claim.endswith("Its audit is violated. That alone does not make it the choice.")
+
+
+def test_a_protocol_that_could_not_carry_out_the_workload_is_reported_at_each_repeat(tmp_path):
+    caveats = [Caveat(text="It cannot prepare.", protocols=["2pc"], unfair=True)]
+    trials = [Planted("2pc", number=n, repeat=n, unjudged=["it failed"], caveats=caveats) for n in (1, 2)]
+    report = write_report([synthetic.save(tmp_path, [*trials, synthetic.trial(3, "saga")])])
+    assert [trial["verdict"] for trial in report.summary["trials"]] == [*["inconclusive"] * 2, "consistent"]
+    assert everywhere(report, "It cannot prepare.")
+
+
+def cut(path, share):
+    table = pq.read_table(path)
+    pq.write_table(table.slice(0, int(len(table) * share)), path)
+
+
+@pytest.mark.parametrize(
+    ("names", "share"),
+    [(["events"], 0), (["events"], 0.5), (["witnesses"], 0), (["clients", "witnesses"], 0.5)],
+)
+@pytest.mark.parametrize("released", [True, False])
+def test_a_table_that_lost_rows_is_named_and_gives_no_clean_verdict(tmp_path, names, share, released):
+    folder = tmp_path / "run"
+    shutil.copytree(SAVED, folder) if released else synthetic.save(folder, pair())
+    for name in names:
+        cut(folder / "trials/002-saga" / f"{name}.parquet", share)
+    report = write_report([folder])
+    first, second = (trial["verdict"] for trial in report.summary["trials"][:2])
+    assert first == "consistent" != second
+    assert report.exit_status != 0
+    assert everywhere(report, f"{names[0]}.parquet has")
+
+
+def test_a_removed_trial_cannot_make_a_winner(tmp_path):
+    trials = pair(3, slo={"exposed_max": 10.0})
+    for planted in (trials[0], trials[1]):
+        planted.trial.evidence.invariants[0].holds = False
+    shutil.rmtree(synthetic.save(tmp_path, trials) / "trials/002-saga")
+    report = write_report([tmp_path])
+    assert everywhere(report, "(by number: 2)")
+    assert report.summary["recommendation"]["protocol"] is None

@@ -1,0 +1,168 @@
+import csv
+import io
+import json
+import re
+import shutil
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pandas as pd
+import pytest
+
+from harness.analysis import load
+from harness.analysis.explain import explain
+from harness.report import write_report
+from tests.harness.analysis.planted import Planted
+from tests.harness.report import synthetic
+from tests.harness.report.synthetic import printed
+from workloads.errors import InputError
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    return write_report([synthetic.outage_run(tmp_path_factory.mktemp("outage"), baselines=["dual-write"])])
+
+
+@pytest.fixture
+def copy(report, tmp_path):
+    return shutil.copytree(report.path.parent, tmp_path / "copy")
+
+
+def test_a_rebuild_elsewhere_gives_the_same_files(report, copy):
+    names = ("summary.json", "report.html", "report.md")
+    for name in names:
+        (copy / name).unlink()
+    write_report([copy])
+    for name in names:
+        assert (copy / name).read_bytes() == (report.path.parent / name).read_bytes()
+    assert json.loads((copy / "summary.json").read_text()) == report.summary
+
+
+def test_the_terminal_gives_the_verdicts_and_the_ratios(report):
+    text = " ".join(printed(report).split())
+    assert "Audit consistent consistent violated" in text
+    assert "2pc dual-write 1.00" in text
+    assert "2pc and saga stayed consistent." in text
+    assert report.exit_status == 0
+
+
+def test_the_markdown_is_a_decision_record_whose_links_all_lead_somewhere(report):
+    folder = report.path.parent
+    text = (folder / "report.md").read_text()
+    headings = re.findall(r"^## (.*)", text, re.MULTILINE)
+    assert headings == ["Context", "Options", "Evidence", "Decision", "Consequences", "Appendix"]
+    targets = re.findall(r"\]\((.*?)\)", text)
+    assert "charts/timeline-1.svg" in targets
+    assert all(f'id="{t[1:]}"' in text if t.startswith("#") else (folder / t).exists() for t in targets)
+
+
+def test_a_joined_report_says_which_operations_it_counts(report, copy, tmp_path):
+    joined = write_report([copy, synthetic.crash_run(tmp_path / "crash")], tmp_path / "out")
+    assert "operations outside the crash matrix:" in (joined.path.parent / "report.md").read_text()
+    assert "outside the crash matrix" not in (report.path.parent / "report.md").read_text()
+
+
+def test_csv_has_bare_numbers(report):
+    table = pd.read_csv(report.path.parent / "tables/comparison.csv")
+    assert table["Reply p99 (ms)"].tolist() == [
+        trial["reply_ms"]["p99"] for trial in report.summary["trials"]
+    ]
+
+
+def test_a_run_loads_as_data_frames(report):
+    frames = load(str(report.path.parent))
+    assert frames.trials["violations.partial"].tolist() == [0, 0, 1]
+    assert frames.operations.query("violation == 'partial'")["op_id"].tolist() == ["t3-120"]
+    assert frames.faults["restart_s"].tolist() == [0.5] * 3
+    assert "prepared" in set(frames.events(1)["mark"])
+    saved = pd.read_parquet(report.path.parent / "operations.parquet")
+    pd.testing.assert_frame_equal(saved.drop(columns="run"), frames.operations)
+
+
+def test_explain_tells_an_operation_in_order(report):
+    text = explain(report.path.parent, "t1-120")
+    told = [
+        "a: committed",
+        "kill coordinator at half-done, holding",
+        "ready again",
+        "b: committed",
+        "no violation",
+    ]
+    assert re.search(".*".join(told), text, re.DOTALL)
+    assert "violation partial" in explain(report.path.parent, "t3-120")
+    with pytest.raises(InputError, match="no operation 't1-9999'"):
+        explain(report.path.parent, "t1-9999")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("run.json", None, "not a run folder"),
+        ("run.json", "{", "run.json: cannot be read"),
+        ("run.json", '{"format": 2}', "format is 2"),
+        ("trials/002-saga/trial.json", "{}", "trial.json: damaged"),
+        ("trials/002-saga/events.parquet", None, "events.parquet: this file of the run is missing"),
+        ("trials/002-saga/clients.parquet", "", "clients.parquet: cannot be read"),
+    ],
+)
+def test_a_damaged_folder_is_bad_input_and_keeps_its_report(copy, name, content, words):
+    before = {path: path.read_bytes() for path in copy.iterdir() if path.is_file() and path.name != name}
+    (copy / name).unlink()
+    if content is not None:
+        (copy / name).write_text(content)
+    with pytest.raises(InputError, match=words):
+        write_report([copy])
+    assert {
+        path: path.read_bytes() for path in copy.iterdir() if path.is_file() and path.name != name
+    } == before
+
+
+def test_a_folder_given_twice_is_refused(copy):
+    with pytest.raises(InputError, match="given twice"):
+        write_report([copy, copy / "trials" / ".."])
+
+
+@pytest.mark.parametrize(
+    ("trials", "status", "words"),
+    [
+        ([], 3, "No trial finished"),
+        ([Planted("saga", slo={"success": 1})], 3, "no operation was applied"),
+        ([Planted("2pc", not_applicable="Redis has no prepare")], 0, "Redis has no prepare"),
+    ],
+)
+def test_a_run_with_nothing_to_measure_still_gets_a_report(tmp_path, trials, status, words):
+    report = write_report([synthetic.save(tmp_path, trials)])
+    assert report.exit_status == status
+    assert words in report.path.read_text()
+    assert printed(report)
+    assert len(load(tmp_path).trials) == len(trials)
+
+
+@pytest.mark.parametrize("name", ["<script>alert(1)</script>", "=1+1", "[/red]|![x](y) $\\frac$ \x1b[2J"])
+def test_a_hostile_name_stays_text(tmp_path, name):
+    cases = [({"case": f"{name}{n}"}, {"saga": {"broken": True}}) for n in range(2)]
+    trials = synthetic.grid(cases, 1, workload=name, slo={"success": 0.5}, warnings=[name], ops=10)
+    for planted in trials:
+        planted.trial.evidence.invariants[0].name = name
+    report = write_report([synthetic.save(tmp_path, trials, scenario=name, about=name)])
+    page, record = report.path.read_text(), (tmp_path / "report.md").read_text()
+    assert "<script" not in page + record
+    assert "![x]" not in record and "]|" not in record
+    assert "\x1b" not in page + record + printed(report)
+    assert name[:4] in printed(report)
+    texts = "".join(ElementTree.parse(tmp_path / "charts/settings.svg").getroot().itertext())
+    assert name[:20] in texts
+    files = [path.read_text() for path in tmp_path.glob("tables/*.csv")]
+    cells = [cell for text in files for row in csv.reader(io.StringIO(text)) for cell in row]
+    assert any(name[:20] in cell for cell in cells)
+    assert not any(cell.startswith("=") for cell in cells)
+
+
+def test_the_scale_benchmark_runs():
+    done = subprocess.run([sys.executable, "benchmarks/scale.py", "5000"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert [line.split()[:2] for line in done.stdout.splitlines()[1:]] == [
+        ["2pc", "5,000"],
+        ["saga", "5,000"],
+    ]

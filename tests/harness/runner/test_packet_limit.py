@@ -1,0 +1,78 @@
+"""A broker with a limit on its packets."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+import pytest
+
+from harness.engines import ServerOptions, open_servers
+from harness.engines.mosquitto import server as mosquitto
+from tests.support.running import indoubt, urls
+
+LIMIT = 3000
+WORKLOAD = """
+[store.east]
+engine = "postgres"
+setup = "CREATE TABLE document (id int)"
+
+[store.west]
+engine = "postgres"
+setup = "CREATE TABLE copy (body text)"
+
+[[step]]
+name = "fetch"
+store = "east"
+do = "SELECT repeat('x', {size}) AS body"
+undo = []
+
+[[step]]
+name = "file"
+store = "west"
+do = "INSERT INTO copy VALUES (:body)"
+"""
+SCENARIO = """
+workload = "workload.toml"
+load = { rate = 30, warmup = 0, duration = 1.5, timeout = 8 }
+settle.timeout = 10
+"""
+
+
+@pytest.fixture
+def limited(warden, tmp_path, monkeypatch):
+    @asynccontextmanager
+    async def limited(setting):
+        monkeypatch.setitem(mosquitto.SETTINGS, setting, str(LIMIT))
+        async with open_servers(["broker"], ServerOptions(), warden, tmp_path) as own:
+            yield own
+
+    return limited
+
+
+async def run(tmp_path, servers, size, more):
+    (tmp_path / "workload.toml").write_text(WORKLOAD.format(size=size))
+    (tmp_path / "scenario.toml").write_text(SCENARIO + more)
+    words = "run", tmp_path / "scenario.toml"
+    return await asyncio.to_thread(indoubt, *words, out=tmp_path / "out", env=urls(servers))
+
+
+@pytest.mark.parametrize("setting", ["max_packet_size", "message_size_limit"])
+async def test_a_message_that_is_too_large_is_named_and_blames_no_protocol(
+    limited, servers, tmp_path, setting
+):
+    async with limited(setting) as own:
+        done = await run(tmp_path, servers | own, 5000, 'protocols = ["saga", "choreography", "2pc"]')
+
+    assert done.verdicts == {"saga": "inconclusive", "choreography": "inconclusive", "2pc": "consistent"}
+    assert done.status == 3
+    for protocol in ("saga", "choreography"):
+        for words in ('step "fetch"', "needs 5,", "at most 3,000", ":body is the largest", "max_packet_size"):
+            assert words in done.of(protocol)["why"]
+
+
+async def test_messages_that_each_fit_are_not_batched_past_the_limit(limited, servers, tmp_path):
+    backlog = 'protocols = ["saga"]\n[[fault]]\nkind = "kill"\ntarget = "service:west"\nat = 0.2\nfor = 1'
+    async with limited("max_packet_size") as own:
+        done = await run(tmp_path, servers | own, 1000, backlog)
+
+    assert done.verdicts == {"saga": "consistent"}, done.output
+    assert done.of("saga")["applied"] == done.of("saga")["scheduled"]

@@ -1,0 +1,70 @@
+"""Redis under the real command line."""
+
+import pytest
+
+from tests.support.running import indoubt, urls
+
+SHORT = ["load.warmup=0", "load.timeout=20s", "tuning.retry_budget=15s"]
+
+
+@pytest.fixture
+def env(servers):
+    """Each run starts its own Redis, which it may kill."""
+    return urls({role: server for role, server in servers.items() if role != "redis"})
+
+
+def test_two_phase_commit_alone_is_an_input_error(tmp_path):
+    run = indoubt("run", "steady", "--protocol", "2pc", sets=["workload=points"], out=tmp_path / "run")
+    assert run.status == 2 and "not applicable: Redis has no prepare" in " ".join(run.output.split())
+    assert not run.folder.exists()
+
+
+def test_each_saga_survives_a_lost_reply_and_a_killed_redis_under_a_lock(env, tmp_path):
+    (tmp_path / "s.toml").write_text("""
+        workload = "points"
+        protocols = ["2pc", "saga", "saga-direct", "choreography"]
+        params.refuse.chance = 0.3
+        lock = { key = "{account}", kind = "fair", fencing = true }
+        load = { rate = 15, duration = "2500ms" }
+        fault = [
+            { kind = "drop-reply", target = "redis", point = "before-do-commit" },
+            { kind = "kill", target = "redis", at = "1500ms", for = "100ms" },
+        ]""")
+    run = indoubt("run", tmp_path / "s.toml", sets=SHORT, out=tmp_path / "run", env=env)
+    sagas = dict.fromkeys(("saga", "saga-direct", "choreography"), "consistent")
+    assert (run.status, run.verdicts) == (0, {"2pc": "not-applicable", **sagas}), run.output
+    assert all(run.of(name)["lock"]["requests"] == run.of(name)["scheduled"] for name in sagas)
+    assert "not applicable: Redis has no prepare" in (run.folder / "report.md").read_text()
+
+
+def test_a_kill_loses_acknowledged_writes_with_the_append_only_file_off(env, tmp_path):
+    sets = [*SHORT, "load.duration=2s", "load.rate=15", "fault.at=1500ms", "fault.for=100ms"]
+    run = indoubt("run", "redis-durability", sets=sets, out=tmp_path / "run", env=env)
+    off, on = run.trials
+    assert (run.status, off["verdict"], on["verdict"]) == (0, "violated", "consistent"), run.output
+    assert off["lost_writes"] > on["lost_writes"] == 0
+    assert "kill -9 does not test power loss" in (run.folder / "report.md").read_text()
+
+
+def test_a_paused_holder_loses_an_update_unless_it_is_fenced(env, tmp_path):
+    sets = [*SHORT, "load.duration=3s", "fault.at=0", "fault.for=2500ms", "lock.ttl=700ms", "tuning.lease=9s"]
+    run = indoubt("run", "lock-expiry", "--protocol=saga-direct", sets=sets, out=tmp_path / "run", env=env)
+    bare, fenced = run.trials
+    assert (run.status, bare["verdict"], fenced["verdict"]) == (0, "violated", "consistent"), run.output
+    assert bare["control"] and bare["violations"]["invariant"] == 1
+    assert fenced["lock"]["expired"] and fenced["lock"]["fenced"] and fenced["lock"]["taken_again"]
+
+
+def test_the_unwatched_check_overdraws_and_the_watched_one_retries(servers, tmp_path):
+    (tmp_path / "s.toml").write_text("""
+        workload = "points"
+        protocols = ["saga-direct"]
+        params = { account.uniform = [1, 1], amount.uniform = [400, 400] }
+        network.rtt = "50ms"
+        load = { rate = 20, duration = "1500ms" }
+        sweep.variant = ["watch", "plain-multi"]""")
+    run = indoubt("run", tmp_path / "s.toml", sets=SHORT, out=tmp_path / "run", env=urls(servers))
+    watch, plain = run.trials
+    assert (watch["verdict"], plain["verdict"]) == ("consistent", "violated"), run.output
+    assert [found["holds"] for found in plain["invariants"]] == [True, False]
+    assert watch["retries"] and run.status == 0
