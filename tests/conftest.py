@@ -1,7 +1,7 @@
 import pytest
 
 from harness.engines import ServerOptions, open_servers
-from harness.processes.supervisor import Warden
+from harness.processes.supervisor import Supervisor
 
 pytest_plugins = [
     f"tests.support.{name}"
@@ -10,14 +10,14 @@ pytest_plugins = [
 
 
 @pytest.fixture(scope="session")
-async def warden():
-    async with Warden() as warden:
-        yield warden
+async def supervisor():
+    async with Supervisor() as supervisor:
+        yield supervisor
 
 
 @pytest.fixture(scope="session")
-async def servers(warden, tmp_path_factory):
+async def servers(supervisor, tmp_path_factory):
     """Local servers that all tests share. A test that breaks one starts it again."""
     roles = ["postgres", "mysql", "log", "broker", "redis"]
-    async with open_servers(roles, ServerOptions(), warden, tmp_path_factory.mktemp("logs")) as servers:
+    async with open_servers(roles, ServerOptions(), supervisor, tmp_path_factory.mktemp("logs")) as servers:
         yield servers

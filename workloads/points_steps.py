@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from coordinators.stores.redis.functions import Session
+from coordinators.stores.redis_functions import Session
 
 
 async def check_then_spend(redis: Session, params: Mapping[str, Any]) -> None:

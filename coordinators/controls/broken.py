@@ -22,7 +22,7 @@ from coordinators.model import (
 from coordinators.points import HALF_DONE, Need, Point, Points, Subject, around
 from coordinators.retry import Backoff, Expired, deadline_ms, expiry_ms, sit_out_delay
 from coordinators.stores.inbox import Duplicate, Entry, Status, Store, Write
-from coordinators.stores.message import Message, Post, new_id
+from coordinators.stores.message import Dispatch, Message, new_id
 from coordinators.twophase.log import Attempt, Decision
 
 DUAL_WRITE_POINTS = (
@@ -136,7 +136,7 @@ async def _publish(bus: Bus, points: Points, messages: Sequence[Message]) -> Non
 class PublishOnce:
     """For `saga-no-outbox`: publishes after the commit, and nobody resends."""
 
-    outbox: Post
+    outbox: Dispatch
     bus: Bus
     points: Points
     tasks: asyncio.TaskGroup

@@ -17,7 +17,7 @@ from coordinators.model import Tuning
 from coordinators.stores.message import Message
 
 
-class Crew:
+class RelaySharing:
     def __init__(self, outbox: str, name: str, members: Sequence[str], bus: Bus, tuning: Tuning) -> None:
         self._topic = topic_for("alive", outbox)
         self._name = name
@@ -46,8 +46,8 @@ class Crew:
 
 
 @dataclass(frozen=True)
-class OutboxPost:
-    """The real `Post`: a row for each message, and its relay woken once the row is committed."""
+class OutboxDispatch:
+    """The real `Dispatch`: a row for each message, and its relay woken once the row is committed."""
 
     outbox: str
     relays: Sequence[str]  # who shares new rows

@@ -39,7 +39,7 @@ from coordinators.peers.timeouts import within
 from coordinators.points import HALF_DONE, Points, Subject
 from coordinators.retry import Backoff, Clock, Expired
 from coordinators.stores.action import naming
-from coordinators.stores.message import Post, new_id
+from coordinators.stores.message import Dispatch, new_id
 from coordinators.twophase.coordinator import HALF_PREPARED
 from coordinators.unable import Unable
 
@@ -68,11 +68,11 @@ class TwoPhaseSession:
         self,
         stores: Mapping[str, tuple[Engine, Address]],
         xids: Mapping[str, Callable[[str], str]],
-        posts: Mapping[str, Post],
+        dispatches: Mapping[str, Dispatch],
         tuning: Tuning,
         points: Points,
     ) -> None:
-        self._posts = posts
+        self._dispatches = dispatches
         self._tuning = tuning
         self._points = points
         self._loop = asyncio.get_running_loop()
@@ -126,7 +126,7 @@ class TwoPhaseSession:
                 raise Failed(f"{attempt.store} did not prepare: {cause}") from None
             raise cause from None
         if operation.transaction.follow_ups:
-            self._posts[operation.transaction.path[-1][0].store].committed(())
+            self._dispatches[operation.transaction.path[-1][0].store].committed(())
         return Reply(Outcome.COMMITTED)
 
     def _run_steps(self, session: Session, operation: Operation, clock: Clock) -> None:
@@ -150,7 +150,7 @@ class TwoPhaseSession:
             if verb is Verb.DO:
                 returned.append(columns)
         if messages := follow_ups.messages(operation, returned, new_id()):
-            for relay, message in await_(self._posts[step.store].stage(messages)):
+            for relay, message in await_(self._dispatches[step.store].stage(messages)):
                 connection.exec_driver_sql(_OUTBOX, (message.key, message.born_ms, relay, message.encode()))
 
     def _mark(

@@ -24,7 +24,7 @@ from coordinators.saga import machine
 from coordinators.saga.log import Saga, SagaLog
 from coordinators.saga.machine import Command, State
 from coordinators.stores.inbox import Entry, Stale
-from coordinators.stores.message import Message, Post, new_id
+from coordinators.stores.message import Dispatch, Message, new_id
 
 POINTS = (
     *around("save-start"),
@@ -64,7 +64,7 @@ class Orchestrator:
         self,
         log: SagaLog,
         courier: Courier,
-        post: Post,
+        dispatch: Dispatch,
         lease: Lease,
         homes: Sequence[str],
         tuning: Tuning,
@@ -73,7 +73,7 @@ class Orchestrator:
     ) -> None:
         self._log = log
         self._courier = courier
-        self._post = post
+        self._dispatch = dispatch
         self._lease = lease
         self._homes = homes
         self._tuning = tuning
@@ -200,11 +200,11 @@ class Orchestrator:
         if not messages and name in (Verb.DO, Verb.CONFIRM):
             return new, True  # progress with nothing to send need not be stored: a replay meets the inbox
         new = new._replace(version=old.version + 1)
-        staged = await self._post.stage(messages)
+        staged = await self._dispatch.stage(messages)
         await self._points.pass_by(f"before-save-{name}", subject)
         stored = await self._log.save(new, staged)
         await self._points.reach(f"after-save-{name}", subject)
-        self._post.committed(messages if stored is new else ())
+        self._dispatch.committed(messages if stored is new else ())
         return stored, stored is new
 
     def _enter(self, live: _Live, saga: Saga) -> None:

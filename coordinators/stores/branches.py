@@ -12,7 +12,7 @@ from coordinators.stores import outbox
 from coordinators.stores.action import naming, run_action
 from coordinators.stores.connection import Connection, NoSuchBranch
 from coordinators.stores.database import Database
-from coordinators.stores.message import Message, Post
+from coordinators.stores.message import Dispatch, Message
 from coordinators.unable import Unable
 
 _CANNOT_PREPARE = (
@@ -116,9 +116,9 @@ class Branch:
         await self._points.pass_by("after-step", subject)
         return returned
 
-    async def enclose(self, messages: Sequence[Message], post: Post) -> None:
+    async def enclose(self, messages: Sequence[Message], dispatch: Dispatch) -> None:
         """Add messages to this branch's outbox: they exist only if the transaction commits."""
-        self._last = outbox.insert(self._connection, await post.stage(messages))
+        self._last = outbox.insert(self._connection, await dispatch.stage(messages))
 
     async def prepare(self) -> None:
         connection = self._connection

@@ -16,7 +16,7 @@ from coordinators.stores.action import naming, run_action
 from coordinators.stores.connection import Conflict, Connection, Dialect
 from coordinators.stores.database import Database
 from coordinators.stores.inbox import Duplicate, Entry, Stale, Status, Write
-from coordinators.stores.message import Message, Post
+from coordinators.stores.message import Dispatch, Message
 
 
 def inbox_schema(dialect: Dialect) -> tuple[str, ...]:
@@ -30,9 +30,9 @@ def inbox_schema(dialect: Dialect) -> tuple[str, ...]:
 
 
 class SqlStore:
-    def __init__(self, database: Database, post: Post) -> None:
+    def __init__(self, database: Database, dispatch: Dispatch) -> None:
         self._database = database
-        self._post = post
+        self._dispatch = dispatch
         self._points = database.points
 
     async def apply(self, write: Write) -> Params:
@@ -43,7 +43,7 @@ class SqlStore:
                     async with within(write.step, write.expires_ms):
                         returned = await self._run(connection, write)
                     messages = [message._replace(returned=returned) for message in write.messages]
-                    closing = [*outbox.insert(connection, await self._post.stage(messages)), "COMMIT"]
+                    closing = [*outbox.insert(connection, await self._dispatch.stage(messages)), "COMMIT"]
                     if returned and write.entry:
                         text = connection.literal(codec.dumps(returned))
                         closing.insert(
@@ -55,17 +55,17 @@ class SqlStore:
                     await self._points.reach(f"before-{write.name}-commit", subject, sent)
                     await connection.write(*closing, op_ids=(write.operation.id,))
             except Conflict:
-                self._post.committed(())  # perhaps by our own earlier try, whose answer was lost
+                self._dispatch.committed(())  # perhaps by our own earlier try, whose answer was lost
                 raise Duplicate(await self._recorded(connection, write)) from None
         await self._points.reach(f"after-{write.name}-commit", subject, applied)
-        self._post.committed(messages)
+        self._dispatch.committed(messages)
         return returned
 
     async def send(self, messages: Sequence[Message]) -> None:
-        if staged := await self._post.stage(messages):
+        if staged := await self._dispatch.stage(messages):
             async with self._database.session() as connection:
                 await connection.write(*outbox.insert(connection, staged))
-        self._post.committed(messages)
+        self._dispatch.committed(messages)
 
     async def _run(self, connection: Connection, write: Write) -> Params:
         operation, entry = write.operation, write.entry

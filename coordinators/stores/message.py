@@ -81,7 +81,7 @@ class Outbox(Protocol):
         """Delete exactly these rows."""
 
 
-class Post(Protocol):
+class Dispatch(Protocol):
     """How a transaction's messages leave. The real one is the outbox; the controls swap it."""
 
     async def stage(self, messages: Sequence[Message]) -> list[tuple[str, Message]]:

@@ -22,7 +22,7 @@ from coordinators.points import HALF_DONE, Need, Point, Points, Subject, around
 from coordinators.retry import Backoff, Clock, Expired, until_done, within
 from coordinators.stores.branches import Branch, Branches
 from coordinators.stores.inbox import Stale
-from coordinators.stores.message import Post, new_id
+from coordinators.stores.message import Dispatch, new_id
 from coordinators.twophase.log import Attempt, Decision, Log
 from coordinators.twophase.recovery import Attempts
 
@@ -48,14 +48,14 @@ class TwoPhase:
     def __init__(
         self,
         stores: Mapping[str, Branches],
-        posts: Mapping[str, Post],
+        dispatches: Mapping[str, Dispatch],
         log: Log,
         attempts: Attempts,
         tuning: Tuning,
         points: Points,
     ) -> None:
         self._stores = stores
-        self._posts = posts
+        self._dispatches = dispatches
         self._log = log
         self._attempts = attempts
         self._tuning = tuning
@@ -108,7 +108,7 @@ class TwoPhase:
             if decision.commits(attempt.id):
                 await self._all(branches, self._commit, HALF_DONE)
                 if operation.transaction.follow_ups:
-                    self._posts[operation.transaction.path[-1][0].store].committed(())
+                    self._dispatches[operation.transaction.path[-1][0].store].committed(())
             else:
                 await self._abandon(operation, attempt, branches, lost_vote=False)
             return decision
@@ -137,7 +137,7 @@ class TwoPhase:
             await self._points.pass_by("before-abandon", Subject(operation.id))
             raise
         if messages := follow_ups.messages(operation, returned, new_id()):
-            await branches[step.store].enclose(messages, self._posts[step.store])
+            await branches[step.store].enclose(messages, self._dispatches[step.store])
         return list(branches.values())
 
     async def _propose(self, operation: Operation, attempt: Attempt, reply: Reply) -> Decision:

@@ -7,25 +7,25 @@ right end, so the audit holds it to that end as it holds any other operation to 
 import numpy as np
 
 from coordinators.points import Need
-from harness.analysis.arrays import COMMITTED, DO, UNKNOWN, VERBS, Bools, Coded, positions, tally
+from harness.analysis.arrays import COMMITTED, DO, UNKNOWN, VERBS, Bools, TrialArrays, positions, tally
 from harness.runfolder.history import KindRecord
 
 _NAMES = (Need.PARKING.kind, Need.PARKED_FOLLOW_UP.kind)
 
 
-def parked_as_arranged(coded: Coded) -> Bools:
+def parked_as_arranged(arrays: TrialArrays) -> Bools:
     """Those that are parked, whose first step alone ran, and once, and whose client was told the truth."""
-    kinds, witnesses = coded.trial.kinds, coded.history.witnesses
-    meant = np.array([*map(_parks, kinds), False])[coded.kind]
+    kinds, witnesses = arrays.trial.kinds, arrays.history.witnesses
+    meant = np.array([*map(_parks, kinds), False])[arrays.kind]
     if not meant.any():
-        return np.zeros(coded.size, bool)
-    op = positions(witnesses["op_id"], coded.ids)
+        return np.zeros(arrays.size, bool)
+    op = positions(witnesses["op_id"], arrays.ids)
     first = (witnesses["step"].to_numpy() == 0) & (positions(witnesses["verb"], VERBS) == DO)
-    first &= witnesses["kind"].to_numpy() == coded.kind[op]
-    ran_once = (tally(coded.size, op) == 1) & (tally(coded.size, op[first]) == 1)
-    commits = np.array([*(kind.steps[-1].after_commit for kind in kinds), False])[coded.kind]
-    true_answer = (coded.outcome == UNKNOWN) | (commits & (coded.outcome == COMMITTED))
-    found: Bools = meant & coded.among(list(coded.trial.evidence.parked)) & ran_once & true_answer
+    first &= witnesses["kind"].to_numpy() == arrays.kind[op]
+    ran_once = (tally(arrays.size, op) == 1) & (tally(arrays.size, op[first]) == 1)
+    commits = np.array([*(kind.steps[-1].after_commit for kind in kinds), False])[arrays.kind]
+    true_answer = (arrays.outcome == UNKNOWN) | (commits & (arrays.outcome == COMMITTED))
+    found: Bools = meant & arrays.among(list(arrays.trial.evidence.parked)) & ran_once & true_answer
     return found
 
 

@@ -75,26 +75,26 @@ def not_before(times: Floats, floor: Floats) -> Floats:
 class Events:
     """The events that carry certain marks."""
 
-    coded: "Coded"
+    arrays: "TrialArrays"
     rows: Ints
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, column: str) -> NDArray[Any]:
-        values, meaning = self.coded.event_columns[column]
+        values, meaning = self.arrays.event_columns[column]
         return values[self.rows] if meaning is None else take(meaning, values[self.rows], -1)
 
     @property
     def action(self) -> Ints:
-        return self.coded.action(self["op_id"], self["step"], self["verb"])
+        return self.arrays.action(self["op_id"], self["step"], self["verb"])
 
     @property
     def place(self) -> Ints:
-        return self.coded.place(self["op_id"], self["store"])
+        return self.arrays.place(self["op_id"], self["store"])
 
 
-class Coded:
+class TrialArrays:
     """Operations are the clients' rows, then the strangers: ids that only the stores know."""
 
     def __init__(self, history: History) -> None:

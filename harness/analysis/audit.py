@@ -15,8 +15,8 @@ from harness.analysis.arrays import (
     UNDO,
     VERBS,
     Bools,
-    Coded,
     Ints,
+    TrialArrays,
     find,
     positions,
     tally,
@@ -50,28 +50,28 @@ class Audit:
     counts: dict[str, int]
 
 
-def audit(coded: Coded) -> Audit:
-    evidence = coded.trial.evidence
-    changes = _changes(coded)
-    effect = _effect(coded, changes)
-    repeated = tally(coded.size, changes.op[(changes.rows > 1) & (changes.verb != OTHER)]) > 0
-    arranged = parked_as_arranged(coded)  # it changed no data, and parked is its right end
-    effect = np.where(arranged, np.where(coded.outcome == COMMITTED, WHOLE, NO_EFFECT), effect)
-    parked = coded.among(list(evidence.parked)) & ~arranged
-    stuck = coded.among([*evidence.unfinished, *(b.op_id for b in evidence.prepared if b.op_id)])
-    refused = (coded.outcome == REJECTED) | (coded.outcome == ABORTED)
+def audit(arrays: TrialArrays) -> Audit:
+    evidence = arrays.trial.evidence
+    changes = _changes(arrays)
+    effect = _effect(arrays, changes)
+    repeated = tally(arrays.size, changes.op[(changes.rows > 1) & (changes.verb != OTHER)]) > 0
+    arranged = parked_as_arranged(arrays)  # it changed no data, and parked is its right end
+    effect = np.where(arranged, np.where(arrays.outcome == COMMITTED, WHOLE, NO_EFFECT), effect)
+    parked = arrays.among(list(evidence.parked)) & ~arranged
+    stuck = arrays.among([*evidence.unfinished, *(b.op_id for b in evidence.prepared if b.op_id)])
+    refused = (arrays.outcome == REJECTED) | (arrays.outcome == ABORTED)
     if evidence.unread:
         # No protocol can finish its work without a server, and what an unread store holds is not known.
-        unread = [any(step.store in evidence.unread for step in kind.steps) for kind in coded.trial.kinds]
-        effect[stuck | (effect == PARTIAL) | np.array([*unread, False])[coded.kind]] = UNREAD
+        unread = [any(step.store in evidence.unread for step in kind.steps) for kind in arrays.trial.kinds]
+        effect[stuck | (effect == PARTIAL) | np.array([*unread, False])[arrays.kind]] = UNREAD
         stuck[:] = False
     by_precedence = [
         ("parked", parked),
         ("stuck", stuck),
-        ("phantom", coded.stranger),
+        ("phantom", arrays.stranger),
         ("duplicate", repeated),
         ("partial", effect == PARTIAL),
-        ("lost", (coded.outcome == COMMITTED) & (effect == NO_EFFECT)),
+        ("lost", (arrays.outcome == COMMITTED) & (effect == NO_EFFECT)),
         ("phantom", refused & (effect == WHOLE)),
     ]
     violation = np.select(
@@ -85,63 +85,63 @@ def audit(coded: Coded) -> Audit:
     return Audit(changes, effect, violation, applied, parked | stuck | (effect >= PARTIAL), counts)
 
 
-def any_partial(coded: Coded) -> bool:
-    return bool((_effect(coded, _changes(coded)) == PARTIAL).any())
+def any_partial(arrays: TrialArrays) -> bool:
+    return bool((_effect(arrays, _changes(arrays)) == PARTIAL).any())
 
 
-def _changes(coded: Coded) -> Changes:
-    witnesses = coded.history.witnesses
-    op = positions(witnesses["op_id"], coded.ids)
+def _changes(arrays: TrialArrays) -> Changes:
+    witnesses = arrays.history.witnesses
+    op = positions(witnesses["op_id"], arrays.ids)
     step, verb = witnesses["step"].to_numpy(np.int16), positions(witnesses["verb"], VERBS)
     # A witness that no step of the operation could have written still counts, as an action out of place.
-    foreign = (step < 0) | (step >= coded.width) | (verb < 0)
-    foreign |= witnesses["kind"].to_numpy(np.int16) != coded.kind[op]
-    home = coded.step_store[coded.kind[op], np.where(foreign, -1, step)]
-    foreign |= positions(witnesses["store"], coded.stores) != home
+    foreign = (step < 0) | (step >= arrays.width) | (verb < 0)
+    foreign |= witnesses["kind"].to_numpy(np.int16) != arrays.kind[op]
+    home = arrays.step_store[arrays.kind[op], np.where(foreign, -1, step)]
+    foreign |= positions(witnesses["store"], arrays.stores) != home
     action, first, rows = np.unique(
-        coded.action(op, np.where(foreign, coded.width - 1, step), np.where(foreign, OTHER, verb)),
+        arrays.action(op, np.where(foreign, arrays.width - 1, step), np.where(foreign, OTHER, verb)),
         return_index=True,
         return_counts=True,
     )
     slot, verbs = np.divmod(action, OTHER + 1)
-    ops, steps = np.divmod(slot, coded.width)
+    ops, steps = np.divmod(slot, arrays.width)
     return Changes(
         action,
         rows.astype(np.int32),
         first.astype(np.int32),
         ops.astype(np.int32),
-        coded.kind[ops],
+        arrays.kind[ops],
         steps.astype(np.int16),
         verbs.astype(np.int8),
     )
 
 
-def _effect(coded: Coded, changes: Changes) -> Ints:
-    required = coded.required[changes.kind, changes.step, changes.verb]
-    all_there = tally(coded.size, changes.op[required]) == coded.required.sum(axis=(1, 2))[coded.kind]
-    whole = all_there & (tally(coded.size, changes.op[~required]) == 0)
+def _effect(arrays: TrialArrays, changes: Changes) -> Ints:
+    required = arrays.required[changes.kind, changes.step, changes.verb]
+    all_there = tally(arrays.size, changes.op[required]) == arrays.required.sum(axis=(1, 2))[arrays.kind]
+    whole = all_there & (tally(arrays.size, changes.op[~required]) == 0)
 
     opposite = changes.action + np.where(changes.verb == DO, UNDO - DO, DO - UNDO)
     cancelled = (changes.verb <= UNDO) & (find(changes.action, opposite) >= 0)
-    cancelled &= coded.undoable[changes.kind, changes.step]
-    absent = tally(coded.size, changes.op[~cancelled]) == 0
-    return np.select([_out_of_order(coded, changes), absent, whole], [PARTIAL, NO_EFFECT, WHOLE], PARTIAL)
+    cancelled &= arrays.undoable[changes.kind, changes.step]
+    absent = tally(arrays.size, changes.op[~cancelled]) == 0
+    return np.select([_out_of_order(arrays, changes), absent, whole], [PARTIAL, NO_EFFECT, WHOLE], PARTIAL)
 
 
-def _out_of_order(coded: Coded, changes: Changes) -> Bools:
+def _out_of_order(arrays: TrialArrays, changes: Changes) -> Bools:
     """In each store: steps, then confirms, then after_commit steps in any order; undos last, backwards.
 
     An action draws its witness's id after the one before it has drawn its own, from a counter that only
     rises. Ids of different operations, or of different stores, say nothing and are never compared.
     """
-    width, step = coded.width, changes.step.astype(np.int32)
+    width, step = arrays.width, changes.step.astype(np.int32)
     turn = np.select(
-        [changes.verb == UNDO, ~coded.own[changes.kind, step], changes.verb == CONFIRM],
+        [changes.verb == UNDO, ~arrays.own[changes.kind, step], changes.verb == CONFIRM],
         [4 * width - step, 2 * width, width + step],
         step,
     )
-    place = coded.place(changes.op, coded.step_store[changes.kind, step])
+    place = arrays.place(changes.op, arrays.step_store[changes.kind, step])
     order = np.lexsort((changes.first, place))
     place, turn = place[order], turn[order]
     late = (place[1:] == place[:-1]) & (place[1:] >= 0) & (turn[1:] < turn[:-1])
-    return tally(coded.size, changes.op[order[1:][late]]) > 0
+    return tally(arrays.size, changes.op[order[1:][late]]) > 0

@@ -8,10 +8,10 @@ import pandas as pd
 from coordinators.marks import Mark
 from harness.analysis.arrays import (
     Bools,
-    Coded,
     Events,
     Floats,
     Ints,
+    TrialArrays,
     earliest,
     find,
     latest,
@@ -51,18 +51,18 @@ class Spans:
 class _Candidates:
     """Every branch that may have been prepared, and its events."""
 
-    def __init__(self, coded: Coded) -> None:
-        self.coded = coded
-        self.stores = max(len(coded.stores), 1)
-        events = coded.events(Mark.PREPARE_SENT, Mark.PREPARED, Mark.LISTED)
+    def __init__(self, arrays: TrialArrays) -> None:
+        self.arrays = arrays
+        self.stores = max(len(arrays.stores), 1)
+        events = arrays.events(Mark.PREPARE_SENT, Mark.PREPARED, Mark.LISTED)
         keys = self.key(events["attempt"], events["store"])
         self.keys = np.unique(keys[keys >= 0])
         self.size = len(self.keys)
         self.attempt, self.store = np.divmod(self.keys, self.stores)
-        owner = np.full(len(coded.attempts) + 1, -1, np.int32)
+        owner = np.full(len(arrays.attempts) + 1, -1, np.int32)
         np.maximum.at(owner, events["attempt"], events["op_id"])
         self.op = owner[self.attempt]
-        self.place = coded.place(self.op, self.store)
+        self.place = arrays.place(self.op, self.store)
 
     def key(self, attempt: Ints, store: Ints) -> Ints:
         return np.where((attempt >= 0) & (store >= 0), attempt.astype(np.int64) * self.stores + store, -1)
@@ -71,26 +71,26 @@ class _Candidates:
         return find(self.keys, self.key(events["attempt"], events["store"]))
 
     def first(self, *marks: Mark, after: Floats | None = None) -> Floats:
-        events = self.coded.events(*marks)
+        events = self.arrays.events(*marks)
         index, times = self.of(events), events["t_s"]
         return earliest(self.size, index, times if after is None else not_before(times, take(after, index)))
 
     def last(self, *marks: Mark) -> Floats:
         last = np.full(self.size, np.nan)
         for mark in marks:  # one at a time, to bound memory
-            events = self.coded.events(mark)
+            events = self.arrays.events(mark)
             last = np.fmax(last, latest(self.size, self.of(events), events["t_s"]))
         return last
 
     def still_prepared(self) -> Bools:
-        left = self.coded.trial.evidence.prepared
-        attempts = positions([branch.attempt for branch in left], self.coded.attempts)
-        stores = positions([branch.store for branch in left], self.coded.stores)
+        left = self.arrays.trial.evidence.prepared
+        attempts = positions([branch.attempt for branch in left], self.arrays.attempts)
+        stores = positions([branch.store for branch in left], self.arrays.stores)
         return np.isin(self.keys, self.key(attempts, stores))
 
 
-def branches(coded: Coded) -> Branches:
-    found = _Candidates(coded)
+def branches(arrays: TrialArrays) -> Branches:
+    found = _Candidates(arrays)
     sent, prepared, listed = (found.first(m) for m in (Mark.PREPARE_SENT, Mark.PREPARED, Mark.LISTED))
     known = np.fmin(prepared, listed)
     # A listing is stamped when its scan began, which can be before the branch was even sent.
@@ -105,7 +105,7 @@ def branches(coded: Coded) -> Branches:
     end = np.fmin(end, _seen_committed(found, alive))
     # No scan that began after `alive` listed the branch.
     end = np.fmin(end, _next_scan(found, np.where(np.isnan(answered), alive, np.inf)))
-    end = np.fmax(start, np.where(still_open | np.isnan(end), coded.trial.end_s, end))
+    end = np.fmax(start, np.where(still_open | np.isnan(end), arrays.trial.end_s, end))
     end_bounded = np.isnan(answered) & ~still_open
     return Branches(
         op=found.op[shown],
@@ -120,14 +120,14 @@ def branches(coded: Coded) -> Branches:
 
 
 def _seen_committed(found: _Candidates, alive: Floats) -> Floats:
-    seen = found.coded.events(Mark.SEEN)
-    seen_s = take(earliest(found.coded.places, seen.place, seen["t_s"]), found.place)
+    seen = found.arrays.events(Mark.SEEN)
+    seen_s = take(earliest(found.arrays.places, seen.place, seen["t_s"]), found.place)
     return np.where(seen_s >= np.maximum(found.first(Mark.COMMIT_SENT), alive), seen_s, np.nan)
 
 
 def _next_scan(found: _Candidates, after_s: Floats) -> Floats:
     """The soonest end of a whole scan of each branch's store that began after its `after_s`."""
-    scans = found.coded.events(Mark.SCANNED)
+    scans = found.arrays.events(Mark.SCANNED)
     ended = np.full(found.size, np.nan)
     if not len(scans):
         return ended

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from harness.analysis.arrays import COMMITTED, Bools, Coded, Floats, Ints
+from harness.analysis.arrays import COMMITTED, Bools, Floats, Ints, TrialArrays
 from harness.analysis.branches import Spans
 from harness.analysis.measures import Measures
 
@@ -13,18 +13,18 @@ _MOST_BINS = 120
 _BIN_WIDTHS_S = (0.5, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 300.0, 3600.0)
 
 
-def histograms(coded: Coded, measures: Measures) -> dict[str, Ints]:
+def histograms(arrays: TrialArrays, measures: Measures) -> dict[str, Ints]:
     """For each measure: its number of samples, then how many exceed each of EDGES_MS."""
     found: dict[str, Ints] = {}
     for name, measure in measures.by_name.items():
-        samples = np.sort(measure.ms[coded.counted & coded.in_window & ~np.isnan(measure.ms)])
+        samples = np.sort(measure.ms[arrays.counted & arrays.in_window & ~np.isnan(measure.ms)])
         found[name] = len(samples) - np.searchsorted(samples, [-1, *EDGES_MS], "right")
     return found
 
 
-def timeline(coded: Coded, measures: Measures) -> pd.DataFrame:
+def timeline(arrays: TrialArrays, measures: Measures) -> pd.DataFrame:
     """A row for each slice of time. `t_s` is its middle, counted from the end of warm-up."""
-    trial = coded.trial
+    trial = arrays.trial
     finished = measures.settled_s[~measures.by_name["settle"].open]
     last_s = float(np.fmax.reduce(finished, initial=0)) - trial.warmup_s
     width_s = next((w for w in _BIN_WIDTHS_S if trial.duration_s / w <= _MOST_BINS), _BIN_WIDTHS_S[-1])
@@ -33,27 +33,27 @@ def timeline(coded: Coded, measures: Measures) -> pd.DataFrame:
     edges_s = trial.warmup_s + width_s * np.arange(min(bins, loaded + 4 * _MOST_BINS) + 1)
 
     def slowest_ms(chosen: Bools) -> Floats:
-        index = np.searchsorted(edges_s, coded.scheduled_s[chosen], "right") - 1
+        index = np.searchsorted(edges_s, arrays.scheduled_s[chosen], "right") - 1
         worst = pd.Series(measures.by_name["reply"].ms[chosen]).groupby(index).max()
         return np.asarray(worst.reindex(range(len(edges_s) - 1)), float)
 
-    committed_s = coded.answered_s[coded.counted & (coded.outcome == COMMITTED)]
+    committed_s = arrays.answered_s[arrays.counted & (arrays.outcome == COMMITTED)]
     nothing = np.full(len(edges_s) - 1, np.nan)
     return pd.DataFrame(
         {
             "t_s": edges_s[:-1] + width_s / 2 - trial.warmup_s,
             "goodput_per_s": np.histogram(committed_s, edges_s)[0] / width_s,
-            "slowest_reply_ms": slowest_ms(coded.counted),
-            "slowest_bystander_ms": slowest_ms(coded.bystander),
-            "in_doubt": _mean_open(coded, measures.in_doubt, edges_s) if trial.prepares else nothing,
-            "exposed": _mean_open(coded, measures.exposed, edges_s),
+            "slowest_reply_ms": slowest_ms(arrays.counted),
+            "slowest_bystander_ms": slowest_ms(arrays.bystander),
+            "in_doubt": _mean_open(arrays, measures.in_doubt, edges_s) if trial.prepares else nothing,
+            "exposed": _mean_open(arrays, measures.exposed, edges_s),
         }
     )
 
 
-def _mean_open(coded: Coded, spans: Spans, edges_s: Floats) -> Floats:
+def _mean_open(arrays: TrialArrays, spans: Spans, edges_s: Floats) -> Floats:
     def elapsed_since(times_s: Floats) -> Floats:
-        times_s = np.sort(times_s[coded.counted[spans.op]])
+        times_s = np.sort(times_s[arrays.counted[spans.op]])
         passed = np.searchsorted(times_s, edges_s)
         return np.asarray(passed * edges_s - np.append(0, np.cumsum(times_s))[passed])
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from coordinators.marks import Mark
-from harness.analysis.arrays import ABORTED, UNKNOWN, Bools, Coded, Floats
+from harness.analysis.arrays import ABORTED, UNKNOWN, Bools, Floats, TrialArrays
 from harness.analysis.measures import Measure, Measures
 
 # Each percentile, and the fewest samples whose largest is above it with 95% confidence.
@@ -38,12 +38,12 @@ def distribution(samples: Floats) -> dict[str, Any]:
     return figures
 
 
-def timing(coded: Coded, measure: Measure, chosen: Bools) -> dict[str, Any]:
-    rows = np.flatnonzero(chosen & coded.in_window & ~np.isnan(measure.ms))
+def timing(arrays: TrialArrays, measure: Measure, chosen: Bools) -> dict[str, Any]:
+    rows = np.flatnonzero(chosen & arrays.in_window & ~np.isnan(measure.ms))
     return distribution(measure.ms[rows]) | {
         "bounded": int(measure.bounded[rows].sum()),
         "open": int(measure.open[rows].sum()),
-        "worst_op": coded.ids[rows[measure.ms[rows].argmax()]] if len(rows) else None,
+        "worst_op": arrays.ids[rows[measure.ms[rows].argmax()]] if len(rows) else None,
     }
 
 
@@ -59,43 +59,47 @@ def judged_percentile(times_ms: Floats, fraction: float, limit_s: float | None) 
     }
 
 
-def judged(coded: Coded, measures: Measures) -> dict[str, Any]:
+def judged(arrays: TrialArrays, measures: Measures) -> dict[str, Any]:
     """The percentiles as they are judged: an operation that failed is slower than any other."""
-    failed = (coded.outcome == UNKNOWN) | (coded.outcome == ABORTED) | np.isnan(coded.answered_s)
+    failed = (arrays.outcome == UNKNOWN) | (arrays.outcome == ABORTED) | np.isnan(arrays.answered_s)
 
     def percentile(name: str, measure: Measure, chosen: Bools) -> dict[str, Any]:
-        times_ms = np.where(failed | measure.open, np.inf, measure.ms)[chosen & coded.in_window]
-        return judged_percentile(times_ms, PERCENTILES[name.rpartition("_")[2]][0], coded.trial.slo.get(name))
+        times_ms = np.where(failed | measure.open, np.inf, measure.ms)[chosen & arrays.in_window]
+        return judged_percentile(
+            times_ms, PERCENTILES[name.rpartition("_")[2]][0], arrays.trial.slo.get(name)
+        )
 
     reply, settle = measures.by_name["reply"], measures.by_name["settle"]
     sources = {
-        "reply_p50": (reply, coded.counted),
-        "reply_p99": (reply, coded.counted),
-        "settle_p99": (settle, coded.counted),
-        "bystander_p99": (reply, coded.bystander),
+        "reply_p50": (reply, arrays.counted),
+        "reply_p99": (reply, arrays.counted),
+        "settle_p99": (settle, arrays.counted),
+        "bystander_p99": (reply, arrays.bystander),
     }
     return {name: percentile(name, *source) for name, source in sources.items()}
 
 
-def messaging(coded: Coded) -> dict[str, Any]:
-    published, backlog = coded.events(Mark.PUBLISHED), coded.events(Mark.BACKLOG)
-    lag_ms = published["value"][coded.within_window(published["t_s"])].astype(float)
+def messaging(arrays: TrialArrays) -> dict[str, Any]:
+    published, backlog = arrays.events(Mark.PUBLISHED), arrays.events(Mark.BACKLOG)
+    lag_ms = published["value"][arrays.within_window(published["t_s"])].astype(float)
     return {
         "published": len(published),
         "relay_lag_ms": distribution(lag_ms) if len(published) else None,
         "max_backlog": int(backlog["value"].max()) if len(backlog) else None,
-        "resends": len(coded.events(Mark.RESENT)),
-        "duplicates_absorbed": len(coded.events(Mark.DUPLICATE)),
-        "expired": len(coded.events(Mark.EXPIRED)),
+        "resends": len(arrays.events(Mark.RESENT)),
+        "duplicates_absorbed": len(arrays.events(Mark.DUPLICATE)),
+        "expired": len(arrays.events(Mark.EXPIRED)),
     }
 
 
-def cost(coded: Coded) -> dict[str, Any]:
+def cost(arrays: TrialArrays) -> dict[str, Any]:
     """Per operation that was answered inside the window, over which the costs were counted."""
-    spent = coded.trial.cost
-    answered = int((coded.counted & (coded.outcome != UNKNOWN) & coded.within_window(coded.answered_s)).sum())
+    spent = arrays.trial.cost
+    answered = int(
+        (arrays.counted & (arrays.outcome != UNKNOWN) & arrays.within_window(arrays.answered_s)).sum()
+    )
     # Under overload much of the work is for operations that got no answer, and would be charged to the rest.
-    served = answered if answered >= _SERVED * (coded.counted & coded.in_window).sum() else 0
+    served = answered if answered >= _SERVED * (arrays.counted & arrays.in_window).sum() else 0
     total_s = sum(spent.cpu_s.values())
     ours_s = sum(spent.cpu_s.get(name, 0.0) for name in HARNESS_PROCESSES)
     # A total that left out a restarted coordinator, or a remote server, would flatter the protocol.
@@ -114,10 +118,10 @@ def cost(coded: Coded) -> dict[str, Any]:
     }
 
 
-def generator(coded: Coded) -> dict[str, Any]:
-    lag_ms = distribution((coded.sent_s - coded.scheduled_s)[coded.counted & coded.in_window] * 1000)
-    unsent = ~coded.stranger & np.isnan(coded.sent_s)
-    unrecorded = ~coded.stranger & ~unsent & np.isnan(coded.answered_s)
+def generator(arrays: TrialArrays) -> dict[str, Any]:
+    lag_ms = distribution((arrays.sent_s - arrays.scheduled_s)[arrays.counted & arrays.in_window] * 1000)
+    unsent = ~arrays.stranger & np.isnan(arrays.sent_s)
+    unrecorded = ~arrays.stranger & ~unsent & np.isnan(arrays.answered_s)
     return {
         "lag_ms": lag_ms,
         "never_sent": int(unsent.sum()),
@@ -126,8 +130,8 @@ def generator(coded: Coded) -> dict[str, Any]:
     }
 
 
-def warnings(coded: Coded, load: dict[str, Any]) -> list[str]:
-    found = list(coded.trial.warnings)
+def warnings(arrays: TrialArrays, load: dict[str, Any]) -> list[str]:
+    found = list(arrays.trial.warnings)
     if (load["lag_ms"]["p99"] or 0) > LATE_MS:
         found.append(
             f"The load generator ran late (p99 {load['lag_ms']['p99']:.0f} ms); reply times include that."
@@ -136,8 +140,8 @@ def warnings(coded: Coded, load: dict[str, Any]) -> list[str]:
         found.append(f"There is no record that {load['never_sent']:,} of the operations were sent.")
     if load["never_recorded"]:
         found.append(f"No answer was recorded for {load['never_recorded']:,} of the operations sent.")
-    if (busy := coded.trial.cost.machine_busy or 0) >= SATURATED:
+    if (busy := arrays.trial.cost.machine_busy or 0) >= SATURATED:
         found.append(f"The CPU was saturated ({busy:.0%} busy), so timings also measure this machine.")
-    if not coded.trial.settled:
+    if not arrays.trial.settled:
         found.append("The settle deadline passed before all work had finished.")
     return found

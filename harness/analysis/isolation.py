@@ -11,9 +11,9 @@ from harness.analysis.arrays import (
     DO,
     UNDO,
     Bools,
-    Coded,
     Floats,
     Ints,
+    TrialArrays,
     earliest,
     find,
     latest,
@@ -34,17 +34,17 @@ class Dirty:
     counts: dict[str, int] | None  # None if no step declares a key
 
 
-def possibly_dirty(coded: Coded, changes: Changes, visible: Visibility) -> Dirty:
-    keyed = np.zeros_like(coded.own)
-    for k, kind in enumerate(coded.trial.kinds):
+def possibly_dirty(arrays: TrialArrays, changes: Changes, visible: Visibility) -> Dirty:
+    keyed = np.zeros_like(arrays.own)
+    for k, kind in enumerate(arrays.trial.kinds):
         keyed[k, : len(kind.steps)] = [step.key is not None for step in kind.steps]
     if not keyed.any():
-        return Dirty(np.zeros(coded.size, bool), np.zeros(coded.size, bool), None)
+        return Dirty(np.zeros(arrays.size, bool), np.zeros(arrays.size, bool), None)
 
-    looks, undone = _looks(coded, keyed), _undone(coded, changes, visible, keyed)
+    looks, undone = _looks(arrays, keyed), _undone(arrays, changes, visible, keyed)
     dirty = np.zeros(len(looks), bool)
     if len(looks) and len(undone):
-        keys = _keys(coded, pd.concat([looks, undone]))
+        keys = _keys(arrays, pd.concat([looks, undone]))
         looks["key"], undone["key"] = keys[: len(looks)], keys[len(looks) :]
         dirty = _overlapping(looks, undone[undone["key"] >= 0])
     op, refused = looks["op"].to_numpy(), looks["refused"].to_numpy()
@@ -55,30 +55,30 @@ def possibly_dirty(coded: Coded, changes: Changes, visible: Visibility) -> Dirty
         "possibly_dirty_refusals": dirty & refused,
     }
     return Dirty(
-        tally(coded.size, op[dirty & ~refused]) > 0,
-        tally(coded.size, op[dirty & refused]) > 0,
+        tally(arrays.size, op[dirty & ~refused]) > 0,
+        tally(arrays.size, op[dirty & refused]) > 0,
         {name: int(found.sum()) for name, found in counts.items()},
     )
 
 
-def _looks(coded: Coded, keyed: Bools) -> pd.DataFrame:
+def _looks(arrays: TrialArrays, keyed: Bools) -> pd.DataFrame:
     """Each keyed step that read or was refused, over its last try."""
-    started = coded.events(Mark.STARTED)
+    started = arrays.events(Mark.STARTED)
     op, step, started_s, action = started["op_id"], started["step"], started["t_s"], started.action
     wanted = (action >= 0) & (started["verb"] == DO)
-    place = coded.kind[op[wanted]], step[wanted]
-    was_refused = np.isin(action[wanted], coded.events(Mark.REFUSED).action)
-    wanted[wanted] = keyed[place] & (was_refused | ~coded.writes[place])
+    place = arrays.kind[op[wanted]], step[wanted]
+    was_refused = np.isin(action[wanted], arrays.events(Mark.REFUSED).action)
+    wanted[wanted] = keyed[place] & (was_refused | ~arrays.writes[place])
     actions, row, index = np.unique(action[wanted], return_index=True, return_inverse=True)
     op, step, started_s = op[wanted][row], step[wanted][row], started_s[wanted]
 
     def first(mark: Mark) -> Floats:
-        events = coded.events(mark)
+        events = arrays.events(mark)
         return earliest(len(actions), find(actions, events.action), events["t_s"])
 
-    prepares = coded.events(Mark.PREPARE_SENT)
-    branch = coded.place(op, coded.step_store[coded.kind[op], step])
-    prepare_s = take(earliest(coded.places, prepares.place, prepares["t_s"]), branch)
+    prepares = arrays.events(Mark.PREPARE_SENT)
+    branch = arrays.place(op, arrays.step_store[arrays.kind[op], step])
+    prepare_s = take(earliest(arrays.places, prepares.place, prepares["t_s"]), branch)
     refused_s = first(Mark.REFUSED)
     refused = ~np.isnan(refused_s)
     end_s = np.where(refused, refused_s, np.fmin(first(Mark.APPLIED), prepare_s))
@@ -88,8 +88,8 @@ def _looks(coded: Coded, keyed: Bools) -> pd.DataFrame:
     return looks.dropna().reset_index(drop=True)
 
 
-def _undone(coded: Coded, changes: Changes, visible: Visibility, keyed: Bools) -> pd.DataFrame:
-    undo = np.flatnonzero((changes.verb == UNDO) & (keyed & coded.writes)[changes.kind, changes.step])
+def _undone(arrays: TrialArrays, changes: Changes, visible: Visibility, keyed: Bools) -> pd.DataFrame:
+    undo = np.flatnonzero((changes.verb == UNDO) & (keyed & arrays.writes)[changes.kind, changes.step])
     do = find(changes.action, changes.action[undo] + DO - UNDO)
     undo, do = undo[do >= 0], do[do >= 0]
     start_s = visible.from_s[do]
@@ -97,17 +97,17 @@ def _undone(coded: Coded, changes: Changes, visible: Visibility, keyed: Bools) -
     return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)))
 
 
-def _keys(coded: Coded, steps: pd.DataFrame) -> Ints:
+def _keys(arrays: TrialArrays, steps: pd.DataFrame) -> Ints:
     def render(kind: int, step: int, params: str, op_id: str) -> str | None:
-        template = coded.trial.kinds[kind].steps[step].key or ""
+        template = arrays.trial.kinds[kind].steps[step].key or ""
         try:
             return template.format_map({"op_id": op_id, **json.loads(params)})
         except KeyError:  # it names a column that a statement returned, and those are not saved
             return None
 
     op = steps["op"].to_numpy()
-    params = coded.history.clients["params"].iloc[op].fillna("{}")
-    rendered = map(render, coded.kind[op].tolist(), steps["step"], params, coded.ids.iloc[op])
+    params = arrays.history.clients["params"].iloc[op].fillna("{}")
+    rendered = map(render, arrays.kind[op].tolist(), steps["step"], params, arrays.ids.iloc[op])
     return pd.factorize(np.array(list(rendered), object))[0]
 
 

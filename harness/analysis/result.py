@@ -8,7 +8,7 @@ import pandas as pd
 
 from coordinators.marks import Mark
 from harness.analysis import curves, figures
-from harness.analysis.arrays import COMMITTED, OUTCOMES, REJECTED, Coded, Ints, find, take, tally
+from harness.analysis.arrays import COMMITTED, OUTCOMES, REJECTED, Ints, TrialArrays, find, take, tally
 from harness.analysis.audit import EFFECTS, UNREAD, VIOLATIONS, Audit, audit
 from harness.analysis.branches import branches
 from harness.analysis.isolation import Dirty, possibly_dirty
@@ -31,38 +31,38 @@ class TrialResult:
 
 
 def analyse_trial(history: History) -> TrialResult:
-    coded = Coded(history)
-    findings = audit(coded)
-    prepared = branches(coded)
-    visible = visibility(coded, findings.changes, prepared)
-    measures = measure(coded, findings, prepared, visible)
-    dirty = possibly_dirty(coded, findings.changes, visible)
+    arrays = TrialArrays(history)
+    findings = audit(arrays)
+    prepared = branches(arrays)
+    visible = visibility(arrays, findings.changes, prepared)
+    measures = measure(arrays, findings, prepared, visible)
+    dirty = possibly_dirty(arrays, findings.changes, visible)
     return TrialResult(
-        _summary(coded, findings, measures, dirty),
-        _operations(coded, findings, measures, dirty),
-        curves.timeline(coded, measures),
-        curves.histograms(coded, measures),
+        _summary(arrays, findings, measures, dirty),
+        _operations(arrays, findings, measures, dirty),
+        curves.timeline(arrays, measures),
+        curves.histograms(arrays, measures),
     )
 
 
-def _summary(coded: Coded, findings: Audit, measures: Measures, dirty: Dirty) -> dict[str, Any]:
-    trial, counted, reads = coded.trial, coded.counted, coded.history.reads
-    ran = trial.not_applicable is None and not (trial.unjudged and coded.history.clients.empty)
+def _summary(arrays: TrialArrays, findings: Audit, measures: Measures, dirty: Dirty) -> dict[str, Any]:
+    trial, counted, reads = arrays.trial, arrays.counted, arrays.history.reads
+    ran = trial.not_applicable is None and not (trial.unjudged and arrays.history.clients.empty)
     applied = int((findings.applied & counted).sum())
-    word, expected, why = verdict(coded, findings, applied)
-    served = (coded.outcome == COMMITTED) | (coded.outcome == REJECTED)
-    good = counted & (coded.outcome == COMMITTED) & coded.within_window(coded.answered_s)
-    torn = reads["torn"].to_numpy(bool)[coded.within_window(reads["t_s"].to_numpy(float))]
+    word, expected, why = verdict(arrays, findings, applied)
+    served = (arrays.outcome == COMMITTED) | (arrays.outcome == REJECTED)
+    good = counted & (arrays.outcome == COMMITTED) & arrays.within_window(arrays.answered_s)
+    torn = reads["torn"].to_numpy(bool)[arrays.within_window(reads["t_s"].to_numpy(float))]
     timings = {
-        f"{name}_ms": figures.timing(coded, found, counted)
+        f"{name}_ms": figures.timing(arrays, found, counted)
         if ran and (trial.prepares or name != "in_doubt")
         else None
         for name, found in measures.by_name.items()
     }
-    bystanders = int(coded.bystander.sum())
-    acknowledged = np.setdiff1d(coded.events(Mark.APPLIED).action, [-1])
-    acknowledged = acknowledged[findings.effect[coded.op_of(acknowledged)] != UNREAD]
-    generator = figures.generator(coded)
+    bystanders = int(arrays.bystander.sum())
+    acknowledged = np.setdiff1d(arrays.events(Mark.APPLIED).action, [-1])
+    acknowledged = acknowledged[findings.effect[arrays.op_of(acknowledged)] != UNREAD]
+    generator = figures.generator(arrays)
     caveats = [caveat.text for caveat in trial.caveats]
     if word == "violated":  # `why` is taken by what was found
         doubts = [*trial.unjudged, *trial.evidence.unread.values()]
@@ -82,53 +82,53 @@ def _summary(coded: Coded, findings: Audit, measures: Measures, dirty: Dirty) ->
         "applied": applied,
         "goodput_per_s": figures.share(int(good.sum()), trial.duration_s) if ran else None,
         "success": figures.share(int((served & counted).sum()), int(counted.sum())),
-        "outcomes": dict(zip(OUTCOMES, tally(len(OUTCOMES), coded.outcome[counted]).tolist(), strict=True)),
+        "outcomes": dict(zip(OUTCOMES, tally(len(OUTCOMES), arrays.outcome[counted]).tolist(), strict=True)),
         "violations": findings.counts,
         "violation_examples": {
-            name: coded.ids[np.flatnonzero(findings.violation == index)[:_EXAMPLES]].tolist()
+            name: arrays.ids[np.flatnonzero(findings.violation == index)[:_EXAMPLES]].tolist()
             for index, name in enumerate(VIOLATIONS)
             if (findings.violation == index).any()
         },
         "invariants": [invariant.model_dump() for invariant in trial.evidence.invariants],
         **timings,
-        "judged": figures.judged(coded, measures),
+        "judged": figures.judged(arrays, measures),
         "bystanders": bystanders,
-        "bystander_success": figures.share(int((served & coded.bystander).sum()), bystanders),
-        "bystander_ms": figures.timing(coded, measures.by_name["reply"], coded.bystander)
+        "bystander_success": figures.share(int((served & arrays.bystander).sum()), bystanders),
+        "bystander_ms": figures.timing(arrays, measures.by_name["reply"], arrays.bystander)
         if bystanders
         else None,
         "reads": len(torn),
         "torn_reads": figures.share(int(torn.sum()), len(torn)),
         "isolation": dirty.counts,
-        "faults": recoveries(coded, measures),
-        "retries": len(coded.events(Mark.RETRY)),
+        "faults": recoveries(arrays, measures),
+        "retries": len(arrays.events(Mark.RETRY)),
         "lost_writes": len(acknowledged[find(findings.changes.action, acknowledged) < 0]),
-        "lock": lock_figures(coded),
-        "client_resends": int(coded.history.clients["resends"].sum()),
-        "messaging": figures.messaging(coded),
-        "cost": figures.cost(coded),
+        "lock": lock_figures(arrays),
+        "client_resends": int(arrays.history.clients["resends"].sum()),
+        "messaging": figures.messaging(arrays),
+        "cost": figures.cost(arrays),
         "generator": generator,
-        "warnings": list(dict.fromkeys([*figures.warnings(coded, generator), *caveats])),
+        "warnings": list(dict.fromkeys([*figures.warnings(arrays, generator), *caveats])),
         "databases": trial.databases,
     }
 
 
-def _operations(coded: Coded, findings: Audit, measures: Measures, dirty: Dirty) -> pd.DataFrame:
+def _operations(arrays: TrialArrays, findings: Audit, measures: Measures, dirty: Dirty) -> pd.DataFrame:
     def words(known: list[str], index: Ints) -> Any:
         return pd.array(known, dtype="str").take(index.astype(np.intp), allow_fill=True)
 
-    reasons: Any = coded.history.clients["reason"].astype("category").array
+    reasons: Any = arrays.history.clients["reason"].astype("category").array
     columns: dict[str, Any] = {
-        "op_id": coded.ids,
-        "transaction": words([kind.name for kind in coded.trial.kinds], coded.kind),
-        "bystander": coded.bystander,
-        "in_window": coded.in_window,
-        "scheduled_s": coded.scheduled_s,
-        "sent_s": coded.sent_s,
-        "answered_s": coded.answered_s,
+        "op_id": arrays.ids,
+        "transaction": words([kind.name for kind in arrays.trial.kinds], arrays.kind),
+        "bystander": arrays.bystander,
+        "in_window": arrays.in_window,
+        "scheduled_s": arrays.scheduled_s,
+        "sent_s": arrays.sent_s,
+        "answered_s": arrays.answered_s,
         "settled_s": np.where(measures.by_name["settle"].open, np.nan, measures.settled_s),
-        "outcome": words(OUTCOMES, np.where(coded.stranger, -1, coded.outcome)),
-        "reason": words(list(reasons.categories), take(reasons.codes, coded.client_row, -1)),
+        "outcome": words(OUTCOMES, np.where(arrays.stranger, -1, arrays.outcome)),
+        "reason": words(list(reasons.categories), take(reasons.codes, arrays.client_row, -1)),
         "effect": words(EFFECTS, findings.effect),
         "applied": findings.applied,
         "violation": words(VIOLATIONS, findings.violation),

@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 
-from harness.analysis.arrays import Coded
+from harness.analysis.arrays import TrialArrays
 from harness.analysis.audit import Audit
 from harness.runfolder.history import Trial
 
 
-def verdict(coded: Coded, findings: Audit, applied: int) -> tuple[str, bool, str]:
+def verdict(arrays: TrialArrays, findings: Audit, applied: int) -> tuple[str, bool, str]:
     """The verdict, whether it is the expected one, and why."""
-    trial = coded.trial
+    trial = arrays.trial
     if trial.not_applicable is not None:
         return "not-applicable", True, trial.not_applicable
     if any(findings.counts.values()):
         found = ", ".join(f"{count:,} {name}" for name, count in findings.counts.items() if count)
         return "violated", trial.control or trial.expect_violation, found
     doubts = [*trial.unjudged, *trial.evidence.unread.values()]
-    if doubts := doubts or [*_unread_invariants(trial), *_missing_faults(trial), *_unfit_clients(coded)]:
+    if doubts := doubts or [*_unread_invariants(trial), *_missing_faults(trial), *_unfit_clients(arrays)]:
         return "inconclusive", False, "; ".join(dict.fromkeys(doubts))
     if not applied:
         return "inconclusive", False, "no operation was applied"
@@ -47,10 +47,10 @@ def _missing_faults(trial: Trial) -> Iterator[str]:
         yield "chaos.every struck nothing: shorten it, or lengthen load.duration"
 
 
-def _unfit_clients(coded: Coded) -> Iterator[str]:
+def _unfit_clients(arrays: TrialArrays) -> Iterator[str]:
     """A client that died was told nothing, like one that timed out. With none left, nothing is compared."""
-    clients = coded.history.clients
+    clients = arrays.history.clients
     if len(clients) and clients["answered_s"].isna().all():
         yield "no client's answer was recorded"
-    if not coded.ids.is_unique:
+    if not arrays.ids.is_unique:
         yield "two operations have the same id, so their witnesses cannot be told apart"

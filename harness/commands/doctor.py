@@ -13,7 +13,7 @@ from harness.doctor.findings import Finding, Level
 from harness.engines import Server, open_servers
 from harness.errors import RunError
 from harness.processes.awaiting import together
-from harness.processes.supervisor import Warden
+from harness.processes.supervisor import Supervisor
 from harness.runner.run import check_commands, needed_roles
 from harness.runner.shared import Options
 from harness.scenario.file import Catalog, load_scenario
@@ -86,10 +86,10 @@ class _Visit:
 
     async def examine(self) -> None:
         plans, options = self._scenario.plans, self._options.servers
-        async with Warden() as warden, AsyncExitStack() as stack:
+        async with Supervisor() as supervisor, AsyncExitStack() as stack:
 
             async def reach(role: str) -> Server | str:
-                opening = open_servers([role], options, warden, warden.folder / "logs", say=print)
+                opening = open_servers([role], options, supervisor, supervisor.folder / "logs", say=print)
                 try:
                     return (await stack.enter_async_context(opening))[role]
                 except RunError as error:
@@ -104,7 +104,7 @@ class _Visit:
                     fix = next(fix for sign, fix in _TO_REACH.items() if sign in server.lower())
                     fix = fix if role in options.urls else f"give a server of your own with --{role} URL"
                     self.report(Finding(Level.UNFIT, server, fix))
-            examination = Examination(servers, plans, warden.folder / CHECKS, self.report, thorough=True)
+            examination = Examination(servers, plans, supervisor.folder / CHECKS, self.report, thorough=True)
             await examination.run(plan.setting for plan in plans)
 
 

@@ -16,7 +16,7 @@ from harness.engines.databases import existing
 from harness.engines.invariants import Invariants
 from harness.engines.remote import RemoteServer
 from harness.errors import RunError
-from harness.recovery.leftovers import Remains, manifests
+from harness.recovery.leftovers import StoppedTrial, manifests
 from harness.recovery.rule import Action
 from harness.recovery.sagas import Sagas
 from harness.runfolder.manifest import Manifest, holding, place_of
@@ -86,93 +86,93 @@ class _Recovery:
                 self.left.append(f"{error}. Whatever the run left there stays.")
                 self.away.add(role)
         for path, manifest in trials.items():
-            with closing(Remains(path, manifest, servers, found)) as remains:
-                if remains.databases:
-                    print(f"{path.name}: {', '.join(name for _, name in remains.databases)}")
+            with closing(StoppedTrial(path, manifest, servers, found)) as stopped:
+                if stopped.databases:
+                    print(f"{path.name}: {', '.join(name for _, name in stopped.databases)}")
                     try:
-                        await self._trial(remains)
+                        await self._trial(stopped)
                     except (Failed, RunError) as failure:
                         self.left.append(f"{path}: {failure}")
                     except (Invalid, InputError) as mistake:
                         self.damage.append(f"{path.name}: {mistake}")
 
-    async def _trial(self, remains: Remains) -> None:
-        prepared = await self._branches(remains)
-        if remains.began and not remains.whole:
+    async def _trial(self, stopped: StoppedTrial) -> None:
+        prepared = await self._branches(stopped)
+        if stopped.began and not stopped.whole:
             print("  A store is gone, so no saga can be finished and no invariant judged.")
-        elif remains.began and (self.apply or not self.drop):
-            await self._operations(remains, not prepared)
-        unread = [entry for entry in remains.manifest.stores if entry.name in remains.unread]
+        elif stopped.began and (self.apply or not self.drop):
+            await self._operations(stopped, not prepared)
+        unread = [entry for entry in stopped.manifest.stores if entry.name in stopped.unread]
         if self.drop:  # a database that its own server lacks has been dropped already
-            present = {name for _, name in remains.databases}
+            present = {name for _, name in stopped.databases}
             unread = [entry for entry in unread if entry.engine in self.away or entry.database in present]
-        if remains.began:
-            name = remains.folder.name
-            self.left += [f'{name}: store "{e.name}" was not read: {remains.unread[e.name]}.' for e in unread]
+        if stopped.began:
+            name = stopped.folder.name
+            self.left += [f'{name}: store "{e.name}" was not read: {stopped.unread[e.name]}.' for e in unread]
         if self.drop and not prepared:
-            await self._drop(remains, bool(unread))
+            await self._drop(stopped, bool(unread))
         self.kept |= not self.drop
 
-    async def _drop(self, remains: Remains, unread: bool) -> None:
-        manifest = remains.manifest
-        keep_log = unread and remains.began and PROTOCOLS[manifest.protocol].prepares
-        await remains.drop(keep_log=keep_log)
+    async def _drop(self, stopped: StoppedTrial, unread: bool) -> None:
+        manifest = stopped.manifest
+        keep_log = unread and stopped.began and PROTOCOLS[manifest.protocol].prepares
+        await stopped.drop(keep_log=keep_log)
         print("  Dropped.")
-        if keep_log and (LOG, manifest.log) in remains.databases:
+        if keep_log and (LOG, manifest.log) in stopped.databases:
             self.left.append(
                 f"The log, {manifest.log}, is kept for the store that was not read."
                 " If that store is gone for good, drop the log by hand."
             )
 
-    async def _branches(self, remains: Remains) -> bool:
+    async def _branches(self, stopped: StoppedTrial) -> bool:
         """Whether something is still prepared by the end."""
-        doubts = await remains.doubts()
+        doubts = await stopped.doubts()
         _table(
             ("in doubt in", "attempt", "age", "logged decision", "safe action"),
             [(d.store, d.attempt, "" if d.age_s is None else f"{d.age_s:.0f} s", *d.ruling) for d in doubts],
         )
         acting, commits = self.apply or self.drop, list[bool]()
-        while acting and (finished := await remains.resolve(doubts)):
+        while acting and (finished := await stopped.resolve(doubts)):
             commits += finished
-            doubts = await remains.doubts()
+            doubts = await stopped.doubts()
         if commits:
             print(f"  Branches: {commits.count(True)} committed, {commits.count(False)} rolled back.")
-        for damage in remains.damage:
+        for damage in stopped.damage:
             print(f"  Evidence is missing: {damage}.")
         for doubt in doubts:
-            stays = f'{remains.folder.name}: {doubt.attempt} stays prepared in "{doubt.store}"'
+            stays = f'{stopped.folder.name}: {doubt.attempt} stays prepared in "{doubt.store}"'
             if doubt.ruling.action is Action.LEAVE:
                 self.left.append(
                     f"{stays}: {doubt.ruling.evidence}. Restore the evidence, or finish it by hand"
                     " (see Recover in docs/servers.md)."
                 )
             elif acting:
-                self.left.append(f"{stays}: {remains.unread.get(doubt.store, 'another session holds it')}.")
+                self.left.append(f"{stays}: {stopped.unread.get(doubt.store, 'another session holds it')}.")
         self.pending |= any(doubt.ruling.action is not Action.LEAVE for doubt in doubts)
         if not doubts:
-            print(f"  Nothing is prepared{' in the stores that were read' * bool(remains.unread)}.")
+            print(f"  Nothing is prepared{' in the stores that were read' * bool(stopped.unread)}.")
         return bool(doubts)
 
-    async def _operations(self, remains: Remains, settled: bool) -> None:
+    async def _operations(self, stopped: StoppedTrial, settled: bool) -> None:
         try:
-            start, workload = remains.start, remains.workload
+            start, workload = stopped.start, stopped.workload
         except InputError as error:
             raise InputError(f"{error}. So no saga was finished and no invariant judged.") from None
-        protocol = PROTOCOLS[remains.manifest.protocol]
+        protocol = PROTOCOLS[stopped.manifest.protocol]
         if protocol.control or protocol.peer:
-            print(f"  What else {remains.manifest.protocol} left half done stays: it is not ours to finish.")
+            print(f"  What else {stopped.manifest.protocol} left half done stays: it is not ours to finish.")
         elif protocol.inbox or any(kind.transaction.follow_ups for kind in workload.kinds):
-            settled &= await self._sagas(remains, workload, protocol.inbox)
+            settled &= await self._sagas(stopped, workload, protocol.inbox)
         if settled:
-            for record in await Invariants(workload, remains.stores, start.totals).judge(True):
+            for record in await Invariants(workload, stopped.stores, start.totals).judge(True):
                 detail = f" ({record.detail})" if record.detail else ""
                 print(f'  Invariant "{record.name}" {"holds" if record.holds else "IS BROKEN"}{detail}.')
                 self.pending |= self.apply and not record.holds
 
-    async def _sagas(self, remains: Remains, workload: Workload, replays: bool) -> bool:
+    async def _sagas(self, stopped: StoppedTrial, workload: Workload, replays: bool) -> bool:
         """Whether nothing is unfinished by the end."""
-        with direct_parts(workload, remains.stores) as parts:
-            sagas = Sagas(workload, remains.start, remains.stores, parts, replays)
+        with direct_parts(workload, stopped.stores) as parts:
+            sagas = Sagas(workload, stopped.start, stopped.stores, parts, replays)
             left = before = await sagas.unfinished()
             _table(("operation", "state", "safe action"), before)
             if self.apply and before:

@@ -22,10 +22,10 @@ from harness.load.options import free_port
 from harness.report import Report
 from harness.runner import records
 from harness.runner.run import needed_roles
-from harness.runner.shared import Options, open_bench
+from harness.runner.shared import Options, open_shared
 from harness.scenario.file import load_scenario
 from harness.web.form import Form
-from harness.web.panel import Refusal, Session, replay_command
+from harness.web.panel import Panel, Refusal, replay_command
 from workloads.errors import InputError
 
 MAX_REQUEST_BYTES = 2**20
@@ -52,18 +52,18 @@ async def _serve(form: Form, folder: Path, options: Options) -> None:
         say(f"Report: {report.path}\nReplay: {replay_command(report.path.parent)}")
 
     say("Starting the servers.")
-    async with open_bench(folder, needed_roles(first), first[0].setting.commands, options, say) as bench:
-        session, path = Session(bench, form, CATALOG, show), bench.warden.folder / PANEL_SOCKET
+    async with open_shared(folder, needed_roles(first), first[0].setting.commands, options, say) as shared:
+        session, path = Panel(shared, form, CATALOG, show), shared.supervisor.folder / PANEL_SOCKET
         listener = await asyncio.start_unix_server(partial(_answer, session), path, limit=MAX_REQUEST_BYTES)
         path.chmod(0o600)
         _on_first_signal(session.close)
         say(f"Open http://{LOOPBACK}:{options.page_port} in a browser. Ctrl-C ends it.")
         with closing(listener):
-            locust = asyncio.create_task(bench.generator.process.wait())
+            locust = asyncio.create_task(shared.generator.process.wait())
             locust.add_done_callback(lambda _: session.close())
             await session.run()
         if not locust.cancel():
-            raise RunError(f"Locust ended by itself{tail(bench.generator.log)}")
+            raise RunError(f"Locust ended by itself{tail(shared.generator.log)}")
 
 
 def _on_first_signal(close: Callable[[], None]) -> None:
@@ -76,7 +76,7 @@ def _on_first_signal(close: Callable[[], None]) -> None:
             asyncio.get_running_loop().add_signal_handler(signum, lambda: next(endings)())
 
 
-async def _answer(session: Session, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def _answer(session: Panel, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     """One request from the page's routes: the name of a method of the session, and its arguments."""
     with closing(writer), suppress(ConnectionError):
         name, *arguments = json.loads(await reader.readline())

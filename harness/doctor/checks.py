@@ -15,7 +15,7 @@ from harness.doctor.schema import TO_PREPARE, examine_schema
 from harness.doctor.setup_fixes import setup_fix
 from harness.engines import Server, inspection
 from harness.engines.databases import QueryError, create_database, drop_database
-from harness.engines.inspection import Place, Scratch
+from harness.engines.inspection import Place, StoreDatabase
 from harness.engines.invariants import Invariants
 from harness.errors import RunError
 from harness.processes.awaiting import together, uninterrupted
@@ -24,7 +24,7 @@ from harness.runfolder.manifest import MANIFEST, place_of, save_manifest
 from harness.runner.deployment import roles, sends_messages
 from harness.scenario.model import Plan, Setting
 from harness.systems.direct import direct_parts
-from harness.systems.log_database import LogScratch
+from harness.systems.log_database import LogDatabase
 from harness.systems.parts import NoMessages, Parts
 from harness.systems.redis_rules import obstacle, set_durability
 from harness.systems.table import PROTOCOLS
@@ -141,7 +141,7 @@ class Examination:
         return Finding(Level.OK, f"{server.role}: scratch databases can be created")
 
     async def _follows_the_log_server(self, server: Server) -> Finding:
-        log = LogScratch(server, _new_namespace(), PROTOCOLS["saga"])
+        log = LogDatabase(server, _new_namespace(), PROTOCOLS["saga"])
         async with self._noted(log.address.database, {}, {LOG: server}, [log]):
             await log.create(tailed=True)
             return await probes.follows_log(server, "postgres", log.address)
@@ -171,7 +171,7 @@ class Examination:
                 text = f"could not try the steps of {workload.source}: {failure}"
                 self.report(Finding(Level.UNFIT, text, "see the server's log, and try again"))
 
-    async def _create(self, store: Scratch, source: str, tailed: bool) -> bool:
+    async def _create(self, store: StoreDatabase, source: str, tailed: bool) -> bool:
         try:
             await store.create(source, inbox=tailed, outbox=tailed, tailed=tailed)
         except InputError as mistake:
@@ -182,7 +182,7 @@ class Examination:
             return True
         return False
 
-    async def _probe(self, stores: Iterable[Scratch]) -> None:
+    async def _probe(self, stores: Iterable[StoreDatabase]) -> None:
         """What needs a database to ask in, but concerns its whole server."""
         for store in stores:
             server, engine = store.place.server, store.place.store.engine
@@ -194,7 +194,7 @@ class Examination:
                 if self._tailed:
                     self.report(await probes.follows_log(server, engine, store.address))
 
-    async def _sound_schemas(self, workload: Workload, stores: Iterable[Scratch]) -> bool:
+    async def _sound_schemas(self, workload: Workload, stores: Iterable[StoreDatabase]) -> bool:
         preparing = tuple(dict.fromkeys(p.protocol for p in self.plans if PROTOCOLS[p.protocol].prepares))
         in_sql = (store for store in stores if store.place.store.engine in SQL)
         found = await together(examine_schema(store, workload, preparing) for store in in_sql)
@@ -203,7 +203,7 @@ class Examination:
             self.report(finding)
         return not any(finding.failed for finding in findings)
 
-    async def _rehearse(self, setting: Setting, stores: Mapping[str, Scratch]) -> None:
+    async def _rehearse(self, setting: Setting, stores: Mapping[str, StoreDatabase]) -> None:
         workload, invariants = setting.workload, Invariants(setting.workload, stores)
         await invariants.begin()
         if self.thorough and not workload.invariants:
@@ -218,7 +218,7 @@ class Examination:
                 await self._prepare_each(rehearsal, parts, stores, workload.source)
 
     async def _prepare_each(
-        self, rehearsal: Rehearsal, parts: Parts, stores: Mapping[str, Scratch], source: str
+        self, rehearsal: Rehearsal, parts: Parts, stores: Mapping[str, StoreDatabase], source: str
     ) -> None:
         for kind in (kind for kind in rehearsal.kinds if not kind.bystander):
             try:
@@ -234,9 +234,9 @@ class Examination:
     async def _noted(
         self,
         namespace: str,
-        stores: Mapping[str, Scratch],
+        stores: Mapping[str, StoreDatabase],
         servers: Mapping[str, Server],
-        scratches: Sequence[Scratch | LogScratch],
+        scratches: Sequence[StoreDatabase | LogDatabase],
     ) -> AsyncIterator[None]:
         """Databases are in the manifest from before they are created until they are dropped."""
 

@@ -19,7 +19,7 @@ from coordinators.stores.tail import tail
 from harness.doctor.findings import Finding, Level
 from harness.engines import Server
 from harness.engines.databases import QueryError, query
-from harness.engines.inspection import Scratch
+from harness.engines.inspection import StoreDatabase
 from harness.engines.sql_database import PATIENT
 from harness.systems.parts import Parts
 from workloads.model import Kind
@@ -59,7 +59,7 @@ async def pooler(server: Server) -> Finding | None:
     )
 
 
-async def lists_branches(store: Scratch) -> Finding:
+async def lists_branches(store: StoreDatabase) -> Finding:
     server = store.place.server
     try:
         await store.prepared()
@@ -80,7 +80,7 @@ async def lists_branches(store: Scratch) -> Finding:
     return Finding(Level.OK, f"{server.role}: recovery can list prepared branches")
 
 
-async def prepares(parts: Parts, stores: Mapping[str, Scratch], kind: Kind, params: Params) -> bool:
+async def prepares(parts: Parts, stores: Mapping[str, StoreDatabase], kind: Kind, params: Params) -> bool:
     """Run an operation as two-phase commit does, see each branch listed, and roll it back.
 
     False if a rule refused it. Raises Invalid if it cannot be prepared.

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from coordinators.model import Action, Engine, Step, Verb
 from harness.doctor.findings import Finding, Level
 from harness.doctor.reach import NAMED, WRITES, Link, Reach, by_use, reach, word
-from harness.engines.inspection import Scratch
+from harness.engines.inspection import StoreDatabase
 from workloads.dialects import DIALECTS
 from workloads.model import Workload
 from workloads.sql_scan import outline
@@ -92,7 +92,9 @@ TO_PREPARE = "remove it, move it to an after_commit step, or leave two-phase com
 Links = Mapping[tuple[str, str], Sequence[Link]]
 
 
-async def examine_schema(store: Scratch, workload: Workload, preparing: tuple[str, ...]) -> list[Finding]:
+async def examine_schema(
+    store: StoreDatabase, workload: Workload, preparing: tuple[str, ...]
+) -> list[Finding]:
     """`preparing` are the run's protocols that prepare their transactions."""
     name, engine = store.place.store.name, store.place.store.engine
     links, where = await _links(store), f"{workload.source}: store.{name}"
@@ -109,7 +111,7 @@ async def examine_schema(store: Scratch, workload: Workload, preparing: tuple[st
     return findings
 
 
-async def _links(store: Scratch) -> Links:
+async def _links(store: StoreDatabase) -> Links:
     engine = store.place.store.engine
     links = [
         Link(name, ways.split(), outline(code or "", DIALECTS[engine]), label)

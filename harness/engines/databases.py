@@ -19,9 +19,9 @@ from workloads.model import SetupStatement
 
 __all__ = ["QueryError", "create_database", "drop_database", "end_sessions", "existing", "fsyncs", "query"]
 
-Session = postgres.Session | mysql.Session | redis.Session
+Admin = postgres.PostgresAdmin | mysql.MysqlAdmin | redis.RedisAdmin
 
-ENGINES: dict[str, Callable[[Address], AbstractAsyncContextManager[Session]]] = {
+ENGINES: dict[str, Callable[[Address], AbstractAsyncContextManager[Admin]]] = {
     "postgres": postgres.connect,
     "mysql": mysql.connect,
     "redis": redis.connect,
@@ -97,7 +97,7 @@ async def query(
 ) -> list[tuple[Any, ...]]:
     """Run one statement, as written, on a connection of its own. Any failure is a QueryError."""
     async with _session(address, engine, timeout_s) as session:
-        if isinstance(session, redis.Session):
+        if isinstance(session, redis.RedisAdmin):
             return await session.run(sql, only_read=True)
         return await session.run(sql)
 
@@ -114,7 +114,7 @@ async def fsyncs(server: Server) -> int | None:
     return None
 
 
-async def _run_setup(session: Session, setup: Sequence[SetupStatement], where: str) -> None:
+async def _run_setup(session: Admin, setup: Sequence[SetupStatement], where: str) -> None:
     line, origin = 1, where
     try:
         for statement in setup:
@@ -124,12 +124,12 @@ async def _run_setup(session: Session, setup: Sequence[SetupStatement], where: s
     except NoAnswer:
         raise
     except QueryError as error:
-        at = "" if isinstance(session, redis.Session) else f", line {line}"  # Lua's errors have their own
+        at = "" if isinstance(session, redis.RedisAdmin) else f", line {line}"  # Lua's errors have their own
         raise InputError(f"{origin}{at}: the server said: {error}") from None
 
 
 @asynccontextmanager
-async def _session(address: Address, engine: str, timeout_s: float) -> AsyncIterator[Session]:
+async def _session(address: Address, engine: str, timeout_s: float) -> AsyncIterator[Admin]:
     try:
         async with asyncio.timeout(timeout_s), ENGINES[engine](address) as session:
             yield session

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Mapping
 
-from harness.engines.redis.database import RedisScratch
-from harness.engines.sql_database import SqlScratch
-from harness.engines.store_database import Place, Scratch, Witness
+from harness.engines.redis.database import RedisDatabase
+from harness.engines.sql_database import SqlDatabase
+from harness.engines.store_database import Place, StoreDatabase, Witness
 
-__all__ = ["ENGINES", "Place", "Scratch", "Witness"]
+__all__ = ["ENGINES", "Place", "StoreDatabase", "Witness"]
 
-ENGINES: Mapping[str, Callable[[Place], Scratch]] = {
-    "postgres": SqlScratch,
-    "mysql": SqlScratch,
-    "redis": RedisScratch,
+ENGINES: Mapping[str, Callable[[Place], StoreDatabase]] = {
+    "postgres": SqlDatabase,
+    "mysql": SqlDatabase,
+    "redis": RedisDatabase,
 }

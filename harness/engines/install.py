@@ -15,7 +15,7 @@ from harness.engines.model import ServerKind
 from harness.engines.options import ServerOptions
 from harness.engines.server import tail
 from harness.errors import RunError
-from harness.processes.supervisor import Warden
+from harness.processes.supervisor import Supervisor
 from workloads.errors import InputError
 
 CHANNEL = "conda-forge"
@@ -25,7 +25,7 @@ INSTALL_TIMEOUT_S = 1800.0
 
 
 async def find_programs(
-    kind: ServerKind, options: ServerOptions, warden: Warden, say: Callable[[str], None]
+    kind: ServerKind, options: ServerOptions, supervisor: Supervisor, say: Callable[[str], None]
 ) -> dict[str, Path]:
     if folder := options.binaries:
         missing = InputError(
@@ -35,17 +35,17 @@ async def find_programs(
         return _look(kind.programs, _search_path(folder), missing)
     if sys.platform == "darwin" and kind.name == "mosquitto":  # conda-forge has no such build
         return _look(kind.programs, None, RunError("Mosquitto is not on PATH: run `brew install mosquitto`"))
-    prefix = await install(kind.package, options.versions.get(kind.name, kind.version), warden, say)
+    prefix = await install(kind.package, options.versions.get(kind.name, kind.version), supervisor, say)
     return _look(
         kind.programs, _search_path(prefix), RunError(f"{prefix} is damaged: remove it and run again")
     )
 
 
-async def install(package: str, version: str, warden: Warden, say: Callable[[str], None]) -> Path:
+async def install(package: str, version: str, supervisor: Supervisor, say: Callable[[str], None]) -> Path:
     """The folder that holds a conda-forge package and all that it needs."""
     prefix = cache_folder() / f"{package}-{version}"
     whole = prefix / "indoubt-installed"
-    log = warden.folder / f"install-{prefix.name}.log"
+    log = supervisor.folder / f"install-{prefix.name}.log"
     try:
         if whole.exists():
             return prefix
@@ -56,7 +56,7 @@ async def install(package: str, version: str, warden: Warden, say: Callable[[str
             say(f"Installing {package} {version} from {CHANNEL} into {prefix.parent} (once)")
             # Packages record their own path, so they cannot be put elsewhere first and then moved.
             shutil.rmtree(prefix, ignore_errors=True)
-            if await _download(f"{package} {version}.*", prefix, warden, log):
+            if await _download(f"{package} {version}.*", prefix, supervisor, log):
                 whole.touch()
                 return prefix
         reason = tail(log)
@@ -76,10 +76,10 @@ def cache_folder() -> Path:
     return ROOT_CACHE if os.geteuid() == 0 else platformdirs.user_cache_path("indoubt")
 
 
-async def _download(spec: str, prefix: Path, warden: Warden, log: Path) -> bool:
+async def _download(spec: str, prefix: Path, supervisor: Supervisor, log: Path) -> bool:
     # In a process of its own, since the installer's threads cannot be interrupted.
     argv = [sys.executable, "-P", "-m", "harness.engines.download", CHANNEL, spec, str(prefix)]
-    process = await warden.spawn(argv, log=log)
+    process = await supervisor.spawn(argv, log=log)
     try:
         return await process.wait() == 0
     finally:

@@ -5,7 +5,7 @@ from decimal import MAX_PREC, Decimal, InvalidOperation, localcontext
 from typing import Any
 
 from coordinators.model import Failed, Invalid
-from harness.engines.store_database import Scratch
+from harness.engines.store_database import StoreDatabase
 from harness.runfolder.history import InvariantRecord
 from workloads.errors import InputError
 from workloads.model import Invariant, Workload
@@ -16,7 +16,7 @@ FLOAT_TOLERANCE = Decimal("1e-9")  # relative; a sum of floats depends on their 
 
 class Invariants:
     def __init__(
-        self, workload: Workload, stores: Mapping[str, Scratch], totals: Mapping[str, Decimal] = {}
+        self, workload: Workload, stores: Mapping[str, StoreDatabase], totals: Mapping[str, Decimal] = {}
     ) -> None:
         self._workload = workload
         self._stores = stores

@@ -12,14 +12,14 @@ from harness.engines.options import ServerOptions
 from harness.engines.remote import RemoteServer
 from harness.engines.server import Server
 from harness.engines.table import ROLES
-from harness.processes.supervisor import Warden
+from harness.processes.supervisor import Supervisor
 
 
 @asynccontextmanager
 async def open_servers(
     roles: Iterable[str],
     options: ServerOptions,
-    warden: Warden,
+    supervisor: Supervisor,
     logs: Path,
     *,
     commands: Mapping[str, Mapping[str, Sequence[str]]] = MappingProxyType({}),
@@ -34,8 +34,8 @@ async def open_servers(
         if address := options.address(role):
             server = RemoteServer(role, address, commands.get(role, {}), log)
         else:
-            programs = await find_programs(ROLES[role], options, warden, say)
-            server = LocalServer(role, programs, warden, log)
+            programs = await find_programs(ROLES[role], options, supervisor, say)
+            server = LocalServer(role, programs, supervisor, log)
         stack.push_async_callback(server.close)
         await server.open()
         if server.settings.get("data_filesystem") in ("tmpfs", "ramfs"):

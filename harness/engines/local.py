@@ -19,7 +19,7 @@ from harness.engines.server import Server, tail
 from harness.engines.table import ROLES
 from harness.errors import RunError
 from harness.processes.process import Process
-from harness.processes.supervisor import Warden
+from harness.processes.supervisor import Supervisor
 
 UNPRIVILEGED_USER = "nobody"
 STOP_TIMEOUT_S = 30.0
@@ -32,13 +32,13 @@ PORTS = range(15000, 32768)
 class LocalServer(Server):
     local = True
 
-    def __init__(self, role: str, programs: Mapping[str, Path], warden: Warden, log: Path) -> None:
+    def __init__(self, role: str, programs: Mapping[str, Path], supervisor: Supervisor, log: Path) -> None:
         address = Address(LOOPBACK, 0, USER, secrets.token_hex(16), ROLES[role].database)
         super().__init__(role, address, log)
-        self._warden = warden
+        self._supervisor = supervisor
         self._starting = asyncio.Lock()
         self._claim: socket.socket | None = None
-        folder = Path(tempfile.mkdtemp(prefix=f"{role}-", dir=warden.folder))
+        folder = Path(tempfile.mkdtemp(prefix=f"{role}-", dir=supervisor.folder))
         self.home = Home(folder, programs, UNPRIVILEGED_USER if os.geteuid() == 0 else None)
 
     async def open(self) -> None:
@@ -121,7 +121,7 @@ class LocalServer(Server):
     async def _spawn(self, command: Command) -> Process:
         # None of the user's PG*, MYSQL_*, locale or time zone variables reach a server.
         env = {"PATH": os.defpath, "LC_ALL": "C", "TZ": "UTC", "HOME": str(self.home.folder)}
-        self.process = await self._warden.spawn(command, log=self.log, env=env, user=self.home.owner)
+        self.process = await self._supervisor.spawn(command, log=self.log, env=env, user=self.home.owner)
         return self.process
 
 

@@ -86,7 +86,7 @@ class RemoteServer(Server):
             await asyncio.sleep(POLL_S)
 
     async def _run(self, name: str) -> None:
-        # Not through the warden, which would kill a server that `start` leaves running.
+        # Not through the supervisor, which would kill a server that `start` leaves running.
         key = f"commands.{self.role}.{name}"
         try:
             with self.log.open("ab") as output:

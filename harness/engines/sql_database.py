@@ -20,7 +20,7 @@ from workloads import witness
 PATIENT = Tuning(call_timeout_s=20)
 
 
-class SqlScratch:
+class SqlDatabase:
     def __init__(self, place: Place) -> None:
         self.place = place
         self.address = replace(place.server.address, database=place.database)

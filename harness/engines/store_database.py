@@ -46,7 +46,7 @@ class Place:
     server: Server
 
 
-class Scratch(Protocol):
+class StoreDatabase(Protocol):
     """Reads raise `Failed` while the server is away."""
 
     place: Place

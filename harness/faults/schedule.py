@@ -35,7 +35,7 @@ def chaos_kinds(deployment: Deployment) -> dict[str, list[FaultKind]]:
     return kinds
 
 
-class Nemesis:
+class FaultSchedule:
     def __init__(self, deployment: Deployment, outages: Outages, clock: Callable[[], float]) -> None:
         self._deployment = deployment
         self._outages = outages

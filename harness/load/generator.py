@@ -21,7 +21,7 @@ from harness.errors import RunError
 from harness.load.job import TOKEN, Gauge, Job, Setup
 from harness.load.options import Workers
 from harness.processes.process import Process
-from harness.processes.supervisor import Warden
+from harness.processes.supervisor import Supervisor
 from harness.runfolder.history import CLIENTS
 
 JOIN_TIMEOUT_S = 600.0
@@ -48,13 +48,18 @@ class Generator:
 
     @classmethod
     async def start(
-        cls, warden: Warden, log: Path, workers: Workers, page_port: int | None, say: Callable[[str], None]
+        cls,
+        supervisor: Supervisor,
+        log: Path,
+        workers: Workers,
+        page_port: int | None,
+        say: Callable[[str], None],
     ) -> Self:
-        path = warden.folder / "locust.sock"
+        path = supervisor.folder / "locust.sock"
         with claim_port() as claim:
             port = workers.port or claim.getsockname()[1]
             setup = Setup(workers.local, workers.remote, workers.host, port, page_port)
-            process = await warden.spawn(
+            process = await supervisor.spawn(
                 [sys.executable, "-P", "-m", "harness.load.server", path, json.dumps(setup)],
                 log=log,
                 env={**os.environ, TOKEN: workers.token or secrets.token_urlsafe(16)},
@@ -74,7 +79,7 @@ class Generator:
         return cls(process, path, log, workers)
 
     async def close(self) -> None:
-        """The warden ends what runs here, but only the master can dismiss a remote worker."""
+        """The supervisor ends what runs here, but only the master can dismiss a remote worker."""
         if self.workers.remote:
             await self.process.stop(DISMISS_TIMEOUT_S)
 

@@ -97,16 +97,20 @@ class Master(MasterRunner):
 
     def deal(self, terms: Terms, schedule: Schedule, ledger: Ledger, stop: Event) -> None:
         """Return once every operation that was dealt has been recorded, as unknown if need be."""
-        number, crew = next(self._numbers), list(filter(self.present, self.clients))
-        if len(crew) < self._expected:
-            ledger.warn(f"Only {len(crew)} of the {self._expected} Locust workers were there at the start.")
-        crew = crew[: terms.clients]
-        hands = [_Hand(id, len(range(n, terms.clients or 0, len(crew))), ledger) for n, id in enumerate(crew)]
+        number, workers = next(self._numbers), list(filter(self.present, self.clients))
+        if len(workers) < self._expected:
+            ledger.warn(
+                f"Only {len(workers)} of the {self._expected} Locust workers were there at the start."
+            )
+        workers = workers[: terms.clients]
+        hands = [
+            _Hand(id, len(range(n, terms.clients or 0, len(workers))), ledger) for n, id in enumerate(workers)
+        ]
         self._hands |= {(number, hand.worker_id): hand for hand in hands}
         try:
             _Deal(self, number, terms, ledger, hands).play(schedule, stop)
         finally:
-            for id in crew:
+            for id in workers:
                 del self._hands[number, id]
 
     def _admit(self, client_id: str, given: Any) -> None:

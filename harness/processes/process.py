@@ -56,7 +56,7 @@ class Process:
         await self._destroy([member for root in tree if _alive(root) for member in _freeze(root)])
 
     async def wait(self) -> int | None:
-        """The exit status, or minus the signal. None for a process that the warden did not start."""
+        """The exit status, or minus the signal. None for a process that the supervisor did not start."""
         if self._reaped and (status := await asyncio.shield(self._reaped)) is not None:
             return status
         while self.alive:

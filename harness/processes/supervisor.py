@@ -1,8 +1,8 @@
 """No process and no scratch file outlives the harness, however it ends.
 
-The warden is a small process in a session of its own, out of reach of Ctrl-C and of a signal to the
+The supervisor is a small process in a session of its own, out of reach of Ctrl-C and of a signal to the
 harness's group. It starts every child on request, and on Linux it inherits their orphans. The kernel
-closes the harness's end of their socket even on kill -9; the warden then kills all its descendants
+closes the harness's end of their socket even on kill -9; the supervisor then kills all its descendants
 and removes the folder. Messages are lines of JSON.
 """
 
@@ -36,7 +36,7 @@ MAX_TEMP_PATH_BYTES = 50  # the path of a unix socket ends at about 100
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER, IPC_RMID = 1, 36, 0
 
 
-class Warden:
+class Supervisor:
     """The harness's end. `folder` is scratch space that no other user can list or write to."""
 
     folder: Path
@@ -45,7 +45,7 @@ class Warden:
         self._socket, theirs = socket.socketpair()
         with theirs:
             # Not an asyncio subprocess: a closing event loop would kill it in the middle of its clean-up.
-            self._warden = subprocess.Popen(
+            self._supervisor = subprocess.Popen(
                 [sys.executable, "-P", "-m", "harness.processes.supervisor"],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
@@ -70,7 +70,7 @@ class Warden:
         finally:
             self._writer.close()
         with suppress(subprocess.TimeoutExpired):
-            if self._warden.wait(timeout=5):  # it was killed before it could clean up
+            if self._supervisor.wait(timeout=5):  # it was killed before it could clean up
                 shutil.rmtree(self.folder, ignore_errors=True)
 
     async def spawn(
@@ -83,7 +83,7 @@ class Warden:
     ) -> Process:
         """Start a program with its output appended to `log`. `env` replaces the whole environment."""
         if self._listener.done():
-            raise RunError(f"could not start {argv[0]}: the warden process has ended")
+            raise RunError(f"could not start {argv[0]}: the supervisor process has ended")
         request = {
             "argv": [str(word) for word in argv],
             "log": str(log.absolute()),
@@ -95,7 +95,7 @@ class Warden:
         self._writer.write(json.dumps(request).encode() + b"\n")
         self._spawning.append(answer)
         await asyncio.wait([answer], timeout=ANSWER_TIMEOUT_S)
-        result = answer.result() if answer.done() else "the warden process does not answer"
+        result = answer.result() if answer.done() else "the supervisor process does not answer"
         if not isinstance(result, Process):
             raise RunError(f"could not start {argv[0]}{f' as user {user}' if user else ''}: {result}")
         return result
@@ -107,7 +107,7 @@ class Warden:
                     self._receive(json.loads(line))
         finally:
             while self._spawning:
-                self._spawning.popleft().set_result("the warden process has ended")
+                self._spawning.popleft().set_result("the supervisor process has ended")
             while self._reaped:
                 self._reaped.popitem()[1].set_result(None)
 
@@ -123,7 +123,7 @@ class Warden:
 
 
 class _Watch:
-    """The warden's end. It has one thread, so it may run Python between fork and exec."""
+    """The supervisor's end. It has one thread, so it may run Python between fork and exec."""
 
     def __init__(self, harness: socket.socket) -> None:
         self._harness = harness
@@ -181,7 +181,7 @@ class _Watch:
                 group=account.pw_gid if account else None,
                 extra_groups=[] if account else None,
                 start_new_session=True,
-                # In case the warden itself is killed.
+                # In case the supervisor itself is killed.
                 preexec_fn=lambda: self._prctl(PR_SET_PDEATHSIG, signal.SIGKILL),
             )
         self._children[child.pid] = child
@@ -212,7 +212,7 @@ class _Watch:
             time.sleep(POLL_S)
 
     def _segments(self) -> set[tuple[int, int]]:
-        """The id and the creator's pid of each System V shared memory segment newer than the warden."""
+        """The id and the creator's pid of each System V shared memory segment newer than the supervisor."""
         try:
             header, *rows = (line.split() for line in Path("/proc/sysvipc/shm").read_text().splitlines())
         except OSError:

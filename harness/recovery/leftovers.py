@@ -13,13 +13,13 @@ from coordinators.runtime.spec import LOG
 from coordinators.twophase.log import Attempt
 from harness.engines import Server, inspection
 from harness.engines.databases import drop_database
-from harness.engines.inspection import Place, Scratch
+from harness.engines.inspection import Place, StoreDatabase
 from harness.processes.awaiting import together
 from harness.recovery.rule import Action, Facts, Ruling, rule
 from harness.recovery.sagas import standing
 from harness.runfolder.manifest import LOCK, MANIFEST, START, Manifest, Start
 from harness.runfolder.trail import Trail, read_trail
-from harness.systems.log_database import LogScratch
+from harness.systems.log_database import LogDatabase
 from harness.systems.table import PROTOCOLS
 from workloads.errors import InputError
 from workloads.loader import load_workload
@@ -70,7 +70,7 @@ def _read(path: Path, record: type[Record]) -> Record:
         raise InputError(f"{path} is damaged: {cause}") from None
 
 
-class Remains:
+class StoppedTrial:
     def __init__(
         self,
         folder: Path,
@@ -83,7 +83,7 @@ class Remains:
         self.manifest = manifest
         self.databases = [pair for pair in manifest.databases if pair in found]
         self.began = _began(folder)
-        self.stores: dict[str, Scratch] = {}
+        self.stores: dict[str, StoreDatabase] = {}
         self.unread: dict[str, str] = {}  # why, for each store that was on a server of the user's
         self.damage: dict[str, None] = {}  # evidence that was looked for in vain, in order
         self._servers = servers
@@ -98,7 +98,7 @@ class Remains:
                 self.unread[entry.name] = self._absence(entry.engine, entry.database)
         self._log = None
         if manifest.log and (LOG, manifest.log) in self.databases and manifest.protocol in PROTOCOLS:
-            self._log = LogScratch(servers[LOG], manifest.log, PROTOCOLS[manifest.protocol])
+            self._log = LogDatabase(servers[LOG], manifest.log, PROTOCOLS[manifest.protocol])
 
     @property
     def whole(self) -> bool:

@@ -18,7 +18,7 @@ from coordinators.saga.machine import Command
 from coordinators.saga.participant import Order, Participant
 from coordinators.stores.inbox import Entry
 from coordinators.stores.message import Message, new_id
-from harness.engines.inspection import Scratch
+from harness.engines.inspection import StoreDatabase
 from harness.runfolder.manifest import Start
 from harness.runner.settle import PAGE
 from harness.systems.parts import Parts
@@ -39,7 +39,7 @@ class Unfinished(NamedTuple):
 
 @dataclass(frozen=True)
 class _Kept:
-    """A `Post` whose messages stay in the outbox, where `Sagas` reads them."""
+    """A `Dispatch` whose messages stay in the outbox, where `Sagas` reads them."""
 
     relay: str
 
@@ -52,7 +52,12 @@ class _Kept:
 
 class Sagas:
     def __init__(
-        self, workload: Workload, start: Start, scratches: Mapping[str, Scratch], parts: Parts, replays: bool
+        self,
+        workload: Workload,
+        start: Start,
+        scratches: Mapping[str, StoreDatabase],
+        parts: Parts,
+        replays: bool,
     ) -> None:
         """Without `replays`, only after_commit steps went through an inbox."""
         self._workload = workload
@@ -141,7 +146,7 @@ class Sagas:
                         yield name, row.seq, message
 
 
-async def standing(scratches: Iterable[Scratch]) -> dict[str, tuple[int, Done]]:
+async def standing(scratches: Iterable[StoreDatabase]) -> dict[str, tuple[int, Done]]:
     """What the witnesses show, by operation, with its kind."""
     operations: dict[str, tuple[int, Done]] = {}
     for scratch in scratches:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, StringConstraints
 
 from coordinators.model import Engine
 from harness.engines import Server
-from harness.engines.inspection import Scratch
+from harness.engines.inspection import StoreDatabase
 
 MANIFEST = "databases.json"  # written before they exist
 LOCK = "logs/lock"
@@ -56,7 +56,7 @@ def save_manifest(
     folder: Path,
     protocol: str,
     namespace: str,
-    stores: Mapping[str, Scratch],
+    stores: Mapping[str, StoreDatabase],
     servers: Mapping[str, Server],
 ) -> None:
     manifest = Manifest(

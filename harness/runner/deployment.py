@@ -22,9 +22,9 @@ from harness.faults.outages import Breakable
 from harness.processes.awaiting import together, uninterrupted
 from harness.runfolder.manifest import save_manifest
 from harness.runfolder.trail import read_trail
-from harness.runner.shared import Bench
+from harness.runner.shared import Shared
 from harness.scenario.model import Setting
-from harness.systems.log_database import LogScratch
+from harness.systems.log_database import LogDatabase
 from harness.systems.nodes import Node, Nodes
 from harness.systems.peer_tables import count_tables
 from harness.systems.redis_rules import lock_of, set_durability
@@ -48,7 +48,7 @@ def roles(protocol: str, setting: Setting) -> list[str]:
 class Deployment:
     def __init__(
         self,
-        bench: Bench,
+        shared: Shared,
         protocol: str,
         setting: Setting,
         folder: Path,
@@ -60,9 +60,9 @@ class Deployment:
         self.setting = setting
         self.lock = lock_of(protocol, setting)
         self.namespace = f"indoubt_{secrets.token_hex(4)}"
-        self.servers = {role: bench.servers[role] for role in roles(protocol, setting)}
+        self.servers = {role: shared.servers[role] for role in roles(protocol, setting)}
         self.network = network.Network(setting, stack, breakable)
-        self.nodes = Nodes(bench.nursery, setting.workload.source)
+        self.nodes = Nodes(shared.fork_server, setting.workload.source)
         self.warm_up: set[str] = set()  # the operations that a schedule has before its measured window
         self.endpoints: dict[str, Address] = {}  # where clients reach each process that takes requests
         self.stores = {
@@ -72,9 +72,9 @@ class Deployment:
             for number, (name, store) in enumerate(setting.workload.stores.items())
         }
         self.log = (
-            LogScratch(self.servers[LOG], self.namespace, self.protocol) if LOG in self.servers else None
+            LogDatabase(self.servers[LOG], self.namespace, self.protocol) if LOG in self.servers else None
         )
-        self._bench = bench
+        self._shared = shared
         self._folder = folder
         self._stack = stack
         self._peer_tables: int | None = None
@@ -140,7 +140,7 @@ class Deployment:
             packet_limit=packet_limit(self.servers["broker"].settings) if messages else None,
         )
         if peer := self.protocol.peer:
-            self.nodes.nursery = await self._bench.nursery.importing(peer.module)
+            self.nodes.fork_server = await self._shared.fork_server.importing(peer.module)
         for name in (*services, *relays, *coordinators, *bystander):
             self.nodes[name] = Node(await self._spec(replace(common, name=name)), self.nodes)
         async with ungrouped(), asyncio.TaskGroup() as group:
@@ -224,7 +224,7 @@ class Deployment:
         listen = None
         if role in ("coordinator", BYSTANDER):
             claim = self._stack.enter_context(claim_port())
-            host = self._bench.options.workers.host  # loopback, unless remote workers were asked for
+            host = self._shared.options.workers.host  # loopback, unless remote workers were asked for
             listen = Address(host, claim.getsockname()[1], password=self._token)
             self.endpoints[name] = await self.network.route(network.CLIENT, name, listen, host)
         broker = self.servers.get("broker")
@@ -248,45 +248,45 @@ class Deployment:
 
 @asynccontextmanager
 async def deploy(
-    bench: Bench, protocol: str, setting: Setting, folder: Path, *, breakable: bool
+    shared: Shared, protocol: str, setting: Setting, folder: Path, *, breakable: bool
 ) -> AsyncIterator[Deployment]:
     """Create the databases, and clean up however the trial ends. `breakable` puts a proxy on every link."""
     for name in ("events", "logs"):
         (folder / name).mkdir(parents=True)
     async with AsyncExitStack() as stack:
-        deployment = Deployment(bench, protocol, setting, folder, stack, breakable)
+        deployment = Deployment(shared, protocol, setting, folder, stack, breakable)
         stack.callback(deployment.close)
         try:
             await deployment.create()
             yield deployment
         except BaseException as error:
-            await uninterrupted(_abandon(deployment, bench, run_goes_on=isinstance(error, ProtocolError)))
+            await uninterrupted(_abandon(deployment, shared, run_goes_on=isinstance(error, ProtocolError)))
             raise
-        await uninterrupted(_clean_up(deployment, bench, {}))
+        await uninterrupted(_clean_up(deployment, shared, {}))
 
 
-async def _abandon(deployment: Deployment, bench: Bench, *, run_goes_on: bool) -> None:
+async def _abandon(deployment: Deployment, shared: Shared, *, run_goes_on: bool) -> None:
     await deployment.halt()
     # Our own servers are thrown away when the run ends.
     if run_goes_on or not all(server.local for server in deployment.servers.values()):
         try:
-            await _clean_up(deployment, bench, await deployment.quiet())
+            await _clean_up(deployment, shared, await deployment.quiet())
         except RunError as error:
-            bench.say(str(error))
+            shared.say(str(error))
 
 
-async def _clean_up(deployment: Deployment, bench: Bench, lost: Mapping[str, str]) -> None:
+async def _clean_up(deployment: Deployment, shared: Shared, lost: Mapping[str, str]) -> None:
     """If anything is left, so is every database: they hold the evidence of how it must end."""
     await deployment.halt()
     deployment.network.cut()
     left = [f"{why}. What the trial has there stays" for role, why in lost.items() if role != "broker"]
     if deployment.nodes:
         left += await deployment.clear(lost)
-    if not left and not bench.options.keep:
+    if not left and not shared.options.keep:
         try:
             await deployment.drop()
         except RunError as error:
             left.append(str(error))
     if left:
-        again = shlex.join(["indoubt", "recover", str(bench.folder), "--apply", "--drop"])
+        again = shlex.join(["indoubt", "recover", str(shared.folder), "--apply", "--drop"])
         raise RunError("\n".join([*left, f"No other branch is prepared. To finish the clean-up: {again}"]))

@@ -16,11 +16,11 @@ from coordinators.runtime.spec import LOG
 from harness.engines.invariants import Invariants
 from harness.engines.model import QueryError
 from harness.engines.server import ANSWER_TIMEOUT_S
-from harness.engines.store_database import Scratch, Work
+from harness.engines.store_database import StoreDatabase, Work
 from harness.errors import RunError
 from harness.runfolder.history import WITNESSES, InvariantRecord
 from harness.runner.deployment import Deployment
-from harness.runner.settle import PAGE, insist
+from harness.runner.settle import PAGE, read_with_retries
 
 T = TypeVar("T")
 
@@ -70,14 +70,14 @@ async def read_holdings(
 
     async def read(name: str, what: Callable[[], Awaitable[T]]) -> T | None:
         try:
-            return None if name in unread else await insist(what, name)
+            return None if name in unread else await read_with_retries(what, name)
         except RunError as error:
             unread[name] = str(error)
         except Invalid as error:
             unread[name] = f"could not read {name}: {error}"
         return None
 
-    async def from_stores(what: Callable[[Scratch], Awaitable[T]]) -> dict[str, T]:
+    async def from_stores(what: Callable[[StoreDatabase], Awaitable[T]]) -> dict[str, T]:
         stores = deployment.stores
         found = await asyncio.gather(*(read(name, partial(what, store)) for name, store in stores.items()))
         return {name: each for name, each in zip(stores, found, strict=True) if each is not None}
@@ -114,12 +114,12 @@ def _obstacle(found: Holdings, half_done: Callable[[pa.Table], bool] | None) -> 
     return ""
 
 
-async def _work(store: Scratch) -> Work:
+async def _work(store: StoreDatabase) -> Work:
     work = await store.work()
     return work._replace(prepared=sorted(work.prepared))
 
 
-async def _witnesses(store: Scratch) -> pa.Table:
+async def _witnesses(store: StoreDatabase) -> pa.Table:
     """By rising id, which the audit takes as the order in which one operation's actions ran."""
     tables, after = [WITNESSES.empty_table()], 0
     while page := await store.witnesses(after=after, limit=PAGE):

@@ -12,7 +12,7 @@ from contextlib import suppress
 from coordinators.marks import Mark
 from coordinators.model import Failed
 from coordinators.points import Points, Subject
-from harness.engines.store_database import Scratch, Witness
+from harness.engines.store_database import StoreDatabase, Witness
 
 INTERVAL_S = 0.05
 PAGE = 5000
@@ -20,7 +20,7 @@ MOST_GAPS = 200  # ids that were passed over: uncommitted yet, or rolled back
 
 
 class Observer:
-    def __init__(self, store: Scratch, points: Points, prepares: bool) -> None:
+    def __init__(self, store: StoreDatabase, points: Points, prepares: bool) -> None:
         self._store = store
         self._name = store.place.store.name
         self._points = points

@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from coordinators.model import Failed, Step, Verb
-from harness.engines.store_database import Scratch, Witness
+from harness.engines.store_database import StoreDatabase, Witness
 from workloads.model import Workload
 
 LOOK_BACK = 50  # witnesses; ids are drawn before the commit, so the newest are not the only new ones
@@ -38,7 +38,7 @@ class _Pair:
 
 
 class Reader:
-    def __init__(self, workload: Workload, stores: Mapping[str, Scratch]) -> None:
+    def __init__(self, workload: Workload, stores: Mapping[str, StoreDatabase]) -> None:
         self._stores = stores
         self._steps = [
             {step.index: step.store for step in kind.transaction.steps if writes(step)}

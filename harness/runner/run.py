@@ -15,7 +15,7 @@ from harness.faults.outages import Outages
 from harness.runfolder.history import Caveat, Run, save_run, save_trial, trial_folder
 from harness.runner import records
 from harness.runner.deployment import roles
-from harness.runner.shared import Bench, Options, open_bench
+from harness.runner.shared import Options, Shared, open_shared
 from harness.runner.trial import run_trial
 from harness.scenario.model import Plan, Scenario
 from harness.systems.peers import check_installed
@@ -72,15 +72,15 @@ async def run_scenario(
     """
     records.save_scenario(folder, scenario)
     commands = {role: each for plan in scenario.plans for role, each in plan.setting.commands.items()}
-    async with open_bench(folder, needed_roles(scenario.plans), commands, options, say) as bench:
+    async with open_shared(folder, needed_roles(scenario.plans), commands, options, say) as shared:
         settings = (plan.setting for plan in written.plans)
-        caveats = await preflight(bench.servers, scenario.plans, settings, folder, say)
-        run = records.describe_run(scenario, command, bench.servers)
+        caveats = await preflight(shared.servers, scenario.plans, settings, folder, say)
+        run = records.describe_run(scenario, command, shared.servers)
         run.caveats += caveats
         with recorded(folder, run):
             for number, plan in enumerate(scenario.plans, 1):
                 starting(number, plan)
-                finished(await _trial(bench, plan, number, end_early=command == "crash"))
+                finished(await _trial(shared, plan, number, end_early=command == "crash"))
 
 
 @contextmanager
@@ -109,17 +109,17 @@ def _save(folder: Path, run: Run) -> None:
         raise RunError(f"cannot write to {folder}: {error.strerror}{earlier}") from None
 
 
-async def _trial(bench: Bench, plan: Plan, number: int, *, end_early: bool) -> Path:
+async def _trial(shared: Shared, plan: Plan, number: int, *, end_early: bool) -> Path:
     try:
         # Outages of its own: one that is cut short may not have lifted them.
-        return await run_trial(replace(bench, outages=Outages()), plan, number, end_early=end_early)
+        return await run_trial(replace(shared, outages=Outages()), plan, number, end_early=end_early)
     except ProtocolError as error:
         cause = f"{plan.protocol} could not carry out the workload: {str(error).rstrip('.')}"
     except (RunError, InputError, OSError) as error:
         kind = InputError if isinstance(error, InputError) else RunError
         raise kind(f"trial {number} ({plan.protocol}) failed: {in_words(error)}") from None
-    bench.say(f"{cause}.")
-    record, folder = records.describe(plan, number), trial_folder(bench.folder, number, plan.protocol)
+    shared.say(f"{cause}.")
+    record, folder = records.describe(plan, number), trial_folder(shared.folder, number, plan.protocol)
     record.unjudged.append(cause)
     record.caveats.append(Caveat(text=f"{cause}.", protocols=[plan.protocol], unfair=True))
     save_trial(folder, record, {})

@@ -59,7 +59,7 @@ async def settle(deployment: Deployment, timeout_s: float) -> bool:
         await asyncio.sleep(POLL_S)
 
 
-async def insist(read: Callable[[], Awaitable[T]], what: str = "the stores") -> T:
+async def read_with_retries(read: Callable[[], Awaitable[T]], what: str = "the stores") -> T:
     """Evidence that cannot be read is an error, never an empty result."""
     failed_s = []
     while True:

@@ -12,9 +12,9 @@ from harness.errors import ungrouped
 from harness.faults.outages import Outages
 from harness.load.generator import Generator
 from harness.load.options import Workers
-from harness.processes.supervisor import Warden
+from harness.processes.supervisor import Supervisor
 from harness.runfolder.manifest import holding
-from harness.systems.nodes import Nursery
+from harness.systems.nodes import ForkServer
 
 OPEN_FILES = 65536  # a stalled operation holds a socket in Locust, in the proxy and in its coordinator
 
@@ -30,38 +30,40 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Bench:
+class Shared:
     folder: Path
     options: Options
-    warden: Warden
+    supervisor: Supervisor
     servers: Mapping[str, Server]
-    nursery: Nursery
+    fork_server: ForkServer
     generator: Generator
     outages: Outages
     say: Callable[[str], None]
 
 
 @asynccontextmanager
-async def open_bench(
+async def open_shared(
     folder: Path,
     roles: Collection[str],
     commands: Mapping[str, Mapping[str, Sequence[str]]],
     options: Options,
     say: Callable[[str], None],
-) -> AsyncIterator[Bench]:
+) -> AsyncIterator[Shared]:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(OPEN_FILES, hard)), hard))
     logs = folder / "logs"
     logs.mkdir(exist_ok=True)
-    async with Warden() as warden, AsyncExitStack() as stack:
+    async with Supervisor() as supervisor, AsyncExitStack() as stack:
         stack.enter_context(holding(folder))  # so that recover leaves a living run alone
-        opening = open_servers(roles, options.servers, warden, logs, commands=commands, say=say)
+        opening = open_servers(roles, options.servers, supervisor, logs, commands=commands, say=say)
         async with ungrouped(), asyncio.TaskGroup() as group:
-            nursery = group.create_task(Nursery.start(warden, logs / "nursery.log"))
+            fork_server = group.create_task(ForkServer.start(supervisor, logs / "fork-server.log"))
             generator = group.create_task(
-                Generator.start(warden, logs / "locust.log", options.workers, options.page_port, say)
+                Generator.start(supervisor, logs / "locust.log", options.workers, options.page_port, say)
             )
             servers = await stack.enter_async_context(opening)
         stack.push_async_callback(generator.result().close)
-        yield Bench(folder, options, warden, servers, nursery.result(), generator.result(), Outages(), say)
+        yield Shared(
+            folder, options, supervisor, servers, fork_server.result(), generator.result(), Outages(), say
+        )

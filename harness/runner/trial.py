@@ -15,12 +15,12 @@ import pyarrow as pa
 
 from coordinators.points import Points
 from coordinators.runtime.spec import BYSTANDER
-from harness.analysis.arrays import Coded
+from harness.analysis.arrays import TrialArrays
 from harness.analysis.audit import any_partial
 from harness.engines.invariants import Invariants
 from harness.errors import RunError, ungrouped
 from harness.faults import chaos, network
-from harness.faults.schedule import Nemesis, chaos_kinds
+from harness.faults.schedule import FaultSchedule, chaos_kinds
 from harness.load.generator import Feed
 from harness.load.job import Job
 from harness.load.schedule import Schedule
@@ -42,22 +42,22 @@ from harness.runner.evidence import read_holdings, silent_servers
 from harness.runner.meter import Meter
 from harness.runner.observer import Observer
 from harness.runner.reader import Reader
-from harness.runner.settle import insist, settle
-from harness.runner.shared import Bench
+from harness.runner.settle import read_with_retries, settle
+from harness.runner.shared import Shared
 from harness.scenario.model import Fault, Plan
 
 HEAD_START_S = 0.15  # for the processes to connect, and for Locust to take the job
 AFTERMATH_S = 0.3  # of load after the last fault, in a trial that ends early
 
 
-async def run_trial(bench: Bench, plan: Plan, number: int, *, end_early: bool = False) -> Path:
+async def run_trial(shared: Shared, plan: Plan, number: int, *, end_early: bool = False) -> Path:
     """Run and save one trial. With `end_early`, the load stops once every fault has come and gone."""
     setting = plan.setting
     if (record := records.describe(plan, number)).not_applicable:
-        save_trial(folder := trial_folder(bench.folder, number, plan.protocol), record, {})
+        save_trial(folder := trial_folder(shared.folder, number, plan.protocol), record, {})
         return folder
     breakable = setting.chaos_every_s is not None or any(f.kind in network.KINDS for f in setting.faults)
-    async with open_trial(bench, plan, number, breakable=breakable) as trial:
+    async with open_trial(shared, plan, number, breakable=breakable) as trial:
         if any(fault.point for fault in setting.faults):
             trial.deployment.warm_up = _warm_up(trial.job())
         kinds = chaos_kinds(trial.deployment)
@@ -74,7 +74,7 @@ async def run_trial(bench: Bench, plan: Plan, number: int, *, end_early: bool = 
 
         if end_early:
             trial.watch(stop_after_faults())
-        await trial.finish(await bench.generator.drive(trial.job(), trial.enough, trial.feed))
+        await trial.finish(await shared.generator.drive(trial.job(), trial.enough, trial.feed))
     return trial.folder
 
 
@@ -90,19 +90,21 @@ def _warm_up(job: Job) -> set[str]:
 
 def _half_done(trial: Trial, clients: pa.Table, witnesses: pa.Table) -> bool:
     tables = clients, EVENTS.empty_table(), witnesses, READS.empty_table()
-    return any_partial(Coded(History(trial, *(table.to_pandas() for table in tables))))
+    return any_partial(TrialArrays(History(trial, *(table.to_pandas() for table in tables))))
 
 
 @asynccontextmanager
-async def open_trial(bench: Bench, plan: Plan, number: int, *, breakable: bool) -> AsyncIterator["LiveTrial"]:
+async def open_trial(
+    shared: Shared, plan: Plan, number: int, *, breakable: bool
+) -> AsyncIterator["LiveTrial"]:
     """A deployment that is ready for load. If one of its processes fails, the block is stopped with that."""
-    folder = trial_folder(bench.folder, number, plan.protocol)
+    folder = trial_folder(shared.folder, number, plan.protocol)
     async with (
-        deploy(bench, plan.protocol, plan.setting, folder, breakable=breakable) as deployment,
+        deploy(shared, plan.protocol, plan.setting, folder, breakable=breakable) as deployment,
         ungrouped(),
         asyncio.TaskGroup() as tasks,
     ):
-        trial = LiveTrial(bench, plan, number, deployment, tasks)
+        trial = LiveTrial(shared, plan, number, deployment, tasks)
         try:
             await trial.prepare()
             yield trial
@@ -112,13 +114,13 @@ async def open_trial(bench: Bench, plan: Plan, number: int, *, breakable: bool) 
 
 class LiveTrial:
     def __init__(
-        self, bench: Bench, plan: Plan, number: int, deployment: Deployment, tasks: asyncio.TaskGroup
+        self, shared: Shared, plan: Plan, number: int, deployment: Deployment, tasks: asyncio.TaskGroup
     ) -> None:
         self.plan = plan
         self.number = number
-        self.folder = trial_folder(bench.folder, number, plan.protocol)
+        self.folder = trial_folder(shared.folder, number, plan.protocol)
         self.deployment = deployment
-        self.nemesis = Nemesis(deployment, bench.outages, self.now_s)
+        self.fault_schedule = FaultSchedule(deployment, shared.outages, self.now_s)
         self.enough = asyncio.Event()  # set it to end the load early
         self.feed = Feed()
         self.alone = True  # false if other trials use its servers at the same time
@@ -132,7 +134,7 @@ class LiveTrial:
         self._optional: list[FaultRecord] = []
         self._invariants = Invariants(plan.setting.workload, deployment.stores)
         self._reader = Reader(plan.setting.workload, deployment.stores)
-        self._meter = Meter(deployment, bench.generator.process)
+        self._meter = Meter(deployment, shared.generator.process)
         self._duration_s = plan.setting.load.duration_s
         self._seen = self.folder / "events" / "observer.tsv"
         self._seen_file = os.open(self._seen, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
@@ -141,7 +143,7 @@ class LiveTrial:
         return time.monotonic() - self.zero_s
 
     async def prepare(self) -> None:
-        await insist(self._invariants.begin)
+        await read_with_retries(self._invariants.begin)
         records.save_start(self.folder, self.plan.setting, self._prefix, self._invariants.totals)
         await self._meter.begin()
         await self.deployment.start()
@@ -178,7 +180,7 @@ class LiveTrial:
     def inflict(self, fault: Fault, *, optional: bool = False) -> asyncio.Task[None]:
         """Schedule a fault for its time. An optional one that finds nothing to strike is left out."""
         wait_s = self.plan.setting.load.warmup_s + fault.at_s - self.now_s()
-        record, work = self.nemesis.inflict(fault, wait_s)
+        record, work = self.fault_schedule.inflict(fault, wait_s)
         record.arranged = self.plan.labels.get("point", fault.point) != fault.point
         self.faults.append((fault, record))
         self._optional += [record] * optional
@@ -206,9 +208,9 @@ class LiveTrial:
         """
         deployment, setting = self.deployment, self.plan.setting
         await self._window
-        self.nemesis.heal()
+        self.fault_schedule.heal()
         await asyncio.gather(*self._strikes)
-        lost = {role: str(error).partition("\n")[0] for role, error in self.nemesis.lost.items()}
+        lost = {role: str(error).partition("\n")[0] for role, error in self.fault_schedule.lost.items()}
         settled = not lost and await settle(deployment, setting.settle_timeout_s)
         await self._meter.settled()
         await deployment.halt()  # so that all the evidence is of one moment
@@ -264,11 +266,13 @@ class LiveTrial:
         save_trial(self.folder, trial, tables)
         shutil.rmtree(self.folder / "events")
         if left.unread:
-            causes = map(str, self.nemesis.lost.values()) if lost else dict.fromkeys(left.unread.values())
+            causes = (
+                map(str, self.fault_schedule.lost.values()) if lost else dict.fromkeys(left.unread.values())
+            )
             raise RunError("; ".join(causes))
 
     def _end_load_if_lost(self, _: object) -> None:
-        if self.nemesis.lost:
+        if self.fault_schedule.lost:
             self.enough.set()
 
     async def _measure_window(self) -> None:
@@ -280,7 +284,7 @@ class LiveTrial:
         if self.enough.is_set():
             self._duration_s = max(self.now_s() - load.warmup_s, 0.001)
         await self._meter.read()
-        self.nemesis.heal()
+        self.fault_schedule.heal()
 
     async def _sleep_until(self, at_s: float) -> None:
         with suppress(TimeoutError):

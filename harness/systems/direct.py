@@ -6,13 +6,13 @@ from contextlib import closing
 
 from coordinators.points import Points
 from coordinators.runtime.spec import Site, Spec
-from harness.engines.inspection import Scratch
+from harness.engines.inspection import StoreDatabase
 from harness.engines.sql_database import PATIENT
 from harness.systems.parts import Parts
 from workloads.model import Workload
 
 
-def direct_parts(workload: Workload, stores: Mapping[str, Scratch]) -> closing[Parts]:
+def direct_parts(workload: Workload, stores: Mapping[str, StoreDatabase]) -> closing[Parts]:
     """Parts with no broker, no log and nothing in the background."""
     spec = Spec(
         name="harness",

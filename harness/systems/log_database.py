@@ -14,7 +14,7 @@ from harness.engines.sql_database import PATIENT
 from harness.systems.table import Protocol
 
 
-class LogScratch:
+class LogDatabase:
     def __init__(self, server: Server, name: str, protocol: Protocol) -> None:
         self.address = replace(server.address, database=name)
         self._server = server

@@ -16,7 +16,7 @@ from coordinators.runtime.spec import Spec
 from harness.engines.server import tail
 from harness.errors import ProtocolError, RunError
 from harness.processes.process import Process
-from harness.processes.supervisor import Warden
+from harness.processes.supervisor import Supervisor
 from workloads.errors import InputError
 
 START_TIMEOUT_S = 120.0
@@ -24,28 +24,28 @@ STOP_TIMEOUT_S = 5.0
 
 
 @dataclass(frozen=True)
-class Nursery:
+class ForkServer:
     socket: Path
-    warden: Warden
+    supervisor: Supervisor
     log: Path
-    _others: dict[str, "Nursery"] = field(default_factory=dict)
+    _others: dict[str, "ForkServer"] = field(default_factory=dict)
 
     @classmethod
-    async def start(cls, warden: Warden, log: Path, *modules: str) -> Self:
-        path = warden.folder / f"nursery-{next(_ids)}.sock"
-        process = await warden.spawn(
+    async def start(cls, supervisor: Supervisor, log: Path, *modules: str) -> Self:
+        path = supervisor.folder / f"fork-server-{next(_ids)}.sock"
+        process = await supervisor.spawn(
             [sys.executable, "-P", "-m", "harness.systems.fork_server", path, *modules], log=log
         )
         while not path.exists():
             if not process.alive:
                 raise RunError(f"could not load the protocols{tail(log)}")
             await asyncio.sleep(0.02)
-        return cls(path, warden, log)
+        return cls(path, supervisor, log)
 
-    async def importing(self, module: str) -> "Nursery":
+    async def importing(self, module: str) -> "ForkServer":
         """One for a peer alone: its restarts pay for no import, and no other protocol holds its library."""
         if module not in self._others:
-            self._others[module] = await self.start(self.warden, self.log, module)
+            self._others[module] = await self.start(self.supervisor, self.log, module)
         return self._others[module]
 
 
@@ -72,8 +72,8 @@ _ids = itertools.count()
 class Nodes(dict[str, "Node"]):
     """The processes of one deployment, by name."""
 
-    def __init__(self, nursery: Nursery, source: str) -> None:
-        self.nursery = nursery
+    def __init__(self, fork_server: ForkServer, source: str) -> None:
+        self.fork_server = fork_server
         self.source = source  # the workload's file
         self.hooks: dict[int, _Hook] = {}
         self.failure: asyncio.Future[Exception] = asyncio.Future()
@@ -114,7 +114,7 @@ class Node:
             return self.process.resume()
         if self._listener:
             await self._listener
-        reader, writer = await asyncio.open_unix_connection(self._nodes.nursery.socket)
+        reader, writer = await asyncio.open_unix_connection(self._nodes.fork_server.socket)
         orders = {id: hook.order for id, hook in self._nodes.hooks.items() if self.spec.name in hook.nodes}
         writer.write(pickle.dumps((self.spec, list(orders.values()))))
         try:

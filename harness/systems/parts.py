@@ -12,7 +12,7 @@ from coordinators.messaging.bus import Bus
 from coordinators.messaging.consumer import Consumer
 from coordinators.messaging.limit import MQTT_MOST, PacketLimit
 from coordinators.messaging.relay import Relay
-from coordinators.messaging.sharing import Crew, OutboxPost
+from coordinators.messaging.sharing import OutboxDispatch, RelaySharing
 from coordinators.model import Coordinator
 from coordinators.points import Points
 from coordinators.runtime.lease import Lease
@@ -23,7 +23,7 @@ from coordinators.stores.database import Database
 from coordinators.stores.group import GroupCommit
 from coordinators.stores.inbox import Store
 from coordinators.stores.local import SqlStore
-from coordinators.stores.message import Outbox, Post
+from coordinators.stores.message import Dispatch, Outbox
 from coordinators.stores.outbox import SqlOutbox
 from coordinators.stores.redis.connection import Keyspace
 from coordinators.stores.redis.outbox import RedisMemory, RedisOutbox
@@ -63,10 +63,10 @@ class Parts:
             )
         return self._databases[store]
 
-    def store(self, name: str, post: Post) -> Store:
+    def store(self, name: str, dispatch: Dispatch) -> Store:
         if keyspace := self._keyspaces.get(name):
-            return RedisStore(keyspace, post)
-        return SqlStore(self.database(name), post)
+            return RedisStore(keyspace, dispatch)
+        return SqlStore(self.database(name), dispatch)
 
     def participant(self, store: Store) -> Participant:
         return (
@@ -131,39 +131,39 @@ class Parts:
     def consumer(self) -> Consumer:
         return Consumer(self.bus, self.spec.role, self.points, self.tasks)
 
-    def store_post(self, store: str) -> Post:
+    def store_dispatch(self, store: str) -> Dispatch:
         """The way out for a store's messages. Its service, and each extra relay, also sends them."""
         if not self.spec.broker:
             return NoMessages()
         owner = f"service:{store}"
         database = None if store in self._keyspaces else self.database(store)
-        return self._post(self.outbox(store), database, owner, [owner], "service")
+        return self._dispatch(self.outbox(store), database, owner, [owner], "service")
 
-    def log_post(self) -> Post:
+    def log_dispatch(self) -> Dispatch:
         """The way out for the orchestrators' commands."""
-        return self._post(SqlOutbox(LOG, self.log), self.log, self.spec.name, self.spec.coordinators, LOG)
+        return self._dispatch(SqlOutbox(LOG, self.log), self.log, self.spec.name, self.spec.coordinators, LOG)
 
-    def _post(
+    def _dispatch(
         self, outbox: Outbox, database: Database | None, first: str, owners: Sequence[str], role: str
-    ) -> Post:
+    ) -> Dispatch:
         """With no `database`, there is no transaction log to tail, so the outbox is polled."""
         name, tails = self.spec.name, self.spec.relay == "log" and database is not None
         members = [*owners, *self.spec.extra_relays]
         sharing = [first] if tails else [first, *self.spec.extra_relays]
         relay = None
         if name in members:
-            crew = Crew(outbox.name, name, members, self.bus, self.tuning)
+            relays = RelaySharing(outbox.name, name, members, self.bus, self.tuning)
             # A relay that tails the log polls only to find the rows of one that has died.
             tuning = replace(self.tuning, poll_interval_s=self.tuning.lease_s) if tails else self.tuning
-            relay = Relay(outbox, crew.served, self.bus, role, tuning, self.points, self.tasks)
-            self.chores += relay.run, partial(crew.run, relay)
+            relay = Relay(outbox, relays.served, self.bus, role, tuning, self.points, self.tasks)
+            self.chores += relay.run, partial(relays.run, relay)
             if tails and database:
                 self.chores.append(partial(tail, database, relay.follow, relay.wake))
-        return OutboxPost(outbox.name, sharing, self.bus, self.tasks, relay, sharing == [name], not tails)
+        return OutboxDispatch(outbox.name, sharing, self.bus, self.tasks, relay, sharing == [name], not tails)
 
 
 class NoMessages:
-    """The `Post` of a part that never sends a message."""
+    """The `Dispatch` of a part that never sends a message."""
 
     async def stage(self, messages: Sequence[Any]) -> list[Any]:
         assert not messages

@@ -72,8 +72,8 @@ def session(parts: Parts) -> Coordinator:
         name: Branches(name, number, parts.database(name), spec.namespace).xid
         for number, name in enumerate(spec.stores)
     }
-    posts = {name: parts.store_post(name) for name in spec.stores}
-    return TwoPhaseSession(spec.stores, xids, posts, parts.tuning, parts.points)
+    dispatches = {name: parts.store_dispatch(name) for name in spec.stores}
+    return TwoPhaseSession(spec.stores, xids, dispatches, parts.tuning, parts.points)
 
 
 def workflows(parts: Parts) -> Coordinator:

@@ -11,7 +11,7 @@ from coordinators.runtime import lease, pruning
 from coordinators.saga import log as saga_log
 from coordinators.saga import orchestrator
 from coordinators.saga.participant import points_in
-from coordinators.stores.message import Post
+from coordinators.stores.message import Dispatch
 from coordinators.twophase import coordinator, recovery
 from coordinators.twophase import log as decision_log
 from harness.systems import peers, wiring
@@ -42,8 +42,8 @@ def _relayed(process: str, outbox: str, types: Mapping[str, Need]) -> Iterable[P
     yield from around(f"{outbox}-clear", process, min(types.values(), key=bool))
 
 
-def _publishing(swap: type[PublishOnce], parts: Parts, post: Post) -> Post:
-    return swap(post, parts.bus, parts.points, parts.tasks)
+def _publishing(swap: type[PublishOnce], parts: Parts, dispatch: Dispatch) -> Dispatch:
+    return swap(dispatch, parts.bus, parts.points, parts.tasks)
 
 
 def _both_ends(*names: str) -> tuple[str, ...]:
@@ -93,12 +93,12 @@ _SAGA = Protocol(
 
 
 def _saga_control(about: str, swap: type[PublishOnce], *names: str) -> Protocol:
-    post = partial(_publishing, swap)
+    dispatch = partial(_publishing, swap)
     return replace(
         _SAGA,
         about=about,
-        coordinator=partial(wiring.saga, swap=post),
-        service=partial(wiring.command_service, swap_post=post),
+        coordinator=partial(wiring.saga, swap=dispatch),
+        service=partial(wiring.command_service, swap_dispatch=dispatch),
         control=True,
         matrix=_both_ends(*names),
     )

@@ -14,18 +14,18 @@ from coordinators.saga.orchestrator import Courier, Orchestrator
 from coordinators.saga.participant import Participant
 from coordinators.stores.branches import Branches
 from coordinators.stores.inbox import Store
-from coordinators.stores.message import Post
+from coordinators.stores.message import Dispatch
 from coordinators.twophase.coordinator import TwoPhase
 from coordinators.twophase.log import DecisionLog, Log
 from coordinators.twophase.recovery import Attempts, Recovery
 from harness.systems.parts import NoMessages, Parts
 
-SwapPost = Callable[[Parts, Post], Post]
+SwapDispatch = Callable[[Parts, Dispatch], Dispatch]
 SwapStore = Callable[[Store], Store]
 
 
-def _same_post(parts: Parts, post: Post) -> Post:
-    return post
+def _same_dispatch(parts: Parts, dispatch: Dispatch) -> Dispatch:
+    return dispatch
 
 
 def _same_store(store: Store) -> Store:
@@ -43,17 +43,17 @@ def two_phase(parts: Parts, log: Log | None = None) -> Coordinator:
     recovery = Recovery(list(stores.values()), log, attempts, parts.lease.others, tuning, points)
     memories = [SqlMemory(parts.log, "indoubt_decision", ()), *(parts.inboxes() if spec.broker else ())]
     parts.chores.append(recovery.run)
-    posts = {name: parts.store_post(name) for name in stores}
+    dispatches = {name: parts.store_dispatch(name) for name in stores}
     pruner = Pruner(memories, tuning, points, recovery.prepared_ms)
-    return _pruned(parts, TwoPhase(stores, posts, log, attempts, tuning, points), pruner, parts.lease)
+    return _pruned(parts, TwoPhase(stores, dispatches, log, attempts, tuning, points), pruner, parts.lease)
 
 
 def dual_write(parts: Parts) -> Coordinator:
     return DualWrite(_stores(parts), parts.tuning, parts.points)
 
 
-def saga(parts: Parts, swap: SwapPost = _same_post) -> Coordinator:
-    orchestrator = _orchestrator(parts, couriers.MessageCourier(), swap(parts, parts.log_post()))
+def saga(parts: Parts, swap: SwapDispatch = _same_dispatch) -> Coordinator:
+    orchestrator = _orchestrator(parts, couriers.MessageCourier(), swap(parts, parts.log_dispatch()))
     couriers.take_replies(parts.consumer, orchestrator, parts.spec.coordinators)
     return _pruned_saga(parts, orchestrator)
 
@@ -74,20 +74,20 @@ def gateway(parts: Parts) -> Coordinator:
 
 
 def follow_up_service(
-    parts: Parts, swap_post: SwapPost = _same_post, swap_store: SwapStore = _same_store
+    parts: Parts, swap_dispatch: SwapDispatch = _same_dispatch, swap_store: SwapStore = _same_store
 ) -> Participant:
     """What every protocol's service does: relay its store's outbox, and run after_commit steps."""
     name = parts.spec.store
-    store = parts.store(name, swap_post(parts, parts.store_post(name)))
+    store = parts.store(name, swap_dispatch(parts, parts.store_dispatch(name)))
     participant = parts.participant(swap_store(store))
     couriers.take_follow_ups(parts.consumer, name, participant, parts.spec.transactions)
     return participant
 
 
 def command_service(
-    parts: Parts, swap_post: SwapPost = _same_post, swap_store: SwapStore = _same_store
+    parts: Parts, swap_dispatch: SwapDispatch = _same_dispatch, swap_store: SwapStore = _same_store
 ) -> None:
-    participant = follow_up_service(parts, swap_post, swap_store)
+    participant = follow_up_service(parts, swap_dispatch, swap_store)
     couriers.take_commands(parts.consumer, parts.spec.store, participant, parts.spec.transactions)
 
 
@@ -106,20 +106,20 @@ def event_service(parts: Parts) -> None:
 def extra_relay(parts: Parts, commands: bool) -> None:
     """One process is the Nth relay of every outbox."""
     for name in parts.spec.stores:
-        parts.store_post(name)
+        parts.store_dispatch(name)
     if commands:
-        parts.log_post()
+        parts.log_dispatch()
 
 
 def _stores(parts: Parts) -> dict[str, Store]:
-    return {name: parts.store(name, parts.store_post(name)) for name in parts.spec.stores}
+    return {name: parts.store(name, parts.store_dispatch(name)) for name in parts.spec.stores}
 
 
-def _orchestrator(parts: Parts, courier: Courier, post: Post) -> Orchestrator:
+def _orchestrator(parts: Parts, courier: Courier, dispatch: Dispatch) -> Orchestrator:
     spec, tuning, points = parts.spec, parts.tuning, parts.points
     log = SagaLog(parts.log, parts.group, spec.transactions)
     orchestrator = Orchestrator(
-        log, courier, post, parts.lease, spec.coordinators, tuning, points, parts.tasks
+        log, courier, dispatch, parts.lease, spec.coordinators, tuning, points, parts.tasks
     )
     parts.chores.append(orchestrator.run)
     return orchestrator

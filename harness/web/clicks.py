@@ -62,12 +62,12 @@ class Clicks:
             if begun:
                 click.fault = replace(click.fault, for_s=math.ceil(1000 * (now_s - min(begun))) / 1000)
         for trial in self._trials:
-            trial.nemesis.heal()
+            trial.fault_schedule.heal()
 
     async def close(self) -> None:
         """Once the load has ended and every fault is over, give each trial its own record of them all."""
         for trial in self._trials:
-            trial.nemesis.heal()
+            trial.fault_schedule.heal()
         await asyncio.gather(*(strike for click in self._clicks for strike in click.strikes.values()))
         for trial in self._trials:
             trial.faults = [(click.fault, _record_for(click, trial)) for click in self._clicks]
@@ -85,7 +85,7 @@ class Clicks:
         ]
 
     def _check(self, fault: Fault, sharing: Sequence[LiveTrial]) -> None:
-        if not any(trial.nemesis.applies(fault) for trial in self._trials):
+        if not any(trial.fault_schedule.applies(fault) for trial in self._trials):
             where = f" at {fault.point}" if fault.point else ""
             raise InputError(f"fault: a {fault.kind} of {fault.target}{where} applies to no running protocol")
         for trial in sharing:
@@ -94,7 +94,7 @@ class Clicks:
                     f"fault: indoubt did not start the {fault.target} server, so to {fault.kind} it, give"
                     f" {fault.kind} and {CURES[fault.kind]} in the scenario's [commands.{fault.target}]"
                 )
-            if not trial.nemesis.applies(fault):
+            if not trial.fault_schedule.applies(fault):
                 raise InputError(
                     f"fault: point: {trial.plan.protocol} shares the {fault.target} server and has no point"
                     f" {fault.point}; choose one that they all have, or none"
@@ -130,7 +130,7 @@ def _offers(trials: Sequence[LiveTrial]) -> dict[str, Any]:
         for target, possible in chaos_kinds(trial.deployment).items():
             by_hand: list[FaultKind] = ["heuristic"] if target in ("postgres", "mysql") else []
             kinds.setdefault(target, set()).update(
-                kind for kind in (*possible, *by_hand) if trial.nemesis.applies(Fault(kind, target))
+                kind for kind in (*possible, *by_hand) if trial.fault_schedule.applies(Fault(kind, target))
             )
         for name in dict.fromkeys(point.name for point in trial.deployment.protocol.points):
             points.setdefault(name, []).append(trial.plan.protocol)

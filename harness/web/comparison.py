@@ -15,7 +15,7 @@ from harness.runfolder.history import Caveat
 from harness.runfolder.manifest import holding
 from harness.runner import records
 from harness.runner.run import recorded
-from harness.runner.shared import Bench
+from harness.runner.shared import Shared
 from harness.runner.trial import LiveTrial, open_trial
 from harness.scenario.model import Fault, Scenario
 from harness.scenario.setting import MAX_CHANGES
@@ -27,11 +27,11 @@ NOTICE_S = 0.2  # for a new rate to reach Locust
 
 
 class Comparison:
-    def __init__(self, bench: Bench, scenario: Scenario) -> None:
+    def __init__(self, shared: Shared, scenario: Scenario) -> None:
         """The scenario has one plan for each protocol, all at one setting."""
         self.setting = scenario.plans[0].setting
         self.clicks = Clicks(())
-        self._bench = bench
+        self._shared = shared
         self._scenario = scenario
         self._trials: list[LiveTrial] = []
         self._gauges: list[Gauges] = []
@@ -44,13 +44,13 @@ class Comparison:
 
     async def run(self, caveats: Sequence[Caveat], begun: Callable[[], None]) -> None:
         """However this ends, the folder says how."""
-        folder, run = self._bench.folder, records.describe_run(self._scenario, "ui", self._bench.servers)
+        folder, run = self._shared.folder, records.describe_run(self._scenario, "ui", self._shared.servers)
         run.caveats = list(caveats)
         with recorded(folder, run):
             async with AsyncExitStack() as stack:
                 stack.enter_context(holding(folder))
                 for number, plan in enumerate(self._scenario.plans, 1):
-                    opening = open_trial(self._bench, plan, number, breakable=True)
+                    opening = open_trial(self._shared, plan, number, breakable=True)
                     self._trials.append(await stack.enter_async_context(opening))
                 self._begin()
                 begun()
@@ -63,7 +63,7 @@ class Comparison:
     def change_rate(self, rate_per_s: float) -> None:
         if len(self._changes) >= MAX_CHANGES:
             raise InputError(f"rate: the limit is {MAX_CHANGES:,} changes a test")
-        at_s = self._at_s(NOTICE_S + DEALT_AHEAD_S * bool(self._bench.options.workers.count))
+        at_s = self._at_s(NOTICE_S + DEALT_AHEAD_S * bool(self._shared.options.workers.count))
         if self._changes:
             at_s = max(at_s, round(self._changes[-1][0] + 0.001, 3))
         self._changes.append((at_s, rate_per_s))
@@ -109,7 +109,7 @@ class Comparison:
 
     async def _load(self) -> None:
         async def drive(trial: LiveTrial) -> pa.Table:
-            clients = await self._bench.generator.drive(
+            clients = await self._shared.generator.drive(
                 replace(trial.job(), live=True), trial.enough, trial.feed
             )
             self.stop()  # it has reached the limit of its time or of its operations
@@ -131,7 +131,7 @@ class Comparison:
         setting = replace(self.setting, load=load, faults=self.clicks.faults)
         for trial in self._trials:
             trial.plan = replace(trial.plan, setting=setting)
-        records.save_comparison(self._bench.folder, [trial.plan.protocol for trial in self._trials], setting)
+        records.save_comparison(self._shared.folder, [trial.plan.protocol for trial in self._trials], setting)
 
 
 async def _finish(trial: LiveTrial, gauges: Gauges, clients: pa.Table) -> None:

@@ -14,7 +14,7 @@ from harness.errors import RunError, in_words
 from harness.faults.outages import Outages
 from harness.report import Report, write_report
 from harness.runner.run import needed_roles
-from harness.runner.shared import Bench
+from harness.runner.shared import Shared
 from harness.scenario.file import Catalog, parse_fault
 from harness.scenario.model import Scenario
 from harness.web.comparison import Comparison
@@ -33,9 +33,9 @@ def replay_command(folder: Path) -> str:
     return shlex.join(["indoubt", "run", str(folder / "scenario.toml")])
 
 
-class Session:
-    def __init__(self, bench: Bench, form: Form, catalog: Catalog, show: Callable[[Report], None]) -> None:
-        self._bench = bench
+class Panel:
+    def __init__(self, shared: Shared, form: Form, catalog: Catalog, show: Callable[[Report], None]) -> None:
+        self._shared = shared
         self._form = form
         self._catalog = catalog
         self._show = show
@@ -56,7 +56,7 @@ class Session:
                     await self._test(scenario, servers)
                 except (RunError, InputError, OSError) as error:
                     self._error = in_words(error)
-                    self._bench.say(f"Test {self._number} failed: {self._error}")
+                    self._shared.say(f"Test {self._number} failed: {self._error}")
                 finally:
                     self._begun.set()
                     self._idle.set()
@@ -66,7 +66,7 @@ class Session:
         self._closing = True
         self._asked.put_nowait(None)
         if self._comparison and self._comparison.running:
-            self._bench.say("Stopping the test and writing its report. Interrupt again to abandon it.")
+            self._shared.say("Stopping the test and writing its report. Interrupt again to abandon it.")
             self._comparison.stop()
 
     async def start(self, fields: Mapping[str, Sequence[str]]) -> dict[str, Any]:
@@ -156,17 +156,17 @@ class Session:
         return self._comparison
 
     def _folder(self, number: int) -> Path:
-        return self._bench.folder / f"test-{number}"
+        return self._shared.folder / f"test-{number}"
 
     async def _test(self, scenario: Scenario, stack: AsyncExitStack) -> None:
         await self._ready_servers(scenario, stack)
         folder = self._folder(self._number)
         (folder / "logs").mkdir(parents=True)
         caveats = await preflight(
-            self._bench.servers, scenario.plans, [scenario.plans[0].setting], folder, self._bench.say
+            self._shared.servers, scenario.plans, [scenario.plans[0].setting], folder, self._shared.say
         )
         comparison = self._comparison = Comparison(
-            replace(self._bench, folder=folder, outages=Outages()), scenario
+            replace(self._shared, folder=folder, outages=Outages()), scenario
         )
 
         def begun() -> None:
@@ -181,12 +181,12 @@ class Session:
         self._show(report)
 
     async def _ready_servers(self, scenario: Scenario, stack: AsyncExitStack) -> None:
-        bench = self._bench
-        for server in bench.servers.values():
+        shared = self._shared
+        for server in shared.servers.values():
             await server.start()  # a test that failed may have left it down
-        missing = [role for role in needed_roles(scenario.plans) if role not in bench.servers]
-        commands, logs = scenario.plans[0].setting.commands, bench.folder / "logs"
+        missing = [role for role in needed_roles(scenario.plans) if role not in shared.servers]
+        commands, logs = scenario.plans[0].setting.commands, shared.folder / "logs"
         opening = open_servers(
-            missing, bench.options.servers, bench.warden, logs, commands=commands, say=bench.say
+            missing, shared.options.servers, shared.supervisor, logs, commands=commands, say=shared.say
         )
-        self._bench = replace(bench, servers={**bench.servers, **await stack.enter_async_context(opening)})
+        self._shared = replace(shared, servers={**shared.servers, **await stack.enter_async_context(opening)})

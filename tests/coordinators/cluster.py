@@ -98,10 +98,10 @@ class Part:
 
 
 class Cluster:
-    def __init__(self, banks, log, broker, nursery, folder):
+    def __init__(self, banks, log, broker, fork_server, folder):
         self.banks, self.log, self.broker = banks, log, broker
         self.stack = AsyncExitStack()
-        self.nodes = Nodes(nursery, "test")
+        self.nodes = Nodes(fork_server, "test")
         self.parts = {}
         self._folder = folder
         self._routes = {}
@@ -156,7 +156,7 @@ class Cluster:
         """Ask a spawned coordinator. The reply is None if it dies first."""
         body = {"kind": 0, "params": operation.params, "created_ms": operation.created_ms, "resent": False}
 
-        async def post():
+        async def dispatch():
             url, token = f"http://127.0.0.1:{node.spec.listen.port}", {"Authorization": "Bearer token"}
             with suppress(aiohttp.ClientError):
                 await node.status(60)  # it has read every order that came before
@@ -164,7 +164,7 @@ class Cluster:
                     answer = await response.json(content_type=None)
                 return Reply(Outcome(answer["outcome"]), answer["reason"])
 
-        return asyncio.create_task(post())
+        return asyncio.create_task(dispatch())
 
     def operation(self, kind=0, **changes):
         params = {"op_id": secrets.token_hex(4), "amount": 10, "to": 1, "back": 1, **changes}

@@ -3,7 +3,7 @@ import pytest
 from coordinators.runtime import lease
 from coordinators.saga import log as saga_log
 from coordinators.twophase import log as decision_log
-from harness.systems.nodes import Nursery
+from harness.systems.nodes import ForkServer
 from tests.coordinators.cluster import Cluster
 from tests.coordinators.stores.bank import open_bank
 
@@ -19,18 +19,20 @@ async def databases(servers):
 
 
 @pytest.fixture(scope="session")
-async def nursery(warden, tmp_path_factory):
-    return await Nursery.start(warden, tmp_path_factory.mktemp("nursery") / "log")
+async def fork_server(supervisor, tmp_path_factory):
+    return await ForkServer.start(supervisor, tmp_path_factory.mktemp("fork-server") / "log")
 
 
 @pytest.fixture
-async def cluster(databases, servers, nursery, tmp_path):
+async def cluster(databases, servers, fork_server, tmp_path):
     async with (
         databases[0].client() as postgres,
         databases[1].client() as mysql,
         databases[2].client() as log,
     ):
-        cluster = Cluster({"postgres": postgres, "mysql": mysql}, log, servers["broker"], nursery, tmp_path)
+        cluster = Cluster(
+            {"postgres": postgres, "mysql": mysql}, log, servers["broker"], fork_server, tmp_path
+        )
         try:
             yield cluster
             await cluster.close()

@@ -13,8 +13,8 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="module")
-async def config(warden):
-    prefix = await install("docker-compose", "5", warden, print)
+async def config(supervisor):
+    prefix = await install("docker-compose", "5", supervisor, print)
     program = next(path for path in prefix.rglob("docker-compose") if path.is_file())
     argv = [program, "--file", ROOT / "docker-compose.yml", "config", "--format=json"]
     return lambda **env: subprocess.run(argv, env=env, capture_output=True, text=True)

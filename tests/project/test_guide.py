@@ -21,7 +21,7 @@ ORIGINALS = {"postgres": "hotel", "mysql": "loyalty"}
 
 
 @pytest.fixture
-async def terminal(new, warden, tmp_path):
+async def terminal(new, supervisor, tmp_path):
     """The environment of someone who has the guide's databases, and clients that can reach them."""
     schemas = [text for language, text in BLOCKS if language == "sql"]
     for (role, name), schema in zip(ORIGINALS.items(), schemas, strict=True):
@@ -29,7 +29,7 @@ async def terminal(new, warden, tmp_path):
         await new.ask(role, schema, name)
     packages = {"postgres": "postgresql", "mysql": "mysql-client"}
     bins = [
-        await install(name, ROLES[role].version, warden, print) / "bin" for role, name in packages.items()
+        await install(name, ROLES[role].version, supervisor, print) / "bin" for role, name in packages.items()
     ]
     pg, my = (new.servers[role].address for role in ORIGINALS)
     login = f"[client]\nhost={my.host}\nport={my.port}\nuser={my.user}\npassword={my.password}\n"

@@ -12,12 +12,12 @@ MANUAL = (Path(__file__).parents[2] / "docs/servers.md").read_text()
 
 
 @pytest.fixture(scope="session")
-async def old(warden, servers, tmp_path_factory):
+async def old(supervisor, servers, tmp_path_factory):
     """The oldest supported servers, over TLS, with the plain accounts that the manual describes."""
     folder = tmp_path_factory.mktemp("old")
     options = ServerOptions(versions={"postgres": "15", "mysql": "8.4"})
     scripts = dict(zip(("postgres", "mysql"), re.findall(r"(?s)```sql\n(.*?)```", MANUAL), strict=True))
-    async with open_servers(scripts, options, warden, folder) as opened:
+    async with open_servers(scripts, options, supervisor, folder) as opened:
         outside = Outside({**opened, "log": opened["postgres"], "broker": servers["broker"]})
         for role, script in scripts.items():
             (folder / role).mkdir()

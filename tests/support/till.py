@@ -23,7 +23,7 @@ return { left = redis.call('DECRBY', 'balance', params.amount) }"""
 REFUND = "redis.call('INCRBY', 'balance', params.amount)"
 
 
-class Post:
+class Dispatch:
     async def stage(self, messages):
         return [("relay", message) for message in messages]
 
@@ -61,7 +61,7 @@ class Till:
         self._events = []
         self.points = Points(self._events.append)
         self.keyspace = Keyspace(address, Tuning(call_timeout_s=20), self.points)
-        self.store = RedisStore(self.keyspace, Post())
+        self.store = RedisStore(self.keyspace, Dispatch())
         self.outbox = RedisOutbox("till", self.keyspace)
 
     def events(self, mark):

@@ -37,11 +37,11 @@ async def original(engine, stores, workload_of):
 
 
 @pytest.fixture
-async def dump(engine, original, warden, workload_of, tmp_path):
+async def dump(engine, original, supervisor, workload_of, tmp_path):
     """Dumps the original with these options, and loads the dump as a workload's setup."""
     address = original.databases["bank"].address
     package = {"postgres": "postgresql", "mysql": "mysql-client"}[engine]
-    programs = await install(package, ROLES[engine].version, warden, print) / "bin"
+    programs = await install(package, ROLES[engine].version, supervisor, print) / "bin"
     command = {
         "postgres": [programs / "pg_dump", f"-p{address.port}", f"-U{address.user}"],
         "mysql": [programs / "mysqldump", "--no-defaults", f"-P{address.port}", f"-u{address.user}"],

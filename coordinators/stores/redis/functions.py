@@ -11,7 +11,7 @@ from coordinators.stores.redis.commands import COMMANDS, DATA, Shape
 from coordinators.stores.redis.connection import Argument, Link
 
 
-class Session:
+class FunctionCalls:
     """A step function's first argument. docs/redis.md describes it."""
 
     def __init__(self, link: Link, prefix: str) -> None:
@@ -44,7 +44,7 @@ class Session:
         return self._prefix + (key if isinstance(key, bytes) else str(key).encode())
 
 
-async def call_function(program: Program, session: Session, params: Params) -> dict[str, Value]:
+async def call_function(program: Program, session: FunctionCalls, params: Params) -> dict[str, Value]:
     """Returns the columns that the function returned."""
     module, _, name = program.function.partition(":")
     try:

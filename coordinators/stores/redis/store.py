@@ -18,9 +18,9 @@ from coordinators.retry import within
 from coordinators.stores import codec
 from coordinators.stores.action import naming
 from coordinators.stores.inbox import TOKEN, Duplicate, Entry, Fenced, Stale, Status, Write
-from coordinators.stores.message import Message, Post
+from coordinators.stores.message import Dispatch, Message
 from coordinators.stores.redis.connection import TRANSIENT, Argument, Command, Keyspace, Link
-from coordinators.stores.redis.functions import Session, call_function
+from coordinators.stores.redis.functions import FunctionCalls, call_function
 from coordinators.stores.redis.scripts import readable, wrapped
 
 EXACT_IN_LUA = 2**53
@@ -31,9 +31,9 @@ while ARGV[at] do redis.call(unpack(ARGV, at + 1, at + ARGV[at])); at = at + ARG
 
 
 class RedisStore:
-    def __init__(self, keyspace: Keyspace, post: Post) -> None:
+    def __init__(self, keyspace: Keyspace, dispatch: Dispatch) -> None:
         self._keyspace = keyspace
-        self._post = post
+        self._dispatch = dispatch
         self._points = keyspace.points
 
     async def apply(self, write: Write) -> Params:
@@ -46,18 +46,18 @@ class RedisStore:
                     run = self._run_function if program and program.function else self._run_script
                     returned = await run(link, write, program or Program(""))
             except Duplicate:
-                self._post.committed(())  # perhaps by our own earlier try, whose answer was lost
+                self._dispatch.committed(())  # perhaps by our own earlier try, whose answer was lost
                 raise
         applied = Mark.APPLIED if write.action else Mark.NONE
         await self._points.reach(f"after-{write.name}-commit", subject, applied)
-        self._post.committed([message._replace(returned=returned) for message in write.messages])
+        self._dispatch.committed([message._replace(returned=returned) for message in write.messages])
         return returned
 
     async def send(self, messages: Sequence[Message]) -> None:
-        if staged := await self._post.stage(messages):
+        if staged := await self._dispatch.stage(messages):
             async with self._keyspace.session() as link:
                 await link.write(await self._command(link, "", {"messages": _rows(staged)}))
-        self._post.committed(messages)
+        self._dispatch.committed(messages)
 
     async def _run_script(self, link: Link, write: Write, program: Program) -> Params:
         params = {name: _for_lua(value) for name, value in write.operation.params.items() if program.source}
@@ -69,7 +69,7 @@ class RedisStore:
     async def _run_function(self, link: Link, write: Write, program: Program) -> Params:
         if write.fence:  # an earlier holder must be shut out before the function reads
             _result(await link.write(await self._command(link, "", {**_checks(write), "checks_only": True})))
-        session = Session(link, self._keyspace.prefix)
+        session = FunctionCalls(link, self._keyspace.prefix)
         try:
             async with within(write.step, write.expires_ms):
                 columns = await call_function(program, session, write.operation.params)
@@ -89,7 +89,9 @@ class RedisStore:
         return _result(answers[0])
 
     async def _request(self, write: Write, columns: dict[str, Value]) -> dict[str, Any]:
-        staged = await self._post.stage([message._replace(returned=columns) for message in write.messages])
+        staged = await self._dispatch.stage(
+            [message._replace(returned=columns) for message in write.messages]
+        )
         request = _checks(write)
         request["messages"] = _rows([(relay, message._replace(returned={})) for relay, message in staged])
         if write.action:

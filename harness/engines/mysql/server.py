@@ -41,7 +41,7 @@ class _Cursor(aiomysql.Cursor):  # type: ignore[misc]
         """aiomysql would print each of the server's notes as a Python warning."""
 
 
-class Session:
+class MysqlAdmin:
     def __init__(self, connection: aiomysql.Connection) -> None:
         self._connection = connection
 
@@ -97,13 +97,13 @@ class Session:
 
 
 @asynccontextmanager
-async def connect(address: Address) -> AsyncIterator[Session]:
+async def connect(address: Address) -> AsyncIterator[MysqlAdmin]:
     try:
         connection = await aiomysql.connect(**mysql_options(address))
     except (MySQLError, OSError) as error:
         raise NoAnswer(_text(error) + (f": {error.__cause__}" if error.__cause__ else "")) from None
     try:
-        yield Session(connection)
+        yield MysqlAdmin(connection)
         with suppress(OSError):
             await connection.ensure_closed()
     finally:

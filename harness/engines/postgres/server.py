@@ -28,7 +28,7 @@ REPORTED = (*SETTINGS, "wal_sync_method", "synchronous_standby_names", "shared_b
 SERVER_FAULTS = ("08", "53", "57P", "58")
 
 
-class Session:
+class PostgresAdmin:
     def __init__(self, connection: psycopg.AsyncConnection[Any]) -> None:
         self._connection = connection
 
@@ -87,13 +87,13 @@ class Session:
 
 
 @asynccontextmanager
-async def connect(address: Address) -> AsyncIterator[Session]:
+async def connect(address: Address) -> AsyncIterator[PostgresAdmin]:
     try:
         connection = await psycopg.AsyncConnection.connect(**postgres_options(address))
     except psycopg.Error as error:
         raise NoAnswer(" ".join(str(error).split())) from None
     try:
-        yield Session(connection)
+        yield PostgresAdmin(connection)
     finally:
         await connection.close()
 

@@ -18,7 +18,7 @@ from harness.engines.store_database import Letter, Place, Witness, Work
 _SCRIPT = Path(__file__).with_suffix(".lua").read_text()
 
 
-class RedisScratch:
+class RedisDatabase:
     def __init__(self, place: Place) -> None:
         self.place = place
         self.address = replace(place.server.address, database=place.database)

@@ -20,7 +20,7 @@ LONGEST_CALL_S = 1800.0  # each caller has its own, shorter deadline
 POLL_S = 0.01
 
 
-class Session:
+class RedisAdmin:
     def __init__(self, link: Link, address: Address) -> None:
         self._link = link
         self.prefix = key_prefix(address)
@@ -84,10 +84,10 @@ def _cell(value: bytes | list[bytes]) -> str | int | Decimal:
 
 
 @asynccontextmanager
-async def connect(address: Address) -> AsyncIterator[Session]:
+async def connect(address: Address) -> AsyncIterator[RedisAdmin]:
     link = Link(address, "Redis", LONGEST_CALL_S, Points())
     try:
-        yield Session(await link.open(), address)
+        yield RedisAdmin(await link.open(), address)
     except Failed as failure:
         raise NoAnswer(str(failure.__cause__ or failure)) from None
     except Invalid as refusal:

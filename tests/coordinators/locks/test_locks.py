@@ -18,7 +18,7 @@ from coordinators.stores.inbox import TOKEN, Entry, Fence, Fenced, Status, Write
 from coordinators.stores.local import SqlStore, inbox_schema
 from harness.engines.databases import create_database, drop_database, query
 from harness.faults.proxy import Proxy
-from tests.support.till import Post, Till, action, operation, order, until
+from tests.support.till import Dispatch, Till, action, operation, order, until
 
 both_kinds = pytest.mark.parametrize("kind", KINDS)
 LONG_S = 60
@@ -142,7 +142,7 @@ async def store_on(engine, servers, till):
         return (await query(address, engine, "SELECT balance FROM till"))[0][0]
 
     take = Action(Statement(("SELECT 1",)), (Statement(("UPDATE till SET balance = balance - 10",)),))
-    yield SqlStore(database, Post()), take, balance
+    yield SqlStore(database, Dispatch()), take, balance
     database.close()
     await drop_database(server, name)
 

@@ -31,7 +31,7 @@ async def listen(cluster, handle=None):
 
 
 async def start_relay(cluster, store, name=None, wait=True):
-    part = await cluster.start(name or f"service:{store}", lambda parts: parts.store_post(store))
+    part = await cluster.start(name or f"service:{store}", lambda parts: parts.store_dispatch(store))
     if wait:
         await part.parts.bus.connected.wait()
         await part.reaches("tailing", cluster.spec.relay == "log")
@@ -160,13 +160,13 @@ async def test_two_relays_keep_each_keys_order_even_if_one_stops(cluster, relay)
     cluster.plan("saga", relays=2, relay=relay, lease_s=0.5)
     consumer = await listen(cluster)
     service, extra = await start_relay(cluster, "mysql"), await start_relay(cluster, "mysql", "relay:2")
-    sent, post = [], service.made
+    sent, dispatch = [], service.made
 
     async def rounds(count):
         for _ in range(count):
             sent.extend(batch := [message(f"key {n}") for n in range(8)])
             async with cluster.banks["mysql"].database.session() as connection:
-                await connection.write(*outbox.insert(connection, await post.stage(batch)))
+                await connection.write(*outbox.insert(connection, await dispatch.stage(batch)))
 
     await rounds(10)
     await service.reaches("before-publish-event")

@@ -65,7 +65,7 @@ def _event(line):
     return dict(zip(COLUMNS, line.decode().rstrip("\n").split("\t"), strict=True))
 
 
-class RowPost:
+class RowDispatch:
     """Writes outbox rows and wakes nobody."""
 
     async def stage(self, messages):
@@ -103,7 +103,7 @@ class Bank:
 
     @property
     def store(self):
-        return SqlStore(self.database, RowPost())
+        return SqlStore(self.database, RowDispatch())
 
     @property
     def branches(self):
@@ -141,7 +141,7 @@ class Bank:
 
     async def prepare(self, sql, messages=()):
         async with self.branch(sql) as branch:
-            await branch.enclose(messages, RowPost())
+            await branch.enclose(messages, RowDispatch())
             await branch.prepare()
         return branch.subject
 

@@ -10,7 +10,7 @@ from harness.doctor import probes
 from harness.doctor.findings import Level
 from harness.engines.inspection import Place
 from harness.engines.remote import RemoteServer
-from harness.engines.sql_database import SqlScratch
+from harness.engines.sql_database import SqlDatabase
 from tests.coordinators.stores.bank import CREDIT, DEBIT
 from workloads.model import StoreSpec
 
@@ -72,7 +72,7 @@ async def test_a_kill_loses_no_branch_to_another_managers_xid(mysql, tmp_path):
     remote = RemoteServer("mysql", mysql.server.address, commands, tmp_path / "log")
     await remote.open()
     name = mysql.address.database
-    store = SqlScratch(Place(StoreSpec("bank", "mysql", ()), 0, name, name, remote))
+    store = SqlDatabase(Place(StoreSpec("bank", "mysql", ()), 0, name, name, remote))
     async with foreign(mysql, binary_xid()):
         warning = await probes.lists_branches(store)
     assert (warning.level, "another transaction manager" in warning.text) == (Level.WARNING, True)

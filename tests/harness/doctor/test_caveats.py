@@ -6,11 +6,11 @@ from harness.scenario.file import Catalog, load_scenario
 from harness.systems.table import POINT_NAMES
 
 
-async def test_a_warning_says_whom_it_weakens_and_how_to_cure_it(new, warden, tmp_path):
+async def test_a_warning_says_whom_it_weakens_and_how_to_cure_it(new, supervisor, tmp_path):
     protocols = ["2pc", "saga", "choreography"]
     plans = load_scenario("steady", catalog=Catalog(POINT_NAMES), protocols=protocols).plans
     urls = {role: new.env[f"INDOUBT_{role.upper()}_URL"] for role in ("postgres", "log")}
-    async with open_servers(urls, ServerOptions(urls), warden, tmp_path / "logs") as servers:
+    async with open_servers(urls, ServerOptions(urls), supervisor, tmp_path / "logs") as servers:
         assert await preflight(servers, plans, [], tmp_path, print) == []
         servers["postgres"].settings.update(fsync="off", max_prepared_transactions="1")
         servers["log"].settings.update(synchronous_commit="off")

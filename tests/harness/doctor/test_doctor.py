@@ -19,7 +19,7 @@ CREATE TRIGGER ring AFTER UPDATE ON flight EXECUTE FUNCTION ring();'''"""
 
 
 @pytest.fixture
-def examine(warden, tmp_path):
+def examine(supervisor, tmp_path):
     """What is not ok about the starter files with these changes, by level."""
     init(tmp_path)
 
@@ -28,7 +28,7 @@ def examine(warden, tmp_path):
         roles, findings = needed_roles(plans), []
         options = ServerOptions({role: outside.env[f"INDOUBT_{role.upper()}_URL"] for role in roles})
         before = await outside.databases()
-        async with open_servers(roles, options, warden, tmp_path / "logs") as servers:
+        async with open_servers(roles, options, supervisor, tmp_path / "logs") as servers:
             examination = Examination(servers, plans, tmp_path / "checks", findings.append, thorough)
             await examination.run(plan.setting for plan in plans)
         assert await outside.databases() == before

@@ -97,8 +97,8 @@ async def test_pause_stop_and_kill_reach_an_open_postgres_session(servers):
 
 
 @pytest.mark.server
-async def test_a_server_that_cannot_return_is_reported_with_its_log(warden, tmp_path):
-    async with open_servers(["broker"], ServerOptions(), warden, tmp_path) as opened:
+async def test_a_server_that_cannot_return_is_reported_with_its_log(supervisor, tmp_path):
+    async with open_servers(["broker"], ServerOptions(), supervisor, tmp_path) as opened:
         broker = opened["broker"]
         await broker.kill()
         (broker.home.folder / "passwords").unlink()
@@ -107,8 +107,8 @@ async def test_a_server_that_cannot_return_is_reported_with_its_log(warden, tmp_
 
 
 @pytest.mark.server
-async def test_a_server_that_never_answers_is_reported_and_ended(warden, tmp_path):
-    async with open_servers(["broker"], ServerOptions(), warden, tmp_path) as opened:
+async def test_a_server_that_never_answers_is_reported_and_ended(supervisor, tmp_path):
+    async with open_servers(["broker"], ServerOptions(), supervisor, tmp_path) as opened:
         broker = opened["broker"]
         await broker.kill()
         broker.kind = replace(broker.kind, command=lambda *_: ["sleep", "600"])
@@ -119,7 +119,7 @@ async def test_a_server_that_never_answers_is_reported_and_ended(warden, tmp_pat
 
 
 @pytest.mark.server
-async def test_a_port_lost_to_another_program_is_replaced(warden, tmp_path, monkeypatch):
+async def test_a_port_lost_to_another_program_is_replaced(supervisor, tmp_path, monkeypatch):
     claim_port = local.claim_port
     with socket.socket() as rival:
 
@@ -131,16 +131,16 @@ async def test_a_port_lost_to_another_program_is_replaced(warden, tmp_path, monk
             return claim
 
         monkeypatch.setattr(local, "claim_port", claim_and_lose)
-        async with open_servers(["postgres"], ServerOptions(), warden, tmp_path) as opened:
+        async with open_servers(["postgres"], ServerOptions(), supervisor, tmp_path) as opened:
             assert opened["postgres"].address.port != rival.getsockname()[1]
             assert "Address already in use" in opened["postgres"].log.read_text()
 
 
 @pytest.mark.server
-async def test_the_users_environment_does_not_reach_a_server(warden, tmp_path, monkeypatch):
+async def test_the_users_environment_does_not_reach_a_server(supervisor, tmp_path, monkeypatch):
     for key, value in {"TZ": "Asia/Tokyo", "LC_ALL": "tr_TR.UTF-8", "PGDATA": os.devnull}.items():
         monkeypatch.setenv(key, value)
-    async with open_servers(["log"], ServerOptions(), warden, tmp_path) as opened:
+    async with open_servers(["log"], ServerOptions(), supervisor, tmp_path) as opened:
         assert await query(opened["log"].address, "postgres", "SHOW timezone") == [("UTC",)]
     assert not opened["log"].process.alive
     assert not opened["log"].home.folder.exists()

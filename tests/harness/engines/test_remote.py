@@ -25,11 +25,11 @@ def url(server, user=None, password=None, parameters="", host="127.0.0.1"):
 
 
 @pytest.fixture
-def reach(warden, tmp_path):
+def reach(supervisor, tmp_path):
     @asynccontextmanager
     async def reach(role, url, **commands):
         options = ServerOptions.from_environment({role: url}, None)
-        async with open_servers([role], options, warden, tmp_path, commands={role: commands}) as opened:
+        async with open_servers([role], options, supervisor, tmp_path, commands={role: commands}) as opened:
             yield opened[role]
 
     return reach
@@ -81,9 +81,9 @@ async def test_a_plain_account_with_an_odd_password_is_enough(servers, reach, ro
 
 
 @pytest.mark.parametrize("role", ["postgres", "mysql", "broker"])
-async def test_tls_is_used_and_checked_as_asked(warden, servers, reach, refusal, tmp_path, role):
+async def test_tls_is_used_and_checked_as_asked(supervisor, servers, reach, refusal, tmp_path, role):
     await refusal(role, url(servers[role], parameters="sslmode=require"))
-    async with open_servers([role], ServerOptions(), warden, tmp_path / "own") as opened:
+    async with open_servers([role], ServerOptions(), supervisor, tmp_path / "own") as opened:
         own = opened[role]
         trusted, stranger = await serve_tls(own, tmp_path)
         for host, parameters in (
@@ -132,8 +132,8 @@ async def test_an_old_postgres_is_refused(servers, refusal, monkeypatch):
 
 
 @pytest.mark.server
-async def test_faults_run_the_users_commands_and_the_server_is_left_running(warden, reach, tmp_path):
-    async with open_servers(["broker"], ServerOptions(), warden, tmp_path / "own") as opened:
+async def test_faults_run_the_users_commands_and_the_server_is_left_running(supervisor, reach, tmp_path):
+    async with open_servers(["broker"], ServerOptions(), supervisor, tmp_path / "own") as opened:
         own, pid_file = opened["broker"], tmp_path / "pid; a file"
         pid_file.write_text(str(own.process.pid))
         program = own.kind.command(own.home, own.address.port)

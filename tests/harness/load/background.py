@@ -63,5 +63,5 @@ def background(log, *words, env=None, sets=(), before=()):
     try:
         yield Background(process, log)
     finally:
-        process.kill()  # its warden ends the rest
+        process.kill()  # its supervisor ends the rest
         process.wait()

@@ -5,16 +5,19 @@ import json
 import sys
 
 from harness.engines import ServerOptions, open_servers
-from harness.processes.supervisor import Warden
+from harness.processes.supervisor import Supervisor
 
 
 async def main(roles):
     options = ServerOptions.from_environment()
-    async with Warden() as warden, open_servers(roles, options, warden, warden.folder / "logs") as servers:
-        await warden.spawn(["sh", "-c", "(sleep 600 &); sleep 600"], log=warden.folder / "orphan.log")
+    async with (
+        Supervisor() as supervisor,
+        open_servers(roles, options, supervisor, supervisor.folder / "logs") as servers,
+    ):
+        await supervisor.spawn(["sh", "-c", "(sleep 600 &); sleep 600"], log=supervisor.folder / "orphan.log")
         await servers[roles[0]].pause()
         ports = [server.address.port for server in servers.values()]
-        print(json.dumps({"folder": str(warden.folder), "ports": ports}), flush=True)
+        print(json.dumps({"folder": str(supervisor.folder), "ports": ports}), flush=True)
         asked = asyncio.Event()
         asyncio.get_running_loop().add_reader(0, asked.set)
         await asked.wait()

@@ -106,11 +106,11 @@ def python_for_anyone(folder):
     return shutil.copy(sys.executable, folder), {key: str(value) for key, value in env.items()}
 
 
-async def test_an_ordinary_user_runs_the_servers_as_itself(warden, servers):
+async def test_an_ordinary_user_runs_the_servers_as_itself(supervisor, servers):
     uid, options = os.geteuid(), {}
     roles = ("postgres", "mysql", "broker")
     if uid == 0:
-        folder = warden.folder / "ordinary"
+        folder = supervisor.folder / "ordinary"
         python, env = await asyncio.to_thread(python_for_anyone, folder)
         for role in roles:
             for name, program in servers[role].home.programs.items():

@@ -8,30 +8,30 @@ import pytest
 
 from harness.errors import RunError
 from harness.processes.process import Process
-from harness.processes.supervisor import Warden
+from harness.processes.supervisor import Supervisor
 from tests.support.waiting import descendants, stopped, until
 
 
-async def shell(warden, tmp_path, script, **options):
-    return await warden.spawn(["sh", "-c", script], log=tmp_path / "out.log", **options)
+async def shell(supervisor, tmp_path, script, **options):
+    return await supervisor.spawn(["sh", "-c", script], log=tmp_path / "out.log", **options)
 
 
-async def test_output_is_appended_stdin_is_empty_and_the_status_comes_back(warden, tmp_path):
+async def test_output_is_appended_stdin_is_empty_and_the_status_comes_back(supervisor, tmp_path):
     (tmp_path / "out.log").write_text("before\n")
     env = {"WORD": "né", "PATH": os.defpath}
-    process = await shell(warden, tmp_path, "cat; echo $WORD; echo error >&2; exit 7", env=env)
+    process = await shell(supervisor, tmp_path, "cat; echo $WORD; echo error >&2; exit 7", env=env)
     assert await process.wait() == 7
     assert (tmp_path / "out.log").read_text() == "before\nné\nerror\n"
 
 
-async def test_a_missing_program_is_named_and_the_warden_goes_on(warden, tmp_path):
+async def test_a_missing_program_is_named_and_the_supervisor_goes_on(supervisor, tmp_path):
     with pytest.raises(RunError, match=r"could not start .*absent.*No such file"):
-        await warden.spawn([tmp_path / "absent"], log=tmp_path / "out.log")
-    assert await (await shell(warden, tmp_path, "true")).wait() == 0
+        await supervisor.spawn([tmp_path / "absent"], log=tmp_path / "out.log")
+    assert await (await shell(supervisor, tmp_path, "true")).wait() == 0
 
 
-async def test_pause_resume_and_kill_take_the_whole_tree(warden, tmp_path):
-    process = await shell(warden, tmp_path, "sh -c 'sleep 600; :' & sleep 600; :")
+async def test_pause_resume_and_kill_take_the_whole_tree(supervisor, tmp_path):
+    process = await shell(supervisor, tmp_path, "sh -c 'sleep 600; :' & sleep 600; :")
     await until(lambda: len(descendants(process.pid)) == 3)
     tree = [process, *descendants(process.pid)]
     process.pause()
@@ -44,16 +44,16 @@ async def test_pause_resume_and_kill_take_the_whole_tree(warden, tmp_path):
 
 
 async def test_no_child_escapes_the_kill_of_a_process_that_is_forking(tmp_path):
-    async with Warden() as warden:
-        process = await shell(warden, tmp_path, "for n in $(seq 500); do sleep 600 & done; wait")
-        warden_pid = psutil.Process(process.pid).ppid()
+    async with Supervisor() as supervisor:
+        process = await shell(supervisor, tmp_path, "for n in $(seq 500); do sleep 600 & done; wait")
+        supervisor_pid = psutil.Process(process.pid).ppid()
         await until(lambda: len(descendants(process.pid)) > 3)
         await process.kill()
-        assert not any(member.alive for member in descendants(warden_pid))
+        assert not any(member.alive for member in descendants(supervisor_pid))
 
 
-async def test_stop_reaches_a_paused_process(warden, tmp_path):
-    process = await shell(warden, tmp_path, "trap 'exit 3' TERM; sleep 600 & wait")
+async def test_stop_reaches_a_paused_process(supervisor, tmp_path):
+    process = await shell(supervisor, tmp_path, "trap 'exit 3' TERM; sleep 600 & wait")
     [child] = await until(lambda: descendants(process.pid))
     process.pause()
     await process.stop(60)
@@ -61,8 +61,8 @@ async def test_stop_reaches_a_paused_process(warden, tmp_path):
     assert not child.alive
 
 
-async def test_stop_kills_a_process_that_ignores_it(warden, tmp_path):
-    process = await shell(warden, tmp_path, "trap '' TERM; sleep 600; :")
+async def test_stop_kills_a_process_that_ignores_it(supervisor, tmp_path):
+    process = await shell(supervisor, tmp_path, "trap '' TERM; sleep 600; :")
     await until(lambda: descendants(process.pid))
     await process.stop(0.05)
     assert await process.wait() == -signal.SIGKILL
@@ -83,22 +83,22 @@ async def test_a_zombie_is_dead_and_everything_is_harmless_on_it():
         assert (dead.alive, await dead.wait(), dead.rss_mb()) == (False, None, 0)
 
 
-async def test_cpu_time_includes_reaped_children_and_outlasts_the_process(warden, tmp_path):
+async def test_cpu_time_includes_reaped_children_and_outlasts_the_process(supervisor, tmp_path):
     burn = "import time\nwhile time.process_time() < 0.3: pass"
     script = '"$0" -P -c "$1"; echo done; sleep 600'
-    process = await warden.spawn(["sh", "-c", script, sys.executable, burn], log=tmp_path / "out.log")
+    process = await supervisor.spawn(["sh", "-c", script, sys.executable, burn], log=tmp_path / "out.log")
     await until((tmp_path / "out.log").read_text)
     assert process.rss_mb() > 0
     await process.kill()
     assert 0.25 < process.cpu_s() < 2
 
 
-async def test_a_killed_warden_takes_its_children_and_is_reported(tmp_path):
-    async with Warden() as warden:
-        process = await warden.spawn(["sleep", "600"], log=tmp_path / "out.log")
+async def test_a_killed_supervisor_takes_its_children_and_is_reported(tmp_path):
+    async with Supervisor() as supervisor:
+        process = await supervisor.spawn(["sleep", "600"], log=tmp_path / "out.log")
         psutil.Process(process.pid).parent().kill()
         await process.wait()
         assert not process.alive
-        with pytest.raises(RunError, match="warden process has ended"):
-            await shell(warden, tmp_path, "true")
-    assert not warden.folder.exists()
+        with pytest.raises(RunError, match="supervisor process has ended"):
+            await shell(supervisor, tmp_path, "true")
+    assert not supervisor.folder.exists()

@@ -80,7 +80,7 @@ async def test_sigterm_with_keep_leaves_the_data_whole_and_nothing_prepared(old,
     assert (len(databases), prepared, await old.money(run.folder)) == (3, set(), TOTAL)
 
 
-async def test_a_plain_role_drops_a_database_that_is_being_vacuumed(new, warden, tmp_path):
+async def test_a_plain_role_drops_a_database_that_is_being_vacuumed(new, supervisor, tmp_path):
     slow = "autovacuum_vacuum_cost_delay = 100, autovacuum_vacuum_cost_limit = 1"
     fill = [f"CREATE TABLE busy (n int) WITH ({slow})", "INSERT INTO busy SELECT generate_series(1, 50000)"]
     vacuuming = "SELECT 1 FROM pg_stat_activity WHERE query LIKE 'autovacuum%public.busy'"
@@ -94,7 +94,7 @@ async def test_a_plain_role_drops_a_database_that_is_being_vacuumed(new, warden,
     options = ServerOptions({"postgres": new.env["INDOUBT_POSTGRES_URL"]})
     await alter("SET autovacuum_naptime = 1")
     try:
-        async with open_servers(["postgres"], options, warden, tmp_path) as opened:
+        async with open_servers(["postgres"], options, supervisor, tmp_path) as opened:
             await create_database(opened["postgres"], "indoubt_busy", (), fill, where="")
             while not await new.ask("postgres", vacuuming):
                 await asyncio.sleep(0.05)

@@ -110,7 +110,7 @@ async def test_a_server_that_is_gone_costs_only_its_own_evidence(servers, tmp_pa
     assert [invariant.holds for invariant in history.trial.evidence.invariants] == [None]
 
 
-async def test_memory_that_processes_share_is_counted_once(warden, tmp_path):
+async def test_memory_that_processes_share_is_counted_once(supervisor, tmp_path):
     script = (
         "import mmap, os, time\n"
         "shared = mmap.mmap(-1, 100 * 2**20)\n"
@@ -118,7 +118,7 @@ async def test_memory_that_processes_share_is_counted_once(warden, tmp_path):
         "shared[::4096] = bytes(len(shared) // 4096)\n"
         "os.write(1, b'.'), time.sleep(600)"
     )
-    process = await warden.spawn([sys.executable, "-c", script], log=tmp_path / "out.log")
+    process = await supervisor.spawn([sys.executable, "-c", script], log=tmp_path / "out.log")
     await until(lambda: (tmp_path / "out.log").read_text() == "....")
     members, size_mb = len(psutil.Process(process.pid).children(recursive=True)) + 1, process.rss_mb()
     await process.kill()

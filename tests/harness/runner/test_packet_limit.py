@@ -38,11 +38,11 @@ settle.timeout = 10
 
 
 @pytest.fixture
-def limited(warden, tmp_path, monkeypatch):
+def limited(supervisor, tmp_path, monkeypatch):
     @asynccontextmanager
     async def limited(setting):
         monkeypatch.setitem(mosquitto.SETTINGS, setting, str(LIMIT))
-        async with open_servers(["broker"], ServerOptions(), warden, tmp_path) as own:
+        async with open_servers(["broker"], ServerOptions(), supervisor, tmp_path) as own:
             yield own
 
     return limited
