@@ -14,6 +14,14 @@ FaultKind = Literal[
 ]
 Appendfsync = Literal["always", "everysec", "no", "off"]
 
+DEFAULT_SERVERS = {
+    "postgres": "postgres",
+    "mysql": "mysql",
+    "log": "postgres",
+    "broker": "mosquitto",
+    "redis": "redis",
+}
+
 
 @dataclass(frozen=True)
 class Fault:
@@ -46,6 +54,15 @@ class Load:
 
 
 @dataclass(frozen=True)
+class NamedServer:
+    """One [server.NAME] table."""
+
+    engine: str
+    stores: tuple[str, ...] = ()
+    rtt_s: float | None = None  # None: the network's
+
+
+@dataclass(frozen=True)
 class Setting:
     """Everything that one trial depends on, but for its protocol."""
 
@@ -67,6 +84,15 @@ class Setting:
     slo: Mapping[str, float] = field(default_factory=dict)
     # For servers that we did not start: server, then kill, stop, start, pause or resume, then a command.
     commands: Mapping[str, Mapping[str, tuple[str, ...]]] = field(default_factory=dict)
+    servers: Mapping[str, NamedServer] = field(default_factory=dict)
+
+    def server_of(self, store: str) -> str:
+        """A store that no [server.NAME] claims lives on the server that is named after its engine."""
+        claims = (name for name, server in self.servers.items() if store in server.stores)
+        return next(claims, self.workload.stores[store].engine)
+
+    def engine_of(self, server: str) -> str:
+        return self.servers[server].engine if server in self.servers else DEFAULT_SERVERS[server]
 
 
 @dataclass(frozen=True)
