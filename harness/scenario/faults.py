@@ -1,10 +1,11 @@
 """One [[fault]] table: reading it, checking that it can happen, and writing it again."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any, get_args
 
 from coordinators.model import Engine
+from harness.scenario.catalog import Catalog
 from harness.scenario.model import Fault, FaultKind, Setting
 from workloads.reading import Table, duration_text, find, fold
 
@@ -13,11 +14,14 @@ _WITH_OTHER_END = ("partition", "delay", "reset")
 _ONLY_ON: Mapping[FaultKind, tuple[str, ...]] = {"duplicate": ("broker",), "heuristic": ("postgres", "mysql")}
 
 
-def read_fault(table: Table, setting: Setting, points: Mapping[str, Collection[str]]) -> Fault:
+def read_fault(table: Table, setting: Setting, catalog: Catalog) -> Fault:
     table.only(FAULT_KEYS)
     kind: FaultKind = table.choice("kind", get_args(FaultKind))
     target = _target(table, "target", setting)
-    if kind in _ONLY_ON and target not in _ONLY_ON[kind]:
+    plays = (
+        setting.engine_of(target) if target in setting.servers and setting.servers[target].stores else target
+    )
+    if kind in _ONLY_ON and plays not in _ONLY_ON[kind]:
         raise table.wrong("target", f"{' or '.join(_ONLY_ON[kind])} for a {kind} fault")
     if ("by" in table) != (kind == "delay"):
         raise table.error(
@@ -31,7 +35,7 @@ def read_fault(table: Table, setting: Setting, points: Mapping[str, Collection[s
     at_s = table.duration_s("at", 0, zero=True)
     if at_s >= setting.load.duration_s:
         raise table.wrong("at", f"less than load.duration, which is {duration_text(setting.load.duration_s)}")
-    known_points = sorted({point for names in points.values() for point in names})
+    known_points = sorted({point for names in catalog.points.values() for point in names})
     return Fault(
         kind,
         target,
@@ -55,10 +59,10 @@ def fault_table(fault: Fault) -> dict[str, Any]:
 def _target(table: Table, key: str, setting: Setting, *also: str) -> str:
     name = re.sub(r"\s*:\s*", ":", table.text(key))
     stores = setting.workload.stores
-    engines = [*(store.engine for store in stores.values()), *(["redis"] if setting.lock else [])]
+    servers = [*map(setting.server_of, stores), *(["redis"] if setting.lock else [])]
     known = [
         *("coordinator", "coordinator:2")[: setting.coordinators],
-        *("log", "broker", *dict.fromkeys(engines)),
+        *("log", "broker", *dict.fromkeys(servers)),
         *(f"service:{store}" for store in stores),
         *(f"relay:{n}" for n in range(2, setting.relays + 1)),
         *also,

@@ -2,11 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from harness.scenario.catalog import Catalog
 from harness.scenario.changes import Change, apply, flatten, parse_set, path_of, put, read_changes
 from harness.scenario.faults import read_fault
 from harness.scenario.model import Fault, Plan, Scenario, Setting
@@ -28,12 +29,7 @@ MAX_TRIALS = 10_000
 _FOLDER = Path(__file__).parent / "built_in"
 _DEFAULT_PROTOCOLS = ("2pc", "saga")
 _WHOLE_FILE_KEYS = ("about", "baselines", "sweep", "case")
-_KEYS = (*PLAIN_KEYS, "fault", *SECTIONS, *CHANGEABLE)
-
-
-@dataclass(frozen=True)
-class Catalog:
-    points: Mapping[str, Collection[str]]  # each protocol's name, with the names of its points
+_KEYS = (*PLAIN_KEYS, "fault", "server", "commands", *SECTIONS, *CHANGEABLE)
 
 
 class _Cell(NamedTuple):
@@ -58,7 +54,7 @@ def built_in() -> dict[str, str]:
 
 def parse_fault(table: Mapping[str, Any], setting: Setting, catalog: Catalog) -> Fault:
     """One fault with the keys of [[fault]], checked against a setting. `at` may be left out."""
-    return read_fault(Table(fold_keys(table, "fault"), "fault"), setting, catalog.points)
+    return read_fault(Table(fold_keys(table, "fault"), "fault"), setting, catalog)
 
 
 def load_scenario(
@@ -202,7 +198,7 @@ class _Reader:
             has_own = any(change.path == ("protocols",) for change in cell.changes)
             protocols = tuple(name for name in self._chosen if name in protocols or not has_own)
         return _Comparison(
-            read_setting(table, self._workload(table, overrides), self._catalog.points),
+            read_setting(table, self._workload(table, overrides), self._catalog),
             cell.labels,
             protocols,
             _protocols(table, "expect_violation", self._catalog),

@@ -25,7 +25,7 @@ DEFAULT_SERVERS = {
 
 @dataclass(frozen=True)
 class Fault:
-    kind: FaultKind
+    kind: str
     target: str
     at_s: float = 0.0  # from the end of warm-up
     for_s: float | None = None  # None: until the load ends

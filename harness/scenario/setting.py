@@ -1,14 +1,16 @@
 """The keys of one setting: reading them, and writing them again."""
 
 import shlex
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any, Literal
 
 from coordinators.model import Tuning
 from harness.scenario import redis as scenario_redis
+from harness.scenario.catalog import Catalog
 from harness.scenario.faults import FAULT_KEYS, fault_table, read_fault
-from harness.scenario.model import Load, Setting
+from harness.scenario.model import DEFAULT_SERVERS, Load, Setting
+from harness.scenario.servers import read_servers, server_keys
 from workloads.model import Workload
 from workloads.reading import Table, duration_text
 
@@ -39,15 +41,16 @@ SECTIONS: Mapping[str, tuple[str, ...]] = {
     "reader": ("rate",),
     "chaos": ("every",),
     "slo": (*_SLO_DURATIONS, *_SLO_FRACTIONS),
-    "commands": ("postgres", "mysql", "log", "broker", "redis"),
     **scenario_redis.SECTIONS,
 }
 
 
-def read_setting(file: Table, workload: Workload, points: Mapping[str, Collection[str]]) -> Setting:
+def read_setting(file: Table, workload: Workload, catalog: Catalog) -> Setting:
     section = {name: file.table(name).only(keys, PLAIN_KEYS) for name, keys in SECTIONS.items()}
     default = Setting(workload)
     load = _load(section["load"], workload)
+    servers = read_servers(file.table("server"), workload, PLAIN_KEYS)
+    commands = file.table("commands").only([*(DEFAULT_SERVERS | servers)], PLAIN_KEYS)
     setting = Setting(
         workload,
         seed=file.integer("seed", 0, MAX_SEED, default.seed),
@@ -64,13 +67,14 @@ def read_setting(file: Table, workload: Workload, points: Mapping[str, Collectio
         reader_rate_per_s=section["reader"].number("rate", 0, 1000, default.reader_rate_per_s),
         chaos_every_s=_chaos_every_s(section["chaos"], load),
         slo=_slo(section["slo"]),
-        commands={name: _commands(section["commands"].table(name)) for name in section["commands"].values},
+        commands={name: _commands(commands.table(name)) for name in commands.values},
+        servers=servers,
     )
     faults = file.tables("fault", MAX_FAULTS)
     for fault in faults:
         if "at" not in fault.only(FAULT_KEYS, PLAIN_KEYS) and "point" not in fault:
             raise fault.error("at", "is missing; a fault needs a time, a point or both")
-    return replace(setting, faults=tuple(read_fault(fault, setting, points) for fault in faults))
+    return replace(setting, faults=tuple(read_fault(fault, setting, catalog) for fault in faults))
 
 
 def _load(table: Table, workload: Workload) -> Load:
@@ -192,8 +196,11 @@ def setting_document(setting: Setting, protocol: str, *, workload: str) -> dict[
     """
     document: dict[str, Any] = {"workload": workload, "protocols": [protocol]}
     for key, value in _keys(replace(setting, chaos_every_s=None)).items():
-        section, _, name = key.rpartition(".")
-        (document.setdefault(section, {}) if section else document)[name] = value
+        *sections, name = key.split(".")
+        table = document
+        for section in sections:
+            table = table.setdefault(section, {})
+        table[name] = value
     if setting.commands:
         document["commands"] = {
             server: {action: list(words) for action, words in commands.items()}
@@ -220,6 +227,7 @@ def _keys(setting: Setting) -> dict[str, Any]:
         "settle.timeout": duration_text(setting.settle_timeout_s),
         "network.rtt": duration_text(setting.rtt_s),
         "network.local_rtt": duration_text(setting.local_rtt_s),
+        **server_keys(setting.servers),
         **{f"tuning.{key}": duration_text(tuning[f"{key}_s"]) for key in _TUNING_DURATIONS},
         **{f"tuning.{key}": tuning[key] for key in _TUNING_LIMITS},
         "saga.relay": setting.relay,

@@ -1,0 +1,84 @@
+"""A scenario's [server.NAME] tables: reading them, and writing them again."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, get_args
+
+from coordinators.model import Engine
+from harness.scenario.model import DEFAULT_SERVERS, NamedServer
+from workloads.model import Workload
+from workloads.reading import Table, duration_text, shown
+
+MAX_SERVERS = 16  # besides the default ones
+MAX_NAME_LENGTH = 40
+
+# A server's name is also a fault target, a file name and part of an environment variable.
+_NAME = re.compile(rf"[a-z][a-z0-9_-]{{0,{MAX_NAME_LENGTH - 1}}}")
+_TAKEN = ("coordinator", "client", "bystander", "locks")
+
+
+def read_servers(tables: Table, workload: Workload, outermost: tuple[str, ...]) -> dict[str, NamedServer]:
+    _check_names(tables)
+    servers = {name: _server(name, tables.table(name), workload, outermost) for name in tables.values}
+    homes: dict[str, str] = {}
+    for name, server in servers.items():
+        for store in server.stores:
+            if homes.setdefault(store, name) != name:
+                cause = f"{shown(store)} is already on {shown(homes[store])}; a store lives on one server"
+                raise tables.table(name).error("stores", cause)
+    used = {homes.get(store.name, store.engine) for store in workload.stores.values()}
+    for name in ("postgres", "mysql"):
+        if name in servers and name not in used:
+            raise tables.error(name, "no store of the workload lives on this server")
+    return servers
+
+
+def _check_names(tables: Table) -> None:
+    further = [name for name in tables.values if name not in DEFAULT_SERVERS]
+    if len(further) > MAX_SERVERS:
+        raise tables.error("", f"has {len(further):,} further servers; the limit is {MAX_SERVERS}")
+    variables: dict[str, str] = {}
+    for name in further:
+        if name in ("engine", "stores", "rtt") and not isinstance(tables.values[name], dict):
+            raise tables.error(name, "needs a server's name; write it under [server.NAME]")
+        if name in _TAKEN or ":" in name:
+            cause = f"is kept for other fault targets, as are {', '.join(_TAKEN)} and any name with a colon"
+            raise tables.error(name, f"this name {cause}")
+        if not _NAME.fullmatch(name):
+            cause = f"has at most {MAX_NAME_LENGTH} ASCII letters, digits, _ or -, and starts with a letter"
+            raise tables.error(name, f"a server's name {cause}")
+        variable = f"INDOUBT_SERVER_{name.upper().replace('-', '_')}_URL"
+        if variables.setdefault(variable, name) != name:
+            raise tables.error(name, f"would share {variable} with {shown(variables[variable])}; rename one")
+
+
+def _server(name: str, table: Table, workload: Workload, outermost: tuple[str, ...]) -> NamedServer:
+    if "replica" in table:
+        raise table.error("replica", "replicas are not supported")
+    table.only(("engine", "stores", "rtt"), outermost)
+    if name in DEFAULT_SERVERS:
+        engine = DEFAULT_SERVERS[name]
+        if table.choice("engine", sorted(set(DEFAULT_SERVERS.values())), engine) != engine:
+            raise table.wrong("engine", f"{engine} for the default server {name}")
+    else:
+        engine = table.choice("engine", get_args(Engine))
+    listed = table.texts("stores") if "stores" in table else []
+    names = (part for text in listed for part in text.split(","))
+    stores = tuple(dict.fromkeys(table.match("stores", part, workload.stores, "store") for part in names))
+    if not stores and name not in DEFAULT_SERVERS:
+        raise table.error("stores", f"needs at least one of the workload's: {', '.join(workload.stores)}")
+    if stores and name in ("log", "broker"):
+        raise table.error("stores", f"no store can live on the {name} server")
+    for store in stores:
+        if (needed := workload.stores[store].engine) != engine:
+            raise table.error("stores", f"{shown(store)} is a {needed} store, and this server is {engine}")
+    return NamedServer(engine, stores, table.duration_s("rtt", zero=True) if "rtt" in table else None)
+
+
+def server_keys(servers: Mapping[str, NamedServer]) -> dict[str, Any]:
+    keys: dict[str, Any] = {}
+    for name, server in servers.items():
+        keys[f"server.{name}.engine"] = server.engine
+        keys[f"server.{name}.stores"] = list(server.stores) or None
+        keys[f"server.{name}.rtt"] = None if server.rtt_s is None else duration_text(server.rtt_s)
+    return keys
