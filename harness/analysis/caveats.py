@@ -136,9 +136,7 @@ def _provisional(study: Study) -> list[str]:
 def _random_faults(study: Study) -> list[str]:
     def drawn(setting: Setting) -> set[frozenset[str]]:
         return {
-            frozenset(
-                fairness.fault_name(fault) for e in group.ran for fault in e.trial.faults if fault.fired
-            )
+            frozenset(fault.name for e in group.ran for fault in e.trial.faults if fault.fired)
             for group in setting.candidates
             if group.entries[0].trial.scenario.get("chaos.every")
         }

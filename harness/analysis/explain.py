@@ -144,11 +144,11 @@ def _fault_lines(trial: Trial, op_id: str, from_s: float, to_s: float) -> list[t
         held = fault.op_id == op_id
         if not held and (fault.struck_s > to_s or over_s < from_s):
             continue
-        name = f"{fault.kind} {fault.target}"
-        where = f" at {fault.point}" if fault.point else ""
-        lines.append((fault.struck_s, "fault", name + where + (", holding this operation" if held else "")))
+        lines.append(
+            (fault.struck_s, "fault", fault.label + fault.at_point + ", holding this operation" * held)
+        )
         if fault.lifted_s is not None:
-            lines.append((fault.lifted_s, "fault", f"{name} lifted"))
+            lines.append((fault.lifted_s, "fault", f"{fault.label} lifted"))
         if fault.ready_s is not None and fault.ready_s != fault.lifted_s:
             lines.append((fault.ready_s, "fault", f"{fault.target} ready again"))
     return lines

@@ -10,10 +10,6 @@ from harness.analysis.wording import listed
 from harness.runfolder.history import Caveat, FaultRecord
 
 
-def fault_name(fault: FaultRecord) -> str:
-    return f"the {fault.kind} of {fault.target}" + (f" at {fault.point}" if fault.point else "")
-
-
 def struck_only(struck: Group, spared: Group) -> list[str]:
     """The faults that struck one protocol and not the other."""
 
@@ -28,7 +24,7 @@ def struck_only(struck: Group, spared: Group) -> list[str]:
         return sum(f.fired is None and f.target in targets for f in alike) / len(group.ran)
 
     untouched = not any(fault.fired for fault in records(spared))
-    fired = {fault_name(fault): fault for fault in records(struck) if fault.fired}
+    fired = {fault.name: fault for fault in records(struck) if fault.fired}
     return [
         name for name, f in fired.items() if untouched or inapplicable(spared, f) > inapplicable(struck, f)
     ]

@@ -23,6 +23,7 @@ from harness.runfolder.history import (
     History,
     Run,
     Trial,
+    load_record,
     load_run,
     trial_folder,
 )
@@ -103,7 +104,7 @@ def _own_trials(folder: Path, run: Run, found: list[Path]) -> dict[int, Path]:
 
 def read_trial(folder: Path) -> Trial:
     with reading(folder / "trial.json"):
-        return Trial.model_validate_json((folder / "trial.json").read_bytes())
+        return load_record(folder)
 
 
 def read_table(folder: Path, name: str, columns: Collection[str] | None = None) -> pd.DataFrame:

@@ -38,11 +38,10 @@ def _missing_faults(trial: Trial) -> Iterator[str]:
         count = len(trial.scenario.get("fault", ()))
         written, drawn = trial.faults[:count], trial.faults[count:]
     for fault in written:
-        name = f"the {fault.kind} of {fault.target}" + (f" at {fault.point}" if fault.point else "")
         if fault.fired is False:
-            yield f"{name} never fired"
+            yield f"{fault.name} never fired"
         elif fault.met_nothing:
-            yield f"{name} met no traffic"
+            yield f"{fault.name} met no traffic"
     if drawn is not None and not any(fault.fired and not fault.met_nothing for fault in drawn):
         yield "chaos.every struck nothing: shorten it, or lengthen load.duration"
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from harness.analysis.entry import Entry
 from harness.analysis.study import Setting, Study
-from harness.analysis.wording import counted
+from harness.analysis.wording import counted, listed
 from harness.report import answers, cells, charts
 from harness.report.cells import Row, Timelines, capital, most
 from harness.report.document import Block, Cell, Paragraph, Section, Table, table
@@ -32,7 +32,9 @@ def _timelines(study: Study, settings: Sequence[Setting], limit: int) -> list[Bl
         entries = [g.entries[0] for g in setting.groups.values() if g.entries[0].trial.not_applicable is None]
         caption = "In doubt and exposed are the average number of operations in that state."
         if _struck(entries):
-            caption = f"Shading runs from a fault until its target was ready again. {caption}"
+            faults = (fault for entry in entries for fault in entry.trial.faults if fault.fired)
+            what = listed(dict.fromkeys(fault.words or fault.name for fault in faults), 3)
+            caption = f"Shading runs from a fault ({what}) until its target was ready again. {caption}"
         if len(setting.entries) > len(setting.groups):
             caption += " This is the first repeat."
         name = f"timeline-{study.settings.index(setting) + 1}"

@@ -92,9 +92,7 @@ def _fault_spans(trial: Trial) -> list[list[float]]:
 
 
 def _fault_key(entries: Sequence[Entry]) -> list[Artist]:
-    struck = dict.fromkeys(
-        f"{f.kind} {f.target}" for e in entries for f in e.trial.faults if f.struck_s is not None
-    )
+    struck = dict.fromkeys(f.label for e in entries for f in e.trial.faults if f.struck_s is not None)
     label = listed(struck) if len(struck) == 1 else "faults"
     return [Patch(color=_SHADE, alpha=0.18, linewidth=0, label=short(label, 28))] if struck else []
 

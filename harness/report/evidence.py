@@ -1,7 +1,6 @@
 """How far the evidence goes: what held during the run, and what was not tested."""
 
 from collections.abc import Sequence
-from typing import get_args
 
 from harness.analysis.decision import stopped_early
 from harness.analysis.entry import Entry
@@ -10,7 +9,6 @@ from harness.analysis.study import Study
 from harness.analysis.wording import as_written, counted, duration, listed, percent
 from harness.report.cells import most
 from harness.report.document import Cell, Points
-from harness.scenario.model import FaultKind
 
 _NO_CONTROL = Cell("No control was caught, so this run does not show the audit at work.", tone="quiet")
 
@@ -93,13 +91,14 @@ def _repeats(study: Study) -> list[Cell]:
 def untested(study: Study) -> Points:
     trials = [entry.trial for entry in study.entries]
     struck = {fault.kind for trial in trials for fault in trial.faults if fault.fired}
+    kinds = dict.fromkeys(kind for run in study.runs for kind in run.fault_kinds)
     points = [
         "Power loss. A killed process (kill -9) leaves the operating system's cache intact.",
         "Database failover. No replica was promoted.",
     ]
     if not struck:
         points.append("Failures. No fault struck in this run.")
-    elif others := [kind for kind in get_args(FaultKind) if kind not in struck]:
+    elif others := [kind for kind in kinds if kind not in struck]:
         points.append(f"Faults of kind {listed(others, 9)}.")
     if struck and not study.crashes:
         points.append("A crash at every protocol point, which is what indoubt crash does.")

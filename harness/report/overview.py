@@ -127,7 +127,7 @@ def _safety(study: Study, entries: Sequence[Entry]) -> str:
 
 def _spared(entries: Sequence[Entry]) -> str:
     faults = (fault for entry in entries for fault in entry.trial.faults if fault.fired is None)
-    names = dict.fromkeys(f"“{fault.kind} {fault.target}”" for fault in faults)
+    names = dict.fromkeys(f"“{fault.label}”" for fault in faults)
     return f"{listed(names, 3)} {'do' if len(names) > 1 else 'does'} not apply to it." if names else ""
 
 

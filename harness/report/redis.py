@@ -17,8 +17,14 @@ _POWER_LOSS = (
 )
 
 
+def _store_servers(entry: Entry) -> list[str]:
+    """The Redis servers that hold a store."""
+    trial = entry.trial
+    return [server for server in trial.store_servers.values() if trial.servers.get(server) == "redis"]
+
+
 def _on_redis(entry: Entry) -> bool:
-    return "redis" in entry.trial.engines.values() and entry.trial.not_applicable is None
+    return bool(_store_servers(entry)) and entry.trial.not_applicable is None
 
 
 def _total(entries: Sequence[Entry], key: str) -> int:
@@ -41,8 +47,9 @@ def store(study: Study) -> Section:
     ]
     by_mode: dict[str, list[Entry]] = {}
     for entry in filter(_on_redis, study.entries):
-        if any(f.fired and (f.kind, f.target) == ("kill", "redis") for f in entry.trial.faults):
-            by_mode.setdefault(_appendfsync(study, entry), []).append(entry)
+        crashed = {fault.target for fault in entry.trial.faults if fault.fired and fault.crashes}
+        if servers := [server for server in _store_servers(entry) if server in crashed]:
+            by_mode.setdefault(_appendfsync(study, entry, servers), []).append(entry)
     for mode, entries in by_mode.items():
         how = "the append-only file off" if mode == "off" else f"appendfsync {mode}"
         lost = _total(entries, "lost_writes")
@@ -53,10 +60,12 @@ def store(study: Study) -> Section:
     )
 
 
-def _appendfsync(study: Study, entry: Entry) -> str:
-    server = study.runs[entry.run].server_settings.get("redis", {})
-    reported = "off" if server.get("appendonly") == "no" else server.get("appendfsync", "unknown")
-    return str(entry.trial.scenario.get("redis.appendfsync", reported))
+def _appendfsync(study: Study, entry: Entry, servers: Sequence[str]) -> str:
+    settings = [study.runs[entry.run].server_settings.get(server, {}) for server in servers]
+    modes = (
+        "off" if own.get("appendonly") == "no" else own.get("appendfsync", "unknown") for own in settings
+    )
+    return str(entry.trial.scenario.get("redis.appendfsync", listed(dict.fromkeys(modes))))
 
 
 def _store_row(study: Study, group: Group) -> Row:
@@ -64,7 +73,7 @@ def _store_row(study: Study, group: Group) -> Row:
     each = f"{number(retries / scheduled)} an operation" if retries and scheduled else ""
     return {
         "Audit": cells.verdict(group),
-        "appendfsync": _appendfsync(study, group.entries[0]),
+        "appendfsync": _appendfsync(study, group.entries[0], _store_servers(group.entries[0])),
         "Lost writes": replace(cells.count(lost), tone="bad" if lost else "quiet"),
         "Retries": replace(cells.count(retries), note=each),
         "Aborted": cells.count(sum(entry.summary["outcomes"]["aborted"] for entry in group.entries)),
@@ -133,7 +142,9 @@ def _trade(study: Study) -> list[Cell]:
     """Only where Redis is no store is an unlocked saga spared its outage."""
     success: dict[bool, list[float]] = {}
     for entry in (entry for _, group in study.groups for entry in group.entries if not _on_redis(entry)):
-        if any(fault.fired and fault.target == "redis" for fault in entry.trial.faults):
+        if any(
+            fault.fired and entry.trial.servers.get(fault.target) == "redis" for fault in entry.trial.faults
+        ):
             success.setdefault(bool(entry.summary["lock"]), []).append(entry.summary["success"] or 0)
     if len(success) < 2:
         return []

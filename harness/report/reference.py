@@ -7,21 +7,8 @@ from harness.analysis.study import Study
 from harness.analysis.wording import as_written, listed
 from harness.report import cells
 from harness.report.cells import Row
-from harness.report.document import Block, Cell, Points, Section, table
+from harness.report.document import Block, Cell, Paragraph, Points, Section, table
 
-_PROTOCOLS = {
-    "2pc": "Two-phase commit: every store prepares, then all commit. It has a decision log and recovery.",
-    "saga": "An orchestrator commits one step at a time, through a broker, and undoes them on a refusal.",
-    "saga-direct": "The same orchestrator, calling the stores itself with no broker.",
-    "choreography": "A saga with no orchestrator: services react to each other's events.",
-    "dual-write": "Commits each store in turn and remembers nothing. A control, and the cost baseline.",
-    "2pc-no-log": "Two-phase commit whose recovery rolls back whatever it finds. A control.",
-    "saga-no-inbox": "A saga that applies a repeated message again. A control.",
-    "saga-no-outbox": "A saga that publishes once after the commit, and never resends. A control.",
-    "saga-publish-first": "A saga that publishes before the commit. A control.",
-    "sqlalchemy": "SQLAlchemy's two-phase session.",
-    "dbos": "A DBOS workflow with undo and an inbox.",
-}
 _WORDS = {
     "Operation": "One client request: one run of a transaction across the stores.",
     "Trial": "One protocol at one setting, once, on fresh databases.",
@@ -38,7 +25,8 @@ _WORDS = {
 
 
 def options(study: Study) -> Points:
-    return Points("", [Cell(_PROTOCOLS.get(name, ""), name, protocol=name) for name in study.protocols])
+    about = {entry.trial.protocol: entry.trial.about for entry in reversed(study.entries)}
+    return Points("", [Cell(about[name], name, protocol=name) for name in study.protocols])
 
 
 def warnings(study: Study) -> Section:
@@ -78,7 +66,9 @@ def settings(study: Study, folders: Sequence[str]) -> Section:
         Cell(f"{folder}, started {run.started}", f"run {number}")
         for number, (run, folder) in enumerate(zip(study.runs, folders, strict=True), 1)
     ]
+    workloads = dict.fromkeys((entry.trial.workload, entry.trial.workload_about) for entry in study.entries)
     blocks = [
+        *(Paragraph(f"Workload {name}: {about}") for name, about in workloads if about),
         *pairs("runs", "Runs", runs if runs[1:] else [], "Each one's folder, from this report's."),
         *pairs("scenario", "Scenario and tuning", merged(scenario), caption),
         *pairs("servers", "Servers", merged(servers), "As each server reported them."),

@@ -1,0 +1,155 @@
+"""What run.json and trial.json hold. They carry their own words, so a report knows no system or fault."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+FORMAT = 1
+NO_TRAFFIC = "no traffic met it"  # a fault's note
+
+
+class StepRecord(BaseModel):
+    name: str
+    store: str
+    undo: bool = False
+    confirm: bool = False
+    after_commit: bool = False
+    writes: bool = True  # false if `do` only reads
+    key: str | None = None  # a str.format template over the operation's params
+
+
+class KindRecord(BaseModel):
+    name: str
+    bystander: bool = False
+    steps: list[StepRecord]
+
+
+class FaultRecord(BaseModel):
+    kind: str
+    target: str
+    point: str | None = None
+    fired: bool | None  # None: the protocol has no such target or point
+    arranged: bool = False  # an earlier crash that a crash-matrix point needs
+    op_id: str | None = None  # the operation that was held at the point
+    struck_s: float | None = None
+    lifted_s: float | None = None  # when the harness began to heal it: the end of the time down
+    ready_s: float | None = None  # when the target answered again: the end of the restart
+    note: str = ""
+    words: str = ""  # what it does, as a clause: "the coordinator was killed"
+    crashes: bool = False  # its target ends with no chance to save anything
+
+    @property
+    def label(self) -> str:
+        """As a scenario names it: "kill coordinator"."""
+        return f"{self.kind} {self.target}"
+
+    @property
+    def at_point(self) -> str:
+        return f" at {self.point}" if self.point else ""
+
+    @property
+    def name(self) -> str:
+        """For a sentence: "the kill of coordinator at half-done"."""
+        return f"the {self.kind} of {self.target}{self.at_point}"
+
+    @property
+    def met_nothing(self) -> bool:
+        """It broke links that nobody was using."""
+        if self.note == "broke 0 connections" and self.struck_s is not None and self.lifted_s is not None:
+            return self.lifted_s - self.struck_s < 0.01  # one that lasted may have broken later ones
+        return self.note == NO_TRAFFIC
+
+
+class Branch(BaseModel):
+    """A branch that a server still listed as prepared after settling."""
+
+    store: str
+    attempt: str
+    op_id: str | None
+
+
+class InvariantRecord(BaseModel):
+    name: str
+    holds: bool | None  # None: not judged
+    detail: str = ""  # the two totals, the first offending rows, or why it was not judged
+    amount: float | None = None  # the total's change, or the number of offending rows
+
+
+class Evidence(BaseModel):
+    """What the servers held after settling, beside the witnesses."""
+
+    prepared: list[Branch] = []
+    unfinished: list[str] = []  # operations with open saga state or an undelivered message
+    parked: dict[str, str] = {}  # operation to reason
+    invariants: list[InvariantRecord] = []
+    unread: dict[str, str] = {}  # a store's name, or "ROLE server", to why nothing is known of it
+
+
+class Cost(BaseModel):
+    """Counted over the measured window. A key is absent where a restart or a privilege hid it."""
+
+    cpu_s: dict[str, float] = {}  # by process; "locust" and "harness" are ours, not the protocol's
+    peak_rss_mb: dict[str, float] = {}
+    machine_busy: float | None = None  # the share of all cores
+    counts: dict[str, int] = {}  # round_trips, commits, fsyncs, messages
+    processes: list[str] = []  # what the protocol needs running, servers included
+    tables: int = 0  # the protocol's own, witnesses aside
+
+
+class Caveat(BaseModel):
+    """Something that weakens a result, and so stands beside it wherever the result is given."""
+
+    text: str  # whole sentences: what was found, and the change that cures it
+    protocols: list[str] = []  # those whose results it weakens; empty is all
+    unfair: bool = False  # it hurt or favoured those protocols alone, so it picks no winner
+
+
+class Trial(BaseModel):
+    number: int
+    protocol: str
+    about: str = ""  # a sentence on the system
+    control: bool  # a protocol or a variant that is unsafe on purpose
+    expect_violation: bool
+    repeat: int
+    seed: int
+    settings: dict[str, Any]  # swept keys and "case"; in a crash matrix also "point"
+    scenario: dict[str, Any]  # every key in force, dotted, with durations as text: {"load.timeout": "5s"}
+    slo: dict[str, float] = {}  # scenario's [slo]; durations in seconds
+    workload: str
+    workload_about: str = ""
+    kinds: list[KindRecord] = []
+    engines: dict[str, str] = {}  # by store
+    servers: dict[str, str] = {}  # each server that it used or that a fault could strike, to its engine
+    store_servers: dict[str, str] = {}  # each store, to its server
+    prepares: bool = False  # whether "in doubt" exists for this protocol
+    not_applicable: str | None = None  # why it was not run; its tables are then empty
+    rate_per_s: float | None  # None for a closed loop
+    warmup_s: float
+    duration_s: float
+    timeout_s: float
+    settled: bool = True  # false if the settle deadline passed
+    end_s: float = 0.0  # when settling ended and the evidence was read
+    faults: list[FaultRecord] = []
+    evidence: Evidence = Evidence()
+    cost: Cost = Cost()
+    databases: dict[str, str] = {}
+    warnings: list[str] = []
+    caveats: list[Caveat] = []
+    unjudged: list[str] = []  # why the trial cannot show that the protocol is consistent
+    rows: dict[str, int] = {}  # by table, as saved: a table that was cut since then no longer matches
+
+
+class Run(BaseModel):
+    format: int = FORMAT
+    command: Literal["run", "crash", "ui"]
+    scenario: str
+    about: str = ""  # the question that the scenario asks
+    baselines: list[str] = []  # protocols to give goodput ratios against
+    started: str  # ISO 8601, UTC
+    planned_trials: int
+    stopped: str | None = None  # why the run ended early
+    versions: dict[str, str] = {}
+    machine: dict[str, str] = {}
+    server_settings: dict[str, dict[str, str]] = {}  # by server, as each reported them
+    caveats: list[Caveat] = []  # from the checks before the run
+    fault_kinds: list[str] = []  # all that could have been asked for, so that a report can name the untested
