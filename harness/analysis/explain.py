@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from coordinators.marks import Mark
-from harness.analysis.entry import Summary
-from harness.analysis.locating import locate
-from harness.analysis.measures import MEASURES
-from harness.analysis.result import analyse_trial
-from harness.analysis.saved import read_history, read_operations
+from harness.analysis.judging.entry import Summary
+from harness.analysis.measures.times import MEASURES
+from harness.analysis.reading.locating import locate
+from harness.analysis.reading.saved import read_history, read_operations
+from harness.analysis.trial import analyse_trial
 from harness.analysis.wording import VIOLATION_MEANINGS, duration, listed, printable
 from harness.runfolder.history import History, Trial
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from harness.analysis.joining import join
-from harness.analysis.result import TrialResult, analyse_trial
-from harness.analysis.saved import read_history, read_table
+from harness.analysis.reading.joining import join
+from harness.analysis.reading.saved import read_history, read_table
+from harness.analysis.trial import TrialResult, analyse_trial
 from harness.runfolder.history import Run
 
 

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from harness.analysis.decision import Decision
-from harness.analysis.entry import Entry
-from harness.analysis.study import METRICS, Setting, Study
+from harness.analysis.judging.decision import Decision
+from harness.analysis.judging.entry import Entry
+from harness.analysis.judging.study import METRICS, Setting, Study
 from harness.analysis.wording import counted, duration, listed, number, percent
 from harness.report.caveats import across_settings, uneven
 from harness.report.cells import mean, most, span

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from harness.analysis.entry import Entry
-from harness.analysis.study import Setting, Study
+from harness.analysis.judging.entry import Entry
+from harness.analysis.judging.study import Setting, Study
 from harness.analysis.wording import counted, listed
 from harness.report import answers, cells, charts
 from harness.report.cells import Row, Timelines, capital, most

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
-from harness.analysis import fairness
-from harness.analysis.decision import Decision
-from harness.analysis.joining import Joined
-from harness.analysis.study import Group, Study
+from harness.analysis.judging import fairness
+from harness.analysis.judging.decision import Decision
+from harness.analysis.judging.study import Group, Study
+from harness.analysis.reading.joining import Joined
 from harness.analysis.wording import listed
 from harness.report import evidence
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
-from harness.analysis.entry import Entry
 from harness.analysis.explain import stories
-from harness.analysis.study import METRICS, Group, Setting, Study, setting_name
+from harness.analysis.judging.entry import Entry
+from harness.analysis.judging.study import METRICS, Group, Setting, Study, setting_name
 from harness.analysis.wording import duration, number, percent
 from harness.report.document import NOTHING, Cell, Link, Timeline, Tone
 

@@ -10,9 +10,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, MaxNLocator
 
-from harness.analysis.curves import EDGES_MS
-from harness.analysis.entry import Entry
-from harness.analysis.study import METRICS, Group, Setting
+from harness.analysis.judging.entry import Entry
+from harness.analysis.judging.study import METRICS, Group, Setting
+from harness.analysis.measures.curves import EDGES_MS
 from harness.analysis.wording import listed
 from harness.report.canvas import INK, canvas, legend, logarithmic, pen, plain, short, to_svg
 from harness.report.cells import capital

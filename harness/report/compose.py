@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeGuard
 
-from harness.analysis.decision import Decision
-from harness.analysis.study import Study
+from harness.analysis.judging.decision import Decision
+from harness.analysis.judging.study import Study
 from harness.analysis.wording import listed
 from harness.report import (
     behaviour,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from harness.analysis.study import Group, Setting, Study, setting_name
+from harness.analysis.judging.study import Group, Setting, Study, setting_name
 from harness.analysis.wording import number
 from harness.report import answers, cells
 from harness.report.caveats import uneven

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from harness.analysis.decision import stopped_early
-from harness.analysis.entry import Entry
-from harness.analysis.figures import SATURATED
-from harness.analysis.study import Study
+from harness.analysis.judging.decision import stopped_early
+from harness.analysis.judging.entry import Entry
+from harness.analysis.judging.study import Study
+from harness.analysis.measures.figures import SATURATED
 from harness.analysis.wording import as_written, counted, duration, listed, percent
 from harness.report.cells import most
 from harness.report.document import Cell, Points

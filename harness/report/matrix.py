@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Any, NamedTuple
 
-from harness.analysis.entry import Entry
-from harness.analysis.study import Study, setting_name, worst_verdict
+from harness.analysis.judging.entry import Entry
+from harness.analysis.judging.study import Study, setting_name, worst_verdict
 from harness.analysis.wording import duration
 from harness.report import cells
 from harness.report.cells import NEVER_ENDED, TONES, Row, Timelines, capital, most

@@ -4,8 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from harness.analysis.decision import Choice, Decision, where
-from harness.analysis.study import METRICS, Group, Setting
+from harness.analysis.judging.decision import Choice, Decision, where
+from harness.analysis.judging.study import METRICS, Group, Setting
 from harness.analysis.wording import counted
 from harness.report import cells
 from harness.report.cells import TONES, capital

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness.analysis.decision import Decision
-from harness.analysis.entry import Entry
-from harness.analysis.repeats import planned_faults
-from harness.analysis.study import Group, Setting, Study, setting_name, worst_verdict
+from harness.analysis.judging.decision import Decision
+from harness.analysis.judging.entry import Entry
+from harness.analysis.judging.repeats import planned_faults
+from harness.analysis.judging.study import Group, Setting, Study, setting_name, worst_verdict
 from harness.analysis.wording import VIOLATION_MEANINGS, counted, listed
 from harness.report import cells
 from harness.report.answers import bystanders, waits

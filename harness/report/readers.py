@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness.analysis.study import Group, Setting, Study
+from harness.analysis.judging.study import Group, Setting, Study
 from harness.analysis.wording import listed
 from harness.report import answers, cells
 from harness.report.cells import Row

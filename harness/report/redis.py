@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from harness.analysis.entry import Entry
-from harness.analysis.study import Group, Study
+from harness.analysis.judging.entry import Entry
+from harness.analysis.judging.study import Group, Study
 from harness.analysis.wording import counted, duration, listed, number, percent
 from harness.report import cells
 from harness.report.cells import Row, mean, most

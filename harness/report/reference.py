@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from harness.analysis.repeats import planned_faults
-from harness.analysis.study import Study
+from harness.analysis.judging.repeats import planned_faults
+from harness.analysis.judging.study import Study
 from harness.analysis.wording import as_written, listed
 from harness.report import cells
 from harness.report.cells import Row

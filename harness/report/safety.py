@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from harness.analysis.audit import VIOLATIONS
-from harness.analysis.entry import Entry
-from harness.analysis.locating import explain_command
-from harness.analysis.study import Study
+from harness.analysis.audit.audit import VIOLATIONS
+from harness.analysis.judging.entry import Entry
+from harness.analysis.judging.study import Study
+from harness.analysis.reading.locating import explain_command
 from harness.analysis.wording import VIOLATION_MEANINGS, counted
 from harness.report import answers, cells, matrix
 from harness.report.cells import Row, Timelines, capital

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from itertools import combinations, takewhile
 from typing import Any, NamedTuple
 
-from harness.analysis import fairness
-from harness.analysis.decision import Choice, Decision
-from harness.analysis.study import METRICS, Setting, Study, setting_name
+from harness.analysis.judging import fairness
+from harness.analysis.judging.decision import Choice, Decision
+from harness.analysis.judging.study import METRICS, Setting, Study, setting_name
 from harness.analysis.wording import as_written, counted
 from harness.report import answers, cells, charts, objectives
 from harness.report.cells import Row, capital

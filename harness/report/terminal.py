@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from harness.analysis.study import Study, worst_verdict
+from harness.analysis.judging.study import Study, worst_verdict
 from harness.analysis.wording import printable
 from harness.report import costs, matrix, overview, safety
 from harness.report.cells import FEW, TONES

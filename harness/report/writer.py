@@ -12,16 +12,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from rich.console import Console
 
-from harness.analysis.decision import decide
-from harness.analysis.entry import Entry
 from harness.analysis.frames import flat_summary, of_trial
-from harness.analysis.inputs import read_inputs
-from harness.analysis.joining import join
-from harness.analysis.locating import relative
-from harness.analysis.result import analyse_trial
-from harness.analysis.saved import read_history
-from harness.analysis.study import Study
-from harness.analysis.summary import summarise
+from harness.analysis.judging.decision import decide
+from harness.analysis.judging.entry import Entry
+from harness.analysis.judging.run_summary import summarise
+from harness.analysis.judging.study import Study
+from harness.analysis.reading.inputs import read_inputs
+from harness.analysis.reading.joining import join
+from harness.analysis.reading.locating import relative
+from harness.analysis.reading.saved import read_history
+from harness.analysis.trial import analyse_trial
 from harness.analysis.wording import as_written
 from harness.report import formats, terminal
 from harness.report.caveats import caveats

@@ -15,8 +15,8 @@ import pyarrow as pa
 
 from coordinators.points import Points
 from coordinators.runtime.spec import BYSTANDER
-from harness.analysis.arrays import TrialArrays
-from harness.analysis.audit import any_partial
+from harness.analysis.audit.arrays import TrialArrays
+from harness.analysis.audit.audit import any_partial
 from harness.engines.invariants import Invariants
 from harness.errors import RunError, ungrouped
 from harness.faults import chaos, network

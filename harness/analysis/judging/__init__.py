@@ -1,0 +1,1 @@
+"""Across trials: objectives, differences between protocols, and the recommendation."""

@@ -1,0 +1,75 @@
+"""The recommendation and the exit status. Every sentence is computed from the run."""
+
+from dataclasses import dataclass, field
+
+from harness.analysis.judging.caveats import caveats, stopped_early, uneven_faults
+from harness.analysis.judging.choice import Choice, choose, choose_overall
+from harness.analysis.judging.entry import Entry
+from harness.analysis.judging.reversals import reversals
+from harness.analysis.judging.study import Setting, Study, setting_name, where
+
+__all__ = ["Choice", "Decision", "decide", "stopped_early", "where"]
+
+
+@dataclass(frozen=True)
+class Decision:
+    choice: Choice
+    by_setting: dict[Setting, Choice]  # only the settings that have objectives and a candidate
+    reversals: list[str]
+    exit_status: int
+    exit_reasons: list[str]
+    uncaught: list[str]  # controls that a crash matrix failed to catch
+    caveats: list[str] = field(default_factory=list)  # whatever weakens the answer, the gravest first
+
+
+def decide(study: Study) -> Decision:
+    judged = [s for s in study.settings if any(group.status for group in s.candidates)]
+    by_setting = {setting: choose(study, setting) for setting in judged}
+    if len(judged) > 1:
+        choice = choose_overall(study, by_setting)
+    elif judged:
+        choice = by_setting[judged[0]]
+    else:
+        choice = Choice(None, " ".join([_why_not_judged(study), *uneven_faults(study)[:1]]))
+    uncaught = _uncaught(study)
+    status, reasons = _exit_status(study, by_setting, uncaught)
+    changes = reversals(study, by_setting, choice)
+    return Decision(choice, by_setting, changes, status, reasons, uncaught, caveats(study))
+
+
+def _why_not_judged(study: Study) -> str:
+    if not study.entries:
+        return "No trial finished, so there is nothing to judge."
+    if not study.settings:
+        return "A crash matrix tests safety, not objectives, so it recommends no protocol."
+    if any(group.limits for _, group in study.groups):
+        return "Only controls ran against the objectives, and a control is never recommended."
+    return "The scenario sets no objectives ([slo]), so no protocol is recommended."
+
+
+def _uncaught(study: Study) -> list[str]:
+    controls = [e for e in study.crashes if e.trial.control and e.trial.not_applicable is None]
+    caught = {entry.trial.protocol for entry in controls if entry.summary["verdict"] == "violated"}
+    return list(dict.fromkeys(e.trial.protocol for e in controls if e.trial.protocol not in caught))
+
+
+def _exit_status(
+    study: Study, by_setting: dict[Setting, Choice], uncaught: list[str]
+) -> tuple[int, list[str]]:
+    def about(entry: Entry) -> str:
+        labels, summary = study.labels[entry], entry.summary
+        scope = f", {setting_name(labels)}" if labels else ""
+        run = f" of run {entry.run + 1}" * (len(study.runs) > 1)
+        name = f"Trial {entry.trial.number}{run} ({entry.trial.protocol}{scope})"
+        return f"{name} is {summary['verdict']}: {summary['why']}."
+
+    surprises = [entry for entry in study.entries if not entry.summary["expected"]]
+    failed = [about(entry) for entry in surprises if entry.summary["verdict"] == "violated"]
+    unsure = [about(entry) for entry in surprises if entry.summary["verdict"] != "violated"]
+    unsure += [f"The control {protocol} was not caught at any point." for protocol in uncaught]
+    statuses = {group.status for setting in by_setting for group in setting.candidates}
+    if statuses == {"missed"}:
+        failed.append("Every protocol, controls aside, misses the objectives.")
+    elif by_setting and not any(choice.qualified for choice in by_setting.values()):
+        unsure.append("No protocol clearly meets the objectives.")
+    return 1 if failed else 3 if unsure or stopped_early(study) else 0, failed + stopped_early(study) + unsure

@@ -1,0 +1,1 @@
+"""The times and figures of one trial."""

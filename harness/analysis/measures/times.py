@@ -1,0 +1,100 @@
+"""The four measures of each operation: reply, settle, in doubt and exposed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness.analysis.audit.arrays import (
+    ABORTED,
+    CONFIRM,
+    UNKNOWN,
+    Bools,
+    Floats,
+    TrialArrays,
+    earliest,
+    latest,
+    tally,
+)
+from harness.analysis.audit.audit import Audit
+from harness.analysis.measures.branches import Branches, Spans, in_doubt
+from harness.analysis.measures.visibility import Visibility
+
+MEASURES = ("reply", "settle", "in_doubt", "exposed")
+
+
+@dataclass(frozen=True)
+class Measure:
+    """By operation; NaN where it has no sample."""
+
+    ms: Floats
+    bounded: Bools  # an answer is missing, so the time is an upper bound
+    open: Bools  # it had not ended when the trial did, so the time is its age then
+
+
+@dataclass(frozen=True)
+class Measures:
+    by_name: dict[str, Measure]
+    settled_s: Floats
+    finished_s: Floats  # after_commit steps too
+    in_doubt: Spans
+    exposed: Spans
+
+
+def measure(arrays: TrialArrays, audit: Audit, branches: Branches, visible: Visibility) -> Measures:
+    doubt_spans = in_doubt(branches)
+    doubt = Measure(
+        _total_ms(arrays, doubt_spans),
+        tally(arrays.size, branches.op[branches.bounded]) > 0,
+        tally(arrays.size, branches.op[branches.open]) > 0,
+    )
+    exposed, exposed_spans = _exposed(arrays, audit, visible)
+    settle, settled_s = _settle(arrays, audit, branches, visible)
+    by_name = dict(zip(MEASURES, (_reply(arrays), settle, doubt, exposed), strict=True))
+    finished_s = np.fmax(settled_s, latest(arrays.size, audit.changes.op, visible.by_s))
+    return Measures(by_name, settled_s, finished_s, doubt_spans, exposed_spans)
+
+
+def _total_ms(arrays: TrialArrays, spans: Spans) -> Floats:
+    total_s = np.bincount(spans.op, spans.end_s - spans.start_s, arrays.size)
+    return np.where(tally(arrays.size, spans.op) > 0, total_s * 1000, np.nan)
+
+
+def _reply(arrays: TrialArrays) -> Measure:
+    waited_s = arrays.answered_s - arrays.scheduled_s
+    failed = (arrays.outcome == UNKNOWN) | (arrays.outcome == ABORTED) | np.isnan(waited_s)
+    waited_s = np.where(failed & ~arrays.stranger, np.fmax(waited_s, arrays.trial.timeout_s), waited_s)
+    never = np.zeros(arrays.size, bool)
+    return Measure(waited_s * 1000, never, never)
+
+
+def _exposed(arrays: TrialArrays, audit: Audit, visible: Visibility) -> tuple[Measure, Spans]:
+    changes = audit.changes
+    shows = arrays.writes[changes.kind, changes.step] | (changes.verb == CONFIRM)
+    shows &= arrays.own[changes.kind, changes.step]
+    op, from_s, by_s = changes.op[shows], visible.from_s[shows], visible.by_s[shows]
+    start, end = earliest(arrays.size, op, from_s), latest(arrays.size, op, by_s)
+    still_open = audit.unfinished & ~np.isnan(start)
+    # One commit is never half done, however little is known of its time.
+    single = (np.bincount(op, changes.rows[shows], arrays.size) == 1) & ~still_open
+    at_edge = (from_s == start[op]) | ((by_s == end[op]) & ~still_open[op])
+    bounded = (tally(arrays.size, op[visible.bounded[shows] & at_edge]) > 0) & ~single
+    end = np.fmax(start, np.select([still_open, single], [arrays.trial.end_s, start], end))
+    changed = np.flatnonzero(~np.isnan(start))
+    return Measure((end - start) * 1000, bounded, still_open), Spans(changed, start[changed], end[changed])
+
+
+def _settle(
+    arrays: TrialArrays, audit: Audit, branches: Branches, visible: Visibility
+) -> tuple[Measure, Floats]:
+    own = arrays.own[audit.changes.kind, audit.changes.step]
+    op, by_s = audit.changes.op[own], visible.by_s[own]
+    final = latest(arrays.size, op, by_s)
+    final = np.where(np.isnan(final) & (arrays.outcome != UNKNOWN), arrays.answered_s, final)
+    final = np.fmax(final, latest(arrays.size, branches.op, branches.end_s))
+    still_open = audit.unfinished & ~arrays.stranger
+    final = np.where(still_open, arrays.trial.end_s, final)
+    bounded = tally(arrays.size, op[visible.bounded[own] & (by_s == final[op])]) > 0
+    last_branch = branches.end_bounded & (branches.end_s == final[branches.op])
+    bounded |= tally(arrays.size, branches.op[last_branch]) > 0
+    settle_ms = np.maximum(final - arrays.scheduled_s, 0) * 1000
+    return Measure(settle_ms, bounded & ~still_open, still_open), final

@@ -1,0 +1,141 @@
+"""One trial, audited and measured."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coordinators.marks import Mark
+from harness.analysis.audit.arrays import COMMITTED, OUTCOMES, REJECTED, Ints, TrialArrays, find, take, tally
+from harness.analysis.audit.audit import EFFECTS, UNREAD, VIOLATIONS, Audit, audit
+from harness.analysis.audit.verdict import verdict
+from harness.analysis.measures import curves, figures
+from harness.analysis.measures.branches import branches
+from harness.analysis.measures.isolation import Dirty, possibly_dirty
+from harness.analysis.measures.locks import lock_figures
+from harness.analysis.measures.recovery import recoveries
+from harness.analysis.measures.times import Measures, measure
+from harness.analysis.measures.visibility import visibility
+from harness.runfolder.history import History
+
+_EXAMPLES = 5
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    summary: dict[str, Any]  # the trial's entry in summary.json
+    operations: pd.DataFrame  # a row for each operation
+    timeline: pd.DataFrame
+    histograms: dict[str, Ints]
+
+
+def analyse_trial(history: History) -> TrialResult:
+    arrays = TrialArrays(history)
+    findings = audit(arrays)
+    prepared = branches(arrays)
+    visible = visibility(arrays, findings.changes, prepared)
+    measures = measure(arrays, findings, prepared, visible)
+    dirty = possibly_dirty(arrays, findings.changes, visible)
+    return TrialResult(
+        _summary(arrays, findings, measures, dirty),
+        _operations(arrays, findings, measures, dirty),
+        curves.timeline(arrays, measures),
+        curves.histograms(arrays, measures),
+    )
+
+
+def _summary(arrays: TrialArrays, findings: Audit, measures: Measures, dirty: Dirty) -> dict[str, Any]:
+    trial, counted, reads = arrays.trial, arrays.counted, arrays.history.reads
+    ran = trial.not_applicable is None and not (trial.unjudged and arrays.history.clients.empty)
+    applied = int((findings.applied & counted).sum())
+    word, expected, why = verdict(arrays, findings, applied)
+    served = (arrays.outcome == COMMITTED) | (arrays.outcome == REJECTED)
+    good = counted & (arrays.outcome == COMMITTED) & arrays.within_window(arrays.answered_s)
+    torn = reads["torn"].to_numpy(bool)[arrays.within_window(reads["t_s"].to_numpy(float))]
+    timings = {
+        f"{name}_ms": figures.timing(arrays, found, counted)
+        if ran and (trial.prepares or name != "in_doubt")
+        else None
+        for name, found in measures.by_name.items()
+    }
+    bystanders = int(arrays.bystander.sum())
+    acknowledged = np.setdiff1d(arrays.events(Mark.APPLIED).action, [-1])
+    acknowledged = acknowledged[findings.effect[arrays.op_of(acknowledged)] != UNREAD]
+    generator = figures.generator(arrays)
+    caveats = [caveat.text for caveat in trial.caveats]
+    if word == "violated":  # `why` is taken by what was found
+        doubts = [*trial.unjudged, *trial.evidence.unread.values()]
+        caveats += [f"The audit is incomplete: {doubt.rstrip('.')}." for doubt in doubts]
+    return {
+        "number": trial.number,
+        "protocol": trial.protocol,
+        "control": trial.control,
+        "repeat": trial.repeat,
+        "seed": trial.seed,
+        "workload": trial.workload,
+        "settings": trial.settings,
+        "verdict": word,
+        "expected": expected,
+        "why": why,
+        "scheduled": int(counted.sum()),
+        "applied": applied,
+        "goodput_per_s": figures.share(int(good.sum()), trial.duration_s) if ran else None,
+        "success": figures.share(int((served & counted).sum()), int(counted.sum())),
+        "outcomes": dict(zip(OUTCOMES, tally(len(OUTCOMES), arrays.outcome[counted]).tolist(), strict=True)),
+        "violations": findings.counts,
+        "violation_examples": {
+            name: arrays.ids[np.flatnonzero(findings.violation == index)[:_EXAMPLES]].tolist()
+            for index, name in enumerate(VIOLATIONS)
+            if (findings.violation == index).any()
+        },
+        "invariants": [invariant.model_dump() for invariant in trial.evidence.invariants],
+        **timings,
+        "judged": figures.judged(arrays, measures),
+        "bystanders": bystanders,
+        "bystander_success": figures.share(int((served & arrays.bystander).sum()), bystanders),
+        "bystander_ms": figures.timing(arrays, measures.by_name["reply"], arrays.bystander)
+        if bystanders
+        else None,
+        "reads": len(torn),
+        "torn_reads": figures.share(int(torn.sum()), len(torn)),
+        "isolation": dirty.counts,
+        "faults": recoveries(arrays, measures),
+        "retries": len(arrays.events(Mark.RETRY)),
+        "lost_writes": len(acknowledged[find(findings.changes.action, acknowledged) < 0]),
+        "lock": lock_figures(arrays),
+        "client_resends": int(arrays.history.clients["resends"].sum()),
+        "messaging": figures.messaging(arrays),
+        "cost": figures.cost(arrays),
+        "generator": generator,
+        "warnings": list(dict.fromkeys([*figures.warnings(arrays, generator), *caveats])),
+        "databases": trial.databases,
+    }
+
+
+def _operations(arrays: TrialArrays, findings: Audit, measures: Measures, dirty: Dirty) -> pd.DataFrame:
+    def words(known: list[str], index: Ints) -> Any:
+        return pd.array(known, dtype="str").take(index.astype(np.intp), allow_fill=True)
+
+    reasons: Any = arrays.history.clients["reason"].astype("category").array
+    columns: dict[str, Any] = {
+        "op_id": arrays.ids,
+        "transaction": words([kind.name for kind in arrays.trial.kinds], arrays.kind),
+        "bystander": arrays.bystander,
+        "in_window": arrays.in_window,
+        "scheduled_s": arrays.scheduled_s,
+        "sent_s": arrays.sent_s,
+        "answered_s": arrays.answered_s,
+        "settled_s": np.where(measures.by_name["settle"].open, np.nan, measures.settled_s),
+        "outcome": words(OUTCOMES, np.where(arrays.stranger, -1, arrays.outcome)),
+        "reason": words(list(reasons.categories), take(reasons.codes, arrays.client_row, -1)),
+        "effect": words(EFFECTS, findings.effect),
+        "applied": findings.applied,
+        "violation": words(VIOLATIONS, findings.violation),
+    }
+    for name, found in measures.by_name.items():
+        columns[f"{name}_ms"] = found.ms
+        if name != "reply":
+            columns |= {f"{name}_bounded": found.bounded, f"{name}_open": found.open}
+    columns |= {"possibly_dirty_read": dirty.read, "possibly_dirty_refusal": dirty.refusal}
+    return pd.DataFrame(columns, copy=False)
