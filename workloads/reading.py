@@ -258,7 +258,7 @@ class Table:
         return int(value)
 
     def duration_s(self, key: str, default: float | None = None, *, zero: bool = False) -> float:
-        seconds = _seconds(self.get(key, default))
+        seconds = parse_seconds(self.get(key, default))
         if seconds is None:
             raise self.wrong(key, 'a duration such as "250ms", "3s" or "2m", or a number of seconds')
         if seconds < 0 or (seconds == 0 and not zero):
@@ -272,7 +272,8 @@ def _unquoted(value: Any) -> str:
     return ", without quotes" if isinstance(value, str) else ""
 
 
-def _seconds(value: Any) -> float | None:
+def parse_seconds(value: Any) -> float | None:
+    """A number as it is, or a duration in seconds. None for anything else."""
     if isinstance(value, str) and (match := _DURATION.fullmatch(fold(value))):
         unit_s = _UNITS_S.get(match[2] or "s")
         return float(Decimal(match[1]) * unit_s) if unit_s else None

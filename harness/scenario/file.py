@@ -1,8 +1,7 @@
 """From a scenario file and the command line to the list of trials. docs/scenarios.md describes the format."""
 
 import itertools
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +9,9 @@ from typing import Any, NamedTuple
 from harness.scenario.catalog import Catalog
 from harness.scenario.changes import Change, apply, flatten, parse_set, path_of, put, read_changes
 from harness.scenario.faults import read_fault
-from harness.scenario.model import Fault, Plan, Scenario, Setting
+from harness.scenario.grid import CASE_KEYS, MAX_SETTINGS, Cell, axes, cells, written
+from harness.scenario.model import Fault, Plan, Question, Scenario, Setting
+from harness.scenario.search import read_search
 from harness.scenario.setting import PLAIN_KEYS, SECTIONS, flat_settings, read_setting, setting_document
 from workloads.errors import InputError
 from workloads.files import Files
@@ -22,21 +23,13 @@ from workloads.variants import CHANGEABLE
 __all__ = ["Catalog", "built_in", "flat_settings", "load_scenario", "parse_fault", "setting_document"]
 
 MAX_FILE_BYTES = 4 * MEGABYTE
-MAX_SETTINGS = 1000
 MAX_REPEAT = 1000
 MAX_TRIALS = 10_000
 
 _FOLDER = Path(__file__).parent / "built_in"
 _DEFAULT_PROTOCOLS = ("2pc", "saga")
-_WHOLE_FILE_KEYS = ("about", "baselines", "sweep", "case")
+_WHOLE_FILE_KEYS = ("about", "baselines", "budget", "sweep", "search", "case")
 _KEYS = (*PLAIN_KEYS, "fault", "server", "commands", *SECTIONS, *CHANGEABLE)
-
-
-class _Cell(NamedTuple):
-    """One case at one combination of the sweep."""
-
-    labels: dict[str, Any]
-    changes: list[Change]
 
 
 class _Comparison(NamedTuple):
@@ -44,7 +37,8 @@ class _Comparison(NamedTuple):
     labels: dict[str, Any]
     protocols: tuple[str, ...]
     expect_violation: tuple[str, ...]
-    repeat: int
+    repeat: int | None  # None is "auto"
+    duration_given: bool
 
 
 def built_in() -> dict[str, str]:
@@ -74,12 +68,11 @@ def load_scenario(
     chosen = _protocols(Table({"--protocol": list(protocols)}, "command line"), "--protocol", catalog)
     file = Table(document, source)
     reader = _Reader(file, path.parent, catalog, given, chosen)
-    cells = list(_cells(file, given))
-    comparisons = [reader.comparison(cell) for cell in cells]
+    grid = list(cells(file, given))
+    comparisons = [reader.read(cell) for cell in grid]
     if not any(comparison.setting.faults for comparison in comparisons):
-        _refuse_fault_keys(
-            file, [*reader.base, *given, *(change for cell in cells for change in cell.changes)]
-        )
+        varied = (change for cell in grid for change in (*cell.changes, cell.search) if change)
+        _refuse_fault_keys(file, [*reader.base, *given, *varied])
     return Scenario(
         name=path.stem,
         source=source,
@@ -87,24 +80,35 @@ def load_scenario(
         plans=_plans(file, comparisons),
         document=_record(file, reader.base, given, chosen),
         baselines=_protocols(file, "baselines", catalog),
+        questions=tuple(each for each in comparisons if isinstance(each, Question) and each.protocols),
+        budget_s=file.duration_s("budget", Scenario.budget_s),
     )
 
 
 def _take_sets(document: dict[str, Any], sets: Sequence[str], source: str) -> list[Change]:
     """Make the changes that concern the whole file, and return those that concern each setting."""
-    given = []
+    given, searches = [], []
     for change in itertools.chain.from_iterable(map(parse_set, sets)):
         Table({change.path[0]: change.value}, "--set").only((*_KEYS, *_WHOLE_FILE_KEYS))
         if change.path[0] == "sweep" and len(change.path) > 1:
             axis = path_of(".".join(change.path[1:])) if len(change.path) == 2 else change.path[1:]
-            axes = _axes(Table(document, source)) | {axis: change.value}
-            document["sweep"] = {join_key(path): values for path, values in axes.items()}
+            swept = axes(Table(document, source)) | {axis: change.value}
+            document["sweep"] = {join_key(path): values for path, values in swept.items()}
+        elif change.path[0] == "search":
+            searches.append(change)
         elif change.path[0] in _WHOLE_FILE_KEYS:
             put(document, change, source)
         elif change.path == ("workload",) and _is_path(change.value):
             given.append(change._replace(value=str(Path(change.value).absolute())))
         else:
             given.append(change)
+    if searches:  # there is only one search, so it replaces the file's and each case's
+        document.pop("search", None)
+        Table(document, source).tables("case", MAX_SETTINGS)
+        for case in document.get("case", []):
+            case.pop("search", None)
+        for change in searches:
+            put(document, change, source)
     return given
 
 
@@ -116,45 +120,6 @@ def _replaces_workload(change: Change, document: dict[str, Any]) -> bool:
 def _is_path(value: Any) -> bool:
     """Whether a value typed on the command line is a path from the working directory."""
     return isinstance(value, str) and ("/" in value or "." in value)
-
-
-def _axes(owner: Table) -> dict[tuple[str, ...], list[Any]]:
-    sweep = owner.table("sweep")
-    axes = {}
-    for change in read_changes(sweep):
-        if not isinstance(change.value, list) or not change.value:
-            raise sweep.error(change.key, f"must be a list of one or more values, not {shown(change.value)}")
-        if len(change.value) <= MAX_SETTINGS and len(set(map(repr, change.value))) < len(change.value):
-            raise sweep.error(change.key, "lists a value twice; use repeat to run a setting again")
-        axes[change.path] = fold_keys(change.value, owner.source)
-    return axes
-
-
-def _cells(file: Table, given: list[Change]) -> Iterator[_Cell]:
-    grids = []
-    for name, case in (file.named_tables("case", MAX_SETTINGS) or {"": Table({}, file.source)}).items():
-        own = read_changes(case, skip=("name", "sweep"))
-        # What a case or the command line fixes is not swept, so no label shows a value that did not run.
-        axes = _unfixed(_unfixed(_axes(file), own) | _axes(case), given)
-        grids.append(({"case": name} if name else {}, own, axes))
-    count = sum(math.prod(map(len, axes.values())) for _, _, axes in grids)
-    if count > MAX_SETTINGS:
-        raise file.error("sweep", f"gives {count:,} settings; the limit is {MAX_SETTINGS:,}")
-    for labels, own, axes in grids:
-        for values in itertools.product(*axes.values()):
-            swept = dict(zip(map(join_key, axes), values, strict=True))
-            yield _Cell(labels | swept, [*own, *flatten(swept)])
-
-
-def _unfixed(axes: dict[tuple[str, ...], list[Any]], fixed: list[Change]) -> dict[tuple[str, ...], list[Any]]:
-    """A new list of faults leaves `fault.for` swept; only a change to the swept key itself fixes it."""
-    exact = [change for change in fixed if change.path != ("fault",)]
-    paths = {change.path for change in fixed}
-    return {
-        path: values
-        for path, values in axes.items()
-        if path not in paths and not any(change.hides(path) for change in exact)
-    }
 
 
 class _Reader:
@@ -173,22 +138,41 @@ class _Reader:
         self._workloads: dict[str, Workload] = {}
         self._files = Files()
 
-    def comparison(self, cell: _Cell) -> _Comparison:
+    def read(self, cell: Cell) -> _Comparison | Question:
+        if asked := cell.search:
+            search = read_search(
+                asked, self._source, lambda value: self._comparison(cell.at(asked.key, value)).setting
+            )
+            first = self._comparison(cell.at(search.key, search.label(search.easy)))
+        else:
+            search, first = None, self._comparison(cell)
+            if first.repeat:
+                return first
+
+        def setting_with(keys: Mapping[str, Any]) -> Setting:
+            changed = cell._replace(labels=cell.labels | dict(keys))
+            return self._comparison(changed, list(flatten(keys))).setting
+
+        return Question(
+            **first._replace(labels=cell.labels)._asdict(), search=search, setting_with=setting_with
+        )
+
+    def _comparison(self, cell: Cell, last: Sequence[Change] = ()) -> _Comparison:
         try:
-            return self._comparison(cell)
+            return self._resolve(cell, last)
         except InputError as error:
             context = [f"{key} = {shown(value)}" for key, value in cell.labels.items()]
             context += [f"--set {change.key}" for change in self._given]
             raise InputError(f"{error} (with {', '.join(context)})" if context else str(error)) from None
 
-    def _comparison(self, cell: _Cell) -> _Comparison:
+    def _resolve(self, cell: Cell, last: Sequence[Change]) -> _Comparison:
         changes = [*self.base, *cell.changes, *self._given]
         if any(change.path == ("fault",) for change in self._given):  # the sweep's fault keys still apply
             changes += [
                 c for c in cell.changes if c.path[0] == "fault" and c.path[1:] and c.key in cell.labels
             ]
-        document, overrides = apply(changes, self._source)
-        table = Table(document, self._source).only(_KEYS)
+        document, overrides = apply([*changes, *last], self._source)
+        table = Table(document, self._source).only(_KEYS, _WHOLE_FILE_KEYS)
         protocols = (
             _protocols(table, "protocols", self._catalog) if "protocols" in table else _DEFAULT_PROTOCOLS
         )
@@ -202,7 +186,8 @@ class _Reader:
             cell.labels,
             protocols,
             _protocols(table, "expect_violation", self._catalog),
-            table.integer("repeat", 1, MAX_REPEAT, 1),
+            _repeat(table, "auto" if cell.search else 1),
+            duration_given="duration" in table.table("load"),
         )
 
     def _workload(self, table: Table, overrides: dict[str, Any]) -> Workload:
@@ -224,26 +209,40 @@ def _protocols(table: Table, key: str, catalog: Catalog) -> tuple[str, ...]:
     return tuple(dict.fromkeys(table.match(key, name, catalog.points, "protocol") for name in names))
 
 
+def _repeat(table: Table, default: int | str) -> int | None:
+    value = table.get("repeat", default)
+    if isinstance(value, str) and fold(value) == "auto":
+        return None
+    if type(value) not in (int, float) or value not in range(1, MAX_REPEAT + 1):
+        raise table.wrong("repeat", f'a whole number from 1 to {MAX_REPEAT:,}, without quotes, or "auto"')
+    return int(value)
+
+
 def _refuse_fault_keys(file: Table, changes: list[Change]) -> None:
     for change in changes:
         if change.path[0] == "fault" and len(change.path) > 1:
             raise InputError(f"{file.source}: {change.key}: there is no [[fault]] to change")
 
 
-def _plans(file: Table, comparisons: list[_Comparison]) -> tuple[Plan, ...]:
-    count = sum(len(comparison.protocols) * comparison.repeat for comparison in comparisons)
+def _plans(file: Table, comparisons: list[_Comparison | Question]) -> tuple[Plan, ...]:
+    repeats = [1 if isinstance(each, Question) else each.repeat or 1 for each in comparisons]
+    count = sum(len(each.protocols) * n for each, n in zip(comparisons, repeats, strict=True))
     if count == 0:
         raise file.error("case", "none has a protocol that --protocol names")
     if count > MAX_TRIALS:
         raise file.error("repeat", f"gives {count:,} trials in all; the limit is {MAX_TRIALS:,}")
     plans = []
-    for repeat in range(max(comparison.repeat for comparison in comparisons)):
-        for setting, labels, protocols, expected, repeats in comparisons:
-            if protocols and repeat < repeats:
-                seeded = replace(setting, seed=setting.seed + repeat)
-                turn = repeat % len(protocols)  # so that no protocol always meets the coldest servers
-                for protocol in protocols[turn:] + protocols[:turn]:
-                    plans.append(Plan(protocol, repeat, seeded, labels, protocol in expected))
+    for repeat in range(max(repeats)):
+        for each, n in zip(comparisons, repeats, strict=True):
+            if isinstance(each, Question):
+                plans += [each.plan(protocol, 0) for protocol in each.protocols if repeat == 0]
+            elif each.protocols and repeat < n:
+                seeded = replace(each.setting, seed=each.setting.seed + repeat)
+                turn = repeat % len(each.protocols)  # so that no protocol always meets the coldest servers
+                for protocol in each.protocols[turn:] + each.protocols[:turn]:
+                    plans.append(
+                        Plan(protocol, repeat, seeded, each.labels, protocol in each.expect_violation)
+                    )
     return tuple(plans)
 
 
@@ -251,20 +250,20 @@ def _record(file: Table, base: list[Change], given: list[Change], chosen: tuple[
     """The file with the command line written into it."""
     if not given and not chosen:
         return dict(file.values)
-    document = {key: file.values[key] for key in ("about", "baselines") if key in file}
+    document = {key: file.values[key] for key in ("about", "baselines", "budget") if key in file}
     tables, overrides = apply([*base, *given], file.source)
     document |= tables | overrides | ({"protocols": list(chosen)} if chosen else {})
-    document |= _recorded_sweep(file, given)
+    document |= written(file, given)
     cases = []
     for name, case in file.named_tables("case", MAX_SETTINGS).items():
-        own = read_changes(case, skip=("name", "sweep"))
+        own = read_changes(case, skip=CASE_KEYS)
         touched = {change.path[0] for change in own}
         kept = [change for change in own if not any(later.hides(change.path) for later in given)]
         kept += [change for change in given if change.path[0] == "fault" and "fault" in touched]
         values = {
             "name": name,
             **{change.key: change.value for change in kept},
-            **_recorded_sweep(case, given),
+            **written(case, given),
         }
         if chosen and "protocols" in values:
             listed = {
@@ -276,8 +275,3 @@ def _record(file: Table, base: list[Change], given: list[Change], chosen: tuple[
         if values.get("protocols") != []:
             cases.append(values)
     return document | ({"case": cases} if cases else {})
-
-
-def _recorded_sweep(owner: Table, given: list[Change]) -> dict[str, Any]:
-    axes = _unfixed(_axes(owner), given)
-    return {"sweep": {join_key(path): values for path, values in axes.items()}} if axes else {}

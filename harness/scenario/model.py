@@ -1,13 +1,14 @@
 """A scenario, resolved: the list of trials that it asks for."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Literal
 
 from coordinators.locks.model import Locking
 from coordinators.model import Tuning
 from workloads.model import Workload
+from workloads.reading import duration_text
 
 FaultKind = Literal[
     "kill", "stop", "pause", "partition", "delay", "reset", "drop-reply", "duplicate", "heuristic"
@@ -104,6 +105,49 @@ class Plan:
     setting: Setting  # its seed is already this repeat's
     labels: Mapping[str, Any] = field(default_factory=dict)  # swept keys and "case", as the file wrote them
     expect_violation: bool = False
+    adaptive: bool = False  # it belongs to a Question, whose trials the runner chooses as it goes
+
+
+@dataclass(frozen=True)
+class Search:
+    """A key along which to find where the objectives stop being met. `easy` may be above `hard`."""
+
+    key: str
+    easy: float
+    hard: float
+    is_duration: bool = False  # then its values are seconds
+    is_whole: bool = False
+
+    def label(self, value: float) -> str | float:
+        """The nearest value that the key takes, as a file would write it."""
+        value = round(value) if self.is_whole or value % 1 == 0 else float(value)
+        return duration_text(value) if self.is_duration else value
+
+
+@dataclass(frozen=True)
+class Question:
+    """A setting whose trials are not fixed in advance: it has `repeat = "auto"`, a search, or both."""
+
+    setting: Setting  # at the easy end, with the first seed
+    protocols: tuple[str, ...]
+    labels: Mapping[str, Any]  # without the searched key
+    expect_violation: tuple[str, ...]
+    repeat: int | None  # None is "auto"
+    search: Search | None
+    duration_given: bool  # whether the user chose load.duration
+    setting_with: Callable[[Mapping[str, Any]], Setting] = field(compare=False, repr=False)  # dotted keys
+
+    def plan(
+        self, protocol: str, repeat: int, value: float | None = None, duration_s: float | None = None
+    ) -> Plan:
+        """One trial, by default at the easy end. It is checked like any other, so InputError may follow."""
+        searched = {}
+        if search := self.search:
+            searched[search.key] = search.label(search.easy if value is None else value)
+        setting = self.setting_with(({"load.duration": float(duration_s)} if duration_s else {}) | searched)
+        seeded = replace(setting, seed=setting.seed + repeat)
+        labels = {**self.labels, **searched}
+        return Plan(protocol, repeat, seeded, labels, protocol in self.expect_violation, adaptive=True)
 
 
 @dataclass(frozen=True)
@@ -111,6 +155,9 @@ class Scenario:
     name: str
     source: str  # the file, as errors name it
     about: str
-    plans: tuple[Plan, ...]  # in running order: repeats outermost, protocols innermost
+    # In running order: repeats outermost, protocols innermost. A question has only its first trials here.
+    plans: tuple[Plan, ...]
     document: Mapping[str, Any]  # the file with the command line's overrides
     baselines: tuple[str, ...] = ()
+    questions: tuple[Question, ...] = ()
+    budget_s: float = 600.0  # the wall time of a run that has questions

@@ -26,12 +26,21 @@ _TUNING_DURATIONS = (
     *("recovery_interval", "resend_interval", "poll_interval", "retention"),
 )
 _TUNING_LIMITS = {"pool_size": 1000, "max_in_flight": 100_000}
-_SLO_DURATIONS = ("reply_p99", "settle_p99", "in_doubt_max", "exposed_max")
+_SLO_DURATIONS = (
+    "reply_p50",
+    "reply_p95",
+    "reply_p99",
+    "settle_p99",
+    "locked_p99",
+    "in_doubt_max",
+    "exposed_max",
+)
 _SLO_FRACTIONS = ("success", "bystander_success", "torn_reads")
 _RELAYS: tuple[Literal["poll", "log"], ...] = ("poll", "log")
 _COMMANDS = ("kill", "stop", "start", "pause", "resume")
 
 PLAIN_KEYS = ("workload", "variant", "protocols", "repeat", "seed", "coordinators", "expect_violation")
+_OUTERMOST = (*PLAIN_KEYS, "budget", "search")
 SECTIONS: Mapping[str, tuple[str, ...]] = {
     "load": ("rate", "clients", "duration", "warmup", "timeout", "retries", "change"),
     "settle": ("timeout",),
@@ -46,11 +55,11 @@ SECTIONS: Mapping[str, tuple[str, ...]] = {
 
 
 def read_setting(file: Table, workload: Workload, catalog: Catalog) -> Setting:
-    section = {name: file.table(name).only(keys, PLAIN_KEYS) for name, keys in SECTIONS.items()}
+    section = {name: file.table(name).only(keys, _OUTERMOST) for name, keys in SECTIONS.items()}
     default = Setting(workload)
     load = _load(section["load"], workload)
-    servers = read_servers(file.table("server"), workload, PLAIN_KEYS)
-    commands = file.table("commands").only([*(DEFAULT_SERVERS | servers)], PLAIN_KEYS)
+    servers = read_servers(file.table("server"), workload, _OUTERMOST)
+    commands = file.table("commands").only([*(DEFAULT_SERVERS | servers)], _OUTERMOST)
     setting = Setting(
         workload,
         seed=file.integer("seed", 0, MAX_SEED, default.seed),
@@ -72,7 +81,7 @@ def read_setting(file: Table, workload: Workload, catalog: Catalog) -> Setting:
     )
     faults = file.tables("fault", MAX_FAULTS)
     for fault in faults:
-        if "at" not in fault.only(FAULT_KEYS, PLAIN_KEYS) and "point" not in fault:
+        if "at" not in fault.only(FAULT_KEYS, _OUTERMOST) and "point" not in fault:
             raise fault.error("at", "is missing; a fault needs a time, a point or both")
     return replace(setting, faults=tuple(read_fault(fault, setting, catalog) for fault in faults))
 
@@ -112,7 +121,7 @@ def _rate_changes(owner: Table, load: Load) -> tuple[tuple[float, float], ...]:
     for table in owner.tables("change", MAX_CHANGES):
         if load.clients:
             raise table.error("", "a closed loop has no rate to change")
-        at_s = table.only(("at", "rate"), PLAIN_KEYS).duration_s("at", zero=True)
+        at_s = table.only(("at", "rate"), _OUTERMOST).duration_s("at", zero=True)
         if at_s >= load.duration_s:
             raise table.wrong("at", f"less than load.duration, which is {duration_text(load.duration_s)}")
         if at_s in changes:
