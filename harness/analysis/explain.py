@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from coordinators.marks import Mark
-from harness.analysis.judging.entry import Summary
 from harness.analysis.measures.times import MEASURES
 from harness.analysis.reading.locating import locate
 from harness.analysis.reading.saved import read_history, read_operations
+from harness.analysis.summary import TrialSummary
 from harness.analysis.trial import analyse_trial
 from harness.analysis.wording import VIOLATION_MEANINGS, duration, listed, printable
 from harness.runfolder.history import History, Trial
@@ -55,7 +55,7 @@ def explain(folder: Path, op_id: str) -> str:
     return printable(_as_text(stories(locate(folder, op_id), [op_id])[0]))
 
 
-def stories(folder: Path, op_ids: Collection[str], summary: Summary | None = None) -> list[Story]:
+def stories(folder: Path, op_ids: Collection[str], summary: TrialSummary | None = None) -> list[Story]:
     """`summary` is the whole trial's, if it is at hand: its verdict limits what can be said of a part."""
     summary = summary or analyse_trial(read_history(folder)).summary
     history = read_operations(folder, op_ids)
@@ -68,7 +68,7 @@ def stories(folder: Path, op_ids: Collection[str], summary: Summary | None = Non
     return found
 
 
-def _story(history: History, op_id: str, row: Any, summary: Summary) -> Story:
+def _story(history: History, op_id: str, row: Any, summary: TrialSummary) -> Story:
     trial = history.trial
     scheduled = len(history.clients) > 0
     kind = int(history.clients["kind"].iloc[0]) if scheduled else -1
@@ -173,7 +173,7 @@ def _facts(history: History, op_id: str, row: Any) -> list[tuple[str, str]]:
     return [(label, text) for label, text in facts if text]
 
 
-def _finding(history: History, row: Any, summary: Summary) -> str:
+def _finding(history: History, row: Any, summary: TrialSummary) -> str:
     effect = _EFFECTS[row.effect]
     if pd.notna(row.violation):
         meaning = (row.violation == "partial" and _misplaced(history)) or VIOLATION_MEANINGS[row.violation]
@@ -181,8 +181,8 @@ def _finding(history: History, row: Any, summary: Summary) -> str:
     invariants = history.trial.evidence.invariants
     if broken := listed(f"“{found.name}”" for found in invariants if found.holds is False):
         return f"{effect}; but the trial broke {broken}, and it may have had a part in that"
-    if summary["verdict"] == "inconclusive":
-        return f"{effect}; but the trial is inconclusive: {summary['why']}"
+    if summary.verdict == "inconclusive":
+        return f"{effect}; but the trial is inconclusive: {summary.why}"
     if row.effect == "unread" or any(found.holds is None for found in invariants):
         return f"{effect}; but not all of the trial's evidence was read"
     return f"{effect}; no violation"

@@ -36,7 +36,7 @@ def load(folder: Path | str) -> Frames:
         warnings.warn(text, stacklevel=2)
     run, folders = saved.record, saved.trials
     results = [analyse_trial(read_history(path)) for path in folders]
-    summaries = [result.summary for result in results]
+    summaries = [result.summary.model_dump() for result in results]
 
     def joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
         labelled = [of_trial(frame, result) for frame, result in zip(frames, results, strict=True)]
@@ -58,12 +58,14 @@ _IDENTITY = {"trial": "number", "protocol": "protocol", "repeat": "repeat"}
 
 def of_trial(frame: pd.DataFrame, result: TrialResult) -> pd.DataFrame:
     """`frame`, led by the columns that say which trial it is of."""
-    identity = pd.DataFrame({column: result.summary[key] for column, key in _IDENTITY.items()}, frame.index)
+    identity = pd.DataFrame(
+        {column: getattr(result.summary, key) for column, key in _IDENTITY.items()}, frame.index
+    )
     return pd.concat([identity, frame.drop(columns=list(_IDENTITY), errors="ignore")], axis=1)
 
 
 def flat_summary(summary: dict[str, Any]) -> dict[str, Any]:
-    """A trial's figures under dotted names."""
+    """A trial's entry in summary.json, under dotted names."""
 
     def leaves(value: Any, name: str) -> dict[str, Any]:
         if not isinstance(value, dict):

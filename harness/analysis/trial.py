@@ -7,7 +7,17 @@ import numpy as np
 import pandas as pd
 
 from coordinators.marks import Mark
-from harness.analysis.audit.arrays import COMMITTED, OUTCOMES, REJECTED, Ints, TrialArrays, find, take, tally
+from harness.analysis.audit.arrays import (
+    COMMITTED,
+    OUTCOMES,
+    REJECTED,
+    UNKNOWN,
+    Ints,
+    TrialArrays,
+    find,
+    take,
+    tally,
+)
 from harness.analysis.audit.audit import EFFECTS, UNREAD, VIOLATIONS, Audit, audit
 from harness.analysis.audit.verdict import verdict
 from harness.analysis.measures import curves, figures
@@ -17,6 +27,7 @@ from harness.analysis.measures.locks import lock_figures
 from harness.analysis.measures.recovery import recoveries
 from harness.analysis.measures.times import Measures, measure
 from harness.analysis.measures.visibility import visibility
+from harness.analysis.summary import Timing, TrialSummary
 from harness.runfolder.history import History
 
 _EXAMPLES = 5
@@ -24,7 +35,7 @@ _EXAMPLES = 5
 
 @dataclass(frozen=True)
 class TrialResult:
-    summary: dict[str, Any]  # the trial's entry in summary.json
+    summary: TrialSummary
     operations: pd.DataFrame  # a row for each operation
     timeline: pd.DataFrame
     histograms: dict[str, Ints]
@@ -45,7 +56,7 @@ def analyse_trial(history: History) -> TrialResult:
     )
 
 
-def _summary(arrays: TrialArrays, findings: Audit, measures: Measures, dirty: Dirty) -> dict[str, Any]:
+def _summary(arrays: TrialArrays, findings: Audit, measures: Measures, dirty: Dirty) -> TrialSummary:
     trial, counted, reads = arrays.trial, arrays.counted, arrays.history.reads
     ran = trial.not_applicable is None and not (trial.unjudged and arrays.history.clients.empty)
     applied = int((findings.applied & counted).sum())
@@ -53,12 +64,6 @@ def _summary(arrays: TrialArrays, findings: Audit, measures: Measures, dirty: Di
     served = (arrays.outcome == COMMITTED) | (arrays.outcome == REJECTED)
     good = counted & (arrays.outcome == COMMITTED) & arrays.within_window(arrays.answered_s)
     torn = reads["torn"].to_numpy(bool)[arrays.within_window(reads["t_s"].to_numpy(float))]
-    timings = {
-        f"{name}_ms": figures.timing(arrays, found, counted)
-        if ran and (trial.prepares or name != "in_doubt")
-        else None
-        for name, found in measures.by_name.items()
-    }
     bystanders = int(arrays.bystander.sum())
     acknowledged = np.setdiff1d(arrays.events(Mark.APPLIED).action, [-1])
     acknowledged = acknowledged[findings.effect[arrays.op_of(acknowledged)] != UNREAD]
@@ -67,50 +72,60 @@ def _summary(arrays: TrialArrays, findings: Audit, measures: Measures, dirty: Di
     if word == "violated":  # `why` is taken by what was found
         doubts = [*trial.unjudged, *trial.evidence.unread.values()]
         caveats += [f"The audit is incomplete: {doubt.rstrip('.')}." for doubt in doubts]
-    return {
-        "number": trial.number,
-        "protocol": trial.protocol,
-        "control": trial.control,
-        "repeat": trial.repeat,
-        "seed": trial.seed,
-        "workload": trial.workload,
-        "settings": trial.settings,
-        "verdict": word,
-        "expected": expected,
-        "why": why,
-        "scheduled": int(counted.sum()),
-        "applied": applied,
-        "goodput_per_s": figures.share(int(good.sum()), trial.duration_s) if ran else None,
-        "success": figures.share(int((served & counted).sum()), int(counted.sum())),
-        "outcomes": dict(zip(OUTCOMES, tally(len(OUTCOMES), arrays.outcome[counted]).tolist(), strict=True)),
-        "violations": findings.counts,
-        "violation_examples": {
+
+    def timing(name: str) -> Timing | None:
+        return figures.timing(arrays, measures, name) if ran else None
+
+    return TrialSummary(
+        number=trial.number,
+        protocol=trial.protocol,
+        about=trial.about,
+        control=trial.control,
+        repeat=trial.repeat,
+        seed=trial.seed,
+        workload=trial.workload,
+        workload_about=trial.workload_about,
+        servers=trial.servers,
+        store_servers=trial.store_servers,
+        settings=trial.settings,
+        verdict=word,
+        expected=expected,
+        why=why,
+        scheduled=int(counted.sum()),
+        applied=applied,
+        applied_unknown=int((findings.applied & counted & (arrays.outcome == UNKNOWN)).sum()),
+        goodput_per_s=figures.share(int(good.sum()), trial.duration_s) if ran else None,
+        success=figures.share(int((served & counted).sum()), int(counted.sum())),
+        outcomes=dict(zip(OUTCOMES, tally(len(OUTCOMES), arrays.outcome[counted]).tolist(), strict=True)),
+        violations=findings.counts,
+        violation_examples={
             name: arrays.ids[np.flatnonzero(findings.violation == index)[:_EXAMPLES]].tolist()
             for index, name in enumerate(VIOLATIONS)
             if (findings.violation == index).any()
         },
-        "invariants": [invariant.model_dump() for invariant in trial.evidence.invariants],
-        **timings,
-        "judged": figures.judged(arrays, measures),
-        "bystanders": bystanders,
-        "bystander_success": figures.share(int((served & arrays.bystander).sum()), bystanders),
-        "bystander_ms": figures.timing(arrays, measures.by_name["reply"], arrays.bystander)
-        if bystanders
-        else None,
-        "reads": len(torn),
-        "torn_reads": figures.share(int(torn.sum()), len(torn)),
-        "isolation": dirty.counts,
-        "faults": recoveries(arrays, measures),
-        "retries": len(arrays.events(Mark.RETRY)),
-        "lost_writes": len(acknowledged[find(findings.changes.action, acknowledged) < 0]),
-        "lock": lock_figures(arrays),
-        "client_resends": int(arrays.history.clients["resends"].sum()),
-        "messaging": figures.messaging(arrays),
-        "cost": figures.cost(arrays),
-        "generator": generator,
-        "warnings": list(dict.fromkeys([*figures.warnings(arrays, generator), *caveats])),
-        "databases": trial.databases,
-    }
+        invariants=trial.evidence.invariants,
+        reply_ms=timing("reply"),
+        settle_ms=timing("settle"),
+        in_doubt_ms=timing("in_doubt") if trial.prepares else None,
+        exposed_ms=timing("exposed"),
+        judged=figures.judged(arrays, measures),
+        bystanders=bystanders,
+        bystander_success=figures.share(int((served & arrays.bystander).sum()), bystanders),
+        bystander_ms=figures.timing(arrays, measures, "bystander") if bystanders else None,
+        reads=len(torn),
+        torn_reads=figures.share(int(torn.sum()), len(torn)),
+        isolation=dirty.counts,
+        faults=recoveries(arrays, measures),
+        retries=len(arrays.events(Mark.RETRY)),
+        lost_writes=len(acknowledged[find(findings.changes.action, acknowledged) < 0]),
+        lock=lock_figures(arrays),
+        client_resends=int(arrays.history.clients["resends"].sum()),
+        messaging=figures.messaging(arrays),
+        cost=figures.cost(arrays),
+        generator=generator,
+        warnings=list(dict.fromkeys([*figures.warnings(arrays, generator), *caveats])),
+        databases=trial.databases,
+    )
 
 
 def _operations(arrays: TrialArrays, findings: Audit, measures: Measures, dirty: Dirty) -> pd.DataFrame:

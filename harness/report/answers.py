@@ -26,10 +26,10 @@ def _about(name: str, *sentences: str) -> Cell:
 
 def waits(entries: Sequence[Entry]) -> str:
     parts = []
-    for key, state in (("in_doubt_ms", "held locks in doubt"), ("exposed_ms", "stood visibly half done")):
-        timings = [entry.summary[key] for entry in entries if entry.summary[key]]
-        if longest := most(timing["max"] for timing in timings):
-            still = any(timing["open"] for timing in timings)
+    for measure, state in (("in_doubt", "held locks in doubt"), ("exposed", "stood visibly half done")):
+        timings = [timing for entry in entries if (timing := entry.summary.timing(measure))]
+        if longest := most(timing.max for timing in timings):
+            still = any(timing.open for timing in timings)
             parts.append(
                 f"{state} " + ("until the trial ended" if still else f"for up to {duration(longest)}")
             )
@@ -37,13 +37,13 @@ def waits(entries: Sequence[Entry]) -> str:
 
 
 def bystanders(entries: Sequence[Entry]) -> str:
-    found = [entry.summary for entry in entries if entry.summary["bystanders"]]
+    found = [entry.summary for entry in entries if entry.summary.bystanders]
     if not found:
         return ""
-    total = sum(summary["bystanders"] for summary in found)
-    failed = sum(round(summary["bystanders"] * (1 - summary["bystander_success"])) for summary in found)
+    total = sum(summary.bystanders for summary in found)
+    failed = sum(round(summary.bystanders * (1 - (summary.bystander_success or 0))) for summary in found)
     text = f"Of {counted(total, 'bystander')} on the same rows, {f'{failed:,}' if failed else 'none'} failed"
-    slowest = most(summary["bystander_ms"]["max"] for summary in found)
+    slowest = most(summary.bystander_ms.max for summary in found if summary.bystander_ms)
     return f"{text}, and the slowest took {duration(slowest)}." if slowest and not failed else f"{text}."
 
 
@@ -53,7 +53,7 @@ def safety(study: Study) -> list[Cell]:
     for name, entries in _by_protocol(study.entries).items():
         for control in (False, True):
             own = [entry for entry in entries if entry.trial.control == control]
-            verdicts = Counter(entry.summary["verdict"] for entry in own)
+            verdicts = Counter(entry.summary.verdict for entry in own)
             kind = (" (a control)" if name in study.controls else " with an unsafe variant") * control
             count = verdicts["violated"] or verdicts["inconclusive"]
             words = name + kind + f" in {count} of {len(own)} trials" * (len(own) > 1)
@@ -65,7 +65,7 @@ def safety(study: Study) -> list[Cell]:
                 clean[any(fault.fired for entry in own for fault in entry.trial.faults)] += own
     found = []
     for entries in filter(None, clean.values()):
-        operations = counted(sum(entry.summary["scheduled"] for entry in entries), "operation")
+        operations = counted(sum(entry.summary.scheduled for entry in entries), "operation")
         faults = sum(bool(fault.fired) for entry in entries for fault in entry.trial.faults)
         through = f"through {counted(faults, 'fault')}" if faults else "but no fault struck"
         found.append(
@@ -83,20 +83,20 @@ def _warned(text: str) -> list[Cell]:
 def outage(study: Study, settings: Sequence[Setting]) -> list[Cell]:
     points = []
     for name, entries in _by_protocol([entry for s in settings for entry in s.entries]).items():
-        faults = [fault for entry in entries for fault in entry.summary["faults"] if fault["fired"]]
+        faults = [fault for entry in entries for fault in entry.summary.faults if fault.fired]
         if not faults:
             points.append(_about(name, "No fault struck it."))
             continue
-        told = sum((Counter(entry.summary["outcomes"]) for entry in entries), Counter[str]())
+        told = sum((Counter(entry.summary.outcomes) for entry in entries), Counter[str]())
         unserved = told["aborted"] + told["unknown"]
         failed = f"{unserved:,} of {counted(told.total(), 'operation')} aborted or got no answer."
-        repairs = [fault["catch_up_s"] for fault in faults if fault["ready_s"] is not None]
+        repairs = [fault.catch_up_s for fault in faults if fault.ready_s is not None]
         repair = "Some work was never finished." if None in repairs else ""
         if repairs and not repair:
             repair = "Nothing was left to catch up on afterwards."
-            if max(repairs) > 0:
+            if (longest_s := most(repairs) or 0) > 0:
                 took = "took up to" if repairs[1:] else "took"
-                repair = f"Catching up afterwards {took} {duration(max(repairs) * 1000)}."
+                repair = f"Catching up afterwards {took} {duration(longest_s * 1000)}."
         points.append(_about(name, failed, bystanders(entries), repair))
     return points + _warned(across_settings(study)) if points else []
 
@@ -163,14 +163,14 @@ def variants(settings: Sequence[Setting]) -> list[Cell]:
 def costs(study: Study, setting: Setting) -> list[Cell]:
     points = []
     for name, entries in _by_protocol(setting.entries).items():
-        spent = [entry.summary["cost"] for entry in entries]
-        cpu_ms = mean(cost["protocol_cpu_ms_per_op"] for cost in spent)
+        spent = [entry.summary.cost for entry in entries]
+        cpu_ms = mean(cost.protocol_cpu_ms_per_op for cost in spent)
         parts = [f"{duration(cpu_ms)} of CPU"] if cpu_ms else []
         for key in ("commits", "fsyncs", "round_trips", "messages"):
-            if count := mean(cost["counts_per_op"].get(key) for cost in spent):
+            if count := mean(cost.counts_per_op.get(key) for cost in spent):
                 parts.append(f"{number(count)} {key.replace('_', ' ')}")
         if parts:
-            running = len(spent[0]["processes"])
+            running = len(spent[0].processes)
             points.append(
                 _about(
                     name, f"{listed(parts)} an operation" + f", in {running} processes" * bool(running) + "."

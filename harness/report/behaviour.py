@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from harness.analysis.judging.entry import Entry
 from harness.analysis.judging.study import Setting, Study
+from harness.analysis.summary import Recovery
 from harness.analysis.wording import counted, listed
 from harness.report import answers, cells, charts
+from harness.report.canvas import Palette
 from harness.report.cells import Row, Timelines, capital, most
 from harness.report.document import Block, Cell, Paragraph, Section, Table, table
 
@@ -38,7 +39,9 @@ def _timelines(study: Study, settings: Sequence[Setting], limit: int) -> list[Bl
         if len(setting.entries) > len(setting.groups):
             caption += " This is the first repeat."
         name = f"timeline-{study.settings.index(setting) + 1}"
-        blocks += charts.timeline(name, _titled(study, "Timeline", setting), entries, caption)
+        blocks += charts.timeline(
+            Palette(study.protocols), name, _titled(study, "Timeline", setting), entries, caption
+        )
     if len(settings) > limit:
         blocks.append(Paragraph(f"Timelines are drawn for {limit} of the {len(settings)} settings."))
     return blocks
@@ -55,10 +58,9 @@ def outage(study: Study) -> Section:
 def _recovery(study: Study) -> list[Table]:
     rows = []
     for setting, group in study.groups:
-        alike: dict[str, list[dict[str, Any]]] = {}
-        for fault in (fault for entry in group.entries for fault in entry.summary["faults"]):
-            where = f" at {fault['point']}" if fault["point"] else ""
-            alike.setdefault(f"{fault['kind']} {fault['target']}{where}", []).append(fault)
+        alike: dict[str, list[Recovery]] = {}
+        for fault in (fault for entry in group.entries for fault in entry.summary.faults):
+            alike.setdefault(fault.label + fault.at_point, []).append(fault)
         rows += [
             cells.identity(study, setting, group) | _recovered(name, faults) for name, faults in alike.items()
         ]
@@ -70,27 +72,29 @@ def _recovery(study: Study) -> list[Table]:
     return table("recovery", "Recovery", rows, caption)
 
 
-def _recovered(name: str, faults: Sequence[dict[str, Any]]) -> Row:
-    fired = [fault for fault in faults if fault["fired"]]
-    if all(fault["fired"] is None for fault in faults):
+def _recovered(name: str, faults: Sequence[Recovery]) -> Row:
+    fired = [fault for fault in faults if fault.fired]
+    if all(fault.fired is None for fault in faults):
         return {"Fault": Cell(name, "not applicable", "quiet")}
     note = f"fired {len(fired)} of {counted(len(faults), 'time')}"
     if len(fired) == len(faults):
         note = counted(len(faults), "time") if faults[1:] else ""
     row: Row = {"Fault": Cell(name, note, "unsure" if len(fired) < len(faults) else "")}
-    for key in ("down", "restart", "repair", "catch_up"):
-        times_s = [fault[f"{key}_s"] for fault in fired]
-        never = any(fault["ready_s"] is not None and fault[f"{key}_s"] is None for fault in fired)
-        row[capital(key.replace("_", "-"))] = (
-            Cell("never", tone="bad") if never else cells.seconds(most(times_s))
-        )
-    for key, label in (("in_doubt", "Longest in doubt"), ("exposed", "Longest exposed")):
-        states = [fault[key] for fault in fired if fault[key]]
-        at_once = most(state["most_at_once"] for state in states)
-        longest = cells.time(most(state["longest_ms"] for state in states))
-        if any(state["open"] for state in states):
+    times_s = {
+        "Down": [fault.down_s for fault in fired],
+        "Restart": [fault.restart_s for fault in fired],
+        "Repair": [fault.repair_s for fault in fired],
+        "Catch-up": [fault.catch_up_s for fault in fired],
+    }
+    for label, own in times_s.items():
+        never = any(f.ready_s is not None and time_s is None for f, time_s in zip(fired, own, strict=True))
+        row[label] = Cell("never", tone="bad") if never else cells.seconds(most(own))
+    for word, states in cells.meanwhile(fired).items():
+        at_once = most(state.most_at_once for state in states)
+        longest = cells.time(most(state.longest_ms for state in states))
+        if any(state.open for state in states):
             longest = Cell(cells.NEVER_ENDED, tone="bad")
-        row[label] = replace(longest, note=f"{at_once:,} at once") if at_once else cells.BLANK
+        row[f"Longest {word}"] = replace(longest, note=f"{at_once:,} at once") if at_once else cells.BLANK
     return row
 
 
@@ -98,9 +102,9 @@ def _bystanders(study: Study, settings: Sequence[Setting], name: str) -> list[Ta
     found = [(s, group) for s, group in study.groups if s in settings and group.exists("bystander_success")]
     rows = [
         cells.identity(study, setting, group)
-        | {"Operations": cells.count(sum(entry.summary["bystanders"] for entry in group.entries))}
+        | {"Operations": cells.count(sum(entry.summary.bystanders for entry in group.entries))}
         | cells.metrics(group, "bystander_success", "bystander_p99")
-        | {"Slowest": cells.time(most((e.summary["bystander_ms"] or {}).get("max") for e in group.entries))}
+        | {"Slowest": cells.time(most(timing.max for timing in group.timings("bystander")))}
         for setting, group in found
     ]
     caption = (
@@ -119,7 +123,9 @@ def timings(study: Study, timelines: Timelines) -> Section:
     )
     for setting in study.settings[:1]:
         title = _titled(study, "Distributions", setting)
-        blocks += charts.tails("distributions", title, list(setting.groups.values()), caption)
+        blocks += charts.tails(
+            Palette(study.protocols), "distributions", title, list(setting.groups.values()), caption
+        )
     blocks += [*_worst_cases(study, timelines), *_bystanders(study, calm, "bystanders-without-faults")]
     return Section("timings", "How long do operations take?", blocks)
 
@@ -131,18 +137,17 @@ def _worst_cases(study: Study, timelines: Timelines) -> list[Table]:
         entries = [entry for entry in entries if not entry.trial.control] or entries
         row: Row = {}
         for measure in ("reply", "settle", "in_doubt", "exposed"):
-            key, label = f"{measure}_ms", f"longest {measure.replace('_', ' ')}"
+            label = f"longest {measure.replace('_', ' ')}"
             row[capital(label)] = cells.BLANK
-            if timed := [entry for entry in entries if (entry.summary[key] or {}).get("max")]:
-                worst = max(timed, key=lambda entry: entry.summary[key]["max"])
-                timing = worst.summary[key]
-                notes = [
-                    f"{counted(sum(entry.summary[key][flag] for entry in timed), 'sample')} {word}"
-                    for flag, word in (("open", "still open"), ("bounded", "bounded"))
-                    if any(entry.summary[key][flag] for entry in timed)
-                ]
-                link = timelines.link(worst, timing["worst_op"], label, "worst case")
-                row[capital(label)] = replace(cells.time(timing["max"]), note="\n".join(notes), links=[link])
+            if timed := {e: timing for e in entries if (timing := e.summary.timing(measure)) and timing.max}:
+                worst, timing = max(timed.items(), key=lambda pair: pair[1].max or 0)
+                flagged = {
+                    "still open": sum(own.open for own in timed.values()),
+                    "bounded": sum(own.bounded for own in timed.values()),
+                }
+                notes = [f"{counted(count, 'sample')} {word}" for word, count in flagged.items() if count]
+                link = timelines.link(worst, timing.worst_op or "", label, "worst case")
+                row[capital(label)] = replace(cells.time(timing.max), note="\n".join(notes), links=[link])
         if any(cell != cells.BLANK for cell in row.values()):
             rows.append({"Protocol": cells.protocol(name), **row})
     caption = (

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import cycle
 from typing import Any
 
 import matplotlib.style
@@ -31,7 +32,9 @@ _STYLES: dict[str, tuple[str, str, Any]] = {
     "sqlalchemy": ("#56B4E9", "p", (0, (6, 1.5))),
     "dbos": ("#CC79A7", "h", (0, (5, 1.5, 1, 1.5))),
 }
-_OTHER = ("#000000", "*", "-")
+_FURTHER = ("#000000", "#7B3294", "#117733", "#8C510A", "#AA4499", "#004488")
+_FURTHER_MARKERS = "*dH8x"
+_FURTHER_DASHES = ("-", (0, (6, 1.5)), (0, (1, 1.5)), (0, (5, 1.5, 1, 1.5)))
 WIDTH_IN = 11.0
 INK = "#1f2933"
 _LOOK: dict[Any, Any] = {
@@ -58,13 +61,19 @@ _LOOK: dict[Any, Any] = {
 }
 
 
-def colour(protocol: str) -> str:
-    return _STYLES.get(protocol, _OTHER)[0]
+class Palette:
+    """A style for each system of one report. The familiar ones look the same in every report."""
 
+    def __init__(self, protocols: Iterable[str]) -> None:
+        further = zip(cycle(_FURTHER), cycle(_FURTHER_MARKERS), cycle(_FURTHER_DASHES))
+        self._styles = {name: _STYLES.get(name) or next(further) for name in protocols}
 
-def pen(protocol: str, marked: bool = False) -> dict[str, Any]:
-    color, marker, linestyle = _STYLES.get(protocol, _OTHER)
-    return {"color": color, "linestyle": linestyle, "marker": marker if marked else None}
+    def colour(self, protocol: str) -> str:
+        return self._styles[protocol][0]
+
+    def pen(self, protocol: str, marked: bool = False) -> dict[str, Any]:
+        color, marker, linestyle = self._styles[protocol]
+        return {"color": color, "linestyle": linestyle, "marker": marker if marked else None}
 
 
 def short(text: str, most: int) -> str:
@@ -87,8 +96,13 @@ def to_svg(figure: Figure) -> str:
     return re.sub(r'<g id="([^"]*)_\d+"', r'<g class="\1"', svg[svg.index("<svg") :])
 
 
-def legend(figure: Figure, protocols: Iterable[str], marked: bool, extra: Sequence[Artist] = ()) -> None:
-    handles = [*(Line2D([], [], label=short(name, 24), **pen(name, marked)) for name in protocols), *extra]
+def legend(
+    figure: Figure, palette: Palette, protocols: Iterable[str], marked: bool, extra: Sequence[Artist] = ()
+) -> None:
+    handles = [
+        *(Line2D([], [], label=short(name, 24), **palette.pen(name, marked)) for name in protocols),
+        *extra,
+    ]
     columns = len(handles) if len(handles) <= 5 else 4
     figure.legend(handles=handles, loc="outside upper left", ncols=columns, handlelength=2.6)
 

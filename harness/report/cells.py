@@ -3,14 +3,16 @@
 import math
 from collections.abc import Iterable, Sequence
 from statistics import fmean
-from typing import Any
+from typing import TypeVar
 
 from harness.analysis.explain import stories
 from harness.analysis.judging.entry import Entry
 from harness.analysis.judging.study import METRICS, Group, Setting, Study, setting_name
+from harness.analysis.summary import Meanwhile, Recovery
 from harness.analysis.wording import duration, number, percent
 from harness.report.document import NOTHING, Cell, Link, Timeline, Tone
 
+_Number = TypeVar("_Number", bound=float)
 Row = dict[str, Cell | str]
 BLANK = Cell(NOTHING, tone="quiet")
 FEW = "†"
@@ -67,7 +69,7 @@ def mean(values: Iterable[float | None]) -> float | None:
     return fmean(known) if known else None
 
 
-def most(values: Iterable[Any]) -> Any:
+def most(values: Iterable[_Number | None]) -> _Number | None:
     return max((value for value in values if value is not None), default=None)
 
 
@@ -121,8 +123,16 @@ def how_to_read(groups: Sequence[Group], names: Sequence[str]) -> str:
     return text
 
 
+def meanwhile(faults: Sequence[Recovery]) -> dict[str, list[Meanwhile]]:
+    """What these faults held up, by the word for the state."""
+    return {
+        "in doubt": [fault.in_doubt for fault in faults if fault.in_doubt],
+        "exposed": [fault.exposed for fault in faults if fault.exposed],
+    }
+
+
 def verdict(group: Group) -> Cell:
-    alike = sum(entry.summary["verdict"] == group.verdict for entry in group.entries)
+    alike = sum(entry.summary.verdict == group.verdict for entry in group.entries)
     note = f"{alike} of {len(group.entries)} repeats" if alike < len(group.entries) else ""
     return Cell(group.verdict, note, TONES[group.verdict])
 
@@ -162,7 +172,7 @@ class Timelines:
         return Link(op_id, known[op_id][0])
 
     def violations(self, entry: Entry, kind: str, limit: int) -> list[Link]:
-        op_ids = entry.summary["violation_examples"].get(kind, [])[:limit]
+        op_ids = entry.summary.violation_examples.get(kind, [])[:limit]
         return [self.link(entry, op_id, kind, "violation") for op_id in op_ids]
 
     def blocks(self) -> list[Timeline]:

@@ -14,7 +14,7 @@ from harness.analysis.judging.entry import Entry
 from harness.analysis.judging.study import METRICS, Group, Setting
 from harness.analysis.measures.curves import EDGES_MS
 from harness.analysis.wording import listed
-from harness.report.canvas import INK, canvas, legend, logarithmic, pen, plain, short, to_svg
+from harness.report.canvas import INK, Palette, canvas, legend, logarithmic, plain, short, to_svg
 from harness.report.cells import capital
 from harness.report.document import Chart
 from harness.runfolder.history import Trial
@@ -33,7 +33,7 @@ _SHORTEST_MS = 0.1
 _LIMIT = {"color": INK, "linewidth": 1, "linestyle": ":"}
 
 
-def timeline(name: str, title: str, entries: Sequence[Entry], caption: str) -> list[Chart]:
+def timeline(palette: Palette, name: str, title: str, entries: Sequence[Entry], caption: str) -> list[Chart]:
     panels = [column for column in _PANELS if any((entry.timeline[column] > 0).any() for entry in entries)]
     if not panels:
         return []
@@ -45,7 +45,9 @@ def timeline(name: str, title: str, entries: Sequence[Entry], caption: str) -> l
             drawn = [entry for entry in entries if entry.timeline[column].notna().any()]
             for entry in reversed(drawn):
                 # The second line is wider, so that it still shows where the first lies on it.
-                style = pen(entry.trial.protocol) | {"linewidth": 2.1 if [entry] == drawn[1:2] else 1.3}
+                style = palette.pen(entry.trial.protocol) | {
+                    "linewidth": 2.1 if [entry] == drawn[1:2] else 1.3
+                }
                 middle_s = entry.timeline["t_s"].to_numpy()
                 edges_s = np.add.outer(middle_s, [-middle_s[0], middle_s[0]]).ravel()
                 axes.plot(edges_s, entry.timeline[column].repeat(2), **style)
@@ -64,7 +66,7 @@ def timeline(name: str, title: str, entries: Sequence[Entry], caption: str) -> l
         end_s = max(entry.timeline["t_s"].iloc[-1] + entry.timeline["t_s"].iloc[0] for entry in entries)
         grid[-1].set(xlabel="time since the end of warm-up (s)", xlim=(0, end_s))
         figure.align_ylabels()
-        legend(figure, [entry.trial.protocol for entry in entries], False, _fault_key(entries))
+        legend(figure, palette, [entry.trial.protocol for entry in entries], False, _fault_key(entries))
         return [Chart(name, title, to_svg(figure), caption)]
 
 
@@ -97,7 +99,7 @@ def _fault_key(entries: Sequence[Entry]) -> list[Artist]:
     return [Patch(color=_SHADE, alpha=0.18, linewidth=0, label=short(label, 28))] if struck else []
 
 
-def tails(name: str, title: str, groups: Sequence[Group], caption: str) -> list[Chart]:
+def tails(palette: Palette, name: str, title: str, groups: Sequence[Group], caption: str) -> list[Chart]:
     curves = {
         measure: {
             group.protocol: counts[1:] / counts[0]
@@ -117,14 +119,14 @@ def tails(name: str, title: str, groups: Sequence[Group], caption: str) -> list[
         for axes, (measure, found) in zip(_panels(figure, len(curves)), curves.items(), strict=True):
             for protocol, share in reversed(found.items()):
                 shown = slice(0, np.count_nonzero(share) + 1)
-                axes.plot(EDGES_MS[shown], np.maximum(share[shown], rarest / 10), **pen(protocol))
+                axes.plot(EDGES_MS[shown], np.maximum(share[shown], rarest / 10), **palette.pen(protocol))
             logarithmic(axes, "x", low_ms, high_ms * 1.2)
             axes.xaxis.set_major_locator(LogLocator(numticks=5))
             logarithmic(axes, "y", rarest / 1.5, 1)
             plain(axes.yaxis, lambda share: f"{share * 100:.6g}%")
             axes.set(title=_TAILS[measure], xlabel="time (ms)")
         figure.axes[0].set_ylabel("share that took longer")
-        legend(figure, curves.get("reply", {}), False)
+        legend(figure, palette, curves.get("reply", {}), False)
         return [Chart(name, title, to_svg(figure), caption)]
 
 
@@ -143,7 +145,13 @@ def _measured(settings: Sequence[Setting], names: Sequence[str]) -> list[str]:
 
 
 def sweep(
-    name: str, title: str, axis: str, steps: dict[str, Setting], metrics: Sequence[str], caption: str
+    palette: Palette,
+    name: str,
+    title: str,
+    axis: str,
+    steps: dict[str, Setting],
+    metrics: Sequence[str],
+    caption: str,
 ) -> list[Chart]:
     settings = list(steps.values())
     if not (metrics := _measured(settings, metrics)):
@@ -151,16 +159,16 @@ def sweep(
     with canvas(name, 2.9) as figure:
         limited = False
         for axes, metric in zip(_panels(figure, len(metrics)), metrics, strict=True):
-            limited |= _estimates(axes, settings, metric, "y")
+            limited |= _estimates(axes, palette, settings, metric, "y")
             every = -(-len(steps) // (18 // len(metrics) + 1))
             axes.set_xticks(range(0, len(steps), every), [short(step, 8) for step in list(steps)[::every]])
             axes.set(xlabel=short(axis, 40), xlim=(-0.4, len(steps) - 0.6))
-        legend(figure, _protocols(settings), True, _limit_key(limited))
+        legend(figure, palette, _protocols(settings), True, _limit_key(limited))
         return [Chart(name, title, to_svg(figure), caption)]
 
 
 def side_by_side(
-    name: str, title: str, settings: Sequence[Setting], metrics: Sequence[str], caption: str
+    palette: Palette, name: str, title: str, settings: Sequence[Setting], metrics: Sequence[str], caption: str
 ) -> list[Chart]:
     if not (metrics := _measured(settings, metrics)):
         return []
@@ -168,11 +176,12 @@ def side_by_side(
     with canvas(name, 1.3 + len(settings) * (0.2 + 0.07 * len(protocols))) as figure:
         grid = figure.subplots(1, len(metrics), sharey=True, squeeze=False)[0]
         limited = [
-            _estimates(axes, settings, metric, "x") for axes, metric in zip(grid, metrics, strict=True)
+            _estimates(axes, palette, settings, metric, "x")
+            for axes, metric in zip(grid, metrics, strict=True)
         ]
         grid[0].set_yticks(range(len(settings)), [short(setting.name, 56) for setting in settings])
         grid[0].set_ylim(len(settings) - 0.5, -0.5)
-        legend(figure, protocols, True, _limit_key(any(limited)))
+        legend(figure, palette, protocols, True, _limit_key(any(limited)))
         return [Chart(name, title, to_svg(figure), caption)]
 
 
@@ -182,7 +191,7 @@ def _limit_key(limited: bool) -> list[Artist]:
     return [line] if limited else []
 
 
-def _estimates(axes: Axes, settings: Sequence[Setting], name: str, along: str) -> bool:
+def _estimates(axes: Axes, palette: Palette, settings: Sequence[Setting], name: str, along: str) -> bool:
     """Draws a metric along the x or y axis, a setting at each step of the other. True if it has a limit."""
     metric, protocols = METRICS[name], _protocols(settings)
     scale = 100 if metric.unit == "share" else 1
@@ -198,7 +207,7 @@ def _estimates(axes: Axes, settings: Sequence[Setting], name: str, along: str) -
         place = np.arange(len(settings)) + (rank - (len(protocols) - 1) / 2) * (
             0.03 if along == "y" else 0.6 / len(protocols)
         )
-        style = pen(protocol, marked=True)
+        style = palette.pen(protocol, marked=True)
         if along == "y":
             axes.plot(place, value, **style)
             axes.vlines(place, low, high, color=style["color"], linewidth=1)

@@ -60,6 +60,7 @@ def compose(study: Study, decision: Decision, out: Path, folders: Sequence[str])
     return Document(
         title=listed(dict.fromkeys(run.scenario for run in study.runs)),
         about=" ".join(dict.fromkeys(run.about for run in study.runs if run.about)),
+        protocols=study.protocols,
         context=overview.context(study),
         headline=headline,
         tone="unsure" if caveats and tone != "bad" else tone,

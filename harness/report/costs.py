@@ -1,8 +1,8 @@
 """What each protocol costs to run."""
 
-from typing import Any
+from collections.abc import Sequence
 
-from harness.analysis.judging.study import Group, Setting, Study, setting_name
+from harness.analysis.judging.study import Ratio, Setting, Study, setting_name
 from harness.analysis.wording import number
 from harness.report import answers, cells
 from harness.report.caveats import uneven
@@ -27,12 +27,12 @@ def _calmest(study: Study) -> Setting:
 def ratios(study: Study) -> list[Table]:
     rows: list[Row] = [
         {
-            "Setting": setting_name(ratio["settings"]) if len(study.settings) > 1 else "",
-            "Protocol": cells.protocol(ratio["protocol"]),
-            "Against": cells.protocol(ratio["baseline"]),
-            "Median": cells.amount(ratio["median"]),
-            "Range": cells.span(number(ratio["min"]), number(ratio["max"])),
-            "Repeats": cells.count(ratio["repeats"]),
+            "Setting": setting_name(ratio.settings) if len(study.settings) > 1 else "",
+            "Protocol": cells.protocol(ratio.protocol),
+            "Against": cells.protocol(ratio.baseline),
+            "Median": cells.amount(ratio.median),
+            "Range": cells.span(number(ratio.min), number(ratio.max)),
+            "Repeats": cells.count(ratio.repeats),
             "But": Cell(_against(study, ratio), tone="unsure"),
         }
         for ratio in study.ratios()
@@ -42,16 +42,15 @@ def ratios(study: Study) -> list[Table]:
     )
 
 
-def _against(study: Study, ratio: dict[str, Any]) -> str:
+def _against(study: Study, ratio: Ratio) -> str:
     """What keeps a ratio from being one of two sound protocols that were tried alike."""
-    setting = next(setting for setting in study.settings if setting.labels == ratio["settings"])
-    groups = [setting.groups[ratio[side]] for side in ("protocol", "baseline")]
+    setting = next(setting for setting in study.settings if setting.labels == ratio.settings)
+    groups = [setting.groups[ratio.protocol], setting.groups[ratio.baseline]]
     doubts = [f"{group.protocol} is {group.verdict}" for group in groups if group.verdict != "consistent"]
     return "; ".join(filter(None, [uneven(study, groups), *doubts]))
 
 
-def _mean_of(group: Group, key: str) -> dict[str, float | None]:
-    found = [entry.summary["cost"][key] for entry in group.entries]
+def _means(found: Sequence[dict[str, float | None]]) -> dict[str, float | None]:
     names = sorted({name for figures in found for name in figures})
     return {name: mean(figures.get(name) for figures in found) for name in names}
 
@@ -59,11 +58,11 @@ def _mean_of(group: Group, key: str) -> dict[str, float | None]:
 def _costs(study: Study) -> list[Table]:
     rows = []
     for setting, group in study.groups:
-        costs = [entry.summary["cost"] for entry in group.entries]
-        counts = _mean_of(group, "counts_per_op")
+        costs = [entry.summary.cost for entry in group.entries]
+        counts = _means([cost.counts_per_op for cost in costs])
         row: Row = {capital(name.replace("_", " ")): cells.amount(value) for name, value in counts.items()}
-        row["CPU"] = cells.time(mean(cost["protocol_cpu_ms_per_op"] for cost in costs))
-        row["Harness's CPU share"] = cells.fraction(mean(cost["harness_cpu_share"] for cost in costs))
+        row["CPU"] = cells.time(mean(cost.protocol_cpu_ms_per_op for cost in costs))
+        row["Harness's CPU share"] = cells.fraction(mean(cost.harness_cpu_share for cost in costs))
         if any(cell != cells.BLANK for cell in row.values()):
             rows.append(cells.identity(study, setting, group) | row)
     caption = (
@@ -71,7 +70,7 @@ def _costs(study: Study) -> list[Table]:
         "A figure is left out where a restart, a remote server or a missing privilege hid part of it, "
         "or where over a tenth of the operations went unanswered."
     )
-    if any(entry.summary["bystanders"] for entry in study.entries):
+    if any(entry.summary.bystanders for entry in study.entries):
         caption += " The servers' figures include their work for bystanders."
     return table("costs", "Cost of an operation", rows, caption)
 
@@ -80,7 +79,10 @@ def _cpu(study: Study) -> list[Table]:
     if not study.settings:
         return []
     setting = _calmest(study)
-    by_protocol = {name: _mean_of(group, "cpu_ms_per_op") for name, group in setting.groups.items()}
+    by_protocol = {
+        name: _means([entry.summary.cost.cpu_ms_per_op for entry in group.entries])
+        for name, group in setting.groups.items()
+    }
     processes = sorted(
         {name for found in by_protocol.values() for name, ms in found.items() if ms is not None}
     )
@@ -114,17 +116,18 @@ def _parts(study: Study) -> list[Table]:
 def _messaging(study: Study) -> list[Table]:
     rows = []
     for setting, group in study.groups:
-        found = [entry.summary["messaging"] for entry in group.entries]
-        lags = [figures["relay_lag_ms"] for figures in found if figures["relay_lag_ms"]]
+        found = [entry.summary.messaging for entry in group.entries]
+        lags = [figures.relay_lag_ms for figures in found if figures.relay_lag_ms]
         totals = {
-            capital(key.replace("_", " ")): sum(figures[key] for figures in found)
-            for key in ("published", "resends", "duplicates_absorbed", "expired")
+            "Published": sum(figures.published for figures in found),
+            "Resends": sum(figures.resends for figures in found),
+            "Duplicates absorbed": sum(figures.duplicates_absorbed for figures in found),
+            "Dead letters": sum(figures.expired for figures in found),
+            "Retries": sum(entry.summary.retries for entry in group.entries),
         }
-        totals["Dead letters"] = totals.pop("Expired")
-        totals["Retries"] = sum(entry.summary["retries"] for entry in group.entries)
         if any(totals.values()):
-            row: Row = {f"Relay lag {p}": cells.time(mean(lag[p] for lag in lags)) for p in ("p50", "p99")}
-            row["Largest backlog"] = cells.count(most(figures["max_backlog"] for figures in found))
+            row: Row = {f"Relay lag {p}": cells.time(mean(lag.at(p) for lag in lags)) for p in ("p50", "p99")}
+            row["Largest backlog"] = cells.count(most(figures.max_backlog for figures in found))
             row |= {label: cells.count(total) for label, total in totals.items()}
             rows.append(cells.identity(study, setting, group) | row)
     caption = (

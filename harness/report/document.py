@@ -106,6 +106,7 @@ class Section:
 class Document:
     title: str
     about: str
+    protocols: Sequence[str]
     context: str
     headline: str
     tone: Tone

@@ -38,14 +38,14 @@ def _faults_fired(entries: Sequence[Entry]) -> list[Cell]:
 
 def controls_caught(study: Study) -> list[Cell]:
     entries = study.entries
-    caught = {e.trial.protocol for e in entries if e.trial.control and e.summary["verdict"] == "violated"}
+    caught = {e.trial.protocol for e in entries if e.trial.control and e.summary.verdict == "violated"}
     # A control is safe until a fault strikes, and an unsafe variant may be safe under some protocols.
     struck = {e.trial.protocol for e in entries if any(fault.fired for fault in e.trial.faults)}
     controls = [
         name for name in study.protocols if name in caught or name in struck.intersection(study.controls)
     ]
     if not controls:
-        return [] if any(entry.summary["verdict"] == "violated" for entry in entries) else [_NO_CONTROL]
+        return [] if any(entry.summary.verdict == "violated" for entry in entries) else [_NO_CONTROL]
     text = f"The audit caught {len(caught)} of {counted(len(controls), 'control')}"
     if free := [name for name in controls if name not in caught]:
         return [Cell(f"{text}; nothing broke {listed(free)}.", tone="unsure")]
@@ -53,13 +53,13 @@ def controls_caught(study: Study) -> list[Cell]:
 
 
 def _generator(entries: Sequence[Entry]) -> Cell:
-    late = sum(not entry.summary["generator"]["on_time"] for entry in entries)
+    late = sum(not entry.summary.generator.on_time for entry in entries)
     if late:
         text = (
             f"The load generator was late or lost operations in {late} of {counted(len(entries), 'trial')}."
         )
         return Cell(text, tone="unsure")
-    lag_ms = most(entry.summary["generator"]["lag_ms"]["p99"] for entry in entries) or 0
+    lag_ms = most(entry.summary.generator.lag_ms.p99 for entry in entries) or 0
     return Cell(f"The load generator was on time (p99 lag at most {duration(lag_ms)}).", tone="good")
 
 

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from harness.analysis.explain import Line, Story
 from harness.analysis.wording import printable
-from harness.report.canvas import colour
+from harness.report.canvas import Palette
 from harness.report.document import (
     NOTHING,
     Block,
@@ -59,7 +59,12 @@ def html(document: Document) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"colour": colour, "lines": _lines, "caption": _caption, "folded": _folded}
+    templates.filters |= {
+        "colour": Palette(document.protocols).colour,
+        "lines": _lines,
+        "caption": _caption,
+        "folded": _folded,
+    }
     templates.filters["unbroken"] = lambda text: _BEFORE_UNIT.sub("\N{NO-BREAK SPACE}", text)
     templates.filters["kind"] = lambda block: type(block).__name__
     comparison = document.comparison and document.comparison.on_its_side()

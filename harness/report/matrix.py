@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from statistics import median
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from harness.analysis.judging.entry import Entry
 from harness.analysis.judging.study import Study, setting_name, worst_verdict
+from harness.analysis.summary import Meanwhile
 from harness.analysis.wording import duration
 from harness.report import cells
 from harness.report.cells import NEVER_ENDED, TONES, Row, Timelines, capital, most
@@ -37,19 +38,19 @@ def grids(study: Study) -> list[Grid]:
 
 
 def heal_s(entries: Sequence[Entry]) -> float | None:
-    times = [fault["heal_s"] for e in entries for fault in e.summary["faults"] if not fault["arranged"]]
-    return None if None in times else max(times, default=None)
+    times = [fault.heal_s for e in entries for fault in e.summary.faults if not fault.arranged]
+    return None if None in times else most(times)
 
 
-def _meanwhile(entries: Sequence[Entry], key: str) -> list[dict[str, Any]]:
-    states = (fault[key] for entry in entries for fault in entry.summary["faults"])
-    return [state for state in states if state and state["most_at_once"]]
+def _meanwhile(entries: Sequence[Entry]) -> dict[str, list[Meanwhile]]:
+    found = cells.meanwhile([fault for entry in entries for fault in entry.summary.faults])
+    return {word: [state for state in states if state.most_at_once] for word, states in found.items()}
 
 
-def _longest(states: Sequence[dict[str, Any]]) -> Cell:
-    if any(state["open"] for state in states):
+def _longest(states: Sequence[Meanwhile]) -> Cell:
+    if any(state.open for state in states):
         return Cell(NEVER_ENDED, tone="bad")
-    return cells.time(most(state["longest_ms"] for state in states))
+    return cells.time(most(state.longest_ms for state in states))
 
 
 def _crashed(entry: Entry) -> bool:
@@ -62,7 +63,7 @@ def totals(study: Study) -> list[Table]:
         entries = [e for e in study.crashes if e.trial.protocol == name and e.trial.not_applicable is None]
         if not entries:
             continue
-        verdicts = Counter(entry.summary["verdict"] for entry in entries)
+        verdicts = Counter(entry.summary.verdict for entry in entries)
         healed_s = [found for entry in entries if (found := heal_s([entry])) is not None]
         row: Row = {"Protocol": cells.contender(study, name, False)}
         row["Crashes"] = cells.count(sum(_crashed(entry) for entry in entries))
@@ -73,8 +74,7 @@ def totals(study: Study) -> list[Table]:
             )
         row["Median heal"] = cells.seconds(median(healed_s) if healed_s else None)
         row["Slowest heal"] = cells.seconds(most(healed_s))
-        row["Longest in doubt"] = _longest(_meanwhile(entries, "in_doubt"))
-        row["Longest exposed"] = _longest(_meanwhile(entries, "exposed"))
+        row |= {f"Longest {word}": _longest(states) for word, states in _meanwhile(entries).items()}
         rows.append(row)
     return table(
         "crashes", "A crash at each point tried", rows, f"{_HEAL} Trials that never healed have none."
@@ -105,15 +105,15 @@ def tables(study: Study, timelines: Timelines) -> list[Table]:
 
 def _trial(entries: Sequence[Entry], timelines: Timelines) -> Cell:
     text = verdict = worst_verdict(entries)
-    worst = next(entry for entry in entries if entry.summary["verdict"] == verdict)
+    worst = next(entry for entry in entries if entry.summary.verdict == verdict)
     if verdict == "consistent" and (healed_s := heal_s(entries)) is not None:
         text += f" · {duration(healed_s * 1000)}"
     held = [
-        f"{most(state['most_at_once'] for state in states)} {key.replace('_', ' ')} ({_longest(states).text})"
-        for key in ("in_doubt", "exposed")
-        if (states := _meanwhile(entries, key))
+        f"{most(state.most_at_once for state in states)} {word} ({_longest(states).text})"
+        for word, states in _meanwhile(entries).items()
+        if states
     ]
-    kinds = list(worst.summary["violation_examples"])
+    kinds = list(worst.summary.violation_examples)
     links = timelines.violations(worst, kinds[0], 1) if kinds else []
-    note = "\n".join(filter(None, (worst.summary["why"], ", ".join(held))))
+    note = "\n".join(filter(None, (worst.summary.why, ", ".join(held))))
     return Cell(text, note, TONES[verdict], links=links)

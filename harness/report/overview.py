@@ -33,7 +33,7 @@ def context(study: Study) -> str:
         "a closed loop of clients" if None in loads else "",
         _faults(study),
         counted(len(trials), "trial"),
-        counted(sum(entry.summary["scheduled"] for entry in study.entries), "operation"),
+        counted(sum(entry.summary.scheduled for entry in study.entries), "operation"),
         f"run on {listed(dict.fromkeys(run.started[:10] for run in study.runs))}",
     ]
     return " · ".join(filter(None, parts))
@@ -56,11 +56,11 @@ def headline(study: Study, decision: Decision) -> tuple[str, Tone]:
     verdicts: dict[str, list[str]] = {}
     for name, entries in _by_protocol(study).items():
         proper = [entry for entry in entries if not entry.trial.control]
-        broken = [entry for entry in proper if entry.summary["verdict"] == "violated"]
-        meant = bool(broken) and all(entry.summary["expected"] for entry in broken)
+        broken = [entry for entry in proper if entry.summary.verdict == "violated"]
+        meant = bool(broken) and all(entry.summary.expected for entry in broken)
         note = " (as the scenario intends)" * meant if proper else _CONTROL
         verdicts.setdefault(worst_verdict(proper or entries), []).append(name + note)
-        if proper and any(e.trial.control and e.summary["verdict"] == "violated" for e in entries):
+        if proper and any(e.trial.control and e.summary.verdict == "violated" for e in entries):
             verdicts.setdefault("variant", []).append(name)
     endings = {
         "consistent": "{} stayed consistent.",
@@ -86,7 +86,7 @@ def happened(study: Study) -> Points:
     points = []
     for name, entries in _by_protocol(study).items():
         ran = [entry for entry in entries if entry.trial.not_applicable is None]
-        text = f"Not applicable: {entries[0].summary['why']}"
+        text = f"Not applicable: {entries[0].summary.why}"
         if ran:
             proper = [entry for entry in ran if not entry.trial.control] or ran
             sentences = [_safety(study, proper), _spared(proper)]
@@ -94,7 +94,7 @@ def happened(study: Study) -> Points:
                 where = " outside the crash matrix" * (len(timed) < len(proper))
                 sentences += [_answers(timed, where), waits(timed), bystanders(timed)]
             if unsafe := [entry for entry in ran if entry not in proper]:
-                broken = sum(entry.summary["verdict"] == "violated" for entry in unsafe)
+                broken = sum(entry.summary.verdict == "violated" for entry in unsafe)
                 trials = counted(len(unsafe), "more trial")
                 result = f"was violated in {broken} of" if broken else "showed no violation in"
                 sentences.append(f"With a variant that is unsafe on purpose, it {result} {trials}.")
@@ -106,16 +106,16 @@ def happened(study: Study) -> Points:
 
 def _safety(study: Study, entries: Sequence[Entry]) -> str:
     verdict = worst_verdict(entries)
-    alike = [entry for entry in entries if entry.summary["verdict"] == verdict]
+    alike = [entry for entry in entries if entry.summary.verdict == verdict]
     share = f" in {len(alike)} of {len(entries)} trials" if len(entries) > 1 else ""
     share = f" in all {len(entries)} trials" if len(alike) == len(entries) > 2 else share
     if verdict == "consistent":
         return f"Consistent{share}: every operation took effect whole or not at all."
     if verdict == "inconclusive":
-        return f"Inconclusive{share}: {alike[0].summary['why']}."
+        return f"Inconclusive{share}: {alike[0].summary.why}."
     places = list(dict.fromkeys(setting_name(study.labels[e]) for e in alike if study.labels[e]))
     where = f" ({listed(places, 2)})" if places and len(alike) < len(entries) else ""
-    totals = sum((Counter(entry.summary["violations"]) for entry in alike), Counter[str]())
+    totals = sum((Counter(entry.summary.violations) for entry in alike), Counter[str]())
     del totals["invariant"]
     broken = dict.fromkeys(
         f"“{i.name}”" for e in alike for i in e.trial.evidence.invariants if i.holds is False
@@ -132,7 +132,7 @@ def _spared(entries: Sequence[Entry]) -> str:
 
 
 def _answers(entries: Sequence[Entry], where: str) -> str:
-    told = sum((Counter(entry.summary["outcomes"]) for entry in entries), Counter[str]())
+    told = sum((Counter(entry.summary.outcomes) for entry in entries), Counter[str]())
     words = {
         "committed": "committed",
         "rejected": "rejected by a business rule",

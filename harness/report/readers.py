@@ -38,12 +38,12 @@ def _variants(study: Study, settings: Sequence[Setting]) -> list[Table]:
 
 
 def _reads(study: Study, apart: Sequence[Setting]) -> list[Table]:
-    counts = [e.summary["isolation"] or {} for s in study.settings if s not in apart for e in s.entries]
-    seen = any(count for own in counts for name, count in own.items() if name.startswith("possibly_dirty"))
+    counts = [e.summary.isolation for s in study.settings if s not in apart for e in s.entries]
+    seen = any(own.possibly_dirty_reads or own.possibly_dirty_refusals for own in counts if own)
     found = [(s, group, _dirty(group) if seen and s not in apart else {}) for s, group in study.groups]
     rows = [
         cells.identity(study, setting, group)
-        | {"Reads": cells.count(sum(entry.summary["reads"] for entry in group.entries) or None)}
+        | {"Reads": cells.count(sum(entry.summary.reads for entry in group.entries) or None)}
         | cells.metrics(group, "torn_reads")
         | dirty
         for setting, group, dirty in found
@@ -58,9 +58,7 @@ def _reads(study: Study, apart: Sequence[Setting]) -> list[Table]:
 
 def _rejected(group: Group) -> Cell:
     summaries = [entry.summary for entry in group.entries]
-    return cells.fraction(
-        cells.mean(s["outcomes"]["rejected"] / s["scheduled"] for s in summaries if s["scheduled"])
-    )
+    return cells.fraction(cells.mean(s.outcomes["rejected"] / s.scheduled for s in summaries if s.scheduled))
 
 
 def _anomalies(group: Group) -> Cell:
@@ -78,11 +76,13 @@ def _anomalies(group: Group) -> Cell:
 
 
 def _dirty(group: Group) -> Row:
-    counts = [entry.summary["isolation"] for entry in group.entries if entry.summary["isolation"]]
-    row: Row = {}
-    for what in ("reads", "refusals"):
-        total = sum(found[what] for found in counts)
-        dirty = cells.count(sum(found[f"possibly_dirty_{what}"] for found in counts))
-        if total:
-            row[f"Possibly dirty {what}"] = replace(dirty, note=f"of {total:,}")
-    return row
+    counts = [entry.summary.isolation for entry in group.entries if entry.summary.isolation]
+    looks = {
+        "reads": (sum(c.possibly_dirty_reads for c in counts), sum(c.reads for c in counts)),
+        "refusals": (sum(c.possibly_dirty_refusals for c in counts), sum(c.refusals for c in counts)),
+    }
+    return {
+        f"Possibly dirty {what}": replace(cells.count(dirty), note=f"of {total:,}")
+        for what, (dirty, total) in looks.items()
+        if total
+    }

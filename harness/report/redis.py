@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from harness.analysis.judging.entry import Entry
 from harness.analysis.judging.study import Group, Study
+from harness.analysis.summary import LockFigures
 from harness.analysis.wording import counted, duration, listed, number, percent
 from harness.report import cells
 from harness.report.cells import Row, mean, most
@@ -27,13 +27,13 @@ def _on_redis(entry: Entry) -> bool:
     return bool(_store_servers(entry)) and entry.trial.not_applicable is None
 
 
-def _total(entries: Sequence[Entry], key: str) -> int:
-    return sum(entry.summary[key] for entry in entries)
+def _lost(entries: Sequence[Entry]) -> int:
+    return sum(entry.summary.lost_writes for entry in entries)
 
 
 def store(study: Study) -> Section:
     found = [(setting, group) for setting, group in study.groups if _on_redis(group.entries[0])]
-    if all(_locks(group.entries) and not _total(group.entries, "lost_writes") for _, group in found):
+    if all(_locks(group.entries) and not _lost(group.entries) for _, group in found):
         found = []  # the lock is the subject
     rows = [cells.identity(study, setting, group) | _store_row(study, group) for setting, group in found]
     caption = (
@@ -52,7 +52,7 @@ def store(study: Study) -> Section:
             by_mode.setdefault(_appendfsync(study, entry, servers), []).append(entry)
     for mode, entries in by_mode.items():
         how = "the append-only file off" if mode == "off" else f"appendfsync {mode}"
-        lost = _total(entries, "lost_writes")
+        lost = _lost(entries)
         answer.append(Cell(f"Killed with {how}, Redis lost {counted(lost, 'acknowledged write')}."))
     answer += [Cell(_POWER_LOSS)] * bool(by_mode)
     return Section(
@@ -69,19 +69,20 @@ def _appendfsync(study: Study, entry: Entry, servers: Sequence[str]) -> str:
 
 
 def _store_row(study: Study, group: Group) -> Row:
-    retries, lost, scheduled = (_total(group.entries, key) for key in ("retries", "lost_writes", "scheduled"))
+    retries, lost = sum(entry.summary.retries for entry in group.entries), _lost(group.entries)
+    scheduled = sum(entry.summary.scheduled for entry in group.entries)
     each = f"{number(retries / scheduled)} an operation" if retries and scheduled else ""
     return {
         "Audit": cells.verdict(group),
         "appendfsync": _appendfsync(study, group.entries[0], _store_servers(group.entries[0])),
         "Lost writes": replace(cells.count(lost), tone="bad" if lost else "quiet"),
         "Retries": replace(cells.count(retries), note=each),
-        "Aborted": cells.count(sum(entry.summary["outcomes"]["aborted"] for entry in group.entries)),
+        "Aborted": cells.count(sum(entry.summary.outcomes["aborted"] for entry in group.entries)),
     }
 
 
-def _locks(entries: Sequence[Entry]) -> list[dict[str, Any]]:
-    return [entry.summary["lock"] for entry in entries if entry.summary["lock"]]
+def _locks(entries: Sequence[Entry]) -> list[LockFigures]:
+    return [entry.summary.lock for entry in entries if entry.summary.lock]
 
 
 def lock(study: Study) -> Section:
@@ -93,9 +94,13 @@ def lock(study: Study) -> Section:
     for setting, group in study.groups:
         who, found = cells.identity(study, setting, group), _locks(group.entries)
         costs.append(who | _lock_row(found) | cells.metrics(group, "success", "goodput"))
-        counts = {key: sum(figures[key] for figures in found) for key in ("expired", "fenced", "taken_again")}
+        counts = {
+            "Expired": sum(figures.expired for figures in found),
+            "Fenced": sum(figures.fenced for figures in found),
+            "Taken again": sum(figures.taken_again for figures in found),
+        }
         if any(counts.values()):
-            shown = {cells.capital(key.replace("_", " ")): cells.count(n) for key, n in counts.items()}
+            shown = {label: cells.count(n) for label, n in counts.items()}
             mishaps.append(who | {"Audit": cells.verdict(group)} | shown)
     cost_caption = (
         "A wait runs until the lock is given or the operation gives up. Fairness is the share of holders who "
@@ -115,23 +120,23 @@ def lock(study: Study) -> Section:
     return Section("lock", title, blocks, _lock_answer(study))
 
 
-def _lock_row(found: Sequence[dict[str, Any]]) -> Row:
+def _lock_row(found: Sequence[LockFigures]) -> Row:
     row: Row = {}
     for name in ("p50", "p99"):
-        cell = cells.time(mean(figures["wait_ms"][name] for figures in found))
-        few = cell != cells.BLANK and any(name in figures["wait_ms"]["too_few_for"] for figures in found)
+        cell = cells.time(mean(figures.wait_ms.at(name) for figures in found))
+        few = cell != cells.BLANK and any(name in figures.wait_ms.too_few_for for figures in found)
         row[f"Wait {name}"] = replace(cell, note="few samples") if few else cell
     return row | {
-        "Longest wait": cells.time(most(figures["wait_ms"]["max"] for figures in found)),
-        "Fairness": cells.fraction(mean(figures["fairness"] for figures in found)),
-        "Commands": cells.amount(mean(figures["commands_per_acquisition"] for figures in found)),
-        "Availability": cells.fraction(mean(figures["availability"] for figures in found)),
+        "Longest wait": cells.time(most(figures.wait_ms.max for figures in found)),
+        "Fairness": cells.fraction(mean(figures.fairness for figures in found)),
+        "Commands": cells.amount(mean(figures.commands_per_acquisition for figures in found)),
+        "Availability": cells.fraction(mean(figures.availability for figures in found)),
     }
 
 
 def _lock_answer(study: Study) -> list[Cell]:
     by_kind: dict[str, list[Entry]] = {}
-    for entry in (entry for _, group in study.groups for entry in group.entries if entry.summary["lock"]):
+    for entry in (entry for _, group in study.groups for entry in group.entries if entry.summary.lock):
         keys = entry.trial.scenario
         name = f"{keys['lock.kind']} lock, {'with' if keys['lock.fencing'] else 'no'} fencing"
         by_kind.setdefault(name, []).append(entry)
@@ -145,7 +150,7 @@ def _trade(study: Study) -> list[Cell]:
         if any(
             fault.fired and entry.trial.servers.get(fault.target) == "redis" for fault in entry.trial.faults
         ):
-            success.setdefault(bool(entry.summary["lock"]), []).append(entry.summary["success"] or 0)
+            success.setdefault(bool(entry.summary.lock), []).append(entry.summary.success or 0)
     if len(success) < 2:
         return []
     locked, unlocked = (percent(mean(success[key]) or 0) for key in (True, False))
@@ -159,18 +164,18 @@ def _trade(study: Study) -> list[Cell]:
 
 def _in_words(entries: Sequence[Entry]) -> str:
     found = _locks(entries)
-    requests = sum(figures["requests"] for figures in found)
-    granted = sum(figures["requests"] * (figures["availability"] or 0) for figures in found)
+    requests = sum(figures.requests for figures in found)
+    granted = sum(figures.requests * (figures.availability or 0) for figures in found)
     parts = [f"{percent(granted / requests)} of {counted(requests, 'request')} got it"] if requests else []
-    if longest := most(figures["wait_ms"]["max"] for figures in found):
+    if longest := most(figures.wait_ms.max for figures in found):
         parts.append(f"the longest wait was {duration(longest)}")
     text = f"{listed(parts)}."
-    if expired := sum(figures["expired"] for figures in found):
-        fenced = sum(figures["fenced"] for figures in found)
-        broken = sum(entry.summary["verdict"] == "violated" for entry in entries)
+    if expired := sum(figures.expired for figures in found):
+        fenced = sum(figures.fenced for figures in found)
+        broken = sum(entry.summary.verdict == "violated" for entry in entries)
         text += f" It expired under {counted(expired, 'holder')}"
         text += f", and the stores refused {counted(fenced, 'stale step')}." if fenced else "."
-        unsure = sum(entry.summary["verdict"] == "inconclusive" for entry in entries)
+        unsure = sum(entry.summary.verdict == "inconclusive" for entry in entries)
         share = f"in {broken or unsure} of {counted(len(entries), 'trial')}"
         result = f"was inconclusive {share}" if unsure else "found no violation"
         text += f" The audit {f'found violations {share}' if broken else result}."

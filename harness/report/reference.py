@@ -25,15 +25,15 @@ _WORDS = {
 
 
 def options(study: Study) -> Points:
-    about = {entry.trial.protocol: entry.trial.about for entry in reversed(study.entries)}
+    about = {entry.trial.protocol: entry.summary.about for entry in reversed(study.entries)}
     return Points("", [Cell(about[name], name, protocol=name) for name in study.protocols])
 
 
 def warnings(study: Study) -> Section:
     rows = [
-        cells.trial_identity(study, entry) | {"Warning": "\n".join(entry.summary["warnings"])}
+        cells.trial_identity(study, entry) | {"Warning": "\n".join(entry.summary.warnings)}
         for entry in study.entries
-        if entry.summary["warnings"]
+        if entry.summary.warnings
     ]
     return Section("warnings", "Warnings", table("warnings", "", rows))
 
@@ -66,7 +66,7 @@ def settings(study: Study, folders: Sequence[str]) -> Section:
         Cell(f"{folder}, started {run.started}", f"run {number}")
         for number, (run, folder) in enumerate(zip(study.runs, folders, strict=True), 1)
     ]
-    workloads = dict.fromkeys((entry.trial.workload, entry.trial.workload_about) for entry in study.entries)
+    workloads = dict.fromkeys((entry.trial.workload, entry.summary.workload_about) for entry in study.entries)
     blocks = [
         *(Paragraph(f"Workload {name}: {about}") for name, about in workloads if about),
         *pairs("runs", "Runs", runs if runs[1:] else [], "Each one's folder, from this report's."),

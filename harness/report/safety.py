@@ -34,8 +34,8 @@ def section(study: Study, timelines: Timelines, out: Path) -> Section:
 
 def _broken(study: Study) -> list[Entry]:
     """The surprises first."""
-    found = [entry for entry in study.entries if entry.summary["verdict"] == "violated"]
-    return sorted(found, key=lambda entry: entry.summary["expected"])
+    found = [entry for entry in study.entries if entry.summary.verdict == "violated"]
+    return sorted(found, key=lambda entry: entry.summary.expected)
 
 
 def commands(study: Study, start: Path | None = None) -> list[str]:
@@ -43,7 +43,7 @@ def commands(study: Study, start: Path | None = None) -> list[str]:
     return [
         explain_command(entry.folder, op_ids[0], start)
         for entry in _broken(study)
-        for op_ids in entry.summary["violation_examples"].values()
+        for op_ids in entry.summary.violation_examples.values()
     ]
 
 
@@ -59,14 +59,15 @@ def _totals(study: Study) -> list[Table]:
             if not found:
                 continue
             row: Row = {"Protocol": cells.contender(study, name, control)}
-            unsure = sum(summary["verdict"] == "inconclusive" for summary in found)
+            unsure = sum(summary.verdict == "inconclusive" for summary in found)
             row["Trials"] = replace(cells.count(len(found)), note=f"{unsure:,} inconclusive" * bool(unsure))
-            row |= {capital(key): cells.count(sum(s[key] for s in found)) for key in ("scheduled", "applied")}
+            row["Scheduled"] = cells.count(sum(summary.scheduled for summary in found))
+            row["Applied"] = cells.count(sum(summary.applied for summary in found))
             for kind in VIOLATIONS:
-                total = sum(summary["violations"][kind] for summary in found)
+                total = sum(summary.violations[kind] for summary in found)
                 row[capital(kind)] = Cell(f"{total:,}", tone="bad" if total else "quiet", numbers={"": total})
-            if unread := sum(i["holds"] is None for summary in found for i in summary["invariants"]):
-                broke = sum(summary["violations"]["invariant"] for summary in found)
+            if unread := sum(i.holds is None for summary in found for i in summary.invariants):
+                broke = sum(summary.violations["invariant"] for summary in found)
                 note = f"{unread:,} not judged"
                 row["Invariant"] = Cell(f"{broke:,}", note, "bad" if broke else "unsure", numbers={"": broke})
             rows.append(row)
@@ -80,16 +81,13 @@ def _totals(study: Study) -> list[Table]:
 
 def _violations(study: Study, broken: Sequence[Entry], timelines: Timelines) -> list[Table]:
     found = [
-        (e, kind, n)
-        for e in broken
-        for kind, n in e.summary["violations"].items()
-        if n and kind != "invariant"
+        (e, kind, n) for e in broken for kind, n in e.summary.violations.items() if n and kind != "invariant"
     ]
     each = max(1, min(3, Timelines.ALLOWANCE // max(len(found), 1)))
     rows: list[Row] = [
         cells.trial_identity(study, entry)
         | {
-            "Violation": Cell(kind, "" if entry.summary["expected"] else "unexpected", "bad"),
+            "Violation": Cell(kind, "" if entry.summary.expected else "unexpected", "bad"),
             "Count": cells.count(total),
             "Meaning": VIOLATION_MEANINGS[kind],
             "For example": Cell("", links=timelines.violations(entry, kind, each)),

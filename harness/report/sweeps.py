@@ -10,6 +10,7 @@ from harness.analysis.judging.decision import Choice, Decision
 from harness.analysis.judging.study import METRICS, Setting, Study, setting_name
 from harness.analysis.wording import as_written, counted
 from harness.report import answers, cells, charts, objectives
+from harness.report.canvas import Palette
 from harness.report.cells import Row, capital
 from harness.report.document import Block, Cell, Paragraph, Section, Table, table
 
@@ -74,7 +75,7 @@ def _bars(settings: Iterable[Setting]) -> str:
     return "A bar is a 95% interval over repeats." if repeated else "One repeat, so there is no interval."
 
 
-def _curves(name: str, slices: list[Slice]) -> list[Block]:
+def _curves(study: Study, name: str, slices: list[Slice]) -> list[Block]:
     def rank(one: Slice) -> int:
         """Every key's last curve comes first, then its first, then those between."""
         alike = [other for other in slices if other.keys == one.keys]
@@ -88,7 +89,9 @@ def _curves(name: str, slices: list[Slice]) -> list[Block]:
         axis = f"{keys[0]} ({_LOADS[keys[0]]})" if keys[0] in _LOADS else keys[0]
         caption = f"The values tried are drawn evenly spaced. {_bars(settings.values())}" * (index == 1)
         steps = {values[0]: setting for values, setting in settings.items()}
-        blocks += charts.sweep(f"{name}-{index}", title, axis, steps, _metrics(steps.values()), caption)
+        blocks += charts.sweep(
+            Palette(study.protocols), f"{name}-{index}", title, axis, steps, _metrics(steps.values()), caption
+        )
     if len(slices) > _MOST_CURVES:
         rest = counted(len(slices) - _MOST_CURVES, "more curve")
         blocks.append(Paragraph(f"The comparison table has the figures for {rest}."))
@@ -116,19 +119,24 @@ def load(study: Study) -> Section:
             )
     caption = "The highest load tried at which the objectives were met, as they were at every lower one."
     title = "What load is held within the objectives?" if rows else "What does more load do?"
-    return Section("load", title, [*table("load-held", "", rows, caption), *_curves("load", slices)])
+    return Section("load", title, [*table("load-held", "", rows, caption), *_curves(study, "load", slices)])
 
 
 def winner(study: Study, decision: Decision) -> Section:
     # Two points make no curve, and read better side by side.
     slices = [found for found in _slices(study, 1) if len(found.settings) > 2 or found.keys[0] in _LOADS]
     blocks: list[Block] = [*_maps(study, decision)]
-    blocks += _curves("sweep", [found for found in slices if found.keys[0] not in _LOADS])
+    blocks += _curves(study, "sweep", [found for found in slices if found.keys[0] not in _LOADS])
     on_a_curve = {setting for found in slices for setting in found.settings.values()}
     shown = [setting for setting in study.settings if setting not in on_a_curve][:_MOST_SIDE_BY_SIDE]
     if len(shown) > 1:
         blocks += charts.side_by_side(
-            "settings", "Settings side by side", shown, _metrics(shown), _bars(shown)
+            Palette(study.protocols),
+            "settings",
+            "Settings side by side",
+            shown,
+            _metrics(shown),
+            _bars(shown),
         )
     blocks += [*objectives.in_full(decision), *_differences(study)]
     answer = answers.differences(study, decision)

@@ -47,8 +47,8 @@ class RunProgress:
 
     def finished(self, folder: Path) -> None:
         summary = analyse_trial(load_trial(folder)).summary
-        found = ", ".join(f"{count} {name}" for name, count in summary["violations"].items() if count)
-        found = summary["why"] if summary["verdict"] in ("not-applicable", "inconclusive") else found
-        verdict = Text(summary["verdict"], _COLOURS.get(summary["verdict"], "yellow"))
+        found = ", ".join(f"{count} {name}" for name, count in summary.violations.items() if count)
+        found = summary.why if summary.verdict in ("not-applicable", "inconclusive") else found
+        verdict = Text(summary.verdict, _COLOURS.get(summary.verdict, "yellow"))
         detail = f" ({found})" if found else ""
         self._console.print(Text.assemble(self._title, ": ", verdict, detail), soft_wrap=True)

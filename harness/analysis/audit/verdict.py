@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from harness.analysis.audit.arrays import TrialArrays
 from harness.analysis.audit.audit import Audit
+from harness.analysis.summary import Verdict
 from harness.runfolder.history import Trial
 
 
-def verdict(arrays: TrialArrays, findings: Audit, applied: int) -> tuple[str, bool, str]:
+def verdict(arrays: TrialArrays, findings: Audit, applied: int) -> tuple[Verdict, bool, str]:
     """The verdict, whether it is the expected one, and why."""
     trial = arrays.trial
     if trial.not_applicable is not None:

@@ -107,10 +107,10 @@ def _among(some: Sequence[Entry], every: Sequence[Entry]) -> str:
 
 
 def _inconclusive(ran: Sequence[Entry]) -> list[str]:
-    found = [entry for entry in ran if entry.summary["verdict"] == "inconclusive"]
+    found = [entry for entry in ran if entry.summary.verdict == "inconclusive"]
     if not found:
         return []
-    why = listed(_merged(entry.summary["why"] for entry in found), 3, "; ")
+    why = listed(_merged(entry.summary.why for entry in found), 3, "; ")
     return [_sentence(f"{_among(found, ran)} {'are' if found[1:] else 'is'} inconclusive: {why}")]
 
 
@@ -150,6 +150,6 @@ def _machine(ran: Sequence[Entry]) -> list[str]:
     found = []
     if busy := [entry for entry in ran if (entry.trial.cost.machine_busy or 0) >= SATURATED]:
         found.append(f"The CPU was saturated in {_among(busy, ran)}, so timings also measure this machine.")
-    if late := [entry for entry in ran if not entry.summary["generator"]["on_time"]]:
+    if late := [entry for entry in ran if not entry.summary.generator.on_time]:
         found.append(f"The load generator was late or lost operations in {_among(late, ran)}.")
     return found

@@ -49,7 +49,7 @@ def _why_not_judged(study: Study) -> str:
 
 def _uncaught(study: Study) -> list[str]:
     controls = [e for e in study.crashes if e.trial.control and e.trial.not_applicable is None]
-    caught = {entry.trial.protocol for entry in controls if entry.summary["verdict"] == "violated"}
+    caught = {entry.trial.protocol for entry in controls if entry.summary.verdict == "violated"}
     return list(dict.fromkeys(e.trial.protocol for e in controls if e.trial.protocol not in caught))
 
 
@@ -61,11 +61,11 @@ def _exit_status(
         scope = f", {setting_name(labels)}" if labels else ""
         run = f" of run {entry.run + 1}" * (len(study.runs) > 1)
         name = f"Trial {entry.trial.number}{run} ({entry.trial.protocol}{scope})"
-        return f"{name} is {summary['verdict']}: {summary['why']}."
+        return f"{name} is {summary.verdict}: {summary.why}."
 
-    surprises = [entry for entry in study.entries if not entry.summary["expected"]]
-    failed = [about(entry) for entry in surprises if entry.summary["verdict"] == "violated"]
-    unsure = [about(entry) for entry in surprises if entry.summary["verdict"] != "violated"]
+    surprises = [entry for entry in study.entries if not entry.summary.expected]
+    failed = [about(entry) for entry in surprises if entry.summary.verdict == "violated"]
+    unsure = [about(entry) for entry in surprises if entry.summary.verdict != "violated"]
     unsure += [f"The control {protocol} was not caught at any point." for protocol in uncaught]
     statuses = {group.status for setting in by_setting for group in setting.candidates}
     if statuses == {"missed"}:

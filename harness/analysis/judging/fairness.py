@@ -77,7 +77,7 @@ def excuse(study: Study, protocol: str, rival: str) -> str | None:
 
     def violated(entries: Sequence[Entry]) -> list[Entry]:
         own = (entry for entry in entries if entry.trial.protocol == rival and not entry.trial.control)
-        return [entry for entry in own if entry.summary["verdict"] == "violated"]
+        return [entry for entry in own if entry.summary.verdict == "violated"]
 
     found = [of(setting, group) for setting, group in study.groups if violated(group.entries)]
     # A crash matrix strikes each protocol at its own points, which is even.

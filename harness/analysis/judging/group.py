@@ -19,13 +19,14 @@ from harness.analysis.judging.statistics import (
     pooled,
     side,
 )
+from harness.analysis.summary import Timing
 from harness.analysis.wording import percent
 
 VERDICTS = ("violated", "inconclusive", "consistent", "not-applicable")  # the worst first
 
 
 def worst_verdict(entries: Sequence[Entry]) -> str:
-    return VERDICTS[min(VERDICTS.index(entry.summary["verdict"]) for entry in entries)]
+    return VERDICTS[min(VERDICTS.index(entry.summary.verdict) for entry in entries)]
 
 
 @dataclass(eq=False)
@@ -76,8 +77,8 @@ class Group:
 
     def failed(self, name: str) -> float:
         """The share of a percentile's operations that were aborted or got no answer."""
-        found = [entry.summary["judged"][name] for entry in self.ran]
-        return sum(one["failed"] for one in found) / (sum(one["count"] for one in found) or 1)
+        found = [entry.summary.judged[name] for entry in self.ran]
+        return sum(one.failed for one in found) / (sum(one.count for one in found) or 1)
 
     def mostly_failed(self, name: str) -> bool:
         """Whether a figure may be low only because most operations failed."""
@@ -87,15 +88,19 @@ class Group:
         values = self.values(name)
         return estimate(values, METRICS[name].unit) if values else None
 
+    def timings(self, measure: str) -> list[Timing]:
+        return [timing for entry in self.entries if (timing := entry.summary.timing(measure))]
+
     def too_few(self, name: str) -> bool:
-        path = METRICS[name].path
-        timings = [entry.summary[path[0]] for entry in self.entries] if path[1:] else []
-        return any(timing and path[1] in timing["too_few_for"] for timing in timings)
+        metric = METRICS[name]
+        return bool(metric.percentile) and any(
+            metric.statistic in t.too_few_for for t in self.timings(metric.measure)
+        )
 
     def never_ended(self, name: str) -> bool:
         """Whether a longest time is only an age, because the trial ended first."""
         metric = METRICS[name]
-        return metric.maximum and any((e.summary[metric.path[0]] or {}).get("open") for e in self.entries)
+        return metric.maximum and any(timing.open for timing in self.timings(metric.measure))
 
     def samples_needed(self, name: str) -> int | None:
         """How many samples an objective needs over all repeats, if it has fewer."""

@@ -1,39 +1,33 @@
 """The figures on which protocols are judged and compared, and where each is in a trial's summary."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from harness.analysis.judging.entry import Summary
 from harness.analysis.judging.statistics import Tally, Unit
-from harness.analysis.measures.figures import PERCENTILES
+from harness.analysis.summary import JUDGED, PERCENTILES, TrialSummary
 from harness.analysis.wording import duration, number, percent
 
 
 @dataclass(frozen=True)
 class Metric:
     label: str
-    path: tuple[str, ...]  # in a trial's summary
     unit: Unit
+    of: Callable[[TrialSummary], float | None]
     more_is_better: bool = False
-    out_of: str = ""  # for a share, the key of what it is a share of
+    out_of: Callable[[TrialSummary], int] | None = None  # for a share, what it is a share of
+    measure: str = ""  # for a time, as in TrialSummary.timing
+    statistic: str = ""  # for a time, as in Distribution.at
+    # An operation that fails at once is never in doubt, exposed or seen half done.
+    flattered_by_failing: bool = False
 
     @property
     def percentile(self) -> float | None:
-        return PERCENTILES[self.path[-1]][0] if self.path[-1] in PERCENTILES else None
+        return PERCENTILES[self.statistic][0] if self.statistic in PERCENTILES else None
 
     @property
     def maximum(self) -> bool:
-        return self.path[-1] == "max"
-
-    @property
-    def flattered_by_failing(self) -> bool:
-        """An operation that fails at once is never in doubt, exposed or seen half done."""
-        return self.maximum or self.out_of == "reads"
-
-    def of(self, summary: Summary) -> float | None:
-        found = summary[self.path[0]]
-        value: float | None = found[self.path[1]] if found and self.path[1:] else found
-        return value
+        return self.statistic == "max"
 
     def text(self, value: float) -> str:
         if self.unit == "per_s":
@@ -47,38 +41,62 @@ class Metric:
         return round(1 - limit, 12) if self.more_is_better else limit
 
 
-METRICS = {
-    "goodput": Metric("goodput", ("goodput_per_s",), "per_s", more_is_better=True),
-    "success": Metric("success", ("success",), "share", more_is_better=True, out_of="scheduled"),
-    "reply_p50": Metric("reply p50", ("reply_ms", "p50"), "ms"),
-    "reply_p99": Metric("reply p99", ("reply_ms", "p99"), "ms"),
-    "settle_p99": Metric("settle p99", ("settle_ms", "p99"), "ms"),
-    "in_doubt_max": Metric("longest in doubt", ("in_doubt_ms", "max"), "ms"),
-    "exposed_max": Metric("longest exposed", ("exposed_ms", "max"), "ms"),
-    "bystander_success": Metric(
-        "bystander success", ("bystander_success",), "share", more_is_better=True, out_of="bystanders"
+def _time(label: str, measure: str, statistic: str) -> Metric:
+    def of(summary: TrialSummary) -> float | None:
+        timing = summary.timing(measure)
+        return timing.at(statistic) if timing else None
+
+    return Metric(
+        label, "ms", of, measure=measure, statistic=statistic, flattered_by_failing=statistic == "max"
+    )
+
+
+def _percentiles(of_bystanders: bool) -> dict[str, Metric]:
+    return {
+        name: _time(name.replace("_", " "), measure, percentile)
+        for name, (measure, percentile) in JUDGED.items()
+        if (measure == "bystander") == of_bystanders
+    }
+
+
+METRICS = {  # in the order in which they are shown
+    "goodput": Metric("goodput", "per_s", lambda s: s.goodput_per_s, more_is_better=True),
+    "success": Metric(
+        "success", "share", lambda s: s.success, more_is_better=True, out_of=lambda s: s.scheduled
     ),
-    "bystander_p99": Metric("bystander p99", ("bystander_ms", "p99"), "ms"),
-    "torn_reads": Metric("torn reads", ("torn_reads",), "share", out_of="reads"),
+    **_percentiles(of_bystanders=False),
+    "in_doubt_max": _time("longest in doubt", "in_doubt", "max"),
+    "exposed_max": _time("longest exposed", "exposed", "max"),
+    "bystander_success": Metric(
+        "bystander success",
+        "share",
+        lambda s: s.bystander_success,
+        more_is_better=True,
+        out_of=lambda s: s.bystanders,
+    ),
+    **_percentiles(of_bystanders=True),
+    "torn_reads": Metric(
+        "torn reads", "share", lambda s: s.torn_reads, out_of=lambda s: s.reads, flattered_by_failing=True
+    ),
 }
 
 
-def judged(name: str, summary: Summary) -> float | None:
+def judged(name: str, summary: TrialSummary) -> float | None:
     """The figure as it is judged. A percentile that falls on a failed operation is infinite."""
     metric = METRICS[name]
     if metric.maximum:
-        return (metric.of(summary) or 0.0) if summary["judged"]["reply_p99"]["count"] else None
+        return (metric.of(summary) or 0.0) if summary.judged["reply_p99"].count else None
     if not metric.percentile:
         return metric.of(summary)
-    found = summary["judged"][name]
-    return None if not found["count"] else math.inf if found["ms"] is None else found["ms"]
+    found = summary.judged[name]
+    return None if not found.count else math.inf if found.ms is None else found.ms
 
 
-def against(name: str, summary: Summary) -> Tally:
+def against(name: str, summary: TrialSummary) -> Tally:
     """The operations that count against a share or a percentile."""
     metric = METRICS[name]
     if metric.percentile:
-        found = summary["judged"][name]
-        return Tally(found["failed"] if found["over"] is None else found["over"], found["count"])
-    share, count = metric.of(summary) or 0.0, summary[metric.out_of]
+        found = summary.judged[name]
+        return Tally(found.failed if found.over is None else found.over, found.count)
+    share, count = metric.of(summary) or 0.0, metric.out_of(summary) if metric.out_of else 0
     return Tally(round(count * (1 - share if metric.more_is_better else share)), count)

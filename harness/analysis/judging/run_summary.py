@@ -14,7 +14,7 @@ from harness.runfolder.history import FORMAT
 def warnings(study: Study, entry: Entry) -> list[str]:
     """A trial's own, and those of its run that concern it."""
     shared = (caveat.text for caveat in caveats_on(study, entry))
-    return list(dict.fromkeys([*entry.summary["warnings"], *shared]))
+    return list(dict.fromkeys([*entry.summary.warnings, *shared]))
 
 
 def _chosen(choice: Choice) -> dict[str, Any]:
@@ -26,8 +26,13 @@ def summarise(study: Study, decision: Decision, folders: Sequence[str] = ()) -> 
 
     def trial(entry: Entry) -> dict[str, Any]:
         missed = entry.trial.protocol in decision.uncaught and study.runs[entry.run].command == "crash"
-        expected = entry.summary["expected"] and not missed
-        return {"run": entry.run, **entry.summary, "expected": expected, "warnings": warnings(study, entry)}
+        expected = entry.summary.expected and not missed
+        return {
+            "run": entry.run,
+            **entry.summary.model_dump(),
+            "expected": expected,
+            "warnings": warnings(study, entry),
+        }
 
     def judged(group: Group) -> dict[str, Any]:
         return {
@@ -63,6 +68,6 @@ def summarise(study: Study, decision: Decision, folders: Sequence[str] = ()) -> 
         "warnings": decision.caveats,
         "recommendation": _chosen(decision.choice) | {"would_change": decision.reversals},
         "comparisons": [compared(setting) for setting in study.settings],
-        "ratios": study.ratios(),
+        "ratios": [asdict(ratio) for ratio in study.ratios()],
         "trials": [trial(entry) for entry in study.entries],
     }

@@ -13,7 +13,7 @@ from harness.analysis.judging.repeats import identity, label
 from harness.analysis.wording import as_written, listed
 from harness.runfolder.history import Run
 
-__all__ = ["METRICS", "Group", "Setting", "Study", "setting_name", "where", "worst_verdict"]
+__all__ = ["METRICS", "Group", "Ratio", "Setting", "Study", "setting_name", "where", "worst_verdict"]
 
 
 @dataclass(eq=False)
@@ -68,6 +68,19 @@ def where(settings: Sequence[Setting]) -> str:
     return listed(map(phrase, cases, cases.values())) if len(cases) <= 3 else f"{len(settings)} settings"
 
 
+@dataclass(frozen=True)
+class Ratio:
+    """A protocol's goodput over a baseline's, across repeats."""
+
+    settings: dict[str, Any]
+    protocol: str
+    baseline: str
+    median: float
+    min: float
+    max: float
+    repeats: int
+
+
 class Study:
     """`settings` holds the trials that compare protocols; `crashes` holds those of a crash matrix."""
 
@@ -91,13 +104,13 @@ class Study:
         for setting, (differences, leads) in zip(self.settings, results, strict=True):
             setting.differences, setting.leads = differences, leads
         proper = [entry for entry in entries if not entry.trial.control]
-        self._violated = {e.trial.protocol for e in proper if e.summary["verdict"] == "violated"}
+        self._violated = {e.trial.protocol for e in proper if e.summary.verdict == "violated"}
 
     def violated(self, protocol: str) -> bool:
         """Anywhere, but for variants that are unsafe on purpose."""
         return protocol in self._violated
 
-    def ratios(self) -> list[dict[str, Any]]:
+    def ratios(self) -> list[Ratio]:
         """Goodput against each baseline, repeat by repeat: those ran side by side."""
         baselines = dict.fromkeys(name for run in self.runs for name in run.baselines)
         found = []
@@ -105,15 +118,12 @@ class Study:
             for baseline in baselines:
                 if baseline not in setting.groups or group.protocol in baselines:
                     continue
-                base = {(e.run, e.trial.repeat): e.summary for e in setting.groups[baseline].entries}
-                pairs = [(e.summary, base.get((e.run, e.trial.repeat), {})) for e in group.entries]
-                ratios = [
-                    round(ours["goodput_per_s"] / theirs["goodput_per_s"], 4)
-                    for ours, theirs in pairs
-                    if ours["goodput_per_s"] is not None and theirs.get("goodput_per_s")
-                ]
+                base = {
+                    (e.run, e.trial.repeat): e.summary.goodput_per_s for e in setting.groups[baseline].entries
+                }
+                pairs = [(e.summary.goodput_per_s, base.get((e.run, e.trial.repeat))) for e in group.entries]
+                ratios = [round(ours / theirs, 4) for ours, theirs in pairs if ours is not None and theirs]
                 if ratios:
-                    names = {"settings": setting.labels, "protocol": group.protocol, "baseline": baseline}
-                    spread = {"median": round(median(ratios), 4), "min": min(ratios), "max": max(ratios)}
-                    found.append(names | spread | {"repeats": len(ratios)})
+                    spread = round(median(ratios), 4), min(ratios), max(ratios)
+                    found.append(Ratio(setting.labels, group.protocol, baseline, *spread, len(ratios)))
         return found

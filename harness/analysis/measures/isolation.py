@@ -23,6 +23,7 @@ from harness.analysis.audit.arrays import (
 )
 from harness.analysis.audit.audit import Changes
 from harness.analysis.measures.visibility import Visibility
+from harness.analysis.summary import Isolation
 
 _COLUMNS = ["op", "step", "start_s", "end_s"]
 
@@ -31,7 +32,7 @@ _COLUMNS = ["op", "step", "start_s", "end_s"]
 class Dirty:
     read: Bools  # by operation
     refusal: Bools
-    counts: dict[str, int] | None  # None if no step declares a key
+    counts: Isolation | None  # None if no step declares a key
 
 
 def possibly_dirty(arrays: TrialArrays, changes: Changes, visible: Visibility) -> Dirty:
@@ -57,7 +58,7 @@ def possibly_dirty(arrays: TrialArrays, changes: Changes, visible: Visibility) -
     return Dirty(
         tally(arrays.size, op[dirty & ~refused]) > 0,
         tally(arrays.size, op[dirty & refused]) > 0,
-        {name: int(found.sum()) for name, found in counts.items()},
+        Isolation(**{name: int(found.sum()) for name, found in counts.items()}),
     )
 
 

@@ -1,7 +1,6 @@
 """What a saga's lock cost: waiting, fairness, commands and availability."""
 
 import json
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +8,7 @@ import pandas as pd
 from coordinators.marks import Mark
 from harness.analysis.audit.arrays import Floats, TrialArrays, earliest
 from harness.analysis.measures.figures import distribution, share
+from harness.analysis.summary import LockFigures
 
 _COUNTING_COMMANDS = (
     *(Mark.LOCK_QUEUED, Mark.LOCK_HELD, Mark.LOCK_MISSED),
@@ -16,7 +16,7 @@ _COUNTING_COMMANDS = (
 )
 
 
-def lock_figures(arrays: TrialArrays) -> dict[str, Any] | None:
+def lock_figures(arrays: TrialArrays) -> LockFigures | None:
     """Waits, fairness and availability are of each operation's first request; a step's later one is apart."""
 
     def first(mark: Mark) -> Floats:
@@ -30,18 +30,18 @@ def lock_figures(arrays: TrialArrays) -> dict[str, Any] | None:
     )
     requests, granted = (int(np.isfinite(times).sum()) for times in (asked, held))
     acquisitions = arrays.events(Mark.LOCK_HELD)
-    return {
-        "requests": requests,
-        "availability": share(granted, requests),
-        "wait_ms": distribution(1000 * (np.fmin(held, missed) - asked)[arrays.in_window]),
-        "fairness": share(granted - _overtakers(arrays, asked, queued, held), granted),
-        "commands_per_acquisition": share(
+    return LockFigures(
+        requests=requests,
+        availability=share(granted, requests),
+        wait_ms=distribution(1000 * (np.fmin(held, missed) - asked)[arrays.in_window]),
+        fairness=share(granted - _overtakers(arrays, asked, queued, held), granted),
+        commands_per_acquisition=share(
             float(arrays.events(*_COUNTING_COMMANDS)["value"].sum()), len(acquisitions)
         ),
-        "expired": len(arrays.events(Mark.LOCK_LOST)),
-        "taken_again": int((acquisitions["verb"] >= 0).sum()),
-        "fenced": len(arrays.events(Mark.FENCED)),
-    }
+        expired=len(arrays.events(Mark.LOCK_LOST)),
+        taken_again=int((acquisitions["verb"] >= 0).sum()),
+        fenced=len(arrays.events(Mark.FENCED)),
+    )
 
 
 def _overtakers(arrays: TrialArrays, asked: Floats, queued: Floats, held: Floats) -> int:

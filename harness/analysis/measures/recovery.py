@@ -1,24 +1,23 @@
 """What each fault held up, and how long recovery took."""
 
-from typing import Any
-
 import numpy as np
 
 from harness.analysis.audit.arrays import Bools, Floats, TrialArrays
 from harness.analysis.measures.branches import Spans
 from harness.analysis.measures.figures import rounded
 from harness.analysis.measures.times import Measures
+from harness.analysis.summary import Meanwhile, Recovery
 from harness.runfolder.history import FaultRecord
 
 
-def recoveries(arrays: TrialArrays, measures: Measures) -> list[dict[str, Any]]:
+def recoveries(arrays: TrialArrays, measures: Measures) -> list[Recovery]:
     if not arrays.trial.faults:
         return []
     begun_s = arrays.first_event_s()
     return [_recovery(arrays, measures, begun_s, fault) for fault in arrays.trial.faults]
 
 
-def _recovery(arrays: TrialArrays, measures: Measures, begun_s: Floats, fault: FaultRecord) -> dict[str, Any]:
+def _recovery(arrays: TrialArrays, measures: Measures, begun_s: Floats, fault: FaultRecord) -> Recovery:
     def between(start_s: float | None, end_s: float | None) -> float | None:
         return None if start_s is None or end_s is None else rounded(end_s - start_s)
 
@@ -32,18 +31,19 @@ def _recovery(arrays: TrialArrays, measures: Measures, begun_s: Floats, fault: F
         # A request that was sent before the fault may have been saved without leaving an event.
         repaired_s = finished_s((begun_s < fault.lifted_s) | (arrays.sent_s <= fault.struck_s), fault.ready_s)
         caught_up_s = finished_s(arrays.scheduled_s < fault.ready_s, fault.ready_s)
-    return fault.model_dump() | {
-        "down_s": between(fault.struck_s, fault.lifted_s),
-        "restart_s": between(fault.lifted_s, fault.ready_s),
-        "repair_s": between(fault.ready_s, repaired_s),
-        "heal_s": between(fault.lifted_s, repaired_s),
-        "catch_up_s": between(fault.ready_s, caught_up_s),
-        "in_doubt": _meanwhile(arrays, measures.in_doubt, fault) if arrays.trial.prepares else None,
-        "exposed": _meanwhile(arrays, measures.exposed, fault),
-    }
+    return Recovery(
+        **fault.model_dump(),
+        down_s=between(fault.struck_s, fault.lifted_s),
+        restart_s=between(fault.lifted_s, fault.ready_s),
+        repair_s=between(fault.ready_s, repaired_s),
+        heal_s=between(fault.lifted_s, repaired_s),
+        catch_up_s=between(fault.ready_s, caught_up_s),
+        in_doubt=_meanwhile(arrays, measures.in_doubt, fault) if arrays.trial.prepares else None,
+        exposed=_meanwhile(arrays, measures.exposed, fault),
+    )
 
 
-def _meanwhile(arrays: TrialArrays, spans: Spans, fault: FaultRecord) -> dict[str, Any] | None:
+def _meanwhile(arrays: TrialArrays, spans: Spans, fault: FaultRecord) -> Meanwhile | None:
     """The intervals that overlap a fault, each at its whole length."""
     if fault.struck_s is None:
         return None
@@ -52,8 +52,8 @@ def _meanwhile(arrays: TrialArrays, spans: Spans, fault: FaultRecord) -> dict[st
     during &= spans.end_s > spans.start_s
     start, end = spans.start_s[during], spans.end_s[during]
     at_once = np.arange(1, len(start) + 1) - np.searchsorted(np.sort(end), np.sort(start), "right")
-    return {
-        "most_at_once": int(at_once.max(initial=0)),
-        "longest_ms": rounded((end - start).max(initial=0) * 1000),
-        "open": bool((end >= arrays.trial.end_s).any()),
-    }
+    return Meanwhile(
+        most_at_once=int(at_once.max(initial=0)),
+        longest_ms=rounded((end - start).max(initial=0) * 1000),
+        open=bool((end >= arrays.trial.end_s).any()),
+    )

@@ -40,5 +40,5 @@ def test_only_the_arranged_end_is_consistent(kind, outcome, did, left, violation
     planted = Planted(kinds=(TRANSFER, kind), evidence=evidence).op("fine", did="do0 do1")
     summary = planted.op("op", outcome, did=did, kind=1).analyse().summary
 
-    assert [name for name, count in summary["violations"].items() if count] == [violation] * bool(violation)
-    assert summary["verdict"] == ("violated" if violation else "consistent")
+    assert [name for name, count in summary.violations.items() if count] == [violation] * bool(violation)
+    assert summary.verdict == ("violated" if violation else "consistent")

@@ -20,7 +20,7 @@ def healthy(**fields):
 
 
 def found(planted):
-    return {name: count for name, count in planted.analyse().summary["violations"].items() if count}
+    return {name: count for name, count in planted.analyse().summary.violations.items() if count}
 
 
 @pytest.mark.parametrize(
@@ -46,10 +46,10 @@ def found(planted):
 )
 def test_witnesses_against_what_the_client_was_told(outcome, did, violation):
     summary = healthy().op("x", outcome, did=did).analyse().summary
-    assert summary["verdict"] == ("violated" if violation else "consistent")
-    assert summary["violation_examples"] == ({violation: ["x"]} if violation else {})
-    assert sum(summary["violations"].values()) == bool(violation)
-    assert summary["applied"] == 1 + (did == "do0 do1")
+    assert summary.verdict == ("violated" if violation else "consistent")
+    assert summary.violation_examples == ({violation: ["x"]} if violation else {})
+    assert sum(summary.violations.values()) == bool(violation)
+    assert summary.applied == 1 + (did == "do0 do1")
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_what_the_servers_still_hold():
 def test_an_operation_that_no_client_sent_is_a_phantom():
     planted = healthy().witness("stranger", "do0 do1")
     assert found(planted) == {"phantom": 1}
-    assert planted.analyse().summary["scheduled"] == 1
+    assert planted.analyse().summary.scheduled == 1
 
 
 def test_the_audit_believes_no_coordinator():
@@ -94,8 +94,8 @@ def test_the_audit_believes_no_coordinator():
 
 def test_a_bystander_is_audited_but_counted_apart():
     summary = healthy().op("b1", kind=1).op("b2", "aborted", kind=1).analyse().summary
-    assert (summary["scheduled"], summary["success"], summary["bystander_success"]) == (1, 1, 0.5)
-    assert summary["violation_examples"] == {"lost": ["b1"]}
+    assert (summary.scheduled, summary.success, summary.bystander_success) == (1, 1, 0.5)
+    assert summary.violation_examples == {"lost": ["b1"]}
 
 
 def kill(fired):
@@ -119,7 +119,7 @@ def kill(fired):
 )
 def test_verdicts(planted, verdict, expected):
     summary = planted.analyse().summary
-    assert (summary["verdict"], summary["expected"]) == (verdict, expected)
+    assert (summary.verdict, summary.expected) == (verdict, expected)
 
 
 OPERATIONS = st.tuples(
@@ -139,3 +139,10 @@ def test_only_the_whole_effect_or_none_passes(operations):
     passed = planted.analyse().operations["violation"].isna().tolist()
     by_store = [(outcome, sorted(did, key=lambda action: action[-1])) for outcome, did in operations]
     assert passed == [did in allowed[outcome] for outcome, did in by_store]
+
+
+def test_applied_unknown_counts_what_took_effect_with_no_answer():
+    planted = healthy().op("unheard", "unknown", did="do0 do1").op("warm-up", "unknown", 0.5, did="do0 do1")
+    planted.op("undone", "unknown", did="do0 undo0").op("half", "unknown", did="do0").op("never", "unknown")
+    summary = planted.op("bystander", "unknown", did="do0", kind=1).analyse().summary
+    assert (summary.applied, summary.applied_unknown, summary.outcomes["unknown"]) == (3, 2, 5)

@@ -12,7 +12,7 @@ def healthy(**fields):
 
 def verdict(planted):
     summary = planted.analyse().summary
-    return summary["verdict"], summary["expected"], summary["why"]
+    return summary.verdict, summary.expected, summary.why
 
 
 def test_a_saved_reason_for_doubt_stops_a_pass_but_hides_no_violation():
@@ -24,8 +24,8 @@ def test_a_saved_reason_for_doubt_stops_a_pass_but_hides_no_violation():
 def test_caveats_stand_among_the_warnings_once():
     caveats = [Caveat(text="fsync is off."), Caveat(text="The rate moved.")]
     summary = healthy(warnings=["The rate moved."], caveats=caveats).analyse().summary
-    assert summary["warnings"] == ["The rate moved.", "fsync is off."]
-    assert summary["verdict"] == "consistent"
+    assert summary.warnings == ["The rate moved.", "fsync is off."]
+    assert summary.verdict == "consistent"
 
 
 @pytest.mark.parametrize("fields", [{}, {"control": True}, {"expect_violation": True}])
@@ -76,8 +76,8 @@ def test_nothing_is_concluded_from_a_server_that_was_not_read(gone):
     planted.op("told", did="do0" if gone == "b" else "do0 do1").action("told", "do1", applied=2.05)
     assert verdict(planted) == ("inconclusive", False, "it is gone")
     assert planted.row("open").effect == "unread"
-    assert planted.analyse().summary["lost_writes"] == 0
+    assert planted.analyse().summary.lost_writes == 0
 
     summary = planted.op("twice", did="do0 do0").op("deposit", kind=1).analyse().summary
-    assert summary["violation_examples"] == {"duplicate": ["twice"], "lost": ["deposit"]}
-    assert "The audit is incomplete: it is gone." in summary["warnings"]
+    assert summary.violation_examples == {"duplicate": ["twice"], "lost": ["deposit"]}
+    assert "The audit is incomplete: it is gone." in summary.warnings

@@ -43,7 +43,7 @@ WRONG = [
 @pytest.mark.parametrize(("outcome", "did"), RIGHT + WRONG)
 def test_order_within_a_store(outcome, did):
     summary = Planted(kinds=[ORDER]).op("x", outcome, did=did).analyse().summary
-    assert summary["violation_examples"] == ({"partial": ["x"]} if (outcome, did) in WRONG else {})
+    assert summary.violation_examples == ({"partial": ["x"]} if (outcome, did) in WRONG else {})
 
 
 @settings(derandomize=True, max_examples=20, deadline=None)
@@ -65,11 +65,11 @@ def test_other_operations_in_between_change_nothing(operations, chance):
 def test_a_witness_that_the_step_could_not_have_written(change):
     planted = Planted().op("x", did="do0 do1")
     planted.rows["witnesses"][-1] |= change
-    assert planted.analyse().summary["violation_examples"] == {"partial": ["x"]}
+    assert planted.analyse().summary.violation_examples == {"partial": ["x"]}
 
 
 def test_two_stray_witnesses_are_not_one_action_twice():
     planted = Planted().op("x", did="do0 do1")
     for row in planted.rows["witnesses"]:
         row["kind"] = 1
-    assert planted.analyse().summary["violation_examples"] == {"partial": ["x"]}
+    assert planted.analyse().summary.violation_examples == {"partial": ["x"]}

@@ -36,14 +36,15 @@ def _repeat(chance, protocol, objectives, setting, load, ops, failing):
         "reply_p50": judged_percentile(times_ms, 0.5, None),
         "reply_p99": judged_percentile(times_ms, 0.99, trial.slo.get("reply_p99")),
     }
+    longest_ms = 1000 * long * times_ms[failed:].max() / (300 * slow * 1.4)
     own = {
         "scheduled": ops,
         "success": 1 - failed / ops,
         "goodput_per_s": (ops - failed) / 10,
-        "exposed_ms": {"max": 1000 * long * times_ms[failed:].max() / (300 * slow * 1.4), "open": 0},
-        "judged": judged,
+        "exposed_ms": summary.exposed_ms.model_copy(update={"max": longest_ms}),
+        "judged": summary.judged | judged,
     }
-    return Entry(0, Path(), trial, summary | own, None, {})
+    return Entry(0, Path(), trial, summary.model_copy(update=own), None, {})
 
 
 def decision(chance, loads, repeats, objectives=("reply_p99",), settings=1, ops=500, failing=0.0):

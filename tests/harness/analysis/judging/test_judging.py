@@ -41,8 +41,23 @@ def reason(summary):
     return summary["recommendation"]["reason"]
 
 
+@pytest.mark.parametrize(
+    ("parts", "expected"),
+    [
+        ([(390, 10), (10, 900)], ["met", "met", "missed"]),
+        ([(320, 10), (80, 900)], ["met", "missed", "missed"]),
+        ([(160, 10), (240, 1, "aborted")], ["missed", "missed", "missed"]),
+        ([(58, 10)], ["met", "unclear", "unclear"]),
+        ([(59, 10)], ["met", "met", "unclear"]),
+    ],
+)
+def test_each_percentile_of_the_reply_has_its_own_allowance(parts, expected):
+    slo = dict.fromkeys(("reply_p50", "reply_p95", "reply_p99"), 0.3)
+    assert statuses(judge([timed("saga", parts, slo)])) == dict(zip(slo, expected, strict=True))
+
+
 @pytest.mark.parametrize("outcome", ["unknown", "aborted"])
-@pytest.mark.parametrize("name", ["reply_p99", "settle_p99", "bystander_p99"])
+@pytest.mark.parametrize("name", ["reply_p95", "reply_p99", "settle_p99", "bystander_p99"])
 def test_a_failed_operation_is_over_every_limit(name, outcome):
     kind = int(name == "bystander_p99")
     summary = judge([timed("saga", [(304, 10), (96, 1, outcome)], {name: 2.0}, kind, timeout_s=1)])

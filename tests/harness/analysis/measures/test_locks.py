@@ -17,7 +17,7 @@ def test_the_locks_figures_follow_from_its_events():
     trial.event(6, "lock-asked", "holder", verb="undo").event(
         9.9, "lock-held", "holder", verb="undo", value=2
     )
-    figures = trial.analyse().summary["lock"]
+    figures = trial.analyse().summary.lock.model_dump()
     assert figures.pop("wait_ms")["max"] == 3000
     assert figures == {
         "requests": 6,
@@ -35,4 +35,4 @@ def test_a_lost_write_was_acknowledged_and_has_no_witness():
     for op_id in ("kept", "half gone"):
         trial.action(op_id, "do0", applied=[2.1, 2.2]).action(op_id, "do1", applied=2.3)
     summary = trial.action("never answered", "do0", apply_sent=2.1).analyse().summary
-    assert (summary["lost_writes"], summary["lock"]) == (1, None)
+    assert (summary.lost_writes, summary.lock) == (1, None)

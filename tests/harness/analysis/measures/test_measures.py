@@ -24,11 +24,11 @@ def test_a_saga_is_exposed_until_its_undo_and_never_in_doubt():
     planted = Planted().op("x", "rejected", did="do0 undo0")
     planted.action("x", "do0", applied=2.02).action("x", "undo0", applied=2.08)
     assert times(planted.row("x")) == approx([100, 80, float("nan"), 60], nan_ok=True)
-    assert planted.analyse().summary["in_doubt_ms"] is None
+    assert planted.analyse().summary.in_doubt_ms is None
 
 
 def test_no_change_gives_no_sample_of_exposure():
-    assert Planted().op("x", "rejected").analyse().summary["exposed_ms"]["count"] == 0
+    assert Planted().op("x", "rejected").analyse().summary.exposed_ms.count == 0
 
 
 def test_reply_counts_from_the_schedule_and_failing_fast_never_looks_fast():
@@ -37,17 +37,17 @@ def test_reply_counts_from_the_schedule_and_failing_fast_never_looks_fast():
     planted.op("unsent", "unknown", sent_s=None, answered_s=None)
     result = planted.analyse()
     assert result.operations["reply_ms"].tolist() == approx([2000, 1, 5000, 7000, 5000])
-    assert not result.summary["generator"]["on_time"]
-    assert len(result.summary["warnings"]) == 2
+    assert not result.summary.generator.on_time
+    assert len(result.summary.warnings) == 2
 
 
 def test_counts_include_warm_up_and_timings_and_goodput_do_not():
     planted = Planted().op("warm", at=0.1, answered=0.9, did="do0 do1").op("x", did="do0 do1")
     planted.op("refused", "rejected").op("answered late", at=10.9, answered=11.2, did="do0 do1")
     summary = planted.op("lost", "unknown", at=0.5).analyse().summary
-    assert (summary["scheduled"], summary["applied"], summary["success"]) == (5, 3, 0.8)
-    assert (summary["goodput_per_s"], summary["reply_ms"]["count"]) == (0.1, 3)
-    assert summary["reply_ms"]["max"] == approx(300)
+    assert (summary.scheduled, summary.applied, summary.success) == (5, 3, 0.8)
+    assert (summary.goodput_per_s, summary.reply_ms.count) == (0.1, 3)
+    assert summary.reply_ms.max == approx(300)
 
 
 @pytest.mark.parametrize(("count", "too_few"), [(100, ["p99"]), (300, [])])
@@ -55,9 +55,9 @@ def test_percentiles_are_real_samples_and_thin_ones_are_marked(count, too_few):
     planted = Planted()
     for n in range(1, count + 1):
         planted.op(str(n), "rejected", answered=2 + n / 1000)
-    reply = planted.analyse().summary["reply_ms"]
-    assert (reply["p50"], reply["p99"], reply["max"]) == approx((count / 2, count * 0.99, count))
-    assert (reply["too_few_for"], reply["worst_op"]) == (too_few, str(count))
+    reply = planted.analyse().summary.reply_ms
+    assert (reply.p50, reply.p99, reply.max) == approx((count / 2, count * 0.99, count))
+    assert (reply.too_few_for, reply.worst_op) == (too_few, str(count))
 
 
 @pytest.mark.parametrize("observation", ["gone", "unlisted", "seen", "scan"])
@@ -107,7 +107,7 @@ def test_an_interval_still_open_counts_at_its_age():
     planted = two_phase("unknown", "do0").branch("x", "b", prepare_sent=2.01, prepared=2.03)
     planted.trial.evidence.prepared = [Branch(store="b", attempt="x/x1", op_id="x")]
     assert times(planted.row("x"))[1:] == approx([18_000, 17_980, 17_950])
-    assert planted.analyse().summary["in_doubt_ms"]["open"] == 1
+    assert planted.analyse().summary.in_doubt_ms.open == 1
 
 
 def crashed(planted):
@@ -121,7 +121,7 @@ def test_recovery_splits_into_down_restart_and_repair():
     planted.op("later", at=5.6, did="do0 do1").branch("later", "a", prepared=5.61, committed=9.0)
     planted.op("waited", at=4.0, answered=6.06, did="do0 do1")
     result = crashed(planted)
-    fault = result.summary["faults"][0]
+    fault = result.summary.faults[0].model_dump()
     parts = [fault[f"{key}_s"] for key in ("down", "restart", "repair", "heal", "catch_up")]
     assert parts == approx([3, 0.5, 0.2, 0.7, 0.5])
     assert fault["in_doubt"] == {"most_at_once": 1, "longest_ms": approx(3740), "open": False}
@@ -130,10 +130,10 @@ def test_recovery_splits_into_down_restart_and_repair():
 
 
 def test_work_that_never_finishes_has_no_repair_time():
-    fault = crashed(Planted().op("x", "unknown", did="do0").action("x", "do0", applied=2.05)).summary[
-        "faults"
-    ][0]
-    assert (fault["repair_s"], fault["exposed"]["open"]) == (None, True)
+    fault = crashed(Planted().op("x", "unknown", did="do0").action("x", "do0", applied=2.05)).summary.faults[
+        0
+    ]
+    assert (fault.repair_s, fault.exposed.open) == (None, True)
 
 
 def test_a_look_is_possibly_dirty_only_over_anothers_undone_write_to_its_key():
@@ -156,7 +156,7 @@ def test_a_look_is_possibly_dirty_only_over_anothers_undone_write_to_its_key():
     result = planted.analyse()
     for column in ("possibly_dirty_read", "possibly_dirty_refusal"):
         assert result.operations.query(column)["op_id"].tolist() == ["during"]
-    assert list(result.summary["isolation"].values()) == [5, 1, 3, 1]
+    assert list(result.summary.isolation.model_dump().values()) == [5, 1, 3, 1]
 
 
 def test_messages_reads_and_costs():
@@ -170,7 +170,7 @@ def test_messages_reads_and_costs():
     cpu_s = {"coordinator": 0.08, "locust": 0.015, "harness": 0.005}
     planted.trial.cost = Cost(cpu_s=cpu_s, counts={"fsyncs": 7}, machine_busy=0.95)
     summary = planted.analyse().summary
-    messaging, cost = summary["messaging"], summary["cost"]
+    messaging, cost = summary.messaging.model_dump(), summary.cost
     assert messaging.pop("relay_lag_ms")["max"] == 3
     assert messaging == {
         "published": 3,
@@ -179,19 +179,19 @@ def test_messages_reads_and_costs():
         "duplicates_absorbed": 1,
         "expired": 1,
     }
-    assert (summary["torn_reads"], summary["retries"]) == (0.25, 1)
-    assert (cost["protocol_cpu_ms_per_op"], cost["harness_cpu_share"]) == (40, 0.2)
-    assert cost["counts_per_op"] == {"fsyncs": 3.5}
-    assert "saturated" in summary["warnings"][0]
+    assert (summary.torn_reads, summary.retries) == (0.25, 1)
+    assert (cost.protocol_cpu_ms_per_op, cost.harness_cpu_share) == (40, 0.2)
+    assert cost.counts_per_op == {"fsyncs": 3.5}
+    assert "saturated" in summary.warnings[0]
 
 
 def test_overload_is_not_charged_to_the_few_operations_that_were_answered():
     planted = Planted(cost=Cost(counts={"commits": 6})).op("x", did="do0 do1").op("y", "unknown")
-    assert planted.analyse().summary["cost"]["counts_per_op"] == {"commits": None}
+    assert planted.analyse().summary.cost.counts_per_op == {"commits": None}
 
 
 def test_a_total_of_cpu_that_lacks_a_process_is_not_given():
     cost = Cost(cpu_s={"postgres": 0.1, "locust": 0.1}, processes=["coordinator", "postgres"])
-    found = Planted(cost=cost).op("x", did="do0 do1").analyse().summary["cost"]
-    assert (found["protocol_cpu_ms_per_op"], found["harness_cpu_share"]) == (None, None)
-    assert found["cpu_ms_per_op"]["postgres"] == 100
+    found = Planted(cost=cost).op("x", did="do0 do1").analyse().summary.cost
+    assert (found.protocol_cpu_ms_per_op, found.harness_cpu_share) == (None, None)
+    assert found.cpu_ms_per_op["postgres"] == 100

@@ -1,0 +1,170 @@
+"""A trial's summary: its entry in summary.json, field for key. Fields may be added, never renamed."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from harness.runfolder.records import FaultRecord, InvariantRecord
+
+Verdict = Literal["violated", "inconclusive", "consistent", "not-applicable"]
+
+# Each percentile, and the fewest samples whose largest is above it with 95% confidence.
+PERCENTILES = {"p50": (0.5, 5), "p95": (0.95, 59), "p99": (0.99, 299)}
+# The percentiles that can be objectives, each to its measure and its percentile. One entry adds one.
+JUDGED = {
+    "reply_p50": ("reply", "p50"),
+    "reply_p95": ("reply", "p95"),
+    "reply_p99": ("reply", "p99"),
+    "settle_p99": ("settle", "p99"),
+    "bystander_p99": ("bystander", "p99"),
+}
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Distribution(_Record):
+    count: int
+    p50: float | None
+    p95: float | None
+    p99: float | None
+    max: float | None
+    too_few_for: list[str]
+
+    def at(self, statistic: str) -> float | None:
+        """One of PERCENTILES, or "max"."""
+        value: float | None = getattr(self, statistic)
+        return value
+
+
+class Timing(Distribution):
+    bounded: int  # samples that are upper bounds
+    open: int  # samples that had not ended with the trial
+    worst_op: str | None
+
+
+class JudgedPercentile(_Record):
+    """An operation that failed counts as slower than any other."""
+
+    count: int
+    failed: int
+    over: int | None  # None with no limit
+    ms: float | None  # None where the percentile falls on a failure
+
+
+class Isolation(_Record):
+    reads: int
+    possibly_dirty_reads: int
+    refusals: int
+    possibly_dirty_refusals: int
+
+
+class Meanwhile(_Record):
+    """The operations that were in doubt, or exposed, during a fault."""
+
+    most_at_once: int
+    longest_ms: float | None
+    open: bool
+
+
+class Recovery(FaultRecord, _Record):
+    down_s: float | None
+    restart_s: float | None
+    repair_s: float | None
+    heal_s: float | None
+    catch_up_s: float | None
+    in_doubt: Meanwhile | None
+    exposed: Meanwhile | None
+
+
+class LockFigures(_Record):
+    requests: int
+    availability: float | None
+    wait_ms: Distribution
+    fairness: float | None
+    commands_per_acquisition: float | None
+    expired: int
+    taken_again: int
+    fenced: int
+
+
+class Messaging(_Record):
+    published: int
+    relay_lag_ms: Distribution | None
+    max_backlog: int | None
+    resends: int
+    duplicates_absorbed: int
+    expired: int
+
+
+class CostFigures(_Record):
+    operations: int
+    cpu_ms_per_op: dict[str, float | None]  # by process or server
+    total_cpu_ms_per_op: float | None
+    protocol_cpu_ms_per_op: float | None
+    harness_cpu_share: float | None
+    counts_per_op: dict[str, float | None]
+    peak_rss_mb: dict[str, float | None]
+    machine_busy: float | None
+    processes: list[str]
+    tables: int
+
+
+class GeneratorFigures(_Record):
+    lag_ms: Distribution
+    never_sent: int
+    never_recorded: int
+    on_time: bool
+
+
+class TrialSummary(_Record):
+    number: int
+    protocol: str
+    about: str
+    control: bool
+    repeat: int
+    seed: int
+    workload: str
+    workload_about: str
+    servers: dict[str, str]
+    store_servers: dict[str, str]
+    settings: dict[str, Any]  # values as the scenario wrote them
+    verdict: Verdict
+    expected: bool
+    why: str
+    scheduled: int
+    applied: int
+    applied_unknown: int
+    goodput_per_s: float | None
+    success: float | None
+    outcomes: dict[str, int]
+    violations: dict[str, int]
+    violation_examples: dict[str, list[str]]
+    invariants: list[InvariantRecord]
+    reply_ms: Timing | None
+    settle_ms: Timing | None
+    in_doubt_ms: Timing | None
+    exposed_ms: Timing | None
+    judged: dict[str, JudgedPercentile]  # by the names of JUDGED
+    bystanders: int
+    bystander_success: float | None
+    bystander_ms: Timing | None
+    reads: int
+    torn_reads: float | None
+    isolation: Isolation | None
+    faults: list[Recovery]
+    retries: int
+    lost_writes: int
+    lock: LockFigures | None
+    client_resends: int
+    messaging: Messaging
+    cost: CostFigures
+    generator: GeneratorFigures
+    warnings: list[str]
+    databases: dict[str, str]
+
+    def timing(self, measure: str) -> Timing | None:
+        """By a name such as "reply", "in_doubt" or "bystander"."""
+        found: Timing | None = getattr(self, f"{measure}_ms")
+        return found
