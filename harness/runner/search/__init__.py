@@ -1,0 +1,1 @@
+"""Choosing each trial from the results so far: `repeat = "auto"` and `search`."""

@@ -1,0 +1,103 @@
+"""Whole searches, in seeded simulations whose truth is known."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness.analysis.judging.bracket import Bracket, Point, close
+from harness.runner.search.ladder import ladder
+from harness.runner.search.narrowing import next_step
+from tests.harness.runner.search.simulated_search import one_lock, power_law, search
+
+ENDS = st.lists(st.sampled_from([0, 0.001, 0.03, 0.8, 1, 4, 7, 97, 400]), min_size=2, max_size=2, unique=True)
+
+
+def brackets(runs, system, budget_s, **options):
+    chance = np.random.default_rng(1)
+    return [search(chance, system, 4, 400, budget_s, **options)[0] for _ in range(runs)]
+
+
+def holds(bracket, limit):
+    return (bracket.meets or 0) <= limit <= (bracket.misses or math.inf)
+
+
+def width(bracket):
+    return (bracket.misses or math.inf) / (bracket.meets or 1e-9)
+
+
+def without_noise(rungs, misses):
+    points = {}
+    while step := next_step(rungs, list(points.values()), math.inf):
+        over = misses(step.value)
+        repeats = 0 if step.short else points[step.value].repeats + 1
+        status = "unclear" if repeats < 3 else "missed" if over else "met"
+        points[step.value] = Point(step.value, status, over, 3, repeats)
+    return Bracket(rungs[0], rungs[-1], list(points.values()))
+
+
+def test_ladders():
+    assert ladder(10, 20) == (10, 11, 12, 13, 14, 15, 16, 18, 20)
+    assert ladder(12, 0, whole=True) == tuple(range(12, -1, -1))
+    assert ladder(0, 0.1)[:3] == (0, 0.002, 0.0022)
+    assert ladder(-1, 1)[::16] == (-1, 0, 1)
+
+
+@given(ENDS)
+def test_rungs_with_one_between_them_are_within_a_quarter(ends):
+    rungs = ladder(*ends)
+    assert [rungs[0], rungs[-1]] == ends
+    assert all((a < b) == (ends[0] < ends[1]) for a, b in pairwise(rungs))
+    assert all(close(a, b) for a, b in zip(rungs, rungs[2:], strict=False) if a and b)
+
+
+@settings(derandomize=True, max_examples=150)
+@given(ENDS, st.booleans(), st.floats(0, 1))
+def test_without_noise_the_bracket_is_tight_or_at_an_end(ends, whole, place):
+    rungs = ladder(*ends, whole=whole)
+    first = round(place * len(rungs))
+    found = without_noise(rungs, lambda value: rungs.index(value) >= first)
+    if first == 0:
+        assert (found.meets, found.misses) == (None, rungs[0])
+    elif first == len(rungs):
+        assert (found.meets, found.misses) == (rungs[-1], None)
+    else:
+        low, high = rungs.index(found.meets), rungs.index(found.misses)
+        assert low < first <= high
+        assert high - low == 1 or close(found.meets, found.misses)
+    assert sum(point.repeats for point in found.points) <= 6
+
+
+def test_a_miss_at_the_easy_end_is_found_though_harder_values_meet():
+    found = without_noise(ladder(4, 400), lambda value: not 10 < value < 100)
+    assert not found.monotonic
+    assert found.misses == 4
+
+
+@pytest.mark.parametrize("slope", [1, 3])
+@pytest.mark.parametrize("limit", [49.99, 52.5])  # on a rung, and between two
+def test_the_true_limit_is_inside_the_bracket(limit, slope):
+    found = brackets(40, power_law(limit, slope), 600)
+    assert sum(holds(bracket, limit) and width(bracket) < math.inf for bracket in found) >= 0.9 * len(found)
+    assert sum((bracket.meets or 0) > limit for bracket in found) <= 0.05 * len(found)
+
+
+def test_of_two_like_protocols_one_seldom_outlasts_the_other():
+    found = brackets(80, power_law(50, 3), 600)
+    pairs = zip(found[::2], found[1::2], strict=True)
+    assert sum(a.outlasts(b) or b.outlasts(a) for a, b in pairs) <= 0.05 * len(found) / 2
+
+
+def test_a_growing_queue_is_not_met_although_the_objective_holds():
+    found = brackets(40, one_lock(19), 400, limit_ms=10_000)
+    assert sum(holds(bracket, 19) for bracket in found) >= 0.95 * len(found)
+    assert np.median([width(bracket) for bracket in found]) <= 1.25
+
+
+def test_four_minutes_bracket_a_lock():
+    found = brackets(40, one_lock(17.5), 240)
+    assert sum(holds(bracket, 17.5) for bracket in found) >= 0.9 * len(found)
+    assert np.median([width(bracket) for bracket in found]) <= 1.5
