@@ -99,7 +99,9 @@ def metric(group: Group, name: str) -> Cell:
     if _too_wide(group, name):
         note = f"{WIDE} {span(*(kind.text(end(group.values(name))) for end in (min, max)))}"
     if math.inf in group.judged(name):
-        note = f"but {percent(group.failed(name))} failed"
+        note = f"but {percent(group.failed(name))} failed" + " after warm-up" * bool(
+            group.ran[0].trial.warmup_s
+        )
     if group.never_ended(name):
         return Cell(f"≥ {kind.text(found.value)}", NEVER_ENDED, numbers={_UNITS[kind.unit]: found.value})
     return Cell(kind.text(found.value) + FEW * group.too_few(name), note, numbers=numbers)
