@@ -12,7 +12,7 @@ from workloads.model import Workload
 TOKEN = "INDOUBT_WORKER_TOKEN"  # an environment variable, since anyone can read a command line
 PANEL_SOCKET = "panel.sock"  # beside Locust's own socket; the harness answers the page's requests there
 # A proxy says this when the process behind it refuses the connection, which the client could not tell.
-NOBODY_THERE = b"HTTP/1.1 503 Nobody there\r\nContent-Length: 0\r\n\r\n"
+NOBODY_THERE = b"HTTP/1.1 503 Nobody there\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
 DEALT_AHEAD_S = 1.0  # how long before its time an operation goes to a worker
 HELD_S = 0.2  # the live figures count what has lasted this long, which a healthy operation does not
 
