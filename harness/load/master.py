@@ -16,11 +16,11 @@ import gevent
 from gevent.event import Event
 from locust.env import Environment
 from locust.rpc.protocol import Message
-from locust.runners import STATE_MISSING, MasterRunner
 
 from coordinators.model import Outcome
 from harness.load.client import Terms, Waiting
 from harness.load.clock import readings
+from harness.load.internals import PassiveMaster
 from harness.load.job import DEALT_AHEAD_S, TOKEN
 from harness.load.ledger import Ledger
 from harness.load.schedule import Schedule
@@ -61,7 +61,7 @@ class _Hand:
             del self.unanswered[op_id]
 
 
-class Master(MasterRunner):
+class Master(PassiveMaster):
     def __init__(self, environment: Environment, host: str, port: int, token: str, expected: int) -> None:
         super().__init__(environment, host, port)
         self._token = token
@@ -82,18 +82,6 @@ class Master(MasterRunner):
             super().handle_message(client_id, msg)
         elif hand := self._hands.get((msg.data["job"], client_id)):
             hand.hear(msg.data)
-
-    def start(self, *_: Any, **__: Any) -> None:
-        """Locust starts and stops the test when workers come and go. Here only the harness does."""
-
-    def stop(self, send_stop_to_client: bool = True) -> None:
-        pass
-
-    def check_stopped(self) -> None:
-        pass
-
-    def present(self, worker_id: str) -> bool:
-        return worker_id in self.clients and self.clients[worker_id].state != STATE_MISSING
 
     def deal(self, terms: Terms, schedule: Schedule, ledger: Ledger, stop: Event) -> None:
         """Return once every operation that was dealt has been recorded, as unknown if need be."""
@@ -218,7 +206,7 @@ class _Deal:
         )
 
     def _name(self, hand: _Hand) -> str:
-        return f"Locust worker {self._master.get_worker_index(hand.worker_id) + 1}"  # type: ignore[no-untyped-call]
+        return f"Locust worker {self._master.number_of(hand.worker_id)}"
 
     def _tell(self, hand: _Hand, order: str, **details: Any) -> None:
         self._master.send_message("order", {"order": order, "job": self._number, **details}, hand.worker_id)

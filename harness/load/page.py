@@ -3,6 +3,7 @@
 import json
 import re
 import socket
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from flask import Flask, Response, abort, jsonify, request, send_file
 from locust.runners import STATE_RUNNING, STATE_STOPPED, Runner
 from werkzeug.exceptions import HTTPException
 
+from harness.load import internals
 from harness.load.protocol_charts import ProtocolCharts
 
 MAX_REQUEST_BYTES = 16_384
@@ -54,7 +56,7 @@ def _refuse_strangers() -> Response | None:
 
 def _add_panel(response: Response) -> Response:
     response.headers["Content-Security-Policy"] = "frame-ancestors 'none'"
-    if request.endpoint == "locust.index" and response.status_code == 200:
+    if internals.is_front_page() and response.status_code == 200:
         template = (_STATIC / "panel.html").read_text(encoding="utf-8")
         page = response.get_data(as_text=True).replace("</head>", f"{_PANEL}</head>", 1)
         response.set_data(page.replace("<body>", f"<body>{template}", 1))
@@ -72,8 +74,8 @@ class _Routes:
         self._charts = charts
         self._runner = runner
         self._harness = harness
-        self._statistics: Any = app.view_functions["locust.request_stats"]
-        app.view_functions |= {"locust.swarm": self.start, "locust.stop": self.stop}
+        self._show = partial(internals.show_state, app, runner)
+        internals.take_buttons(app, self.start, self.stop)
         app.get("/indoubt/state")(self.state)
         app.post("/indoubt/faults")(self.fault)
         app.post("/indoubt/heal")(self.heal)
@@ -116,10 +118,6 @@ class _Routes:
     def _await_end(self) -> None:
         self._exchange("wait")
         self._show(STATE_STOPPED)
-
-    def _show(self, state: str) -> None:
-        self._runner.update_state(state)
-        self._statistics.clear_cache()  # a page that is told "stopped" never asks again
 
     def _ask(self, *message: Any) -> Any:
         status, answer = self._exchange(*message)
