@@ -11,9 +11,10 @@ from sqlalchemy.util import await_
 
 from coordinators.model import Action, Failed, Invalid, Params, Refused, Statement, Typed, Value
 from coordinators.stores.connection import SEPARATOR
-from coordinators.stores.mysql import driver as mysql
-from coordinators.stores.postgres import driver as postgres
-from coordinators.stores.values import for_mysql, with_bits_read
+from coordinators.stores.mysql import errors as mysql
+from coordinators.stores.mysql import values as mysql_values
+from coordinators.stores.mysql.internals import last_result
+from coordinators.stores.postgres import errors as postgres
 
 DATABASE_ERRORS = (sa.exc.DBAPIError, sa.exc.TimeoutError)
 
@@ -54,25 +55,18 @@ def meaning(error: BaseException) -> BaseException:
         return Failed(str(cause))
     if hasattr(cause, "diag"):
         text = cause.diag.message_primary or str(cause)
-        if (not state and isinstance(error, sa.exc.OperationalError)) or (
-            state.startswith(postgres._TRANSIENT) and state != "53400"
-        ):
+        if not state and isinstance(error, sa.exc.OperationalError):
             return Failed(text)
-        if state.startswith(postgres._REFUSED) or cause.diag.source_function == "exec_stmt_raise":
-            return Refused(text)
-        return Invalid(f"{text} (SQLSTATE {state})")
+        return postgres.by_sqlstate(state, text, cause.diag.source_function)
     code, text = cause.args if len(cause.args) == 2 else (0, str(cause))
-    if meant := mysql.by_sqlstate(code, state, text):
-        return meant
-    if code in mysql._REFUSED:
-        return Refused(text)
-    if code < 1000 or 2000 <= code < 3000 or code in mysql._CLOSED or code in mysql._TRANSIENT:
-        return Failed(text)
-    return Invalid(f"{text} (error {code})")
+    return mysql.by_sqlstate(code, state, text) or mysql.by_number(code, text)
 
 
 def skip_witness(send: Callable[..., None], cursor: Any, sql: str, values: Any, context: Any = None) -> None:
-    """Around the dialect's `do_execute`: SQLAlchemy is to see the result of the workload's statement."""
+    """Around the dialect's `do_execute`: SQLAlchemy is to see the result of the workload's statement.
+
+    This is the one use of SQLAlchemy's private parts.
+    """
     send(cursor, sql, values, context)
     if not (context and _BATCHED in context.execution_options):
         return
@@ -121,7 +115,7 @@ def _in_postgres(value: Value) -> tuple[str, Value]:
 
 
 def _in_mysql(value: Value) -> tuple[str, Value]:
-    match value := for_mysql(value):
+    match value := mysql_values.for_mysql(value):
         case bytes():
             return "UNHEX(%s)", value.hex()  # aiomysql cannot bind bytes
         case Typed(text, "json" | "jsonb"):
@@ -133,11 +127,11 @@ def _in_mysql(value: Value) -> tuple[str, Value]:
 
 def _rows(connection: sa.Connection, result: sa.CursorResult[Any]) -> list[list[Value]]:
     description = result.cursor.description if connection.dialect.name == "mysql" else ()
-    return [with_bits_read(description, row) for row in result.all()]
+    return [mysql_values.with_bits_read(description, row) for row in result.all()]
 
 
 def _changed(connection: sa.Connection, result: sa.CursorResult[Any], statement: Statement) -> int:
     if connection.dialect.name == "mysql" and result.rowcount > 1:
         driver: Any = connection.connection.driver_connection
-        return mysql._matched(driver._result, statement.texts[0])
+        return mysql_values.matched(last_result(driver), statement.texts[0])
     return result.rowcount

@@ -17,9 +17,10 @@ from coordinators.model import Address, Engine, Tuning, Value
 from coordinators.peers.actions import skip_witness
 from coordinators.peers.probes import wrap
 from coordinators.peers.timeouts import spare_the_pool
-from coordinators.stores.connect import mysql_options, postgres_options
-from coordinators.stores.mysql import driver as mysql
-from coordinators.stores.postgres import driver as postgres
+from coordinators.stores.mysql.options import mysql_options
+from coordinators.stores.mysql.values import READERS
+from coordinators.stores.postgres.options import postgres_options
+from coordinators.stores.postgres.values import READERS_BY_OID
 
 LOG_POOL_WAIT_S = 30  # DBOS's default. After a timeout it backs off for seconds, perhaps with rows locked.
 
@@ -70,7 +71,7 @@ def _mysql(address: Address, tuning: Tuning, threads: bool) -> dict[str, Any]:
     wait_s = math.ceil(tuning.lock_timeout_s)
     options = mysql_options(address)
     options["client_flag"] = CLIENT.FOUND_ROWS | CLIENT.MULTI_STATEMENTS
-    options["conv"] = {**converters.encoders, **mysql._READERS}
+    options["conv"] = {**converters.encoders, **READERS}
     options["init_command"] = (
         f"SET innodb_lock_wait_timeout = {wait_s}, lock_wait_timeout = {wait_s},"
         " transaction_isolation = 'READ-COMMITTED'"
@@ -90,7 +91,7 @@ def _as_disconnect(context: sa.engine.ExceptionContext) -> None:
 
 class _ValueLoader(Loader):
     def load(self, data: Buffer) -> Value:
-        return postgres._READERS_BY_OID.get(self.oid, bytes.decode)(bytes(data))
+        return READERS_BY_OID.get(self.oid, bytes.decode)(bytes(data))
 
 
 def _read_as_values(_: object, record: Any) -> None:

@@ -16,6 +16,7 @@ from psycopg.pq import TransactionStatus
 
 from coordinators.marks import Mark
 from coordinators.points import Points, Subject
+from coordinators.stores.mysql.internals import descriptor
 
 Call = Callable[..., Any]
 
@@ -99,11 +100,7 @@ def _idle(pooled: Any) -> bool:
 
 def socket_of(driver: Any) -> socket.socket:
     """A copy of a connection's socket, for the caller to close."""
-    if hasattr(driver, "pgconn"):
-        number = driver.pgconn.socket
-    else:
-        link = driver._sock if hasattr(driver, "_sock") else driver._writer.get_extra_info("socket")
-        number = link.fileno() if link else -1
+    number = driver.pgconn.socket if hasattr(driver, "pgconn") else descriptor(driver)
     # One that has just been reset has none.
     return socket.socket(fileno=os.dup(number)) if number >= 0 else socket.socket()
 

@@ -13,8 +13,11 @@ from coordinators.model import Step, now_ms
 from coordinators.peers.actions import DATABASE_ERRORS
 from coordinators.peers.probes import socket_of
 from coordinators.retry import Expired
+from coordinators.stores.mysql.driver import MysqlConnection
+from coordinators.stores.postgres.driver import PostgresConnection
 
 _CUT = "cut"  # among a connection's notes
+_DIALECTS = {"postgresql": PostgresConnection.dialect, "mysql": MysqlConnection.dialect}
 
 
 @contextmanager
@@ -62,10 +65,7 @@ def spare_the_pool(context: sa.engine.ExceptionContext) -> None:
 def _end_session(engine: sa.Engine, id: int) -> None:
     """A server runs a statement to its end, with its locks, though the connection has closed."""
     with suppress(*DATABASE_ERRORS), engine.connect() as other:
-        if engine.dialect.name == "postgresql":
-            ours = f"pid = {id} AND datname = current_database()"
-            other.exec_driver_sql(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {ours}")
-        elif other.exec_driver_sql(
-            f"SELECT 1 FROM information_schema.processlist WHERE id = {id} AND db = DATABASE()"
-        ).all():
-            other.exec_driver_sql(f"KILL {id}")
+        for statement in _DIALECTS[engine.dialect.name].end_session:
+            result = other.exec_driver_sql(statement.format(id))
+            if not (result.returns_rows and result.all()):
+                break

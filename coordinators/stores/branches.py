@@ -15,12 +15,6 @@ from coordinators.stores.database import Database
 from coordinators.stores.message import Dispatch, Message
 from coordinators.unable import Unable
 
-_CANNOT_PREPARE = (
-    ". Fix: PostgreSQL cannot prepare a transaction that used NOTIFY, LISTEN, a temporary table or a"
-    " WITH HOLD cursor, even in a trigger or function; remove it, move it to an after_commit step, or"
-    " leave two-phase commit out of protocols"
-)
-
 
 class Branches:
     """The branches of one store. A branch's xid is its attempt's id and the store's number."""
@@ -43,8 +37,7 @@ class Branches:
     async def prepared(self) -> list[str]:
         """The attempts that are prepared here. The servers list other people's too."""
         rows = await self.database.rows(self.database.dialect.prepared)
-        xids = (row[-1].decode("latin-1") if isinstance(row[-1], bytes) else row[-1] for row in rows)
-        ours = (xid for xid in xids if xid.startswith(self._prefix) and xid.endswith(self._suffix))
+        ours = (xid for *_, xid in rows if xid.startswith(self._prefix) and xid.endswith(self._suffix))
         return [xid.removeprefix(self._prefix).removesuffix(self._suffix) for xid in ours]
 
     async def scan(self) -> list[str]:
@@ -133,9 +126,8 @@ class Branch:
             raise Refused(f"{self.subject.store}: {refusal}") from None
         except Invalid as mistake:
             steps = ", ".join(f'"{name}"' for name in dict.fromkeys(self._steps))
-            fix = _CANNOT_PREPARE if "(SQLSTATE 0A000)" in str(mistake) else ""
             raise Unable(
-                f'store "{self.subject.store}" cannot prepare after step {steps}: {mistake}{fix}'
+                f'store "{self.subject.store}" cannot prepare after step {steps}: {mistake}'
             ) from None
         except Failed as failure:
             connection.close()  # ending the session stops a PREPARE that has not started

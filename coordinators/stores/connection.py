@@ -36,7 +36,7 @@ class Conflict(Exception):
 
 
 class Dialect(NamedTuple):
-    """Our own statements. `{}` is a quoted transaction id."""
+    """Our own statements. `{}` is a quoted transaction id, unless a comment says otherwise."""
 
     begin: tuple[str, ...]
     prepare: tuple[str, ...]
@@ -45,6 +45,10 @@ class Dialect(NamedTuple):
     rollback: str
     prepared: str  # the id is the last column
     probe: str  # begins a SELECT whose answer is only how many rows matched, which is cheaper to read
+    on_duplicate: str  # follows an INSERT whose key is the column `{}`, and precedes assignments
+    # `{}` is a session's number. They are sent one by one, for as long as each gives a row: after a
+    # restart, or behind a pooler, the number may be another's, so only our database is touched.
+    end_session: tuple[str, ...]
     key: str  # column types
     text: str
     serial: str
@@ -60,7 +64,7 @@ class Connection(ABC):
         self._port = port
         self._timeout_s = tuning.call_timeout_s
         self._points = points
-        self.used_s = time.monotonic()
+        self._used_s = time.monotonic()
         self._due_s: float | None = None  # when the call under way runs out of time
         self._watched = False
         self.fell_silent = False
@@ -91,6 +95,10 @@ class Connection(ABC):
     async def _exchange(self, statements: Sequence[str]) -> list[Result]:
         """Send the batch and read every result."""
 
+    @property
+    def reusable(self) -> bool:
+        return not self.closed and time.monotonic() - self._used_s < self.reusable_s
+
     def bind(self, statement: Statement, params: Params) -> str:
         pieces = [statement.texts[0]]
         for name, text in zip(statement.names, statement.texts[1:], strict=True):
@@ -120,7 +128,7 @@ class Connection(ABC):
             raise
         finally:
             self._due_s = None
-            self.used_s = time.monotonic()
+            self._used_s = time.monotonic()
 
     def _watch(self) -> None:
         """Close the connection if its call is overdue. One timer serves many calls, since timers are dear."""

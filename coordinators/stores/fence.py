@@ -4,16 +4,14 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any
 
-from coordinators.model import Engine, Params
-from coordinators.stores.connection import Result
+from coordinators.model import Params
+from coordinators.stores.connection import Dialect, Result
 from coordinators.stores.inbox import TOKEN, Fence, Fenced
 
 SCHEMA = ("CREATE TABLE indoubt_fence (name char(64) PRIMARY KEY, token bigint NOT NULL)",)
 
-_OR_ELSE = {"postgres": "ON CONFLICT (name) DO UPDATE SET", "mysql": "ON DUPLICATE KEY UPDATE"}
 
-
-def begin(engine: Engine, fence: Fence | None) -> list[str]:
+def begin(dialect: Dialect, fence: Fence | None) -> list[str]:
     """The statements that open a transaction."""
     if fence is None:
         return ["BEGIN"]
@@ -21,7 +19,7 @@ def begin(engine: Engine, fence: Fence | None) -> list[str]:
     return [
         "BEGIN",
         f"INSERT INTO indoubt_fence VALUES ('{name}', {fence.token})"
-        f" {_OR_ELSE[engine]} token = greatest(indoubt_fence.token, {fence.token})",
+        f" {dialect.on_duplicate.format('name')} token = greatest(indoubt_fence.token, {fence.token})",
         f"SELECT token FROM indoubt_fence WHERE name = '{name}'",
     ]
 

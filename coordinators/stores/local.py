@@ -69,7 +69,7 @@ class SqlStore:
 
     async def _run(self, connection: Connection, write: Write) -> Params:
         operation, entry = write.operation, write.entry
-        opening = fence.begin(self._database.engine, write.fence)
+        opening = fence.begin(connection.dialect, write.fence)
         if entry:
             row = connection.values(
                 *(operation.id, write.step.index, write.verb, operation.created_ms),

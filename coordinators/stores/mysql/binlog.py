@@ -23,7 +23,9 @@ from coordinators.model import Invalid
 from coordinators.stores.connection import Lost
 from coordinators.stores.database import Database
 from coordinators.stores.message import Row
-from coordinators.stores.mysql.driver import DRIVER_ERRORS, MysqlConnection
+from coordinators.stores.mysql.driver import MysqlConnection
+from coordinators.stores.mysql.errors import DRIVER_ERRORS
+from coordinators.stores.mysql.internals import read_packet, send_command
 
 _NEEDED = {
     "log_bin": "ON",
@@ -37,42 +39,15 @@ _ACCESS_DENIED = {1045, 1227}
 _SERVER = SimpleNamespace(charset="utf8mb4", _get_dbms=lambda: "mysql")  # all that the decoder asks of one
 
 
-class _Stream(MysqlConnection):
-    async def start(self, schema: str) -> None:
-        heartbeat_ns = round(1e9 * self._timeout_s / 3)
-        variables, _ = await self.call(
-            f"SHOW GLOBAL VARIABLES WHERE variable_name IN {self.values('binlog_checksum', *_NEEDED)}",
-            # With a uuid of its own, this reader can never displace one of the server's replicas.
-            "SET @source_binlog_checksum = @@global.binlog_checksum, @replica_uuid = uuid(),"
-            f" @source_heartbeat_period = {heartbeat_ns}",
-        )
-        settings = {row[0]: row[1] for row in variables.rows}
-        for name, needed in _NEEDED.items():
-            if settings[name] != needed:
-                raise Invalid(f"{name} is {settings[name]!s} and must be {needed}")
-        [status] = await self.call("SHOW BINARY LOG STATUS")
-        file, position, only, ignored, *_ = map(str, status.rows[0])
-        if schema in ignored.split(",") or (only and schema not in only.split(",")):
-            raise Invalid(f"binlog-do-db or binlog-ignore-db leaves out the database {schema}")
-        self._schema = schema
-        self._checksum = settings["binlog_checksum"] != "NONE"
-        self._tables: dict[int, Any] = {}
-        request = struct.pack("<IHI", int(position), 0, 2**31 + secrets.randbits(31)) + file.encode()
-        await self.receive(request)  # it starts by naming the file, or by refusing
+class Decoder:
+    """Every use of mysql-replication's private parts."""
 
-    async def receive(self, request: bytes = b"") -> Any:
-        """The next event, or None for one that does not concern us."""
-        try:
-            async with asyncio.timeout(self._timeout_s):
-                if request:
-                    await self._driver._execute_command(COMMAND.COM_BINLOG_DUMP, request)
-                packet = await self._driver._read_packet()
-        except DRIVER_ERRORS as error:
-            if error.args and error.args[0] in _ACCESS_DENIED:
-                raise Invalid("the account needs the REPLICATION SLAVE privilege") from None
-            raise Lost(f"lost the log of {self._site}") from error
-        if packet.is_eof_packet():
-            raise Lost(f"lost the log of {self._site}")
+    def __init__(self, schema: str, checksum: bool) -> None:
+        self._schema = schema
+        self._checksum = checksum
+        self._tables: dict[int, Any] = {}
+
+    def decode(self, packet: Any) -> Any:
         event = BinLogPacketWrapper(
             packet,
             self._tables,
@@ -93,6 +68,43 @@ class _Stream(MysqlConnection):
         if isinstance(event, RotateEvent):
             self._tables.clear()
         return event
+
+
+class _Stream(MysqlConnection):
+    async def start(self, schema: str) -> None:
+        heartbeat_ns = round(1e9 * self._timeout_s / 3)
+        variables, _ = await self.call(
+            f"SHOW GLOBAL VARIABLES WHERE variable_name IN {self.values('binlog_checksum', *_NEEDED)}",
+            # With a uuid of its own, this reader can never displace one of the server's replicas.
+            "SET @source_binlog_checksum = @@global.binlog_checksum, @replica_uuid = uuid(),"
+            f" @source_heartbeat_period = {heartbeat_ns}",
+        )
+        settings = {row[0]: row[1] for row in variables.rows}
+        for name, needed in _NEEDED.items():
+            if settings[name] != needed:
+                raise Invalid(f"{name} is {settings[name]!s} and must be {needed}")
+        [status] = await self.call("SHOW BINARY LOG STATUS")
+        file, position, only, ignored, *_ = map(str, status.rows[0])
+        if schema in ignored.split(",") or (only and schema not in only.split(",")):
+            raise Invalid(f"binlog-do-db or binlog-ignore-db leaves out the database {schema}")
+        self._decoder = Decoder(schema, checksum=settings["binlog_checksum"] != "NONE")
+        request = struct.pack("<IHI", int(position), 0, 2**31 + secrets.randbits(31)) + file.encode()
+        await self.receive(request)  # it starts by naming the file, or by refusing
+
+    async def receive(self, request: bytes = b"") -> Any:
+        """The next event, or None for one that does not concern us."""
+        try:
+            async with asyncio.timeout(self._timeout_s):
+                if request:
+                    await send_command(self._driver, COMMAND.COM_BINLOG_DUMP, request)
+                packet = await read_packet(self._driver)
+        except DRIVER_ERRORS as error:
+            if error.args and error.args[0] in _ACCESS_DENIED:
+                raise Invalid("the account needs the REPLICATION SLAVE privilege") from None
+            raise Lost(f"lost the log of {self._site}") from error
+        if packet.is_eof_packet():
+            raise Lost(f"lost the log of {self._site}")
+        return self._decoder.decode(packet)
 
 
 async def follow(database: Database) -> AsyncGenerator[Sequence[Row] | None, None]:

@@ -6,17 +6,16 @@ here ends in a rollback by the caller.
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any, Self
 
 import aiomysql
-from pymysql import connections, err
+from pymysql import err
 from pymysql.constants import CLIENT, FIELD_TYPE, SERVER_STATUS
 
-from coordinators.model import Address, Failed, Invalid, Refused, Tuning, Typed, Value
+from coordinators.model import Address, Failed, Invalid, Tuning, Typed, Value
 from coordinators.points import Points
-from coordinators.stores.connect import mysql_options
 from coordinators.stores.connection import (
     ENDS_TRANSACTION,
     SEPARATOR,
@@ -27,44 +26,18 @@ from coordinators.stores.connection import (
     NoSuchBranch,
     Result,
 )
-from coordinators.stores.values import Rounded, for_mysql, single, with_bits_read
+from coordinators.stores.mysql import internals
+from coordinators.stores.mysql.errors import DRIVER_ERRORS, by_number, by_sqlstate, is_lost
+from coordinators.stores.mysql.options import mysql_options
+from coordinators.stores.mysql.values import READERS, for_mysql, matched, with_bits_read
 
-connections.TEXT_TYPES.add(242)  # VECTOR, whose bytes both drivers would otherwise decode as ASCII
-
-# Any other type stays text, or bytes if the column is binary.
-_READERS: dict[int, Callable[[str], Value]] = {
-    **dict.fromkeys((FIELD_TYPE.TINY, FIELD_TYPE.SHORT, FIELD_TYPE.INT24, FIELD_TYPE.YEAR), int),
-    **dict.fromkeys((FIELD_TYPE.LONG, FIELD_TYPE.LONGLONG), int),
-    FIELD_TYPE.FLOAT: lambda text: Rounded(single(text)),
-    FIELD_TYPE.DOUBLE: float,
-    **dict.fromkeys((FIELD_TYPE.DECIMAL, FIELD_TYPE.NEWDECIMAL), Decimal),
-    **dict.fromkeys((FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP), lambda text: Typed(text, "timestamp")),
-    FIELD_TYPE.DATE: lambda text: Typed(text, "date"),
-    FIELD_TYPE.JSON: lambda text: Typed(text, "jsonb"),
-}
-
-# NOT NULL, unique, foreign keys, CHECK, a view's check, out of range.
-_REFUSED = {1048, 1062, 1586, 1216, 1217, 1451, 1452, 3819, 1369, 1264, 1690}
-_TRANSIENT = {
-    *(1205, 1213, 3024, 3572),  # lock waits and deadlocks
-    *(1399, 1402, 1440, 1613, 1614),  # XA states
-    *(1040, 1053, 1317, 1180, 1290, 1114, 1021),  # a server that is stopping, full or read-only for now
-}
-_CLOSED = {1152, 1158, 1159, 1160, 1161, 1927, 4031}
-# uvloop raises RuntimeError for a write to a connection that was reset a moment ago.
-DRIVER_ERRORS = (err.MySQLError, OSError, EOFError, RuntimeError)
-_AMBIGUOUS_COLUMN = 1052  # a mistake in SQL, though its SQLSTATE is a broken constraint's
 _DUPLICATE_KEY = 1062
 _NO_SUCH_SAVEPOINT = 1305
 _NO_SUCH_BRANCH = 1397
 _WRONG_XA_STATE = 1399
 _XA_ERROR = 1401
-_SIGNALLED = (1643, 1644)
-# The server's own numbers, and those of proxies. SIGNAL may choose any other.
-_RESERVED = (range(1000, 2000), range(3000, 5000), range(6000, 7000), range(9000, 10000))
 _SAVEPOINT = "SAVEPOINT indoubt_call"
 _CALL = re.compile(r"\s*(?:/\*!\d*\s*)?(CALL|EXECUTE)\b", re.IGNORECASE)
-_INSERT = re.compile(r"\s*(INSERT|REPLACE)\b", re.IGNORECASE)
 
 
 class MysqlConnection(Connection):
@@ -76,6 +49,11 @@ class MysqlConnection(Connection):
         rollback="XA ROLLBACK {}",
         prepared="XA RECOVER CONVERT XID",  # another manager's xid may be any bytes
         probe="SELECT 1 INTO @indoubt_found",
+        on_duplicate="ON DUPLICATE KEY UPDATE",
+        end_session=(
+            "SELECT 1 FROM information_schema.processlist WHERE id = {} AND db = DATABASE()",
+            "KILL {}",
+        ),
         key="varchar(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_0900_bin",
         text="longtext CHARACTER SET utf8mb4",
         serial="bigint AUTO_INCREMENT",
@@ -84,7 +62,7 @@ class MysqlConnection(Connection):
     def __init__(self, driver: Any, site: str, tuning: Tuning, points: Points) -> None:
         self._driver = driver
         self.session_id = driver.thread_id()
-        self._transport = driver._writer.transport
+        self._transport = internals.transport(driver)
         # A transport that has just been reset no longer knows its port.
         super().__init__(site, (self._transport.get_extra_info("sockname") or ("", 0))[1], tuning, points)
 
@@ -98,7 +76,7 @@ class MysqlConnection(Connection):
         )
         try:
             driver = await aiomysql.connect(
-                **mysql_options(address), client_flag=CLIENT.FOUND_ROWS, conv=_READERS, init_command=settings
+                **mysql_options(address), client_flag=CLIENT.FOUND_ROWS, conv=READERS, init_command=settings
             )
         except DRIVER_ERRORS as error:
             raise Lost(f"cannot connect to {site}: {error}") from error
@@ -108,8 +86,7 @@ class MysqlConnection(Connection):
 
     @property
     def closed(self) -> bool:
-        reader = self._driver._reader
-        return reader is None or reader.at_eof() or reader.exception() is not None
+        return internals.has_ended(self._driver)
 
     @property
     def in_transaction(self) -> bool:
@@ -162,12 +139,12 @@ class MysqlConnection(Connection):
 
         try:
             await self._driver.query(SEPARATOR.join((*statements, *after)))
-            answers.append(self._driver._result)
+            answers.append(internals.last_result(self._driver))
             while answers[-1].has_next:  # a later statement's error shows only when its result is read
                 await self._driver.next_result()
-                answers.append(self._driver._result)
+                answers.append(internals.last_result(self._driver))
         except DRIVER_ERRORS as error:
-            self._driver._result = None  # the batch has stopped: there is no next result to drain
+            internals.forget_result(self._driver)  # the batch has stopped: there is no next result to drain
             raise self._error(error, statement(len(answers))) from None
         return [_result(answer, statement(place)) for place, answer in enumerate(answers)]
 
@@ -177,31 +154,17 @@ class MysqlConnection(Connection):
             return Conflict()
         if meant := by_sqlstate(code, getattr(error, "sqlstate", None) or "", text):
             return meant
-        if code < 1000 or 2000 <= code < 3000 or code in _CLOSED:
+        if is_lost(code):
             return Lost(f"lost the connection to {self._site}")
         if code == _NO_SUCH_BRANCH:
             return NoSuchBranch(text)
-        if code in _REFUSED:
-            return Refused(text)
         if code == _WRONG_XA_STATE and not statement.startswith("XA "):
             return Invalid(ENDS_TRANSACTION)
         if code == _NO_SUCH_SAVEPOINT and _SAVEPOINT in text:
             return Invalid(ENDS_TRANSACTION)
         if code == _XA_ERROR and statement == self.dialect.prepared:
             return Invalid(f"the account on {self._site} needs the XA_RECOVER_ADMIN privilege")
-        transient = code in _TRANSIENT or code == _XA_ERROR
-        return Failed(text) if transient else Invalid(f"{text} (error {code})")
-
-
-def by_sqlstate(code: int, state: str, text: str) -> Refused | Failed | None:
-    """What an error means whatever its number, which SIGNAL may choose. None if the number decides."""
-    if state.startswith(("23", "44", "45")) and code != _AMBIGUOUS_COLUMN:
-        return Refused(text)
-    if not state or (state == "HY000" and (0 <= code < 1000 or 2000 <= code < 3000)):
-        return None  # from the driver, or from a router that has lost its server
-    if code in _SIGNALLED or not any(code in numbers for numbers in _RESERVED):
-        return Failed(text) if state.startswith(("08", "40")) else Refused(text)
-    return None
+        return Failed(text) if code == _XA_ERROR else by_number(code, text)
 
 
 def _plain_xids(listed: Result) -> Result:
@@ -215,13 +178,4 @@ def _result(answer: Any, statement: str) -> Result:
     description, rows = answer.description or (), answer.rows or ()
     if description and any(column[1] == FIELD_TYPE.BIT for column in description):
         rows = [with_bits_read(description, row, answer.fields) for row in rows]
-    return Result(_matched(answer, statement), [column[0] for column in description], rows)
-
-
-def _matched(answer: Any, statement: str) -> int:
-    """MySQL counts a row twice if an INSERT updates it or a REPLACE replaces it."""
-    count: int = answer.affected_rows
-    if count > 1 and _INSERT.match(statement):
-        records = re.search(rb": (\d+)", answer.message or b"")  # absent for a single row
-        return min(count, int(records[1]) if records else 1)
-    return count
+    return Result(matched(answer, statement), [column[0] for column in description], rows)

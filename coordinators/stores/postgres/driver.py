@@ -8,7 +8,7 @@ import asyncio
 import math
 import os
 import socket
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any, Self
 
@@ -16,9 +16,8 @@ import psycopg
 from psycopg import pq
 from psycopg.pq.abc import PGresult
 
-from coordinators.model import Address, Failed, Invalid, Refused, Tuning, Typed, Value
+from coordinators.model import Address, Failed, Invalid, Tuning, Typed, Value
 from coordinators.points import Points
-from coordinators.stores.connect import postgres_options
 from coordinators.stores.connection import (
     ENDS_TRANSACTION,
     SEPARATOR,
@@ -29,33 +28,15 @@ from coordinators.stores.connection import (
     NoSuchBranch,
     Result,
 )
-from coordinators.stores.values import single
+from coordinators.stores.postgres.errors import by_sqlstate
+from coordinators.stores.postgres.options import postgres_options
+from coordinators.stores.postgres.values import READERS_BY_OID
 
-
-def _typed(kind: Any) -> Callable[[bytes], Value]:
-    return lambda text: Typed(text.decode(), kind)
-
-
-# Any other type stays the server's text, which it reads back as an untyped literal.
-_READERS: dict[str, Callable[[bytes], Value]] = {
-    "bool": lambda text: text == b"t",
-    **dict.fromkeys(("int2", "int4", "int8"), int),
-    "float4": single,
-    "float8": float,
-    **dict.fromkeys(("bit", "varbit"), _typed("varbit")),
-    "numeric": lambda text: Decimal(text.decode()),
-    "bytea": lambda text: bytes.fromhex(text[2:].decode()),
-    **{
-        kind: _typed(kind)
-        for kind in ("date", "time", "timestamp", "timestamptz", "interval", "json", "jsonb", "money")
-    },
-}
-_READERS_BY_OID = {psycopg.postgres.types[name].oid: reader for name, reader in _READERS.items()}
-
-# A constraint, RAISE, ASSERT, out of range, a view's check.
-_REFUSED = ("23", "P0001", "P0004", "22003", "44")
-# Connections, deadlocks, resources, lock waits, a server that is stopping or cannot write.
-_TRANSIENT = ("08", "40", "53", "55P03", "55006", "57", "58")
+_CANNOT_PREPARE = (
+    ". Fix: PostgreSQL cannot prepare a transaction that used NOTIFY, LISTEN, a temporary table or a"
+    " WITH HOLD cursor, even in a trigger or function; remove it, move it to an after_commit step, or"
+    " leave two-phase commit out of protocols"
+)
 
 
 async def connect(
@@ -77,6 +58,11 @@ class PostgresConnection(Connection):
         rollback="ROLLBACK PREPARED {}",
         prepared="SELECT gid FROM pg_prepared_xacts WHERE database = current_database()",
         probe="SELECT",
+        on_duplicate="ON CONFLICT ({}) DO UPDATE SET",
+        end_session=(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+            " WHERE pid = {} AND datname = current_database()",
+        ),
         key='text COLLATE "C"',
         text="text",
         serial="bigint GENERATED ALWAYS AS IDENTITY",
@@ -206,18 +192,18 @@ class PostgresConnection(Connection):
         if statement.startswith(("COMMIT PREPARED", "ROLLBACK PREPARED")):
             # 55000 here means that another session is finishing it: not done yet.
             return NoSuchBranch(text) if code == "42704" else Failed(text)
-        if code.startswith(_TRANSIENT) and code != "53400":  # that is a limit in the server's settings
-            return Failed(text)
-        # RAISE may choose its own code.
-        if code.startswith(_REFUSED) or field(pq.DiagnosticField.SOURCE_FUNCTION) == "exec_stmt_raise":
-            return Refused(text)
-        return Invalid(ENDS_TRANSACTION if code == "2D000" else f"{text} (SQLSTATE {code})")
+        meant = by_sqlstate(code, text, field(pq.DiagnosticField.SOURCE_FUNCTION))
+        if isinstance(meant, Invalid) and code == "2D000":
+            return Invalid(ENDS_TRANSACTION)
+        if isinstance(meant, Invalid) and code == "0A000" and statement.startswith("PREPARE TRANSACTION"):
+            return Invalid(f"{meant}{_CANNOT_PREPARE}")
+        return meant
 
 
 def _result(answer: PGresult) -> Result:
     if not answer.nfields:
         return Result(answer.command_tuples or 0)
-    readers = [_READERS_BY_OID.get(answer.ftype(column), bytes.decode) for column in range(answer.nfields)]
+    readers = [READERS_BY_OID.get(answer.ftype(column), bytes.decode) for column in range(answer.nfields)]
     rows = [
         [None if (text := answer.get_value(row, n)) is None else read(text) for n, read in enumerate(readers)]
         for row in range(answer.ntuples)

@@ -16,9 +16,9 @@ from redis.exceptions import RedisError, ResponseError
 
 from coordinators.model import Address, Failed, Invalid, StoreError, Tuning, Unknown
 from coordinators.points import Points
-from coordinators.stores.connect import tls_context
 from coordinators.stores.connection import Lost
-from coordinators.stores.database import CHORE_CONNECTIONS
+from coordinators.stores.pool import Pool
+from coordinators.stores.tls import tls_context
 
 Argument = str | bytes | int | float
 Command = Sequence[Argument]
@@ -28,6 +28,8 @@ TRANSIENT = {"LOADING", "BUSY", "OOM", "MISCONF", "READONLY", "MASTERDOWN", "NOR
 
 
 class _Driver(Connection):
+    """Every use of redis-py's private parts."""
+
     def __init__(self, address: Address) -> None:
         super().__init__(
             host=address.host,
@@ -48,6 +50,9 @@ class _Driver(Connection):
     @property
     def closed(self) -> bool:
         return self._reader is None or self._reader.at_eof() or self._reader.exception() is not None
+
+    def close(self) -> None:
+        self._close()  # type: ignore[no-untyped-call]
 
     @property
     def local_port(self) -> int:
@@ -78,8 +83,12 @@ class Link:
     def closed(self) -> bool:
         return self._driver.closed
 
+    @property
+    def reusable(self) -> bool:
+        return not self.closed
+
     def close(self) -> None:
-        self._driver._close()  # type: ignore[no-untyped-call]
+        self._driver.close()
 
     async def call(self, *commands: Command) -> Any:
         """Send the commands in one round trip, and return the last one's answer."""
@@ -148,9 +157,7 @@ class Keyspace:
         self._address = address
         self._site = site
         self._timeout_s = tuning.call_timeout_s
-        self._free: list[Link] = []
-        self._work = asyncio.Semaphore(tuning.pool_size)
-        self._chores = asyncio.Semaphore(CHORE_CONNECTIONS)
+        self._pool = Pool(self.connect, site, tuning)
 
     async def connect(self) -> Link:
         """A connection outside the pool."""
@@ -158,30 +165,18 @@ class Keyspace:
 
     @asynccontextmanager
     async def session(self, *, chore: bool = False) -> AsyncIterator[Link]:
-        slots = self._chores if chore else self._work
+        link = await self._pool.take(chore)
         try:
-            async with asyncio.timeout(self._timeout_s):
-                await slots.acquire()
-        except TimeoutError:
-            raise Failed(f"no free connection to {self._site}") from None
-        try:
-            while self._free and self._free[-1].closed:
-                self._free.pop().close()
-            link = self._free.pop() if self._free else await self.connect()
-            try:
-                yield link
-            except asyncio.CancelledError:
-                link.close()
-                raise
-            except Failed:
-                if link.closed:
-                    self.close()  # the idle ones may be half open too, and each would cost a timeout
-                raise
-            finally:
-                self._free.append(link)
+            yield link
+        except asyncio.CancelledError:
+            link.close()
+            raise
+        except Failed:
+            if link.closed:
+                self.close()  # the idle ones may be half open too, and each would cost a timeout
+            raise
         finally:
-            slots.release()
+            self._pool.give_back(link, chore)
 
     def close(self) -> None:
-        while self._free:
-            self._free.pop().close()
+        self._pool.close_idle()

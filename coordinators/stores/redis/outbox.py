@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from coordinators.runtime.pruning import Census
+from coordinators.stores.census import Census
 from coordinators.stores.message import Row
 from coordinators.stores.redis.connection import Argument, Keyspace
 from coordinators.stores.redis.scripts import lua
