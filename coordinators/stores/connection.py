@@ -68,6 +68,7 @@ class Connection(ABC):
         self._due_s: float | None = None  # when the call under way runs out of time
         self._watched = False
         self.fell_silent = False
+        self.cut_short = False  # we closed it while the server ran a statement
         self.abandon: Sequence[str] = ()  # set while a transaction is open: how to end it
 
     @classmethod
@@ -120,6 +121,7 @@ class Connection(ABC):
         try:
             return await self._exchange(statements)
         except BaseException as error:
+            self.cut_short = self.fell_silent or isinstance(error, asyncio.CancelledError)
             if self.fell_silent and isinstance(error, Exception):
                 raise Lost(f"no answer from {self._site}") from None
             # Only after an error from the server itself is there nothing left to read.

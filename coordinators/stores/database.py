@@ -51,8 +51,8 @@ class Database:
         except asyncio.CancelledError:
             connection.close()
             raise
-        except Expired:
-            if connection.closed and connection.abandon:  # it was stopped in the middle of a statement
+        except (Expired, Lost):  # a COMMIT or PREPARE raises Unknown, and is left to finish
+            if connection.cut_short and connection.abandon:
                 self._end(connection.session_id)
             raise
         finally:

@@ -81,3 +81,14 @@ async def test_a_branch_may_idle_for_as_long_as_another_may_run_a_statement(clus
     slow = replace(transfer(), steps=(transfer().steps[0], slow_credit("mysql", 3.3)))
     cluster.plan("2pc", slow, retry_budget_s=1, call_timeout_s=10)
     assert (await (await cluster.start()).execute(cluster.operation())).outcome is Outcome.COMMITTED
+
+
+async def test_a_statement_that_outlasts_the_call_timeout_first_is_stopped_too(cluster):
+    steps = transfer("mysql").steps[0], slow_credit("postgres", 25, timeout_s=2.5)
+    cluster.plan("saga-direct", Transaction(0, "slow", steps), call_timeout_s=2)
+    [coordinator] = await cluster.start_all()
+    async with asyncio.timeout(20):
+        assert (await coordinator.execute(cluster.operation())).outcome is Outcome.ABORTED
+        await eventually(cluster.banks["postgres"].unlocked)
+    await cluster.settled()
+    assert await cluster.money() == UNTOUCHED
