@@ -117,7 +117,7 @@ async def test_postgres_routines_and_deferred_constraints(postgres):
     with pytest.raises(Refused, match="unique"):
         async with postgres.branch(f"{DEBIT}; INSERT INTO ticket VALUES (1), (1)") as branch:
             await branch.prepare()
-    with pytest.raises(Invalid, match="transaction termination"):
+    with pytest.raises(Invalid, match="begins, commits or rolls back"):
         await postgres.apply(f"{DEBIT}; CALL commits()")
     await assert_untouched(postgres)
     assert await postgres.apply("CALL take(:n, NULL)", n=7) == {"rest": 93}
