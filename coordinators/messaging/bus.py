@@ -16,7 +16,7 @@ from coordinators.messaging.limit import PacketLimit
 from coordinators.messaging.mqtt import NO_DELAY, QUIET, mqtt_client
 from coordinators.model import Address, Tuning
 from coordinators.points import Points
-from coordinators.retry import LONGEST_PAUSE_S
+from coordinators.retry import LONGEST_PAUSE_S, note_outage
 from coordinators.stores import codec
 from coordinators.stores.message import Message
 
@@ -88,8 +88,10 @@ class Bus:
     async def run(self) -> None:
         task = asyncio.current_task()
         while task and not task.cancelling():  # aiomqtt can swallow a cancellation
-            with suppress(aiomqtt.MqttError):
+            try:
                 await self._session()
+            except aiomqtt.MqttError:
+                note_outage(self._points, "no connection to the broker")
             await asyncio.sleep(LONGEST_PAUSE_S / 2)
 
     async def _session(self) -> None:
