@@ -219,3 +219,17 @@ class Coordinator(Protocol):
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000
+
+
+LockKind = Literal["spin", "fair", "none"]  # "none" runs the lock server, and takes no lock
+
+
+@dataclass(frozen=True, slots=True)
+class Locking:
+    """What a scenario says about its lock."""
+
+    key: str  # a str.format template over an operation's params
+    kind: LockKind = "spin"
+    ttl_s: float = 2.0
+    wait_s: float = 3.0  # how long an operation waits for the lock before it is aborted
+    fencing: bool = False

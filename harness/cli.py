@@ -24,9 +24,9 @@ app = typer.Typer(
 )
 
 
-def _url(role: str, scheme: str) -> object:
-    text = f"Your own {role} server, as {scheme}://... (or INDOUBT_{role.upper()}_URL)."
-    return typer.Option(f"--{role}", metavar="URL", help=text)
+def _url(server: str, scheme: str) -> object:
+    text = f"Your own {server} server, as {scheme}://... (or INDOUBT_{server.upper()}_URL)."
+    return typer.Option(f"--{server}", metavar="URL", help=text)
 
 
 ScenarioName = Annotated[str, typer.Argument(metavar="[SCENARIO]", help="A built-in name or a file.")]
@@ -47,6 +47,12 @@ Mysql = Annotated[str | None, _url("mysql", "mysql")]
 Log = Annotated[str | None, _url("log", "postgresql")]
 Broker = Annotated[str | None, _url("broker", "mqtt")]
 Redis = Annotated[str | None, _url("redis", "redis")]
+Servers = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--server", metavar="NAME=URL", help="Your own server for any name (or INDOUBT_SERVER_NAME_URL)."
+    ),
+]
 LocalWorkers = Annotated[
     int, typer.Option(metavar="N", min=0, max=64, help="Send the load from this many Locust workers.")
 ]
@@ -58,11 +64,11 @@ Listen = Annotated[
 ]
 
 
-def _options(binaries: Path | None, keep: bool, **urls: str | None) -> "Options":
-    from harness.engines import ServerOptions
+def _options(binaries: Path | None, keep: bool, named: list[str] | None, **urls: str | None) -> "Options":
+    from harness.engines.options import ServerOptions
     from harness.runner.shared import Options
 
-    return Options(ServerOptions.from_environment(urls, binaries), keep)
+    return Options(ServerOptions.from_environment(urls, binaries, named or ()), keep)
 
 
 def _with_workers(options: "Options", local: int, remote: int, listen: str | None) -> "Options":
@@ -83,17 +89,20 @@ def run(
     log: Log = None,
     broker: Broker = None,
     redis: Redis = None,
+    servers: Servers = None,
     binaries: Binaries = None,
     workers: LocalWorkers = 0,
     remote_workers: RemoteWorkers = 0,
     listen: Listen = None,
 ) -> None:
     """Run a scenario and write its report."""
-    from harness.commands import run as running
+    from harness.commands import run as command
 
-    options = _options(binaries, keep, postgres=postgres, mysql=mysql, log=log, broker=broker, redis=redis)
+    options = _options(
+        binaries, keep, servers, postgres=postgres, mysql=mysql, log=log, broker=broker, redis=redis
+    )
     options = _with_workers(options, workers, remote_workers, listen)
-    raise typer.Exit(running.run(scenario, protocols or (), sets or (), out, options))
+    raise typer.Exit(command.run(scenario, protocols or (), sets or (), out, options))
 
 
 @app.command()
@@ -111,13 +120,16 @@ def crash(
     log: Log = None,
     broker: Broker = None,
     redis: Redis = None,
+    servers: Servers = None,
     binaries: Binaries = None,
 ) -> None:
     """Kill each protocol at each of its points, and audit."""
-    from harness.commands import run as running
+    from harness.commands import run as command
 
-    options = _options(binaries, keep, postgres=postgres, mysql=mysql, log=log, broker=broker, redis=redis)
-    raise typer.Exit(running.crash(scenario, protocols or (), sets or (), points or (), out, options))
+    options = _options(
+        binaries, keep, servers, postgres=postgres, mysql=mysql, log=log, broker=broker, redis=redis
+    )
+    raise typer.Exit(command.crash(scenario, protocols or (), sets or (), points or (), out, options))
 
 
 @app.command()
@@ -133,6 +145,7 @@ def ui(
     log: Log = None,
     broker: Broker = None,
     redis: Redis = None,
+    servers: Servers = None,
     binaries: Binaries = None,
     workers: LocalWorkers = 0,
     remote_workers: RemoteWorkers = 0,
@@ -141,7 +154,9 @@ def ui(
     """Start and break the protocols by hand, in Locust's web UI."""
     from harness.commands import ui
 
-    options = _options(binaries, keep, postgres=postgres, mysql=mysql, log=log, broker=broker, redis=redis)
+    options = _options(
+        binaries, keep, servers, postgres=postgres, mysql=mysql, log=log, broker=broker, redis=redis
+    )
     options = _with_workers(options, workers, remote_workers, listen)
     raise typer.Exit(ui.ui(scenario, protocols or (), sets or (), out, port, options))
 
@@ -164,9 +179,9 @@ def report(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write the report.")] = None,
 ) -> None:
     """Rebuild the audit and the report from saved runs."""
-    from harness.commands import report as reading
+    from harness.commands import report as command
 
-    raise typer.Exit(reading.show_report(folders, out))
+    raise typer.Exit(command.show_report(folders, out))
 
 
 @app.command()
@@ -175,9 +190,9 @@ def explain(
     operation: Annotated[str, typer.Argument(metavar="OPERATION", help="An operation id from its report.")],
 ) -> None:
     """Print one operation's timeline."""
-    from harness.commands import report as reading
+    from harness.commands import report as command
 
-    raise typer.Exit(reading.explain(folder, operation))
+    raise typer.Exit(command.explain(folder, operation))
 
 
 @app.command()
@@ -185,9 +200,9 @@ def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write them.")] = Path(),
 ) -> None:
     """Write a commented workload and scenario to start from."""
-    from harness.commands import init as starting
+    from harness.commands import init as command
 
-    raise typer.Exit(starting.init(folder))
+    raise typer.Exit(command.init(folder))
 
 
 @app.command()
@@ -200,13 +215,16 @@ def doctor(
     log: Log = None,
     broker: Broker = None,
     redis: Redis = None,
+    servers: Servers = None,
     binaries: Binaries = None,
 ) -> None:
     """Check the servers, try each step and its undo, and say what to fix."""
-    from harness.commands import doctor as doctoring
+    from harness.commands import doctor as command
 
-    options = _options(binaries, False, postgres=postgres, mysql=mysql, log=log, broker=broker, redis=redis)
-    raise typer.Exit(doctoring.doctor(scenario, protocols or (), sets or (), options))
+    options = _options(
+        binaries, False, servers, postgres=postgres, mysql=mysql, log=log, broker=broker, redis=redis
+    )
+    raise typer.Exit(command.doctor(scenario, protocols or (), sets or (), options))
 
 
 @app.command()
@@ -219,12 +237,15 @@ def recover(
     log: Log = None,
     broker: Broker = None,
     redis: Redis = None,
+    servers: Servers = None,
 ) -> None:
     """List what a run left unfinished on your servers, and finish it."""
-    from harness.commands import recover as recovering
+    from harness.commands import recover as command
 
-    options = _options(None, False, postgres=postgres, mysql=mysql, log=log, broker=broker, redis=redis)
-    raise typer.Exit(recovering.recover(folder, options.servers, apply=apply, drop=drop))
+    options = _options(
+        None, False, servers, postgres=postgres, mysql=mysql, log=log, broker=broker, redis=redis
+    )
+    raise typer.Exit(command.recover(folder, options.servers, apply=apply, drop=drop))
 
 
 @app.command("list")
@@ -232,9 +253,9 @@ def list_all(
     points: Annotated[bool, typer.Option("--points", help="List each protocol's points.")] = False,
 ) -> None:
     """List the built-in scenarios, workloads and protocols."""
-    from harness.commands import list as listing
+    from harness.commands import list as command
 
-    raise typer.Exit(listing.list_all(points))
+    raise typer.Exit(command.list_all(points))
 
 
 def main() -> None:

@@ -1,7 +1,8 @@
 import pytest
 
-from harness.engines import ServerOptions, open_servers
+from harness.engines.options import ServerOptions
 from harness.processes.supervisor import Supervisor
+from tests.support.servers import open_servers
 
 pytest_plugins = [
     f"tests.support.{name}"

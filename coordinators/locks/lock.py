@@ -10,9 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
-from coordinators.locks.model import Locking
 from coordinators.marks import Mark
-from coordinators.model import Failed, Invalid
+from coordinators.model import Failed, Invalid, Locking
 from coordinators.points import Subject
 from coordinators.retry import LONGEST_PAUSE_S, until_done
 from coordinators.stores.redis.connection import Keyspace

@@ -20,8 +20,6 @@ from sqlalchemy.util import await_
 from coordinators.marks import Mark
 from coordinators.messaging import follow_ups
 from coordinators.model import (
-    Address,
-    Engine,
     Failed,
     Invalid,
     Operation,
@@ -38,6 +36,7 @@ from coordinators.peers.engines import store_engine
 from coordinators.peers.timeouts import within
 from coordinators.points import HALF_DONE, Points, Subject
 from coordinators.retry import Backoff, Clock, Expired
+from coordinators.runtime.spec import Site
 from coordinators.stores.action import naming
 from coordinators.stores.message import Dispatch, new_id
 from coordinators.twophase.coordinator import HALF_PREPARED
@@ -66,7 +65,7 @@ _attempt = ContextVar[_Attempt]("attempt")
 class TwoPhaseSession:
     def __init__(
         self,
-        stores: Mapping[str, tuple[Engine, Address]],
+        stores: Mapping[str, Site],
         xids: Mapping[str, Callable[[str], str]],
         dispatches: Mapping[str, Dispatch],
         tuning: Tuning,
@@ -77,7 +76,10 @@ class TwoPhaseSession:
         self._points = points
         self._loop = asyncio.get_running_loop()
         self._probe = probes.Probe(points, await_)
-        self._engines = {name: store_engine(*site, tuning, threads=False) for name, site in stores.items()}
+        self._engines = {
+            name: store_engine(site.engine, site.address, tuning, threads=False)
+            for name, site in stores.items()
+        }
         # No more attempts than one store has connections, so two never wait for each other's.
         self._turns = asyncio.Semaphore(tuning.pool_size)
         for name, engine in self._engines.items():
@@ -86,7 +88,9 @@ class TwoPhaseSession:
             probes.wrap(engine, "create_xid", partial(_xid, xids[name]))
             for phase in _PHASES:
                 probes.wrap(engine, f"do_{phase}_twophase", _retire_on_failure)
-                probes.wrap(engine, f"do_{phase}_twophase", partial(self._mark, name, stores[name][0], phase))
+                probes.wrap(
+                    engine, f"do_{phase}_twophase", partial(self._mark, name, stores[name].server, phase)
+                )
 
     async def execute(self, operation: Operation) -> Reply:
         clock = Clock(operation.transaction, self._tuning)

@@ -23,7 +23,6 @@ from dbos import error as dbos_error
 from coordinators.marks import Mark
 from coordinators.model import (
     Address,
-    Engine,
     Failed,
     Operation,
     Outcome,
@@ -42,6 +41,7 @@ from coordinators.peers.engines import log_engine, store_engine
 from coordinators.peers.timeouts import within
 from coordinators.points import HALF_DONE, Points, Subject
 from coordinators.retry import FIRST_PAUSE_S, LONGEST_PAUSE_S, Expired, deadline_ms, expiry_ms
+from coordinators.runtime.spec import Site
 from coordinators.stores import codec
 from coordinators.stores.action import naming
 from coordinators.stores.inbox import Status
@@ -86,7 +86,7 @@ class Workflows:
         self,
         name: str,
         transactions: Sequence[Transaction],
-        stores: Mapping[str, tuple[Engine, Address]],
+        stores: Mapping[str, Site],
         log: Address,
         tuning: Tuning,
         points: Points,
@@ -99,9 +99,12 @@ class Workflows:
         # Threads beyond the pool would only contend, unless they spend their time in a step's delay.
         delays = any(step.delay_s for each in transactions for step in each.steps)
         self._threads = ThreadPoolExecutor(tuning.max_in_flight if delays else tuning.pool_size)
-        self._engines = {store: store_engine(*site, tuning, threads=True) for store, site in stores.items()}
+        self._engines = {
+            store: store_engine(site.engine, site.address, tuning, threads=True)
+            for store, site in stores.items()
+        }
         self._log = log_engine(log, tuning)
-        for site, engine in (("log", self._log), *((stores[s][0], e) for s, e in self._engines.items())):
+        for site, engine in (("log", self._log), *((stores[s].server, e) for s, e in self._engines.items())):
             probes.count(engine, points)
             probes.wrap(engine, "do_commit", partial(self._commit, site))
             probes.wrap(engine, "do_rollback", _roll_back)

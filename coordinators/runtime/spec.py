@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from coordinators.locks.model import Locking
-from coordinators.model import Address, Engine, Transaction, Tuning
+from coordinators.model import Address, Engine, Locking, Transaction, Tuning
 
 BYSTANDER = "bystander"
 LOG = "log"
@@ -16,6 +15,7 @@ LOCKS = "locks"  # the site of the lock server, which is the Redis server
 class Site(NamedTuple):
     engine: Engine
     address: Address  # as this process reaches it: perhaps through a proxy
+    server: str  # its name, for faults and errors
 
 
 @dataclass(frozen=True)

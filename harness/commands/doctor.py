@@ -9,17 +9,18 @@ from rich.text import Text
 
 from harness.commands.signals import run_to_end
 from harness.doctor.checks import CHECKS, Examination
-from harness.doctor.findings import Finding, Level
-from harness.engines import Server, open_servers
+from harness.engines.engine import Server
+from harness.engines.findings import Finding, Level
+from harness.engines.launch import open_servers
+from harness.engines.urls import option
 from harness.errors import RunError
 from harness.processes.awaiting import together
 from harness.processes.supervisor import Supervisor
-from harness.runner.run import check_commands, needed_roles
 from harness.runner.shared import Options
-from harness.scenario.file import Catalog, load_scenario
+from harness.scenario.file import load_scenario
 from harness.scenario.model import Scenario
-from harness.systems.redis_rules import obstacle
-from harness.systems.table import POINT_NAMES
+from harness.systems.needs import check_commands, check_servers, needed_servers, obstacle
+from harness.systems.table import CATALOG
 from workloads.errors import InputError
 
 _LABELS = {Level.OK: ("ok  ", "green"), Level.WARNING: ("WARN", "yellow")}
@@ -40,14 +41,15 @@ _TO_REACH = {
 
 
 def doctor(name: str, protocols: Sequence[str], sets: Sequence[str], options: Options) -> int:
-    scenario = load_scenario(name, catalog=Catalog(POINT_NAMES), protocols=protocols, sets=sets)
+    scenario = load_scenario(name, catalog=CATALOG, protocols=protocols, sets=sets)
+    check_servers(scenario, options.servers)
     visit = _Visit(scenario, options)
     count = len(scenario.plans)
     visit.report(
         Finding(Level.OK, f"{scenario.source} and its workload load: {count} trial{'s' * (count > 1)}")
     )
     for plan in scenario.plans:
-        if reason := obstacle(plan.protocol, plan.setting):
+        if reason := obstacle(plan):
             visit.report(Finding(Level.WARNING, f"{plan.protocol} will be not-applicable: {reason}"))
     visit.check_commands()
     run_to_end(visit.examine())
@@ -74,35 +76,37 @@ class _Visit:
 
     def check_commands(self) -> None:
         try:
-            check_commands(self._scenario, self._options)
+            check_commands(self._scenario, self._options.servers)
         except InputError as error:
             self.report(Finding(Level.MISTAKE, str(error), ""))
         for plan in self._scenario.plans:
-            for role in plan.setting.commands.keys() & self._options.servers.urls.keys():
-                for key, (program, *_) in plan.setting.commands[role].items():
+            for name in filter(self._options.servers.has_url, plan.setting.commands):
+                for key, (program, *_) in plan.setting.commands[name].items():
                     if not shutil.which(program):
-                        text = f"{self._scenario.source}: commands.{role}.{key}: no program named {program}"
+                        text = f"{self._scenario.source}: commands.{name}.{key}: no program named {program}"
                         self.report(Finding(Level.MISTAKE, text, "give its path, or put it on PATH"))
 
     async def examine(self) -> None:
         plans, options = self._scenario.plans, self._options.servers
         async with Supervisor() as supervisor, AsyncExitStack() as stack:
 
-            async def reach(role: str) -> Server | str:
-                opening = open_servers([role], options, supervisor, supervisor.folder / "logs", say=print)
+            async def reach(name: str) -> Server | str:
+                opening = open_servers(
+                    {name: engines[name]}, options, supervisor, supervisor.folder / "logs", say=print
+                )
                 try:
-                    return (await stack.enter_async_context(opening))[role]
+                    return (await stack.enter_async_context(opening))[name]
                 except RunError as error:
                     return str(error)
 
-            roles, servers = needed_roles(plans), dict[str, Server]()
-            for role, server in zip(roles, await together(map(reach, roles)), strict=True):
+            engines, servers = needed_servers(plans), dict[str, Server]()
+            for name, server in zip(engines, await together(map(reach, engines)), strict=True):
                 if isinstance(server, Server):
-                    servers[role] = server
+                    servers[name] = server
                     self.report(Finding(Level.OK, _reached(server)))
                 else:
                     fix = next(fix for sign, fix in _TO_REACH.items() if sign in server.lower())
-                    fix = fix if role in options.urls else f"give a server of your own with --{role} URL"
+                    fix = fix if options.has_url(name) else f"give a server of your own with {option(name)}"
                     self.report(Finding(Level.UNFIT, server, fix))
             examination = Examination(servers, plans, supervisor.folder / CHECKS, self.report, thorough=True)
             await examination.run(plan.setting for plan in plans)
@@ -110,6 +114,8 @@ class _Visit:
 
 def _reached(server: Server) -> str:
     address = server.address
-    title = "an MQTT broker, version" if server.role == "broker" and not server.local else server.kind.title
+    title = (
+        "an MQTT broker, version" if not server.engine.storage and not server.local else server.engine.title
+    )
     where = "started here" if server.local else f"at {address.host}:{address.port}"
-    return f"{server.role}: {title} {server.version}, {where}{', with TLS' if address.tls else ''}"
+    return f"{server.name}: {title} {server.version}, {where}{', with TLS' if address.tls else ''}"

@@ -6,13 +6,13 @@ from rich.console import Console
 from rich.table import Table
 
 from harness.scenario import file as scenario_file
-from harness.systems.table import PROTOCOLS
+from harness.systems.table import SYSTEMS
 from workloads import loader
 
 
 def list_all(points: bool) -> int:
     if points:
-        for name, protocol in PROTOCOLS.items():
+        for name, protocol in SYSTEMS.items():
             rows = [
                 (point.name, point.process, f"a crash at {point.after}" if point.after else point.needs)
                 for point in protocol.points
@@ -21,7 +21,7 @@ def list_all(points: bool) -> int:
     else:
         _show("Scenarios", scenario_file.built_in().items())
         _show("Workloads", loader.built_in().items())
-        _show("Protocols", ((name, protocol.about) for name, protocol in PROTOCOLS.items()))
+        _show("Protocols", ((name, protocol.about) for name, protocol in SYSTEMS.items()))
     return 0
 
 

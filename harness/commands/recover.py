@@ -11,25 +11,38 @@ from rich.table import Table
 from coordinators.model import Failed, Invalid
 from coordinators.runtime.spec import LOG
 from harness.commands.signals import run_to_end
-from harness.engines import Server, ServerOptions
 from harness.engines.databases import existing
+from harness.engines.direct import direct_resources
+from harness.engines.engine import Server
 from harness.engines.invariants import Invariants
+from harness.engines.options import ServerOptions
 from harness.engines.remote import RemoteServer
+from harness.engines.table import ENGINES
+from harness.engines.urls import option
 from harness.errors import RunError
 from harness.recovery.leftovers import StoppedTrial, manifests
 from harness.recovery.rule import Action
 from harness.recovery.sagas import Sagas
-from harness.runfolder.manifest import Manifest, holding, place_of
-from harness.systems.direct import direct_parts
-from harness.systems.table import PROTOCOLS
+from harness.runfolder.manifest import Manifest, holding
+from harness.systems.system import Finishing
+from harness.systems.table import SYSTEMS
 from workloads.errors import InputError
 from workloads.model import Workload
 
 
 def recover(folder: Path, options: ServerOptions, *, apply: bool, drop: bool) -> int:
     trials, damage = manifests(folder)
-    used = {role: trial.servers[role] for trial in trials.values() for role, _ in trial.databases}
-    if missing := [f"--{role} (it was at {at})" for role, at in used.items() if role not in options.urls]:
+    used = {
+        server_name: trial.servers[server_name]
+        for trial in trials.values()
+        for server_name, _ in trial.databases
+    }
+    options.check_names([entry.server for trial in trials.values() for entry in trial.stores])
+    if missing := [
+        f"{option(server_name)} (it was at {at})"
+        for server_name, at in used.items()
+        if not options.has_url(server_name)
+    ]:
         raise InputError(f"{folder}: give the URLs that the run had: {', '.join(missing)}")
     try:
         with holding(folder) as held:
@@ -63,28 +76,33 @@ class _Recovery:
     left: list[str] = field(default_factory=list)  # what could not be done, and why
     pending: bool = False  # something is unfinished or wrong
     kept: bool = False
-    away: set[str] = field(default_factory=set)  # roles whose server may be other than the one that answers
+    away: set[str] = field(default_factory=set)  # servers that may be other than the one that answers
 
     async def run(
         self, folder: Path, trials: Mapping[Path, Manifest], used: Mapping[str, str], options: ServerOptions
     ) -> None:
         servers: dict[str, Server] = {}
         found: set[tuple[str, str]] = set()
-        for role, was_at in used.items():
-            address = options.address(role)
+        for server_name, was_at in used.items():
+            engine = next(
+                ENGINES[t.engine_of(server_name)] for t in trials.values() if server_name in t.servers
+            )
+            address = options.address(server_name, engine)
             assert address
-            server = RemoteServer(role, address, {}, folder / "logs" / f"{role}.log")
-            if place_of(server) != was_at:
-                print(f"The run had its {role} server at {was_at}; this URL names {place_of(server)}.")
-                self.away.add(role)
-            names = [name for trial in trials.values() for owner, name in trial.databases if owner == role]
+            server = RemoteServer(server_name, engine, address, {}, folder / "logs" / f"{server_name}.log")
+            if server.place != was_at:
+                print(f"The run had its {server_name} server at {was_at}; this URL names {server.place}.")
+                self.away.add(server_name)
+            names = [
+                name for trial in trials.values() for owner, name in trial.databases if owner == server_name
+            ]
             try:
                 await server.open()
-                found |= {(role, name) for name in await existing(server, names)}
-                servers[role] = server
+                found |= {(server_name, name) for name in await existing(server, names)}
+                servers[server_name] = server
             except RunError as error:
                 self.left.append(f"{error}. Whatever the run left there stays.")
-                self.away.add(role)
+                self.away.add(server_name)
         for path, manifest in trials.items():
             with closing(StoppedTrial(path, manifest, servers, found)) as stopped:
                 if stopped.databases:
@@ -105,7 +123,7 @@ class _Recovery:
         unread = [entry for entry in stopped.manifest.stores if entry.name in stopped.unread]
         if self.drop:  # a database that its own server lacks has been dropped already
             present = {name for _, name in stopped.databases}
-            unread = [entry for entry in unread if entry.engine in self.away or entry.database in present]
+            unread = [entry for entry in unread if entry.server in self.away or entry.database in present]
         if stopped.began:
             name = stopped.folder.name
             self.left += [f'{name}: store "{e.name}" was not read: {stopped.unread[e.name]}.' for e in unread]
@@ -115,7 +133,7 @@ class _Recovery:
 
     async def _drop(self, stopped: StoppedTrial, unread: bool) -> None:
         manifest = stopped.manifest
-        keep_log = unread and stopped.began and PROTOCOLS[manifest.protocol].prepares
+        keep_log = unread and stopped.began and SYSTEMS[manifest.protocol].prepares
         await stopped.drop(keep_log=keep_log)
         print("  Dropped.")
         if keep_log and (LOG, manifest.log) in stopped.databases:
@@ -158,21 +176,24 @@ class _Recovery:
             start, workload = stopped.start, stopped.workload
         except InputError as error:
             raise InputError(f"{error}. So no saga was finished and no invariant judged.") from None
-        protocol = PROTOCOLS[stopped.manifest.protocol]
-        if protocol.control or protocol.peer:
+        finishing = SYSTEMS[stopped.manifest.protocol].finishing(workload)
+        if finishing is Finishing.NOT_OURS:
             print(f"  What else {stopped.manifest.protocol} left half done stays: it is not ours to finish.")
-        elif protocol.inbox or any(kind.transaction.follow_ups for kind in workload.kinds):
-            settled &= await self._sagas(stopped, workload, protocol.inbox)
+        elif finishing is not Finishing.NOTHING_LEFT:
+            settled &= await self._sagas(stopped, workload, finishing is Finishing.SAGAS)
         if settled:
-            for record in await Invariants(workload, stopped.stores, start.totals).judge(True):
+            for record in await Invariants(workload, stopped.stores, start.totals).read():
+                if record.holds is None:
+                    self.left.append(f'Invariant "{record.name}" was not judged: {record.detail}.')
+                    continue
                 detail = f" ({record.detail})" if record.detail else ""
                 print(f'  Invariant "{record.name}" {"holds" if record.holds else "IS BROKEN"}{detail}.')
                 self.pending |= self.apply and not record.holds
 
     async def _sagas(self, stopped: StoppedTrial, workload: Workload, replays: bool) -> bool:
         """Whether nothing is unfinished by the end."""
-        with direct_parts(workload, stopped.stores) as parts:
-            sagas = Sagas(workload, stopped.start, stopped.stores, parts, replays)
+        with direct_resources(workload, stopped.stores) as resources:
+            sagas = Sagas(workload, stopped.start, stopped.stores, resources, replays)
             left = before = await sagas.unfinished()
             _table(("operation", "state", "safe action"), before)
             if self.apply and before:

@@ -15,15 +15,13 @@ from harness.runfolder.history import trial_folders
 from harness.runner import records
 from harness.runner.matrix import crash_scenario
 from harness.runner.progress import RunProgress
-from harness.runner.run import check_commands, expected_s, run_scenario
+from harness.runner.run import expected_s, run_scenario
 from harness.runner.shared import Options
-from harness.scenario.file import Catalog, load_scenario
+from harness.scenario.file import load_scenario
 from harness.scenario.model import Scenario
-from harness.systems.redis_rules import check_applicable
-from harness.systems.table import POINT_NAMES
+from harness.systems.needs import check_applicable, check_commands, check_servers
+from harness.systems.table import CATALOG
 from workloads.errors import InputError
-
-CATALOG = Catalog(POINT_NAMES)
 
 
 def run(name: str, protocols: Sequence[str], sets: Sequence[str], out: Path | None, options: Options) -> int:
@@ -51,7 +49,8 @@ def _execute(
     options: Options,
 ) -> int:
     check_applicable(scenario)
-    check_commands(scenario, options)
+    check_servers(scenario, options.servers)
+    check_commands(scenario, options.servers)
     folder, count = records.new_folder(out, scenario.name), len(scenario.plans)
     failure: Exception | None = None
     with RunProgress(Console(highlight=False), count) as progress:

@@ -12,18 +12,18 @@ from pathlib import Path
 
 from rich.console import Console
 
-from harness.commands.run import CATALOG
 from harness.commands.signals import run_to_end
 from harness.engines.model import LOOPBACK
-from harness.engines.server import tail
 from harness.errors import RunError
 from harness.load.job import PANEL_SOCKET
 from harness.load.options import free_port
+from harness.processes.logs import tail
 from harness.report import Report
 from harness.runner import records
-from harness.runner.run import needed_roles
 from harness.runner.shared import Options, open_shared
 from harness.scenario.file import load_scenario
+from harness.systems.needs import check_servers, needed_servers
+from harness.systems.table import CATALOG
 from harness.web.form import Form
 from harness.web.panel import Panel, Refusal, replay_command
 from workloads.errors import InputError
@@ -37,7 +37,9 @@ def ui(
 ) -> int:
     if not name:
         name, sets = "coordinator-crash", [f"load.rate={GENTLE_RATE_PER_S}", *sets]
-    form = Form(load_scenario(name, catalog=CATALOG, protocols=protocols, sets=sets))
+    scenario = load_scenario(name, catalog=CATALOG, protocols=protocols, sets=sets)
+    check_servers(scenario, options.servers)
+    form = Form(scenario)
     options = replace(options, page_port=free_port(LOOPBACK, port, "--port"))
     run_to_end(_serve(form, records.new_folder(out, "ui"), options))
     return 0
@@ -52,16 +54,16 @@ async def _serve(form: Form, folder: Path, options: Options) -> None:
         say(f"Report: {report.path}\nReplay: {replay_command(report.path.parent)}")
 
     say("Starting the servers.")
-    async with open_shared(folder, needed_roles(first), first[0].setting.commands, options, say) as shared:
-        session, path = Panel(shared, form, CATALOG, show), shared.supervisor.folder / PANEL_SOCKET
-        listener = await asyncio.start_unix_server(partial(_answer, session), path, limit=MAX_REQUEST_BYTES)
+    async with open_shared(folder, needed_servers(first), first[0].setting.commands, options, say) as shared:
+        panel, path = Panel(shared, form, CATALOG, show), shared.supervisor.folder / PANEL_SOCKET
+        listener = await asyncio.start_unix_server(partial(_answer, panel), path, limit=MAX_REQUEST_BYTES)
         path.chmod(0o600)
-        _on_first_signal(session.close)
+        _on_first_signal(panel.close)
         say(f"Open http://{LOOPBACK}:{options.page_port} in a browser. Ctrl-C ends it.")
         with closing(listener):
             locust = asyncio.create_task(shared.generator.process.wait())
-            locust.add_done_callback(lambda _: session.close())
-            await session.run()
+            locust.add_done_callback(lambda _: panel.close())
+            await panel.run()
         if not locust.cancel():
             raise RunError(f"Locust ended by itself{tail(shared.generator.log)}")
 
@@ -76,12 +78,12 @@ def _on_first_signal(close: Callable[[], None]) -> None:
             asyncio.get_running_loop().add_signal_handler(signum, lambda: next(endings)())
 
 
-async def _answer(session: Panel, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    """One request from the page's routes: the name of a method of the session, and its arguments."""
+async def _answer(panel: Panel, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    """One request from the page's routes: the name of a method of the panel, and its arguments."""
     with closing(writer), suppress(ConnectionError):
         name, *arguments = json.loads(await reader.readline())
         try:
-            answer = 200, await getattr(session, name)(*arguments)
+            answer = 200, await getattr(panel, name)(*arguments)
         except InputError as error:
             answer = 400, str(error)
         except Refusal as refusal:

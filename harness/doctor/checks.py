@@ -1,44 +1,37 @@
 """Which checks a scenario needs, and the scratch databases in which they run."""
 
-import secrets
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from coordinators.messaging.assembly import NoMessages
 from coordinators.model import Failed, Invalid
+from coordinators.runtime.resources import Resources
 from coordinators.runtime.spec import LOG
-from harness.doctor import probes, settings
-from harness.doctor.findings import Finding, Level
+from harness.doctor import probes
+from harness.doctor.demands import demands
 from harness.doctor.rehearsal import TRIES, Rehearsal
 from harness.doctor.schema import TO_PREPARE, examine_schema
 from harness.doctor.setup_fixes import setup_fix
-from harness.engines import Server, inspection
-from harness.engines.databases import QueryError, create_database, drop_database
-from harness.engines.inspection import Place, StoreDatabase
+from harness.engines.databases import create_database, drop_database
+from harness.engines.direct import direct_resources
+from harness.engines.engine import Server, StoreDatabase
+from harness.engines.findings import Finding, Level
 from harness.engines.invariants import Invariants
 from harness.errors import RunError
 from harness.processes.awaiting import together, uninterrupted
 from harness.runfolder.history import Caveat
-from harness.runfolder.manifest import MANIFEST, place_of, save_manifest
-from harness.runner.deployment import roles, sends_messages
+from harness.runfolder.manifest import MANIFEST
 from harness.scenario.model import Plan, Setting
-from harness.systems.direct import direct_parts
-from harness.systems.log_database import LogDatabase
-from harness.systems.parts import NoMessages, Parts
-from harness.systems.redis_rules import obstacle, set_durability
-from harness.systems.table import PROTOCOLS
+from harness.systems.databases import Databases, new_namespace
+from harness.systems.needs import layout_of, obstacle
+from harness.systems.system import Layout, all_sql
+from harness.systems.table import SYSTEMS
 from workloads.errors import InputError
 from workloads.model import Workload
 
-SQL = ("postgres", "mysql")
 CHECKS = "checks"  # in a run folder: the manifest of the databases below, while they exist
-
-_TO_CREATE = {
-    "postgres": "ALTER ROLE {user} CREATEDB;",
-    "mysql": r"GRANT ALL ON `indoubt\_%`.* TO {user};",
-    "redis": "ACL SETUSER {user} ~indoubt_* &indoubt_* +@all -@dangerous +info",
-}
 
 
 async def preflight(
@@ -74,88 +67,75 @@ class Examination:
     thorough: bool
 
     def __post_init__(self) -> None:
-        self.plans = [plan for plan in self.plans if not obstacle(plan.protocol, plan.setting)]
+        self.plans = [plan for plan in self.plans if not obstacle(plan)]
         self._unusable: set[str] = set()
         self._probed: set[str] = set()
-        self._prepares = any(PROTOCOLS[plan.protocol].prepares for plan in self.plans)
-        # Under these, outboxes are in the stores, and perhaps in the log.
-        self._tailed = [
-            plan
-            for plan in self.plans
-            if plan.setting.relay == "log" and sends_messages(plan.protocol, plan.setting)
-        ]
+        self._prepares = any(SYSTEMS[plan.protocol].prepares for plan in self.plans)
+        self._tailed = [layout for layout in map(layout_of, self.plans) if layout.tailed]
 
     async def run(self, written: Iterable[Setting]) -> None:
         for findings in await together(map(self._server, self.servers.values())):
             for finding in findings:
                 self.report(finding)
         for setting in _with_distinct_sql(written):
-            engines = {store.engine for store in setting.workload.stores.values()}
-            if engines <= self.servers.keys() - self._unusable:
+            if Layout(setting).servers.keys() <= self.servers.keys() - self._unusable:
                 await self._workload(setting)
 
     async def _server(self, server: Server) -> list[Finding]:
         if server.local and not self.thorough:
             return []
-        if not any(server.role in roles(plan.protocol, plan.setting) for plan in self.plans):
+        names = [name for name, other in self.servers.items() if other.place == server.place]
+        asked = demands(self.plans, server.name, names)
+        if not any(demand.uses for demand in asked):
             return []  # the live panel keeps the servers of its earlier tests
-        if server.role == "broker":
-            return [await probes.passes_messages(server)]
-        if pooled := await probes.pooler(server):
-            self._unusable.add(server.role)
-            return [pooled]
-        findings = [*settings.durability(server, self.plans), *settings.prepared_slots(server, self.plans)]
-        if any(finding.failed for finding in findings):
-            self._prepares = False
-        if server.kind.name in SQL:
-            played = [role for role, other in self.servers.items() if place_of(other) == place_of(server)]
-            with suppress(QueryError):  # a hosted server may hide these figures
-                findings.append(await settings.connections(server, played, self.plans))
-        if server.role == "redis" and not server.local:
-            findings += await self._has_asked_durability(server)
+        findings = [finding async for finding in server.engine.check(server, asked)]
+        if any(finding.unusable for finding in findings):
+            self._unusable.add(server.name)
+            return findings
+        if not server.engine.storage:
+            return findings
+        self._prepares &= not any(finding.failed for finding in findings)
+        if not server.local:
+            findings += await self._is_tuned_as_asked(server)
         if self.thorough:
             findings.append(await self._creates(server))
-        commands = any(PROTOCOLS[plan.protocol].commands for plan in self._tailed)
-        if server.role == LOG and commands and LOG not in self._unusable:
-            findings.append(await self._follows_the_log_server(server))
+        logs = [layout for layout in self._tailed if layout.log and layout.log.outbox]
+        if server.name == LOG and logs and LOG not in self._unusable:
+            findings.append(await self._follows_the_log_server(server, logs[0]))
         return findings
 
-    async def _has_asked_durability(self, server: Server) -> list[Finding]:
+    async def _is_tuned_as_asked(self, server: Server) -> list[Finding]:
         try:
             for plan in self.plans:
-                await set_durability(server, plan.setting)  # it changes only a server of ours
+                if server.engine.tune:
+                    await server.engine.tune(server, plan.setting)  # it changes only a server of ours
         except InputError as mismatch:
             return [Finding(Level.MISTAKE, str(mismatch), "remove that key, or the server's URL")]
         return []
 
     async def _creates(self, server: Server) -> Finding:
-        name = _new_namespace()
+        name = new_namespace()
         try:
             await create_database(server, name, (), (), where="")
         except RunError as error:
-            self._unusable.add(server.role)
+            self._unusable.add(server.name)
             return Finding(Level.UNFIT, str(error), _to_create(server))
         finally:
-            if server.role not in self._unusable:
+            if server.name not in self._unusable:
                 await uninterrupted(drop_database(server, name))
-        return Finding(Level.OK, f"{server.role}: scratch databases can be created")
+        return Finding(Level.OK, f"{server.name}: scratch databases can be created")
 
-    async def _follows_the_log_server(self, server: Server) -> Finding:
-        log = LogDatabase(server, _new_namespace(), PROTOCOLS["saga"])
-        async with self._noted(log.address.database, {}, {LOG: server}, [log]):
-            await log.create(tailed=True)
-            return await probes.follows_log(server, "postgres", log.address)
+    async def _follows_the_log_server(self, server: Server, layout: Layout) -> Finding:
+        no_stores = replace(layout.setting, workload=replace(layout.setting.workload, stores={}))
+        async with self._noted(Layout(no_stores, layout.log)) as databases:
+            assert databases.log
+            await databases.log.create(tailed=True)
+            return await probes.follows_log(server, "postgres", databases.log.address)
 
     async def _workload(self, setting: Setting) -> None:
-        workload, namespace, tailed = setting.workload, _new_namespace(), bool(self._tailed)
-        servers: dict[str, Server] = {s.engine: self.servers[s.engine] for s in workload.stores.values()}
-        stores = {
-            name: inspection.ENGINES[store.engine](
-                Place(store, number, namespace, f"{namespace}_check-{number + 1}", servers[store.engine])
-            )
-            for number, (name, store) in enumerate(workload.stores.items())
-        }
-        async with self._noted(namespace, stores, servers, list(stores.values())):
+        workload, tailed = setting.workload, bool(self._tailed)
+        async with self._noted(Layout(setting)) as databases:
+            stores = databases.stores
             try:
                 if all(await together(self._create(s, workload.source, tailed) for s in stores.values())):
                     await self._probe(stores.values())
@@ -185,18 +165,19 @@ class Examination:
     async def _probe(self, stores: Iterable[StoreDatabase]) -> None:
         """What needs a database to ask in, but concerns its whole server."""
         for store in stores:
-            server, engine = store.place.server, store.place.store.engine
-            if engine in SQL and engine not in self._probed and (self.thorough or not server.local):
-                self._probed.add(engine)
+            server = store.place.server
+            check = server.storage.check_recovery
+            if check and server.name not in self._probed and (self.thorough or not server.local):
+                self._probed.add(server.name)
                 # Every trial looks for prepared branches, whatever its protocol.
-                self.report(listing := await probes.lists_branches(store))
+                self.report(listing := await check(store))
                 self._prepares &= not listing.failed
                 if self._tailed:
-                    self.report(await probes.follows_log(server, engine, store.address))
+                    self.report(await probes.follows_log(server, store.place.store.engine, store.address))
 
     async def _sound_schemas(self, workload: Workload, stores: Iterable[StoreDatabase]) -> bool:
-        preparing = tuple(dict.fromkeys(p.protocol for p in self.plans if PROTOCOLS[p.protocol].prepares))
-        in_sql = (store for store in stores if store.place.store.engine in SQL)
+        preparing = tuple(dict.fromkeys(p.protocol for p in self.plans if SYSTEMS[p.protocol].prepares))
+        in_sql = (store for store in stores if store.place.server.storage.sql)
         found = await together(examine_schema(store, workload, preparing) for store in in_sql)
         findings = [finding for each in found for finding in each]
         for finding in findings:
@@ -209,21 +190,21 @@ class Examination:
         if self.thorough and not workload.invariants:
             text = f"{workload.source} has no invariant, so nothing shows whether an undo reverses its step"
             self.report(Finding(Level.WARNING, text, "add an [[invariant]]"))
-        with direct_parts(workload, stores) as parts:
-            appliers = {name: parts.store(name, NoMessages()) for name in stores}
+        with direct_resources(workload, stores) as resources:
+            appliers = {name: resources.store(name, NoMessages()) for name in stores}
             rehearsal = Rehearsal(workload, setting.seed, appliers, invariants if self.thorough else None)
             for finding in await rehearsal.run():
                 self.report(finding)
-            if self.thorough and self._prepares and all(s.engine in SQL for s in workload.stores.values()):
-                await self._prepare_each(rehearsal, parts, stores, workload.source)
+            if self.thorough and self._prepares and all_sql(workload):
+                await self._prepare_each(rehearsal, resources, stores, workload.source)
 
     async def _prepare_each(
-        self, rehearsal: Rehearsal, parts: Parts, stores: Mapping[str, StoreDatabase], source: str
+        self, rehearsal: Rehearsal, resources: Resources, stores: Mapping[str, StoreDatabase], source: str
     ) -> None:
         for kind in (kind for kind in rehearsal.kinds if not kind.bystander):
             try:
                 for _ in range(TRIES):
-                    if await uninterrupted(probes.prepares(parts, stores, kind, rehearsal.draw(kind))):
+                    if await uninterrupted(probes.prepares(resources, stores, kind, rehearsal.draw(kind))):
                         self.report(Finding(Level.OK, f'"{kind.transaction.name}": prepared and rolled back'))
                         break
             except Invalid as mistake:
@@ -231,24 +212,19 @@ class Examination:
                 self.report(Finding(Level.MISTAKE, f"{source}: {cause}", fix or TO_PREPARE))
 
     @asynccontextmanager
-    async def _noted(
-        self,
-        namespace: str,
-        stores: Mapping[str, StoreDatabase],
-        servers: Mapping[str, Server],
-        scratches: Sequence[StoreDatabase | LogDatabase],
-    ) -> AsyncIterator[None]:
+    async def _noted(self, layout: Layout) -> AsyncIterator[Databases]:
         """Databases are in the manifest from before they are created until they are dropped."""
+        databases = Databases(layout, self.servers)
 
         async def drop() -> None:
-            await together(scratch.drop() for scratch in scratches)
+            await databases.drop()
             (self.folder / MANIFEST).unlink()
             self.folder.rmdir()
 
         self.folder.mkdir()
-        save_manifest(self.folder, "", namespace, stores, servers)
+        databases.save_manifest(self.folder, "")
         try:
-            yield
+            yield databases
         finally:
             await uninterrupted(drop())
 
@@ -261,6 +237,7 @@ def _with_distinct_sql(written: Iterable[Setting]) -> list[Setting]:
         steps = (step for kind in workload.kinds if kind.weight > 0 for step in kind.transaction.all_steps)
         key = (
             tuple(workload.stores.values()),
+            tuple(map(setting.server_of, workload.stores)),
             tuple((step.store, step.do, step.undo, step.confirm) for step in steps),
             repr(workload.invariants),
         )
@@ -268,9 +245,5 @@ def _with_distinct_sql(written: Iterable[Setting]) -> list[Setting]:
     return list(distinct.values())
 
 
-def _new_namespace() -> str:
-    return f"indoubt_{secrets.token_hex(4)}"
-
-
 def _to_create(server: Server) -> str:
-    return _TO_CREATE[server.kind.name].format(user=server.address.user or "default")
+    return server.storage.fix_to_create.format(user=server.address.user or "default")

@@ -15,7 +15,7 @@ from coordinators.stores.connection import ENDS_TRANSACTION
 from coordinators.stores.inbox import Store, Write
 from coordinators.stores.values import Rounded
 from harness.doctor import casts, procedures
-from harness.doctor.findings import Finding, Level
+from harness.engines.findings import Finding, Level
 from harness.engines.invariants import Invariants
 from workloads.model import Kind, Workload
 from workloads.schedule import Draw

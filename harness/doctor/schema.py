@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from coordinators.model import Action, Engine, Step, Verb
-from harness.doctor.findings import Finding, Level
 from harness.doctor.reach import NAMED, WRITES, Link, Reach, by_use, reach, word
-from harness.engines.inspection import StoreDatabase
+from harness.engines.engine import StoreDatabase
+from harness.engines.findings import Finding, Level
 from workloads.dialects import DIALECTS
 from workloads.model import Workload
 from workloads.sql_scan import outline

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import platformdirs
 
-from harness.engines.model import ServerKind
+from harness.engines.engine import Engine
 from harness.engines.options import ServerOptions
-from harness.engines.server import tail
 from harness.errors import RunError
+from harness.processes.logs import tail
 from harness.processes.supervisor import Supervisor
 from workloads.errors import InputError
 
@@ -25,19 +25,21 @@ INSTALL_TIMEOUT_S = 1800.0
 
 
 async def find_programs(
-    kind: ServerKind, options: ServerOptions, supervisor: Supervisor, say: Callable[[str], None]
+    engine: Engine, options: ServerOptions, supervisor: Supervisor, say: Callable[[str], None]
 ) -> dict[str, Path]:
     if folder := options.binaries:
         missing = InputError(
-            f"--binaries: {kind.title} needs {' and '.join(kind.programs)}, executable,"
+            f"--binaries: {engine.title} needs {' and '.join(engine.programs)}, executable,"
             f" in {folder} or in its bin or sbin"
         )
-        return _look(kind.programs, _search_path(folder), missing)
-    if sys.platform == "darwin" and kind.name == "mosquitto":  # conda-forge has no such build
-        return _look(kind.programs, None, RunError("Mosquitto is not on PATH: run `brew install mosquitto`"))
-    prefix = await install(kind.package, options.versions.get(kind.name, kind.version), supervisor, say)
+        return _look(engine.programs, _search_path(folder), missing)
+    if sys.platform == "darwin" and engine.name == "mosquitto":  # conda-forge has no such build
+        return _look(
+            engine.programs, None, RunError("Mosquitto is not on PATH: run `brew install mosquitto`")
+        )
+    prefix = await install(engine.package, options.versions.get(engine.name, engine.version), supervisor, say)
     return _look(
-        kind.programs, _search_path(prefix), RunError(f"{prefix} is damaged: remove it and run again")
+        engine.programs, _search_path(prefix), RunError(f"{prefix} is damaged: remove it and run again")
     )
 
 

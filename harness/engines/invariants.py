@@ -5,7 +5,7 @@ from decimal import MAX_PREC, Decimal, InvalidOperation, localcontext
 from typing import Any
 
 from coordinators.model import Failed, Invalid
-from harness.engines.store_database import StoreDatabase
+from harness.engines.engine import StoreDatabase
 from harness.runfolder.history import InvariantRecord
 from workloads.errors import InputError
 from workloads.model import Invariant, Workload

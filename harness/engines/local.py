@@ -14,10 +14,10 @@ from pathlib import Path
 import psutil
 
 from coordinators.model import Address
+from harness.engines.engine import Engine, Server
 from harness.engines.model import LOOPBACK, USER, Command, Home
-from harness.engines.server import Server, tail
-from harness.engines.table import ROLES
 from harness.errors import RunError
+from harness.processes.logs import tail
 from harness.processes.process import Process
 from harness.processes.supervisor import Supervisor
 
@@ -32,13 +32,15 @@ PORTS = range(15000, 32768)
 class LocalServer(Server):
     local = True
 
-    def __init__(self, role: str, programs: Mapping[str, Path], supervisor: Supervisor, log: Path) -> None:
-        address = Address(LOOPBACK, 0, USER, secrets.token_hex(16), ROLES[role].database)
-        super().__init__(role, address, log)
+    def __init__(
+        self, name: str, engine: Engine, programs: Mapping[str, Path], supervisor: Supervisor, log: Path
+    ) -> None:
+        address = Address(LOOPBACK, 0, USER, secrets.token_hex(16), engine.database)
+        super().__init__(name, engine, address, log)
         self._supervisor = supervisor
         self._starting = asyncio.Lock()
         self._claim: socket.socket | None = None
-        folder = Path(tempfile.mkdtemp(prefix=f"{role}-", dir=supervisor.folder))
+        folder = Path(tempfile.mkdtemp(prefix=f"{engine.name}-", dir=supervisor.folder))
         self.home = Home(folder, programs, UNPRIVILEGED_USER if os.geteuid() == 0 else None)
 
     async def open(self) -> None:
@@ -54,9 +56,9 @@ class LocalServer(Server):
                     raise
                 self._claim.close()
         await self._describe()
-        reported = self.settings.keys() & self.kind.settings.keys()  # a broker reports none of them
+        reported = self.settings.keys() & self.engine.settings.keys()  # a broker reports none of them
         self.settings = {
-            **({} if reported else self.kind.settings),
+            **({} if reported else self.engine.settings),
             **self.settings,
             "data_filesystem": _filesystem(self.home.folder),
         }
@@ -76,7 +78,7 @@ class LocalServer(Server):
 
     async def stop(self) -> None:
         if self.process:
-            await self.process.stop(STOP_TIMEOUT_S, self.kind.stop_signal)
+            await self.process.stop(STOP_TIMEOUT_S, self.engine.stop_signal)
 
     async def pause(self) -> None:
         if self.process:
@@ -93,7 +95,7 @@ class LocalServer(Server):
                 process = self.process
             else:
                 await self.kill()  # returns once the last one is reaped
-                process = await self._spawn(self.kind.command(self.home, self.address.port))
+                process = await self._spawn(self.engine.command(self.home, self.address.port))
             answered = asyncio.create_task(self._await_answer())
             ended = asyncio.create_task(process.wait())
             try:
@@ -109,14 +111,14 @@ class LocalServer(Server):
                 ended.cancel()
 
     async def _prepare(self) -> None:
-        command = self.kind.prepare(self.home, self.address.password)
+        command = self.engine.prepare(self.home, self.address.password)
         if self.home.owner:
             shutil.chown(self.home.folder, self.home.owner)
         process = await self._spawn(command)
         with suppress(TimeoutError):
             if await asyncio.wait_for(process.wait(), self.start_timeout_s) == 0:
                 return
-        raise RunError(f"{command[0]} could not set up the {self.role} server{tail(self.log)}")
+        raise RunError(f"{command[0]} could not set up the {self.name} server{tail(self.log)}")
 
     async def _spawn(self, command: Command) -> Process:
         # None of the user's PG*, MYSQL_*, locale or time zone variables reach a server.

@@ -1,16 +1,16 @@
-"""What the harness needs to know about a kind of server."""
+"""The plain values and errors that every engine uses."""
 
 import shutil
-import signal
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from coordinators.model import Address
+from coordinators.model import Tuning
 
 LOOPBACK = "127.0.0.1"
 USER = "indoubt"
+PATIENT = Tuning(call_timeout_s=20)  # for the harness's own connections
 
 Command = Sequence[str | Path]
 
@@ -51,18 +51,37 @@ class Home:
         return path
 
 
-@dataclass(frozen=True)
-class ServerKind:
-    name: str
-    title: str
-    ports: Mapping[str, int]  # the default for each URL scheme
-    database: str  # the one to connect to when the URL names none
-    package: str  # on conda-forge
-    version: str
-    programs: tuple[str, ...]
-    settings: Mapping[str, str]  # of a local server, and of docker-compose.yml
-    prepare: Callable[[Home, str], Command]  # given the password: writes files, names what to run once
-    command: Callable[[Home, int], Command]  # given the port
-    ping: Callable[[Address], Awaitable[object]]  # raises QueryError, as does `describe`
-    describe: Callable[[Address], Awaitable[Description]]
-    stop_signal: signal.Signals = signal.SIGTERM
+class Demand(NamedTuple):
+    """The most that one trial asks of one server."""
+
+    protocol: str
+    uses: bool
+    stores: int  # that are on the server
+    branches: int  # prepared at once
+    connections: int
+
+
+class Witness(NamedTuple):
+    id: int  # rises, but may become visible out of order
+    op_id: str
+    kind: int
+    step: int
+    verb: str
+
+
+class Letter(NamedTuple):
+    """A parked inbox entry."""
+
+    op_id: str
+    step: int
+    verb: str
+    reason: str
+    letter: str  # the message that asked for it, if one did
+
+
+class Work(NamedTuple):
+    """What a store still has to do, read at about one moment."""
+
+    prepared: Sequence[str]  # attempts
+    unfinished: Collection[str]  # operations
+    progress: int  # changes whenever an action commits

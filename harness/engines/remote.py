@@ -9,8 +9,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from coordinators.model import Address
-from harness.engines.server import POLL_S, Server, tail
+from harness.engines.engine import POLL_S, Engine, Server
 from harness.errors import RunError
+from harness.processes.logs import tail
 
 CURES = {"kill": "start", "stop": "start", "pause": "resume"}
 SILENCE_S = 0.25  # a server that takes longer than this to answer counts as paused
@@ -21,8 +22,10 @@ class RemoteServer(Server):
     command_timeout_s = 60.0
     effect_timeout_s = 10.0
 
-    def __init__(self, role: str, address: Address, commands: Mapping[str, Sequence[str]], log: Path) -> None:
-        super().__init__(role, address, log)
+    def __init__(
+        self, name: str, engine: Engine, address: Address, commands: Mapping[str, Sequence[str]], log: Path
+    ) -> None:
+        super().__init__(name, engine, address, log)
         self._commands = commands
         self._paused = False
         self._down = False
@@ -67,7 +70,7 @@ class RemoteServer(Server):
 
     async def _strike(self, kind: str) -> None:
         if not self.can(kind):
-            raise RunError(f"to {kind} {self}, give {kind} and {CURES[kind]} in [commands.{self.role}]")
+            raise RunError(f"to {kind} {self}, give {kind} and {CURES[kind]} in [commands.{self.name}]")
         if self._down:
             return
         await self.resume()
@@ -82,12 +85,12 @@ class RemoteServer(Server):
         deadline = time.monotonic() + self.effect_timeout_s
         while not await self._silence(SILENCE_S):
             if time.monotonic() > deadline:
-                raise RunError(f"commands.{self.role}.{kind} succeeded, but {self} still answers")
+                raise RunError(f"commands.{self.name}.{kind} succeeded, but {self} still answers")
             await asyncio.sleep(POLL_S)
 
     async def _run(self, name: str) -> None:
         # Not through the supervisor, which would kill a server that `start` leaves running.
-        key = f"commands.{self.role}.{name}"
+        key = f"commands.{self.name}.{name}"
         try:
             with self.log.open("ab") as output:
                 child = await asyncio.create_subprocess_exec(

@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from coordinators.model import Failed, Invalid, Tuning
 from coordinators.points import Points
 from coordinators.runtime import pruning
 from coordinators.stores import fence, outbox, tail
@@ -12,12 +11,10 @@ from coordinators.stores.branches import Branches
 from coordinators.stores.connection import NoSuchBranch
 from coordinators.stores.database import Database
 from coordinators.stores.local import inbox_schema
-from harness.engines.databases import create_database, drop_database, query
-from harness.engines.model import NoAnswer, QueryError
-from harness.engines.store_database import Letter, Place, Witness, Work
+from harness.engines.databases import create_database, drop_database, invariant_query
+from harness.engines.engine import Place
+from harness.engines.model import PATIENT, Letter, Witness, Work
 from workloads import witness
-
-PATIENT = Tuning(call_timeout_s=20)
 
 
 class SqlDatabase:
@@ -25,7 +22,7 @@ class SqlDatabase:
         self.place = place
         self.address = replace(place.server.address, database=place.database)
         self._engine = place.store.engine
-        self._database = Database(self._engine, self.address, PATIENT, Points())
+        self._database = Database(self._engine, self.address, PATIENT, Points(), site=place.server.name)
         self._branches = Branches(place.store.name, place.number, self._database, place.namespace)
         self._inbox = self._outbox = False
 
@@ -105,9 +102,4 @@ class SqlDatabase:
             )
 
     async def query(self, text: str) -> Sequence[Sequence[Any]]:
-        try:
-            return await query(self.address, self._engine, text)
-        except NoAnswer as error:
-            raise Failed(str(error)) from None
-        except QueryError as error:
-            raise Invalid(str(error)) from None
+        return await invariant_query(self.address, self.place.server.storage, text)

@@ -1,17 +1,16 @@
-"""The table of servers. A new kind is one module and one entry."""
+"""The table of engines. A new one is a folder and a line here."""
 
 from collections.abc import Mapping
 
-from harness.engines.model import ServerKind
-from harness.engines.mosquitto import server as mosquitto
-from harness.engines.mysql import server as mysql
-from harness.engines.postgres import server as postgres
-from harness.engines.redis import server as redis
+from harness.engines.engine import Engine
+from harness.engines.mosquitto import engine as mosquitto
+from harness.engines.mysql import engine as mysql
+from harness.engines.postgres import engine as postgres
+from harness.engines.redis import engine as redis
 
-ROLES: Mapping[str, ServerKind] = {
-    "postgres": postgres.KIND,
-    "mysql": mysql.KIND,
-    "log": postgres.KIND,
-    "broker": mosquitto.KIND,
-    "redis": redis.KIND,
+ENGINES: Mapping[str, Engine] = {
+    "postgres": postgres.ENGINE,
+    "mysql": mysql.ENGINE,
+    "redis": redis.ENGINE,
+    "mosquitto": mosquitto.ENGINE,
 }

@@ -10,7 +10,8 @@ from urllib.parse import unquote, urlsplit
 
 from coordinators.model import Address, Tls
 from coordinators.stores.connect import tls_context
-from harness.engines.model import ServerKind
+from harness.engines.engine import Engine
+from harness.scenario.model import DEFAULT_SERVERS
 from workloads.errors import InputError
 
 # PostgreSQL's names and MySQL's, for any server.
@@ -37,20 +38,20 @@ TLS_SCHEMES = {"mqtts", "rediss"}
 ESCAPE = "percent-encode any of @ / ? # [ ] % in the password, as %40 for @"
 
 
-def parse_url(url: str, kind: ServerKind, source: str) -> Address:
+def parse_url(url: str, engine: Engine, source: str) -> Address:
     """`source` is the option or variable that the URL came from."""
     try:
-        return _address(url.strip(), kind)
+        return _address(url.strip(), engine)
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
     except ValueError:  # its text may quote the password
         raise InputError(f"{source}: the URL's host, port or percent-encoding is wrong; {ESCAPE}") from None
 
 
-def _address(url: str, kind: ServerKind) -> Address:
+def _address(url: str, engine: Engine) -> Address:
     parts = urlsplit(url)
-    if parts.scheme not in kind.ports or "://" not in url:
-        raise InputError(f"the URL must start with {' or '.join(f'{name}://' for name in kind.ports)}")
+    if parts.scheme not in engine.ports or "://" not in url:
+        raise InputError(f"the URL must start with {' or '.join(f'{name}://' for name in engine.ports)}")
     if "#" in url or "@" in parts.path + parts.query:
         raise InputError(f"the URL is ambiguous; {ESCAPE}")
     if not parts.hostname or "," in parts.hostname or "%2f" in parts.hostname.lower():
@@ -64,16 +65,16 @@ def _address(url: str, kind: ServerKind) -> Address:
     if "\0" in user + password + database:
         raise InputError("the URL holds a NUL character")
     number = 0
-    if kind.name == "redis" and database:
+    if engine.name == "redis" and database:
         if not re.fullmatch(r"[0-9]{1,9}", database):
             raise InputError("the URL's path must be a database's number, as /0")
         number, database = int(database), ""
     return Address(
         host=parts.hostname,
-        port=parts.port or kind.ports[parts.scheme],
+        port=parts.port or engine.ports[parts.scheme],
         user=user,
         password=password,
-        database=database or kind.database,
+        database=database or engine.database,
         tls=_tls(_parameters(parts.query), parts.scheme),
         number=number,
     )
@@ -125,3 +126,8 @@ def _tls(parameters: dict[str, str], scheme: str) -> Tls | None:
     except ssl.SSLError as error:
         raise InputError(f"the URL's certificate or key file is not usable PEM: {error}") from None
     return tls
+
+
+def option(server: str) -> str:
+    """How the command line gives this server's URL."""
+    return f"--{server} URL" if server in DEFAULT_SERVERS else f"--server {server}=URL"

@@ -4,17 +4,15 @@ import math
 import random
 from collections.abc import Collection, Mapping, Sequence
 
-from harness.scenario.model import Fault, FaultKind, Setting
+from harness.faults.table import FAULTS
+from harness.scenario.model import Fault, Setting
 
 _LENGTH_S = (0.1, 3.0)  # drawn on a log scale: most are short, so that work goes on between them
 _DELAY_S = (0.01, 0.5)
 _RESTART_S = 1.0
-_TAKES_DOWN = ("kill", "stop", "pause")
 
 
-def draw(
-    setting: Setting, targets: Sequence[str], kinds: Mapping[str, Collection[FaultKind]]
-) -> tuple[Fault, ...]:
+def draw(setting: Setting, targets: Sequence[str], kinds: Mapping[str, Collection[str]]) -> tuple[Fault, ...]:
     """The faults that `chaos.every` asks for, in time order. The setting's own faults are not among them.
 
     Times and lengths depend on the seed alone, so protocols with different targets are struck at the
@@ -22,7 +20,10 @@ def draw(
     """
     if setting.chaos_every_s is None:
         return ()
-    possible = {target: sorted(set(kinds.get(target, ())) - {"heuristic"}) for target in targets}
+    possible = {
+        target: sorted(kind for kind in set(kinds.get(target, ())) if FAULTS[kind].random)
+        for target in targets
+    }
     down: dict[str, list[tuple[float, float]]] = {target: [] for target in targets}
     for fault in setting.faults:
         _note_outage(down, fault)
@@ -42,13 +43,13 @@ def draw(
         if up:
             target = dice.choice(up)
             kind = dice.choice(possible[target])
-            by_s = round(dice.uniform(*_DELAY_S), 3) if kind == "delay" else None
+            by_s = round(dice.uniform(*_DELAY_S), 3) if FAULTS[kind].keys.sized else None
             faults.append(Fault(kind, target, start_s, for_s, by_s=by_s))
             _note_outage(down, faults[-1])
     return tuple(faults)
 
 
 def _note_outage(down: dict[str, list[tuple[float, float]]], fault: Fault) -> None:
-    if fault.kind in _TAKES_DOWN and fault.target in down:
+    if FAULTS[fault.kind].takes_down and fault.target in down:
         for_s = math.inf if fault.for_s is None else fault.for_s
         down[fault.target].append((fault.at_s, fault.at_s + for_s + _RESTART_S))

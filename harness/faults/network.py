@@ -2,16 +2,24 @@
 
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from coordinators.model import Address
-from coordinators.runtime.spec import LOCKS
+from coordinators.runtime.spec import LOCKS, LOG
 from harness.faults.proxy import Proxy
 from harness.load.job import NOBODY_THERE
 from harness.scenario.model import Fault, Setting
 
 CLIENT = "client"
-KINDS = ("partition", "delay", "reset", "drop-reply")
+
+
+@dataclass(frozen=True, eq=False)
+class Damage:
+    """What a fault does to the links that it touches, besides adding its delay."""
+
+    fault: Fault
+    holds: bool
+    resets: bool
 
 
 class Network:
@@ -20,12 +28,12 @@ class Network:
         self._stack = stack
         self._breakable = breakable
         self._links: dict[tuple[str, str], Proxy] = {}
-        self._in_force: list[Fault] = []
+        self._in_force: list[Damage] = []
 
     async def route(self, source: str, site: str, address: Address, listen: str = "127.0.0.1") -> Address:
         """Where `source` must connect to reach `address`, which is at `site`."""
         link = source, site
-        if not self._breakable and not self._rtt_s(*link):
+        if not self._breakable and not rtt_s(self._setting, *link):
             return address
         if link not in self._links:
             proxy = Proxy(address.host, address.port, listen)
@@ -38,14 +46,14 @@ class Network:
     def touches(self, fault: Fault) -> list[Proxy]:
         return [proxy for link, proxy in self._links.items() if _between(fault, *link)]
 
-    def impose(self, fault: Fault) -> int:
-        """Start a partition, delay or reset. Returns the number of connections that it broke."""
-        self._in_force.append(fault)
+    def impose(self, damage: Damage) -> int:
+        """Returns the number of connections that it broke."""
+        self._in_force.append(damage)
         self._apply()
-        return sum(proxy.reset() for proxy in self.touches(fault)) if fault.kind == "reset" else 0
+        return sum(proxy.reset() for proxy in self.touches(damage.fault)) if damage.resets else 0
 
-    def lift(self, fault: Fault) -> None:
-        self._in_force.remove(fault)
+    def lift(self, damage: Damage) -> None:
+        self._in_force.remove(damage)
         self._apply()
 
     def cut(self) -> None:
@@ -66,7 +74,7 @@ class Network:
         """A proxy's timers are coarse, and share the machine."""
         proxies = self._links.values()
         delayed = sum(proxy.delayed for proxy in proxies)
-        asked_s = max(self._setting.rtt_s, self._setting.local_rtt_s)
+        asked_s = max((rtt_s(self._setting, *link) for link in self._links), default=0)
         if not delayed or not asked_s or self._breakable:
             return []
         extra_s = 2 * sum(proxy.late_s for proxy in proxies) / delayed
@@ -74,19 +82,27 @@ class Network:
             return []
         return [f"the proxy added {1000 * extra_s:.1f} ms more to each round trip than was asked"]
 
-    def _rtt_s(self, source: str, site: str) -> float:
-        if source == CLIENT:
-            return 0
-        # A coordinator sits beside its log; a service, a relay or a bystander beside its store.
-        local = site == "log" if source.startswith("coordinator") else site not in ("broker", LOCKS)
-        return self._setting.local_rtt_s if local else self._setting.rtt_s
-
     def _apply(self) -> None:
         for link, proxy in self._links.items():
-            faults = [fault for fault in self._in_force if _between(fault, *link)]
-            proxy.delay_s = (self._rtt_s(*link) + sum(fault.by_s or 0 for fault in faults)) / 2
-            proxy.resetting = any(fault.kind == "reset" for fault in faults)
-            proxy.hold(any(fault.kind == "partition" for fault in faults))
+            damage = [each for each in self._in_force if _between(each.fault, *link)]
+            proxy.delay_s = (rtt_s(self._setting, *link) + sum(each.fault.by_s or 0 for each in damage)) / 2
+            proxy.resetting = any(each.resets for each in damage)
+            proxy.hold(any(each.holds for each in damage))
+
+
+def rtt_s(setting: Setting, source: str, site: str) -> float:
+    """A coordinator sits beside its log. A service, a relay or a bystander sits beside its store."""
+    role, _, store = source.partition(":")
+    own = {name: server.rtt_s for name, server in setting.servers.items() if server.rtt_s is not None}
+    if role == CLIENT:
+        return 0
+    if site == LOG:
+        return own.get(LOG, setting.local_rtt_s)
+    if role != "coordinator" and site not in ("broker", LOCKS):
+        return setting.local_rtt_s
+    # A service is as far from the broker as its store's server is from the coordinator.
+    ends = [*([setting.server_of(store)] if role == "service" else []), *_targets(site)]
+    return max((own[end] for end in ends if end in own), default=setting.rtt_s)
 
 
 def _targets(*ends: str) -> tuple[str, ...]:

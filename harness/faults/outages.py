@@ -4,10 +4,6 @@ import asyncio
 from collections import Counter, defaultdict
 from typing import Protocol
 
-from harness.scenario.model import FaultKind
-
-KINDS: tuple[FaultKind, ...] = ("kill", "stop", "pause")
-
 
 class Breakable(Protocol):
     async def kill(self) -> None: ...
@@ -25,9 +21,8 @@ class Outages:
         """Hold this to strike, so that a restart under way ends first."""
         return self._locks[target]
 
-    async def strike(self, target: Breakable, kind: str) -> None:
+    def begin(self, target: Breakable) -> None:
         self._open[target] += 1
-        await {"kill": target.kill, "stop": target.stop, "pause": target.pause}[kind]()
 
     async def lift(self, target: Breakable) -> bool:
         """False if another fault still keeps the target down."""

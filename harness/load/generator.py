@@ -16,10 +16,10 @@ import pyarrow as pa
 import pyarrow.json
 
 from harness.engines.local import claim_port
-from harness.engines.server import tail
 from harness.errors import RunError
 from harness.load.job import TOKEN, Gauge, Job, Setup
 from harness.load.options import Workers
+from harness.processes.logs import tail
 from harness.processes.process import Process
 from harness.processes.supervisor import Supervisor
 from harness.runfolder.history import CLIENTS

@@ -11,16 +11,15 @@ from pydantic import BaseModel, ValidationError
 from coordinators.model import Failed, Invalid, Outcome, now_ms
 from coordinators.runtime.spec import LOG
 from coordinators.twophase.log import Attempt
-from harness.engines import Server, inspection
 from harness.engines.databases import drop_database
-from harness.engines.inspection import Place, StoreDatabase
+from harness.engines.engine import Place, Server, StoreDatabase
 from harness.processes.awaiting import together
 from harness.recovery.rule import Action, Facts, Ruling, rule
 from harness.recovery.sagas import standing
 from harness.runfolder.manifest import LOCK, MANIFEST, START, Manifest, Start
 from harness.runfolder.trail import Trail, read_trail
 from harness.systems.log_database import LogDatabase
-from harness.systems.table import PROTOCOLS
+from harness.systems.table import SYSTEMS
 from workloads.errors import InputError
 from workloads.loader import load_workload
 from workloads.model import StoreSpec, Workload
@@ -46,7 +45,7 @@ def manifests(run_folder: Path) -> tuple[dict[Path, Manifest], list[str]]:
     for folder in sorted(folders):
         try:
             found[folder] = _read(folder / MANIFEST, Manifest)
-            if _began(folder) and (name := found[folder].protocol) not in PROTOCOLS:
+            if _began(folder) and (name := found[folder].protocol) not in SYSTEMS:
                 del found[folder]
                 raise InputError(f"{folder / MANIFEST}: there is no protocol {name!r}")
         except InputError as error:
@@ -78,7 +77,7 @@ class StoppedTrial:
         servers: Mapping[str, Server],
         found: Collection[tuple[str, str]],
     ) -> None:
-        """`servers` are those that answer. `found` are the databases that exist, by role and name."""
+        """`servers` are those that answer. `found` are the databases that exist, by server and name."""
         self.folder = folder
         self.manifest = manifest
         self.databases = [pair for pair in manifest.databases if pair in found]
@@ -88,17 +87,18 @@ class StoppedTrial:
         self.damage: dict[str, None] = {}  # evidence that was looked for in vain, in order
         self._servers = servers
         for number, entry in enumerate(manifest.stores):
-            # On Redis, a database with no key looks like none.
-            may_be_empty = entry.engine == "redis" and "redis" in manifest.servers and "redis" in servers
-            if may_be_empty or (entry.engine, entry.database) in self.databases:
+            server = servers.get(entry.server) if entry.server in manifest.servers else None
+            # Without tables, a database that holds nothing looks like none.
+            if server and (not server.storage.sql or (entry.server, entry.database) in self.databases):
                 spec = StoreSpec(entry.name, entry.engine, ())
-                place = Place(spec, number, manifest.namespace, entry.database, servers[entry.engine])
-                self.stores[entry.name] = inspection.ENGINES[entry.engine](place)
-            elif entry.engine in manifest.servers:
-                self.unread[entry.name] = self._absence(entry.engine, entry.database)
+                place = Place(spec, number, manifest.namespace, entry.database, server)
+                self.stores[entry.name] = server.storage.open(place)
+            elif entry.server in manifest.servers:
+                self.unread[entry.name] = self._absence(entry.server, entry.database)
         self._log = None
-        if manifest.log and (LOG, manifest.log) in self.databases and manifest.protocol in PROTOCOLS:
-            self._log = LogDatabase(servers[LOG], manifest.log, PROTOCOLS[manifest.protocol])
+        tables = SYSTEMS[manifest.protocol].log if manifest.protocol in SYSTEMS else None
+        if manifest.log and (LOG, manifest.log) in self.databases and tables:
+            self._log = LogDatabase(servers[LOG], manifest.log, tables)
 
     @property
     def whole(self) -> bool:
@@ -113,8 +113,8 @@ class StoppedTrial:
         return load_workload(str((self.folder / "workload.toml").absolute()), base=Path(), setup=False)
 
     def close(self) -> None:
-        for scratch in filter(None, (*self.stores.values(), self._log)):
-            scratch.close()
+        for database in filter(None, (*self.stores.values(), self._log)):
+            database.close()
 
     async def doubts(self) -> list[Doubt]:
         prepared: dict[str, set[str]] = {}
@@ -146,8 +146,8 @@ class StoppedTrial:
 
     async def drop(self, *, keep_log: bool) -> None:
         self.close()
-        doomed = [(role, name) for role, name in self.databases if role != LOG or not keep_log]
-        await together(drop_database(self._servers[role], name) for role, name in doomed)
+        doomed = [(server, name) for server, name in self.databases if server != LOG or not keep_log]
+        await together(drop_database(self._servers[server], name) for server, name in doomed)
 
     async def _facts(self, prepared: Mapping[str, set[str]]) -> Facts:
         logged = await self._logged(prepared)
@@ -195,10 +195,10 @@ class StoppedTrial:
     def _trail(self) -> Trail:
         return read_trail(self.folder)
 
-    def _absence(self, role: str, database: str) -> str:
-        if role in self._servers:
-            return f"{self._servers[role]} has no database {database}"
-        return f"the {role} server does not answer"
+    def _absence(self, server: str, database: str) -> str:
+        if server in self._servers:
+            return f"{self._servers[server]} has no database {database}"
+        return f"the {server} server does not answer"
 
     @contextmanager
     def _reading(self, store: str) -> Iterator[None]:

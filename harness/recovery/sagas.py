@@ -13,15 +13,15 @@ from typing import NamedTuple
 
 from coordinators.messaging import follow_ups
 from coordinators.model import Failed, Operation, Step, Transaction, Verb, now_ms
+from coordinators.runtime.resources import Resources
 from coordinators.saga import machine
 from coordinators.saga.machine import Command
 from coordinators.saga.participant import Order, Participant
 from coordinators.stores.inbox import Entry
 from coordinators.stores.message import Message, new_id
-from harness.engines.inspection import StoreDatabase
+from harness.engines.engine import StoreDatabase
+from harness.engines.reading import PAGE
 from harness.runfolder.manifest import Start
-from harness.runner.settle import PAGE
-from harness.systems.parts import Parts
 from workloads.errors import InputError
 from workloads.model import Workload
 from workloads.schedule import Draw
@@ -55,8 +55,8 @@ class Sagas:
         self,
         workload: Workload,
         start: Start,
-        scratches: Mapping[str, StoreDatabase],
-        parts: Parts,
+        databases: Mapping[str, StoreDatabase],
+        resources: Resources,
         replays: bool,
     ) -> None:
         """Without `replays`, only after_commit steps went through an inbox."""
@@ -64,14 +64,14 @@ class Sagas:
         self._prefix = start.prefix
         self._draw = Draw(workload, start.seed, start.prefix)
         self._transactions = [_without_delays(kind.transaction) for kind in workload.kinds]
-        self._scratches = scratches
-        self._parts = parts
+        self._databases = databases
+        self._resources = resources
         self._replays = replays
-        self._stores = {name: parts.store(name, _Kept(f"service:{name}")) for name in scratches}
+        self._stores = {name: resources.store(name, _Kept(f"service:{name}")) for name in databases}
 
     async def unfinished(self) -> list[Unfinished]:
         found = {}
-        witnessed = await standing(self._scratches.values())
+        witnessed = await standing(self._databases.values())
         for op_id, (transaction, done) in self._open(witnessed).items():
             steps = ", ".join(step.name for step in transaction.steps if _stands(step, done))
             forward = (transaction.pivot, Verb.DO) in done
@@ -80,27 +80,27 @@ class Sagas:
             if (message.payload["step"], Verb.DO) not in witnessed.get(message.key, (0, ()))[1]:
                 waiting = Unfinished(message.key, "committed; an after_commit step waits", "run it")
                 found.setdefault(message.key, waiting)
-        for scratch in self._scratches.values():
-            for parked in await scratch.letters():
+        for database in self._databases.values():
+            for parked in await database.letters():
                 found[parked.op_id] = Unfinished(parked.op_id, f"parked: {parked.reason}", "retry")
         return list(found.values())
 
     async def finish(self) -> None:
         """What is refused again is parked again."""
-        for name, scratch in self._scratches.items():
-            for parked in await scratch.letters():
+        for name, database in self._databases.items():
+            for parked in await database.letters():
                 letter = Message.decode(parked.letter) if parked.letter else None
                 if letter and letter.type == follow_ups.TYPE:  # no witness would show that it is owed
                     await self._stores[name].send([letter])
-                await scratch.unpark(parked)
-        for op_id, (transaction, _) in self._open(await standing(self._scratches.values())).items():
+                await database.unpark(parked)
+        for op_id, (transaction, _) in self._open(await standing(self._databases.values())).items():
             await self._replay(self._operation(op_id, transaction))
         async for name, seq, message in self._follow_ups():
             operation = Operation.unpack(message.payload["operation"], self._transactions)
             returned = [message.returned] if message.payload["more"] else []
             command = Command(message.payload["step"], Verb.DO)
             await self._perform(Order(operation, returned, command, message.trace, cause=message))
-            await self._parts.outbox(name).remove([seq])
+            await self._resources.outbox(name).remove([seq])
 
     async def _replay(self, operation: Operation) -> None:
         transaction, state, trace = operation.transaction, machine.START, new_id()
@@ -111,7 +111,7 @@ class Sagas:
             state = machine.advance(transaction, state, state.awaiting, entry)
 
     async def _perform(self, order: Order) -> Entry:
-        participant = Participant(self._stores[order.step.store], self._parts.points)
+        participant = Participant(self._stores[order.step.store], self._resources.points)
         try:
             return await asyncio.wait_for(participant.perform(order), STEP_PATIENCE_S)
         except TimeoutError:
@@ -137,8 +137,8 @@ class Sagas:
 
     async def _follow_ups(self) -> AsyncIterator[tuple[str, int, Message]]:
         """Each with its outbox's store and its row there. Other messages are overtaken by the replay."""
-        for name in self._scratches:
-            outbox, seen = self._parts.outbox(name), list[int]()
+        for name in self._databases:
+            outbox, seen = self._resources.outbox(name), list[int]()
             while rows := await outbox.read((f"service:{name}", *RELAYS), seen, PAGE):
                 seen += (row.seq for row in rows)
                 for row in rows:
@@ -146,12 +146,12 @@ class Sagas:
                         yield name, row.seq, message
 
 
-async def standing(scratches: Iterable[StoreDatabase]) -> dict[str, tuple[int, Done]]:
+async def standing(databases: Iterable[StoreDatabase]) -> dict[str, tuple[int, Done]]:
     """What the witnesses show, by operation, with its kind."""
     operations: dict[str, tuple[int, Done]] = {}
-    for scratch in scratches:
+    for database in databases:
         after = 0
-        while page := await scratch.witnesses(after=after, limit=PAGE):
+        while page := await database.witnesses(after=after, limit=PAGE):
             for row in page:
                 operations.setdefault(row.op_id, (row.kind, set()))[1].add((row.step, row.verb))
             after = page[-1].id

@@ -1,7 +1,7 @@
 """What a run writes down before it acts, so that `recover` can finish its work however it ends."""
 
 import fcntl
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
@@ -10,8 +10,7 @@ from typing import Annotated
 from pydantic import BaseModel, StringConstraints
 
 from coordinators.model import Engine
-from harness.engines import Server
-from harness.engines.inspection import StoreDatabase
+from harness.scenario.model import DEFAULT_SERVERS
 
 MANIFEST = "databases.json"  # written before they exist
 LOCK = "logs/lock"
@@ -24,6 +23,10 @@ class StoreEntry(BaseModel):
     name: str
     engine: Engine
     database: OurName
+    server: str = ""
+
+    def model_post_init(self, _: object) -> None:
+        self.server = self.server or self.engine  # as in format 1
 
 
 class Manifest(BaseModel):
@@ -31,45 +34,24 @@ class Manifest(BaseModel):
     namespace: OurName
     log: OurName | None
     stores: list[StoreEntry]
-    servers: dict[str, str]  # the user's own, by role: host and port. The others end with the run.
+    servers: dict[str, str]  # the user's own, by name: host and port. The others end with the run.
+
+    def engine_of(self, server: str) -> str:
+        return next((s.engine for s in self.stores if s.server == server), None) or DEFAULT_SERVERS[server]
 
     @property
     def databases(self) -> list[tuple[str, str]]:
-        """The role and name of each one that can outlive the run."""
-        named: list[tuple[str, str]] = [(store.engine, store.database) for store in self.stores]
+        """The server and name of each one that can outlive the run."""
+        named: list[tuple[str, str]] = [(store.server, store.database) for store in self.stores]
         named += [("log", self.log)] if self.log else []
         named += [("redis", self.namespace)]  # the keys of a saga's lock, if it has one
-        return [(role, name) for role, name in named if role in self.servers]
+        return [(server, name) for server, name in named if server in self.servers]
 
 
 class Start(BaseModel):
     seed: int
     prefix: str  # of operation ids; with the seed, an id gives its operation's parameters again
     totals: dict[str, Decimal]  # of each constant_sum invariant
-
-
-def place_of(server: Server) -> str:
-    return f"{server.address.host}:{server.address.port}"
-
-
-def save_manifest(
-    folder: Path,
-    protocol: str,
-    namespace: str,
-    stores: Mapping[str, StoreDatabase],
-    servers: Mapping[str, Server],
-) -> None:
-    manifest = Manifest(
-        protocol=protocol,
-        namespace=namespace,
-        log=namespace if "log" in servers else None,
-        stores=[
-            StoreEntry(name=name, engine=store.place.store.engine, database=store.place.database)
-            for name, store in stores.items()
-        ],
-        servers={role: place_of(server) for role, server in servers.items() if not server.local},
-    )
-    save(folder / MANIFEST, manifest)
 
 
 def save(path: Path, record: BaseModel) -> None:

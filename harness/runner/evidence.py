@@ -13,14 +13,25 @@ import pyarrow as pa
 
 from coordinators.model import Invalid
 from coordinators.runtime.spec import LOG
+from harness.analysis.audit.arrays import TrialArrays
+from harness.analysis.audit.audit import any_partial
+from harness.engines.engine import ANSWER_TIMEOUT_S, StoreDatabase
 from harness.engines.invariants import Invariants
-from harness.engines.model import QueryError
-from harness.engines.server import ANSWER_TIMEOUT_S
-from harness.engines.store_database import StoreDatabase, Work
+from harness.engines.model import QueryError, Work
+from harness.engines.reading import PAGE, read_with_retries
 from harness.errors import RunError
-from harness.runfolder.history import WITNESSES, InvariantRecord
-from harness.runner.deployment import Deployment
-from harness.runner.settle import PAGE, read_with_retries
+from harness.runfolder.events import operations_of
+from harness.runfolder.history import (
+    EVENTS,
+    READS,
+    WITNESSES,
+    Branch,
+    Evidence,
+    History,
+    InvariantRecord,
+    Trial,
+)
+from harness.systems.databases import Databases
 
 T = TypeVar("T")
 
@@ -36,36 +47,51 @@ class Holdings:
     invariants: list[InvariantRecord] = field(default_factory=list)
     unread: dict[str, str] = field(default_factory=dict)
 
+    def evidence(self, events: pa.Table) -> Evidence:
+        owners = operations_of(events, [attempt for _, attempt in self.prepared])
+        return Evidence(
+            prepared=[Branch(store=store, attempt=a, op_id=owners.get(a)) for store, a in self.prepared],
+            unfinished=sorted(self.unfinished),
+            parked=self.parked,
+            invariants=self.invariants,
+            unread=self.unread,
+        )
 
-async def silent_servers(deployment: Deployment) -> dict[str, str]:
-    """Role to reason, for each server that does not answer."""
+
+def half_done(trial: Trial, clients: pa.Table, witnesses: pa.Table) -> bool:
+    tables = clients, EVENTS.empty_table(), witnesses, READS.empty_table()
+    return any_partial(TrialArrays(History(trial, *(table.to_pandas() for table in tables))))
+
+
+async def silent_servers(databases: Databases) -> dict[str, str]:
+    """The reason, for each server that does not answer."""
     silent = {}
 
-    async def ask(role: str) -> None:
-        server = deployment.servers[role]
+    async def ask(name: str) -> None:
+        server = databases.servers[name]
         try:
-            await asyncio.wait_for(server.kind.ping(server.address), ANSWER_TIMEOUT_S)
+            await asyncio.wait_for(server.engine.ping(server.address), ANSWER_TIMEOUT_S)
         except (QueryError, TimeoutError) as error:
-            silent[role] = f"{server} does not answer: {str(error) or 'timed out'}"
+            silent[name] = f"{server} does not answer: {str(error) or 'timed out'}"
 
-    await asyncio.gather(*map(ask, deployment.servers))
+    await asyncio.gather(*map(ask, databases.servers))
     return silent
 
 
 async def read_holdings(
-    deployment: Deployment,
+    databases: Databases,
     invariants: Invariants,
     away: Mapping[str, str],
-    half_done: Callable[[pa.Table], bool] | None,
+    is_half_done: Callable[[pa.Table], bool] | None,
 ) -> Holdings:
-    """`away` is the servers that are known to be gone, by role.
+    """`away` is the servers that are known to be gone, by name.
 
-    `half_done` is None if all work has finished. Otherwise it says whether these witnesses show an
+    `is_half_done` is None if all work has finished. Otherwise it says whether these witnesses show an
     operation that was halted half way, at which no invariant need hold.
     """
-    unread = {f"{role} server": reason for role, reason in away.items()}
-    for name, store in deployment.stores.items():
-        if reason := away.get(store.place.store.engine):
+    unread = {f"{server} server": reason for server, reason in away.items()}
+    for name, store in databases.stores.items():
+        if reason := away.get(store.place.server.name):
             unread[name] = reason
 
     async def read(name: str, what: Callable[[], Awaitable[T]]) -> T | None:
@@ -78,7 +104,7 @@ async def read_holdings(
         return None
 
     async def from_stores(what: Callable[[StoreDatabase], Awaitable[T]]) -> dict[str, T]:
-        stores = deployment.stores
+        stores = databases.stores
         found = await asyncio.gather(*(read(name, partial(what, store)) for name, store in stores.items()))
         return {name: each for name, each in zip(stores, found, strict=True) if each is not None}
 
@@ -88,12 +114,12 @@ async def read_holdings(
         found = Holdings(unread=unread)
         found.prepared = [(name, attempt) for name, work in before.items() for attempt in work.prepared]
         found.unfinished = {op_id for work in before.values() for op_id in work.unfinished}
-        if deployment.log:
-            found.unfinished |= await read(f"{LOG} server", deployment.log.unfinished) or set()
+        if databases.log:
+            found.unfinished |= await read(f"{LOG} server", databases.log.unfinished) or set()
         for parked in (await from_stores(lambda store: store.parked())).values():
             found.parked |= parked
         found.witnesses = pa.concat_tables([found.witnesses, *(await from_stores(_witnesses)).values()])
-        obstacle = _obstacle(found, half_done)
+        obstacle = _obstacle(found, is_half_done)
         found.invariants = invariants.unjudged(obstacle) if obstacle else await invariants.read()
         after = await from_stores(_work)
         if after == before:
@@ -104,12 +130,12 @@ async def read_holdings(
     return found
 
 
-def _obstacle(found: Holdings, half_done: Callable[[pa.Table], bool] | None) -> str:
+def _obstacle(found: Holdings, is_half_done: Callable[[pa.Table], bool] | None) -> str:
     if found.unread:
         return "not every server could be read"
     if found.prepared:
         return "a branch was still prepared"
-    if half_done and half_done(found.witnesses):
+    if is_half_done and is_half_done(found.witnesses):
         return "an operation was half done at the settle deadline"
     return ""
 

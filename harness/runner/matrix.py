@@ -6,10 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from coordinators.points import Need, Point
-from coordinators.twophase.coordinator import HALF_PREPARED
-from harness.faults.schedule import WHOEVER
+from harness.faults.targets import WHOEVER
 from harness.scenario.model import Fault, Load, Plan, Scenario, Setting
-from harness.systems.table import PROTOCOLS
+from harness.systems.table import SYSTEMS
 from workloads.errors import InputError
 from workloads.loader import with_steps
 from workloads.model import Workload
@@ -33,7 +32,7 @@ Document = dict[str, Any]
 def crash_scenario(scenario: Scenario, only: Collection[str] = ()) -> Scenario:
     """Each setting of the scenario once, without its own faults, at every point or `only` at these."""
     plans = [plan for plan in scenario.plans if plan.repeat == 0]
-    known = {point.name for plan in plans for point in PROTOCOLS[plan.protocol].points}
+    known = {point.name for plan in plans for point in SYSTEMS[plan.protocol].points}
     for name in only:
         if name not in known:
             raise InputError(
@@ -43,49 +42,50 @@ def crash_scenario(scenario: Scenario, only: Collection[str] = ()) -> Scenario:
     trials = []
     for plan in plans:
         for point in _points(plan.protocol, only):
-            if (
-                point.needs is Need.LOST_VOTE
-                and PROTOCOLS[plan.protocol].peer
-                and not _arrange(plan.setting.workload, Need.TWO_STORES)
-            ):
+            if point.needs is Need.LOST_VOTE and not _can_lose_vote(plan):
                 continue
             key = id(plan.setting.workload), point.needs
             if key not in arranged:
                 arranged[key] = _arrange(plan.setting.workload, point.needs)
             if workload := arranged[key]:
                 setting = _setting(plan, workload, point)
-                trials.append(replace(plan, setting=setting, labels={**plan.labels, "point": point.name}))
+                trials.append(
+                    replace(
+                        plan, setting=setting, adaptive=False, labels={**plan.labels, "point": point.name}
+                    )
+                )
     if not trials:
         raise InputError(f"{scenario.source}: no operation of this workload can reach those points")
-    return replace(scenario, plans=tuple(trials), baselines=())
+    return replace(scenario, plans=tuple(trials), baselines=(), questions=())
 
 
 def _points(name: str, only: Collection[str]) -> Iterator[Point]:
-    protocol = PROTOCOLS[name]
-    chosen = only or protocol.matrix
-    return (point for point in protocol.points if chosen is None or point.name in chosen)
+    system = SYSTEMS[name]
+    chosen = only or system.crash_at
+    return (point for point in system.points if chosen is None or point.name in chosen)
+
+
+def _can_lose_vote(plan: Plan) -> bool:
+    system = SYSTEMS[plan.protocol]
+    needs = next(point.needs for point in system.points if point.name == system.lose_vote_at)
+    return _arrange(plan.setting.workload, needs) is not None
 
 
 def _setting(plan: Plan, workload: Workload, point: Point) -> Setting:
-    setting, tuning = plan.setting, plan.setting.tuning
+    setting, tuning, system = plan.setting, plan.setting.tuning, SYSTEMS[plan.protocol]
     at_s, earlier = 0.0, []
     if point.needs is Need.PRUNING:
         tuning, at_s = replace(tuning, retention_s=RETENTION_S), RETENTION_S
     elif point.needs is Need.LOST_VOTE:
-        engine = workload.stores[
-            next(k for k in workload.kinds if not k.bystander).transaction.stores[0]
-        ].engine
-        # A peer rolls back only a branch whose vote it has, so there the second vote is the one to lose.
-        where = HALF_PREPARED if PROTOCOLS[plan.protocol].peer else "before-prepare"
-        earlier.append(Fault("drop-reply", engine, point=where))
+        store = next(kind for kind in workload.kinds if not kind.bystander).transaction.stores[0]
+        earlier.append(Fault("drop-reply", setting.server_of(store), point=system.lose_vote_at))
     if point.after:
         earlier.append(Fault("kill", "coordinator", for_s=DOWN_S, point=point.after))
     steps = max(len(kind.transaction.all_steps) for kind in workload.kinds)
     rate_per_s = min(setting.load.rate_per_s or RATE_PER_S, RATE_PER_S, STEPS_PER_S / steps)
     slowest_s = max(sum(step.delay_s for step in kind.transaction.all_steps) for kind in workload.kinds)
     settle_s = setting.settle_timeout_s
-    protocol = PROTOCOLS[plan.protocol]
-    if protocol.control or (protocol.peer and not protocol.peer.recovers):
+    if not system.recovers:
         settle_s = min(settle_s, tuning.retry_budget_s + slowest_s + CONTROL_SETTLE_S)
     return replace(
         setting,

@@ -64,7 +64,9 @@ class Meter:
     async def cost(self, alone: bool) -> Cost:
         """Call this once they have ended. A server's work for several trials cannot be told apart."""
         deployment = self._deployment
-        cost = Cost(processes=list(deployment.targets), tables=deployment.tables, peak_rss_mb=self._rss_mb)
+        cost = Cost(
+            processes=list(deployment.targets.by_name), tables=deployment.tables, peak_rss_mb=self._rss_mb
+        )
         if len(self._readings) < 2:
             return cost
         start, end = self._readings
@@ -83,17 +85,16 @@ class Meter:
 
     async def _new_fsyncs(self) -> int | None:
         now, total = self._processes(), 0
-        for role, after in (await self._read_fsyncs()).items():
-            before = self._fsyncs[role]
-            if before is None or after is None or self._first.get(role) is not now.get(role):
+        for name, after in (await self._read_fsyncs()).items():
+            before = self._fsyncs[name]
+            if before is None or after is None or self._first.get(name) is not now.get(name):
                 return None
             total += after - before
         return total
 
     async def _read_fsyncs(self) -> dict[str, int | None]:
-        return {
-            role: await fsyncs(each) for role, each in self._deployment.servers.items() if role != "broker"
-        }
+        servers = self._deployment.databases.servers.items()
+        return {name: await fsyncs(each) for name, each in servers if each.engine.storage}
 
     async def _counts(self) -> Counter[str] | None:
         nodes = [node for name, node in self._deployment.nodes.items() if name != BYSTANDER]
@@ -105,7 +106,7 @@ class Meter:
         return total
 
     def _processes(self) -> dict[str, Process]:
-        nodes, servers = self._deployment.nodes, self._deployment.servers
+        nodes, servers = self._deployment.nodes, self._deployment.databases.servers
         running = {
             **{n: each.process for n, each in nodes.items()},
             **{n: s.process for n, s in servers.items()},

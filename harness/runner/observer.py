@@ -12,7 +12,8 @@ from contextlib import suppress
 from coordinators.marks import Mark
 from coordinators.model import Failed
 from coordinators.points import Points, Subject
-from harness.engines.store_database import StoreDatabase, Witness
+from harness.engines.engine import StoreDatabase
+from harness.engines.model import Witness
 
 INTERVAL_S = 0.05
 PAGE = 5000

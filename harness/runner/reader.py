@@ -13,7 +13,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from coordinators.model import Failed, Step, Verb
-from harness.engines.store_database import StoreDatabase, Witness
+from harness.engines.engine import StoreDatabase
+from harness.engines.model import Witness
 from workloads.model import Workload
 
 LOOK_BACK = 50  # witnesses; ids are drawn before the commit, so the newest are not the only new ones

@@ -14,17 +14,18 @@ from typing import Any, Literal
 import psutil
 import tomli_w
 
-from harness.engines import Server
+from harness.engines.engine import Server
+from harness.faults.table import FAULTS
 from harness.runfolder.dumps import DUMPS, store_dumps
 from harness.runfolder.history import KindRecord, Run, StepRecord, Trial
 from harness.runfolder.manifest import START, Start, save
+from harness.runfolder.records import FaultRecord
 from harness.runner.reader import writes
 from harness.scenario.faults import fault_table
-from harness.scenario.model import Load, Plan, Scenario, Setting
+from harness.scenario.model import Fault, Load, Plan, Scenario, Setting
 from harness.scenario.setting import flat_settings, setting_document
-from harness.systems.redis_rules import lock_of, obstacle
-from harness.systems.table import PROTOCOLS
-from harness.systems.tuning_caveats import tuning_caveats
+from harness.systems.system import LOCK_SERVER
+from harness.systems.table import SYSTEMS
 from workloads.errors import InputError
 from workloads.model import Kind, Workload
 
@@ -72,7 +73,7 @@ def _claim(folder: Path) -> bool:
 def describe_run(
     scenario: Scenario, command: Literal["run", "crash", "ui"], servers: Mapping[str, Server]
 ) -> Run:
-    peers = [PROTOCOLS[plan.protocol].peer for plan in scenario.plans]
+    libraries = [name for plan in scenario.plans for name in SYSTEMS[plan.protocol].libraries]
     return Run(
         command=command,
         scenario=scenario.name,
@@ -81,31 +82,32 @@ def describe_run(
         started=f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
         planned_trials=len(scenario.plans),
         versions={
-            **{name: version(name) for name in _LIBRARIES},
-            **{name: version(name) for peer in peers if peer for name in peer.libraries},
+            **{name: version(name) for name in (*_LIBRARIES, *libraries)},
             "python": platform.python_version(),
-            **{role: server.version for role, server in servers.items()},
+            **{name: server.version for name, server in servers.items()},
         },
+        fault_kinds=list(FAULTS),
         machine={
             "system": f"{platform.system()} {platform.machine()}",
             "cores": str(os.cpu_count()),
             "memory": f"{psutil.virtual_memory().total / 2**30:.0f} GB",
         },
-        server_settings={role: server.settings for role, server in servers.items()},
+        server_settings={name: server.settings for name, server in servers.items()},
     )
 
 
 def describe(plan: Plan, number: int) -> Trial:
     """The part of a trial's record that is known before it runs."""
-    setting, protocol = plan.setting, PROTOCOLS[plan.protocol]
-    keys, lock = flat_settings(setting), lock_of(plan.protocol, setting)
-    unfenced = lock is not None and not lock.fencing and plan.expect_violation
+    setting, system = plan.setting, SYSTEMS[plan.protocol]
+    keys, layout = flat_settings(setting), system.layout(setting)
+    unfenced = layout.lock is not None and not layout.fenced and plan.expect_violation
     if setting.faults and "point" not in plan.labels:
         keys["fault"] = [fault_table(fault) for fault in setting.faults]
     return Trial(
         number=number,
         protocol=plan.protocol,
-        control=protocol.control or setting.workload.control or unfenced,
+        about=system.about,
+        control=system.control or setting.workload.control or unfenced,
         expect_violation=plan.expect_violation,
         repeat=plan.repeat,
         seed=setting.seed,
@@ -113,15 +115,18 @@ def describe(plan: Plan, number: int) -> Trial:
         scenario=keys,
         slo=dict(setting.slo),
         workload=setting.workload.name,
+        workload_about=setting.workload.document.get("about", ""),
         kinds=[_kind(kind) for kind in setting.workload.kinds],
         engines={name: store.engine for name, store in setting.workload.stores.items()},
-        prepares=protocol.prepares,
-        not_applicable=obstacle(plan.protocol, setting),
+        servers=layout.servers | ({LOCK_SERVER: setting.engine_of(LOCK_SERVER)} if setting.lock else {}),
+        store_servers={name: setting.server_of(name) for name in setting.workload.stores},
+        prepares=system.prepares,
+        not_applicable=system.obstacle(setting),
         rate_per_s=(mean := setting.load.mean_rate_per_s) and round(mean, 3),
         warmup_s=setting.load.warmup_s,
         duration_s=setting.load.duration_s,
         timeout_s=setting.load.timeout_s,
-        caveats=tuning_caveats(plan.protocol, setting),
+        caveats=system.caveats(plan.protocol, setting),
     )
 
 
@@ -164,8 +169,16 @@ def save_scenario(folder: Path, scenario: Scenario) -> None:
     _write(folder / "workload.toml", store_dumps(workloads[0], folder, folder))
 
 
-def save_replay(folder: Path, protocol: str, setting: Setting) -> None:
-    _write(folder / "scenario.toml", setting_document(setting, protocol, workload="workload.toml"))
+def save_replay(
+    folder: Path, protocol: str, setting: Setting, faults: Sequence[tuple[Fault, FaultRecord]]
+) -> None:
+    """With each fault aimed at what it really struck."""
+    aimed = tuple(
+        replace(fault, target=record.target if record.fired else fault.target or "coordinator")
+        for fault, record in faults
+    )
+    document = setting_document(replace(setting, faults=aimed), protocol, workload="workload.toml")
+    _write(folder / "scenario.toml", document)
 
 
 def save_start(folder: Path, setting: Setting, prefix: str, totals: dict[str, Decimal]) -> None:

@@ -1,26 +1,21 @@
 """Runs a scenario's trials, one after another, on one set of servers."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from harness.doctor.checks import preflight
-from harness.engines.remote import CURES
 from harness.errors import ProtocolError, RunError, in_words
-from harness.faults.outages import KINDS as OUTAGE_KINDS
 from harness.faults.outages import Outages
 from harness.runfolder.history import Caveat, Run, save_run, save_trial, trial_folder
 from harness.runner import records
-from harness.runner.deployment import roles
 from harness.runner.shared import Options, Shared, open_shared
 from harness.runner.trial import run_trial
 from harness.scenario.model import Plan, Scenario
-from harness.systems.peers import check_installed
-from harness.systems.redis_rules import obstacle
-from harness.systems.table import PROTOCOLS
+from harness.systems.needs import needed_servers
 from workloads.errors import InputError
 
 START_S = 10.0  # these three only estimate how long a run will take
@@ -34,26 +29,6 @@ def expected_s(scenario: Scenario, command: str) -> float:
         return START_S + CRASH_TRIAL_S * len(scenario.plans)
     loads = [plan.setting.load for plan in scenario.plans]
     return START_S + sum(load.warmup_s + load.duration_s + AROUND_TRIAL_S for load in loads)
-
-
-def check_commands(scenario: Scenario, options: Options) -> None:
-    """We signal only what we started. The user's own server is broken only by the user's commands."""
-    for plan in scenario.plans:
-        if peer := PROTOCOLS[plan.protocol].peer:
-            check_installed(plan.protocol, peer)
-        for fault in plan.setting.faults:
-            if fault.kind in OUTAGE_KINDS and fault.target in options.servers.urls:
-                needed = fault.kind, CURES[fault.kind]
-                if not set(needed) <= plan.setting.commands.get(fault.target, {}).keys():
-                    raise InputError(
-                        f"{scenario.source}: fault: indoubt did not start the {fault.target} server, so to"
-                        f" {fault.kind} it, give {' and '.join(needed)} in [commands.{fault.target}]"
-                    )
-
-
-def needed_roles(plans: Sequence[Plan]) -> list[str]:
-    plans = [plan for plan in plans if not obstacle(plan.protocol, plan.setting)]
-    return list(dict.fromkeys(role for plan in plans for role in roles(plan.protocol, plan.setting)))
 
 
 async def run_scenario(
@@ -71,8 +46,8 @@ async def run_scenario(
     `written` is the scenario before crash trials were made of it.
     """
     records.save_scenario(folder, scenario)
-    commands = {role: each for plan in scenario.plans for role, each in plan.setting.commands.items()}
-    async with open_shared(folder, needed_roles(scenario.plans), commands, options, say) as shared:
+    commands = {name: each for plan in scenario.plans for name, each in plan.setting.commands.items()}
+    async with open_shared(folder, needed_servers(scenario.plans), commands, options, say) as shared:
         settings = (plan.setting for plan in written.plans)
         caveats = await preflight(shared.servers, scenario.plans, settings, folder, say)
         run = records.describe_run(scenario, command, shared.servers)

@@ -2,20 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 from coordinators.model import Failed
-from harness.errors import RunError
+from harness.engines.reading import PATIENCE_S
 from harness.runner.deployment import Deployment
-
-T = TypeVar("T")
+from harness.systems.databases import Databases
 
 POLL_S = 0.05
-PAGE = 50_000
-READ_TRIES = 5  # a pooled connection may have died with its server
-PATIENCE_S = 10.0  # after which no further try or look begins
 
 
 @dataclass(frozen=True)
@@ -28,9 +22,9 @@ class Leftovers:
         return bool(self.prepared or self.unfinished)
 
 
-async def leftovers(deployment: Deployment) -> Leftovers:
-    unfinished = await deployment.log.unfinished() if deployment.log else set()
-    work = {name: await store.work() for name, store in deployment.stores.items()}
+async def leftovers(databases: Databases) -> Leftovers:
+    unfinished = await databases.log.unfinished() if databases.log else set()
+    work = {name: await store.work() for name, store in databases.stores.items()}
     return Leftovers(
         [(name, attempt) for name, each in work.items() for attempt in each.prepared],
         unfinished.union(*(each.unfinished for each in work.values())),
@@ -47,7 +41,11 @@ async def settle(deployment: Deployment, timeout_s: float) -> bool:
     while True:
         statuses = await asyncio.gather(*(node.status() for node in deployment.nodes.values()))
         try:
-            look = await leftovers(deployment) if all(s and not s.in_flight for s in statuses) else None
+            look = (
+                await leftovers(deployment.databases)
+                if all(s and not s.in_flight for s in statuses)
+                else None
+            )
         except Failed:
             look = None
         idle = look is not None and not look
@@ -57,15 +55,3 @@ async def settle(deployment: Deployment, timeout_s: float) -> bool:
             return False
         quiet = look
         await asyncio.sleep(POLL_S)
-
-
-async def read_with_retries(read: Callable[[], Awaitable[T]], what: str = "the stores") -> T:
-    """Evidence that cannot be read is an error, never an empty result."""
-    failed_s = []
-    while True:
-        try:
-            return await read()
-        except Failed as failure:
-            failed_s.append(time.monotonic())
-            if len(failed_s) == READ_TRIES or failed_s[-1] - failed_s[0] > PATIENCE_S:
-                raise RunError(f"could not read {what}: {failure}") from None

@@ -2,20 +2,23 @@
 
 import asyncio
 import resource
-from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.engines import Server, ServerOptions, open_servers
+from harness.engines.engine import Server
+from harness.engines.launch import open_servers
+from harness.engines.options import ServerOptions
 from harness.errors import ungrouped
 from harness.faults.outages import Outages
 from harness.load.generator import Generator
 from harness.load.options import Workers
+from harness.processes.nodes import ForkServer
 from harness.processes.supervisor import Supervisor
 from harness.runfolder.manifest import holding
-from harness.systems.nodes import ForkServer
 
+FORK_SERVER = "harness.systems.fork_server"
 OPEN_FILES = 65536  # a stalled operation holds a socket in Locust, in the proxy and in its coordinator
 
 
@@ -44,7 +47,7 @@ class Shared:
 @asynccontextmanager
 async def open_shared(
     folder: Path,
-    roles: Collection[str],
+    engines: Mapping[str, str],
     commands: Mapping[str, Mapping[str, Sequence[str]]],
     options: Options,
     say: Callable[[str], None],
@@ -56,9 +59,11 @@ async def open_shared(
     logs.mkdir(exist_ok=True)
     async with Supervisor() as supervisor, AsyncExitStack() as stack:
         stack.enter_context(holding(folder))  # so that recover leaves a living run alone
-        opening = open_servers(roles, options.servers, supervisor, logs, commands=commands, say=say)
+        opening = open_servers(engines, options.servers, supervisor, logs, commands=commands, say=say)
         async with ungrouped(), asyncio.TaskGroup() as group:
-            fork_server = group.create_task(ForkServer.start(supervisor, logs / "fork-server.log"))
+            fork_server = group.create_task(
+                ForkServer.start(supervisor, logs / "fork-server.log", FORK_SERVER)
+            )
             generator = group.create_task(
                 Generator.start(supervisor, logs / "locust.log", options.workers, options.page_port, say)
             )

@@ -6,7 +6,6 @@ import shutil
 import time
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,34 +14,31 @@ import pyarrow as pa
 
 from coordinators.points import Points
 from coordinators.runtime.spec import BYSTANDER
-from harness.analysis.audit.arrays import TrialArrays
-from harness.analysis.audit.audit import any_partial
 from harness.engines.invariants import Invariants
+from harness.engines.reading import read_with_retries
 from harness.errors import RunError, ungrouped
-from harness.faults import chaos, network
-from harness.faults.schedule import FaultSchedule, chaos_kinds
+from harness.faults import chaos
+from harness.faults.schedule import FaultSchedule
+from harness.faults.table import FAULTS
 from harness.load.generator import Feed
 from harness.load.job import Job
 from harness.load.schedule import Schedule
 from harness.runfolder import events as event_files
 from harness.runfolder.history import (
-    EVENTS,
     READS,
-    Branch,
-    Evidence,
     FaultRecord,
-    History,
     Trial,
     save_trial,
     trial_folder,
 )
 from harness.runner import records
-from harness.runner.deployment import Deployment, deploy
-from harness.runner.evidence import read_holdings, silent_servers
+from harness.runner.cleanup import deploy
+from harness.runner.deployment import Deployment
+from harness.runner.evidence import Holdings, half_done, read_holdings, silent_servers
 from harness.runner.meter import Meter
 from harness.runner.observer import Observer
 from harness.runner.reader import Reader
-from harness.runner.settle import read_with_retries, settle
+from harness.runner.settle import settle
 from harness.runner.shared import Shared
 from harness.scenario.model import Fault, Plan
 
@@ -56,11 +52,11 @@ async def run_trial(shared: Shared, plan: Plan, number: int, *, end_early: bool 
     if (record := records.describe(plan, number)).not_applicable:
         save_trial(folder := trial_folder(shared.folder, number, plan.protocol), record, {})
         return folder
-    breakable = setting.chaos_every_s is not None or any(f.kind in network.KINDS for f in setting.faults)
+    breakable = setting.chaos_every_s is not None or any(FAULTS[f.kind].needs_proxies for f in setting.faults)
     async with open_trial(shared, plan, number, breakable=breakable) as trial:
         if any(fault.point for fault in setting.faults):
-            trial.deployment.warm_up = _warm_up(trial.job())
-        kinds = chaos_kinds(trial.deployment)
+            trial.deployment.targets.warm_up.update(_warm_up(trial.job()))
+        kinds = trial.fault_schedule.offers()
         drawn = chaos.draw(setting, list(kinds), kinds)
         trial.begin(observed=bool(setting.faults or drawn))
         strikes = [trial.inflict(fault) for fault in setting.faults]
@@ -88,11 +84,6 @@ def _warm_up(job: Job) -> set[str]:
     return op_ids
 
 
-def _half_done(trial: Trial, clients: pa.Table, witnesses: pa.Table) -> bool:
-    tables = clients, EVENTS.empty_table(), witnesses, READS.empty_table()
-    return any_partial(TrialArrays(History(trial, *(table.to_pandas() for table in tables))))
-
-
 @asynccontextmanager
 async def open_trial(
     shared: Shared, plan: Plan, number: int, *, breakable: bool
@@ -100,7 +91,7 @@ async def open_trial(
     """A deployment that is ready for load. If one of its processes fails, the block is stopped with that."""
     folder = trial_folder(shared.folder, number, plan.protocol)
     async with (
-        deploy(shared, plan.protocol, plan.setting, folder, breakable=breakable) as deployment,
+        deploy(shared, plan, folder, breakable=breakable) as deployment,
         ungrouped(),
         asyncio.TaskGroup() as tasks,
     ):
@@ -120,7 +111,7 @@ class LiveTrial:
         self.number = number
         self.folder = trial_folder(shared.folder, number, plan.protocol)
         self.deployment = deployment
-        self.fault_schedule = FaultSchedule(deployment, shared.outages, self.now_s)
+        self.fault_schedule = FaultSchedule(deployment.targets, self.now_s)
         self.enough = asyncio.Event()  # set it to end the load early
         self.feed = Feed()
         self.alone = True  # false if other trials use its servers at the same time
@@ -132,8 +123,8 @@ class LiveTrial:
         self._watchers: list[asyncio.Task[None]] = []
         self._strikes: list[asyncio.Task[None]] = []
         self._optional: list[FaultRecord] = []
-        self._invariants = Invariants(plan.setting.workload, deployment.stores)
-        self._reader = Reader(plan.setting.workload, deployment.stores)
+        self._invariants = Invariants(plan.setting.workload, deployment.databases.stores)
+        self._reader = Reader(plan.setting.workload, deployment.databases.stores)
         self._meter = Meter(deployment, shared.generator.process)
         self._duration_s = plan.setting.load.duration_s
         self._seen = self.folder / "events" / "observer.tsv"
@@ -158,8 +149,10 @@ class LiveTrial:
         if setting.reader_rate_per_s:
             self.watch(self._reader.run(setting.reader_rate_per_s))
         if observed:
-            points, prepares = Points(partial(os.write, self._seen_file)), self.deployment.protocol.prepares
-            self.observers = [Observer(store, points, prepares) for store in self.deployment.stores.values()]
+            points, prepares = Points(partial(os.write, self._seen_file)), self.deployment.system.prepares
+            self.observers = [
+                Observer(store, points, prepares) for store in self.deployment.databases.stores.values()
+            ]
             for observer in self.observers:
                 self.watch(observer.run())
 
@@ -206,73 +199,53 @@ class LiveTrial:
 
         If a server is gone, what the others hold is saved before that is raised.
         """
-        deployment, setting = self.deployment, self.plan.setting
+        databases, lost = self.deployment.databases, self.deployment.targets.lost
+        settled = await self._settle()
+        trial = records.describe(self.plan, self.number)
+        trial.settled, trial.end_s, trial.duration_s = settled, self.now_s(), self._duration_s
+        away = {} if settled else await silent_servers(databases)
+        away |= {server: str(error).partition("\n")[0] for server, error in lost.items()}
+        found = await read_holdings(
+            databases, self._invariants, away, None if settled else partial(half_done, trial, clients)
+        )
+        await self._save(trial, clients, found)
+        if found.unread:
+            raise RunError(
+                "; ".join(map(str, lost.values()) if lost else dict.fromkeys(found.unread.values()))
+            )
+
+    async def _settle(self) -> bool:
+        """Whether all work ended in time. The processes are then halted, so all evidence is of one moment."""
         await self._window
         self.fault_schedule.heal()
         await asyncio.gather(*self._strikes)
-        lost = {role: str(error).partition("\n")[0] for role, error in self.fault_schedule.lost.items()}
-        settled = not lost and await settle(deployment, setting.settle_timeout_s)
+        lost, timeout_s = self.deployment.targets.lost, self.plan.setting.settle_timeout_s
+        settled = not lost and await settle(self.deployment, timeout_s)
         await self._meter.settled()
-        await deployment.halt()  # so that all the evidence is of one moment
+        await self.deployment.halt()
         await self.stop_watching()
-        end_s, described = self.now_s(), records.describe(self.plan, self.number)
-        left = await read_holdings(
-            deployment,
-            self._invariants,
-            {} if settled else await silent_servers(deployment) | lost,
-            None if settled else partial(_half_done, described, clients),
-        )
+        return settled
+
+    async def _save(self, trial: Trial, clients: pa.Table, found: Holdings) -> None:
+        deployment, setting = self.deployment, self.plan.setting
         files = {name: node.spec.events for name, node in deployment.nodes.items() if node.spec.events}
         events = event_files.read_events({**files, "observer": self._seen}, self.zero_s)
-        owners = event_files.operations_of(events, [attempt for _, attempt in left.prepared])
-        evidence = Evidence(
-            prepared=[Branch(store=store, attempt=a, op_id=owners.get(a)) for store, a in left.prepared],
-            unfinished=sorted(left.unfinished),
-            parked=left.parked,
-            invariants=left.invariants,
-            unread=left.unread,
-        )
         missed = [record for record in self._optional if not record.fired or record.met_nothing]
-        self.faults = [
-            (fault, record) for fault, record in self.faults if all(record is not m for m in missed)
-        ]
-        trial = described.model_copy(
-            update={
-                "duration_s": self._duration_s,
-                "settled": settled,
-                "end_s": end_s,
-                "faults": [record for _, record in self.faults],
-                "evidence": evidence,
-                "cost": await self._meter.cost(self.alone),
-                "databases": deployment.databases,
-                "warnings": described.warnings
-                + deployment.network.warnings()
-                + self.feed.warnings
-                + records.load_notes(setting.load)
-                + [f"{len(missed)} of the random faults found nothing to strike."] * bool(missed),
-            }
+        self.faults = [pair for pair in self.faults if all(pair[1] is not each for each in missed)]
+        trial.faults = [record for _, record in self.faults]
+        trial.evidence, trial.databases = found.evidence(events), deployment.databases.names
+        trial.cost = await self._meter.cost(self.alone)
+        trial.warnings += (
+            deployment.network.warnings() + self.feed.warnings + records.load_notes(setting.load)
         )
-        replay = tuple(
-            replace(fault, target=record.target if record.fired else fault.target or "coordinator")
-            for fault, record in self.faults
-        )
-        records.save_replay(self.folder, self.plan.protocol, replace(setting, faults=replay))
-        tables = {
-            "clients": clients,
-            "events": events,
-            "witnesses": left.witnesses,
-            "reads": self._reads(),
-        }
+        trial.warnings += [f"{len(missed)} of the random faults found nothing to strike."] * bool(missed)
+        records.save_replay(self.folder, self.plan.protocol, setting, self.faults)
+        tables = {"clients": clients, "events": events, "witnesses": found.witnesses, "reads": self._reads()}
         save_trial(self.folder, trial, tables)
         shutil.rmtree(self.folder / "events")
-        if left.unread:
-            causes = (
-                map(str, self.fault_schedule.lost.values()) if lost else dict.fromkeys(left.unread.values())
-            )
-            raise RunError("; ".join(causes))
 
     def _end_load_if_lost(self, _: object) -> None:
-        if self.fault_schedule.lost:
+        if self.deployment.targets.lost:
             self.enough.set()
 
     async def _measure_window(self) -> None:

@@ -3,7 +3,26 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+from harness.scenario.model import DEFAULT_SERVERS, Setting
+
+
+@dataclass(frozen=True)
+class FaultKeys:
+    """What a [[fault]] table of one kind may say."""
+
+    sized: bool = False  # it needs `by`
+    between: bool = False  # it may have `from`
+    engines: tuple[str, ...] = ()  # if any, its target is a server of one of these
+    holds_stores: bool = False  # and so is not the log
+
+    def allows(self, target: str, setting: Setting) -> bool:
+        servers = set(map(setting.server_of, setting.workload.stores))
+        if not self.holds_stores:
+            servers |= DEFAULT_SERVERS.keys()
+        return not self.engines or (target in servers and setting.engine_of(target) in self.engines)
+
 
 @dataclass(frozen=True)
 class Catalog:
     points: Mapping[str, Collection[str]]  # each protocol's name, with the names of its points
+    faults: Mapping[str, FaultKeys]

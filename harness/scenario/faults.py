@@ -1,34 +1,31 @@
 """One [[fault]] table: reading it, checking that it can happen, and writing it again."""
 
 import re
-from collections.abc import Mapping
 from typing import Any, get_args
 
 from coordinators.model import Engine
 from harness.scenario.catalog import Catalog
-from harness.scenario.model import Fault, FaultKind, Setting
+from harness.scenario.model import DEFAULT_SERVERS, Fault, Setting
 from workloads.reading import Table, duration_text, find, fold
 
 FAULT_KEYS = ("kind", "target", "at", "for", "point", "by", "from")
-_WITH_OTHER_END = ("partition", "delay", "reset")
-_ONLY_ON: Mapping[FaultKind, tuple[str, ...]] = {"duplicate": ("broker",), "heuristic": ("postgres", "mysql")}
 
 
 def read_fault(table: Table, setting: Setting, catalog: Catalog) -> Fault:
     table.only(FAULT_KEYS)
-    kind: FaultKind = table.choice("kind", get_args(FaultKind))
-    target = _target(table, "target", setting)
-    plays = (
-        setting.engine_of(target) if target in setting.servers and setting.servers[target].stores else target
-    )
-    if kind in _ONLY_ON and plays not in _ONLY_ON[kind]:
-        raise table.wrong("target", f"{' or '.join(_ONLY_ON[kind])} for a {kind} fault")
-    if ("by" in table) != (kind == "delay"):
-        raise table.error(
-            "by", 'a delay needs a size, such as "50ms"' if kind == "delay" else "is only for a delay"
-        )
-    if "from" in table and kind not in _WITH_OTHER_END:
-        raise table.error("from", f"is only for these kinds: {', '.join(_WITH_OTHER_END)}")
+    kind = table.choice("kind", list(catalog.faults))
+    keys, target = catalog.faults[kind], _target(table, "target", setting)
+    if not keys.allows(target, setting):
+        names = [name for name in DEFAULT_SERVERS | dict(setting.servers) if keys.allows(name, setting)]
+        raise table.wrong("target", f"{' or '.join(names or keys.engines)} for a {kind} fault")
+    if keys.sized and "by" not in table:
+        raise table.error("by", f'a {kind} needs a size, such as "50ms"')
+    if "by" in table and not keys.sized:
+        sized = (name for name, each in catalog.faults.items() if each.sized)
+        raise table.error("by", f"is only for a {' or '.join(sized)}")
+    if "from" in table and not keys.between:
+        between = (name for name, each in catalog.faults.items() if each.between)
+        raise table.error("from", f"is only for these kinds: {', '.join(between)}")
     other_end = _target(table, "from", setting, "client") if "from" in table else None
     if other_end == target:
         raise table.error("from", "is the target itself; name the other end of the connection")
@@ -77,5 +74,10 @@ def _target(table: Table, key: str, setting: Setting, *also: str) -> str:
             cause = f"relay:N needs N from 2 to saga.relays, which is {setting.relays}"
             raise table.error(key, f"{cause}; the first relay is part of the process whose outbox it reads")
         if folded in get_args(Engine):
-            raise table.error(key, f"the workload has no store on {folded}")
+            raise table.error(
+                key,
+                f"no store of the workload is on a server named {folded}"
+                if setting.servers
+                else f"the workload has no store on {folded}",
+            )
     return table.match(key, name, known, "target")

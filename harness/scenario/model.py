@@ -5,14 +5,10 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Literal
 
-from coordinators.locks.model import Locking
-from coordinators.model import Tuning
+from coordinators.model import Locking, Tuning
 from workloads.model import Workload
 from workloads.reading import duration_text
 
-FaultKind = Literal[
-    "kill", "stop", "pause", "partition", "delay", "reset", "drop-reply", "duplicate", "heuristic"
-]
 Appendfsync = Literal["always", "everysec", "no", "off"]
 
 DEFAULT_SERVERS = {

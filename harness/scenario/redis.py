@@ -3,7 +3,7 @@
 from string import Formatter
 from typing import Any, get_args
 
-from coordinators.locks.model import Locking, LockKind
+from coordinators.model import Locking, LockKind
 from harness.scenario.model import Appendfsync, Setting
 from workloads.model import Workload
 from workloads.reading import Table, duration_text, shown

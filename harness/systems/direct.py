@@ -1,28 +1,34 @@
-"""The protocols' own store code, run inside the harness: for trying steps, and for finishing sagas."""
+"""A system whose coordinator calls the stores. Only an after_commit step goes by message."""
 
-import asyncio
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Callable
+from dataclasses import dataclass
 
-from coordinators.points import Points
-from coordinators.runtime.spec import Site, Spec
-from harness.engines.inspection import StoreDatabase
-from harness.engines.sql_database import PATIENT
-from harness.systems.parts import Parts
+from coordinators.locks.assembly import LockingSagaProcess
+from coordinators.messaging.assembly import Messaging
+from coordinators.model import Coordinator
+from coordinators.runtime.resources import Resources
+from harness.scenario.model import Setting
+from harness.systems.system import Finishing, Layout, System, has_follow_ups
 from workloads.model import Workload
 
 
-def direct_parts(workload: Workload, stores: Mapping[str, StoreDatabase]) -> closing[Parts]:
-    """Parts with no broker, no log and nothing in the background."""
-    spec = Spec(
-        name="harness",
-        protocol="",
-        namespace=next(iter(stores.values())).place.namespace,
-        transactions=tuple(kind.transaction for kind in workload.kinds),
-        stores={name: Site(store.place.store.engine, store.address) for name, store in stores.items()},
-        log=None,
-        broker=None,
-        coordinators=(),
-        tuning=PATIENT,
-    )
-    return closing(Parts(spec, Points(), asyncio.TaskGroup()))
+@dataclass(frozen=True, kw_only=True)
+class Direct(System):
+    coordinator: Callable[[Resources], Coordinator]
+
+    def layout(self, setting: Setting) -> Layout:
+        return Layout(setting, self.log, messages=has_follow_ups(setting.workload))
+
+    def assemble(self, resources: Resources) -> Coordinator | None:
+        if resources.spec.role == "coordinator":
+            return self.coordinator(resources)
+        if resources.spec.role == "service":
+            LockingSagaProcess(resources).follow_up_service()
+        else:
+            Messaging(resources).extra_relay(of_log=False)
+        return None
+
+    def finishing(self, workload: Workload) -> Finishing:
+        if not self.recovers:
+            return Finishing.NOT_OURS
+        return Finishing.FOLLOW_UPS if has_follow_ups(workload) else Finishing.NOTHING_LEFT

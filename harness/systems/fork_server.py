@@ -15,7 +15,8 @@ from pathlib import Path
 
 import uvloop
 
-from harness.systems import node, peers
+from coordinators.peers.assembly import load
+from harness.systems import node
 
 
 def main(path: Path) -> None:
@@ -54,5 +55,5 @@ def _child(channel: socket.socket) -> int:
 
 if __name__ == "__main__":
     for module in sys.argv[2:]:
-        peers.load(module)
+        load(module)
     main(Path(sys.argv[1]))

@@ -1,6 +1,6 @@
 """A trial's database on the log server."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from coordinators.model import Outcome
 from coordinators.points import Points
@@ -8,41 +8,48 @@ from coordinators.stores import outbox, tail
 from coordinators.stores.database import Database
 from coordinators.twophase.log import Attempt
 from coordinators.twophase.recovery import PRESUMED
-from harness.engines import Server
 from harness.engines.databases import create_database, drop_database
-from harness.engines.sql_database import PATIENT
-from harness.systems.table import Protocol
+from harness.engines.engine import Server
+from harness.engines.model import PATIENT
+
+
+@dataclass(frozen=True)
+class LogTables:
+    """What a system keeps on the log server."""
+
+    schema: tuple[str, ...]
+    unfinished: str = ""  # a query for the operations that it has yet to finish
+    outbox: bool = False
+    decisions: bool = False  # of two-phase commit
+
+    @property
+    def count(self) -> int:
+        return sum(statement.startswith("CREATE TABLE") for statement in self.schema) + self.outbox
 
 
 class LogDatabase:
-    def __init__(self, server: Server, name: str, protocol: Protocol) -> None:
+    def __init__(self, server: Server, name: str, tables: LogTables) -> None:
         self.address = replace(server.address, database=name)
-        self._server = server
-        self._protocol = protocol
+        self.server = server
+        self._tables = tables
         self._database = Database("postgres", self.address, PATIENT, Points(), site="log")
 
     async def create(self, *, tailed: bool) -> None:
-        ours = list(self._protocol.log or ())
-        if self._protocol.commands:
+        ours = list(self._tables.schema)
+        if self._tables.outbox:
             ours += *outbox.schema(self._database.dialect), *(tail.schema("postgres") if tailed else ())
-        await create_database(self._server, self.address.database, (), ours, where="")
+        await create_database(self.server, self.address.database, (), ours, where="")
 
     async def drop(self) -> None:
         self.close()
-        await drop_database(self._server, self.address.database)
+        await drop_database(self.server, self.address.database)
 
     def close(self) -> None:
         self._database.close()
 
     async def unfinished(self) -> set[str]:
-        if peer := self._protocol.peer:
-            return {op_id for (op_id,) in await self._database.rows(peer.unfinished)}
-        sources = ["indoubt_saga WHERE phase = 'open'"] if self._has("indoubt_saga") else []
-        sources += ["indoubt_outbox"] if self._protocol.commands else []
-        if not sources:
-            return set()
-        rows = await self._database.rows(" UNION ".join(f"SELECT op_id FROM {source}" for source in sources))
-        return {op_id for (op_id,) in rows}
+        query = self._tables.unfinished
+        return {op_id for (op_id,) in await self._database.rows(query)} if query else set()
 
     async def was_used(self) -> bool:
         """False of a database that was made again, whose lack of a decision means nothing."""
@@ -58,7 +65,7 @@ class LogDatabase:
         return bool(result.rows)
 
     async def decision(self, attempt: str) -> Outcome | None:
-        if not self._has("indoubt_decision"):
+        if not self._tables.decisions:
             return None
         async with self._database.session(chore=True) as connection:
             (result,) = await connection.call(
@@ -68,12 +75,9 @@ class LogDatabase:
 
     async def settle(self, attempt: str) -> bool:
         """Write the attempt's abort unless it has a decision. Returns whether what stands is a commit."""
-        if not self._has("indoubt_decision"):
+        if not self._tables.decisions:
             return False
         async with self._database.session(chore=True) as connection:
             abort = connection.values(attempt, None, *PRESUMED, Attempt.parse(attempt).born_ms)
             (result,) = await connection.write(f"SELECT outcome FROM indoubt_decide{abort}")
         return result.rows[0][0] == Outcome.COMMITTED
-
-    def _has(self, table: str) -> bool:
-        return any(statement.startswith(f"CREATE TABLE {table} ") for statement in self._protocol.log or ())

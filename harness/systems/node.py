@@ -14,31 +14,23 @@ from contextlib import ExitStack, closing, suppress
 from functools import partial
 from typing import Any
 
+from coordinators.controls.dual_write import dual_write
 from coordinators.model import Coordinator, Invalid
 from coordinators.points import Loss, Points, Subject, Trap
+from coordinators.runtime.resources import Resources
 from coordinators.runtime.spec import BYSTANDER, Spec
 from coordinators.unable import Unable
 from harness.errors import first_cause
-from harness.systems import wiring
 from harness.systems.endpoint import Endpoint
-from harness.systems.parts import Parts
-from harness.systems.table import PROTOCOLS
+from harness.systems.table import SYSTEMS
 
 
-def wire(parts: Parts) -> Coordinator | None:
-    """Put the process together. Returns what answers its clients, if it has any."""
-    protocol, role = PROTOCOLS[parts.spec.protocol], parts.spec.role
-    if role != BYSTANDER:  # its local transactions are no part of the protocol
-        parts.points.declared = {point.name for point in protocol.points}
-    if role == "coordinator":
-        return protocol.coordinator(parts)
-    if role == BYSTANDER:
-        return wiring.dual_write(parts)
-    if role == "service":
-        protocol.service(parts)
-    else:
-        wiring.extra_relay(parts, protocol.commands)
-    return None
+def assemble(resources: Resources) -> Coordinator | None:
+    if resources.spec.role == BYSTANDER:  # its local transactions are no part of the system
+        return dual_write(resources)
+    system = SYSTEMS[resources.spec.protocol]
+    resources.points.declared = {point.name for point in system.points}
+    return system.assemble(resources)
 
 
 async def serve(spec: Spec, orders: Sequence[list[Any]], channel: socket.socket) -> None:
@@ -75,12 +67,12 @@ class _Tasks(asyncio.TaskGroup):
 
 async def _work(spec: Spec, control: "_Control", reader: asyncio.StreamReader) -> None:
     async with _Tasks() as tasks:
-        with closing(Parts(spec, control.points, tasks)) as parts, ExitStack() as opened:
-            if coordinator := wire(parts):
+        with closing(Resources(spec, control.points, tasks)) as resources, ExitStack() as opened:
+            if coordinator := assemble(resources):
                 control.endpoint = Endpoint(spec, coordinator, control.points, tasks)
                 opened.enter_context(control.endpoint.listening())
             control.tell("ready")
-            parts.start()
+            resources.start()
             async for line in reader:
                 control.obey(json.loads(line))
             os._exit(0)

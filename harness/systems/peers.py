@@ -1,84 +1,64 @@
-"""How the peers are put together. Only a peer's own fork server imports its library."""
+"""Other people's libraries, under the same load, faults and audit."""
 
-import os
+from collections.abc import Collection
 from dataclasses import dataclass
-from importlib import import_module
-from importlib.util import find_spec
 
 from coordinators.model import Coordinator
-from coordinators.points import HALF_DONE, Need, Point, around
-from coordinators.stores.branches import Branches
+from coordinators.peers import assembly
+from coordinators.runtime.resources import Resources
 from coordinators.twophase.coordinator import HALF_PREPARED
-from harness.systems.parts import Parts
-from workloads.errors import InputError
+from harness.engines.databases import query
+from harness.engines.engine import StoreDatabase
+from harness.scenario.model import Setting
+from harness.systems.log_database import LogDatabase, LogTables
+from harness.systems.points import ONLY_FOLLOW_UPS
+from harness.systems.system import Layout, System, all_sql
+from harness.systems.two_phase import TwoPhase
 
-SESSION_POINTS = (
-    *around("step"),
-    *around("prepare"),
-    Point(HALF_PREPARED, needs=Need.TWO_STORES),
-    *around("commit"),
-    Point(HALF_DONE, needs=Need.TWO_STORES),
-    *around("rollback", needs=Need.LOST_VOTE),
-)
-WORKFLOW_POINTS = (
-    *around("do-commit"),
-    Point(HALF_DONE, needs=Need.TWO_STORES),
-    *around("undo-commit", needs=Need.UNDO),
-    *around("confirm-commit", needs=Need.CONFIRM),
+_DBOS_TABLES = (
+    "SELECT 1 FROM information_schema.tables WHERE table_schema = 'dbos' AND table_type = 'BASE TABLE'"
 )
 
 
-@dataclass(frozen=True)
-class Peer:
-    module: str
-    libraries: tuple[str, ...]
-    recovers: bool  # whether it finishes its work after a crash
-    follow_ups: bool  # whether it runs after_commit steps itself, with no broker
-    unfinished: str = ""  # a query on the log for the operations that it has yet to finish
-    schema: str = ""  # where it makes its own tables, in each PostgreSQL database
+@dataclass(frozen=True, kw_only=True)
+class Dbos(System):
+    """It runs after_commit steps itself, so it never needs a broker."""
+
+    def layout(self, setting: Setting) -> Layout:
+        return Layout(setting, self.log, inbox=True)
+
+    def assemble(self, resources: Resources) -> Coordinator:
+        return assembly.workflows(resources)
+
+    def obstacle(self, setting: Setting) -> str | None:
+        return None if all_sql(setting.workload) else "this peer runs only SQL steps"
+
+    async def tables(self, layout: Layout, log: LogDatabase | None, stores: Collection[StoreDatabase]) -> int:
+        """Those in its schema in PostgreSQL, and one inbox in any other store."""
+        assert log
+        total = len(await query(log.address, log.server.storage, _DBOS_TABLES))
+        for store in stores:
+            total += len(await store.query(_DBOS_TABLES)) if store.place.store.engine == "postgres" else 1
+        return total
 
 
-SQLALCHEMY = Peer("coordinators.peers.two_phase_session", ("sqlalchemy",), recovers=False, follow_ups=False)
-DBOS = Peer(
-    "coordinators.peers.workflow",
-    ("dbos", "sqlalchemy"),
-    recovers=True,
-    follow_ups=True,
-    unfinished="SELECT coalesce(parent_workflow_id, workflow_uuid) FROM dbos.workflow_status"
-    " WHERE status <> 'SUCCESS'",
-    schema="dbos",
+SQLALCHEMY = TwoPhase(
+    about="SQLAlchemy's two-phase session, which has no log and no recovery. A peer.",
+    coordinator=assembly.session,
+    points=(*assembly.SESSION_POINTS, *ONLY_FOLLOW_UPS),
+    recovers=False,
+    lose_vote_at=HALF_PREPARED,  # it rolls back only a branch whose vote it has
+    libraries=("sqlalchemy",),
+    module="coordinators.peers.two_phase_session",
 )
-
-
-def check_installed(name: str, peer: Peer) -> None:
-    if not all(map(find_spec, peer.libraries)):
-        raise InputError(
-            f"the protocol {name} needs the peers extra. In indoubt's source folder: pip install '.[peers]'"
-        )
-
-
-def load(module: str) -> None:
-    """The variables of the user's own DBOS application could connect ours to its services."""
-    for name in [name for name in os.environ if name.startswith("DBOS_")]:
-        del os.environ[name]
-    import_module(module)
-
-
-def session(parts: Parts) -> Coordinator:
-    from coordinators.peers.two_phase_session import TwoPhaseSession
-
-    spec = parts.spec
-    xids = {
-        name: Branches(name, number, parts.database(name), spec.namespace).xid
-        for number, name in enumerate(spec.stores)
-    }
-    dispatches = {name: parts.store_dispatch(name) for name in spec.stores}
-    return TwoPhaseSession(spec.stores, xids, dispatches, parts.tuning, parts.points)
-
-
-def workflows(parts: Parts) -> Coordinator:
-    from coordinators.peers.workflow import Workflows
-
-    spec = parts.spec
-    assert spec.log
-    return Workflows(spec.name, spec.transactions, spec.stores, spec.log, parts.tuning, parts.points)
+DBOS = Dbos(
+    about="A DBOS workflow with undo, and an inbox in MySQL. A peer.",
+    points=assembly.WORKFLOW_POINTS,
+    log=LogTables(
+        (),
+        "SELECT coalesce(parent_workflow_id, workflow_uuid) FROM dbos.workflow_status"
+        " WHERE status <> 'SUCCESS'",
+    ),
+    libraries=("dbos", "sqlalchemy"),
+    module="coordinators.peers.workflow",
+)

@@ -4,15 +4,14 @@ import asyncio
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, get_args
+from typing import Any
 
 from harness.engines.remote import CURES
-from harness.faults.outages import KINDS as OUTAGE_KINDS
-from harness.faults.schedule import chaos_kinds
+from harness.faults.table import FAULTS
 from harness.runfolder.history import FaultRecord
 from harness.runner.trial import LiveTrial
 from harness.scenario.faults import fault_table
-from harness.scenario.model import Fault, FaultKind
+from harness.scenario.model import Fault
 from harness.scenario.setting import MAX_FAULTS
 from workloads.errors import InputError
 
@@ -44,7 +43,7 @@ class Clicks:
         sharing = [
             trial
             for trial in self._trials
-            if fault.kind in OUTAGE_KINDS and fault.target in trial.deployment.servers
+            if FAULTS[fault.kind].takes_down and fault.target in trial.deployment.databases.servers
         ]
         self._check(fault, sharing)
         striking = [trial for trial in self._trials if trial not in sharing[1:]]
@@ -89,7 +88,7 @@ class Clicks:
             where = f" at {fault.point}" if fault.point else ""
             raise InputError(f"fault: a {fault.kind} of {fault.target}{where} applies to no running protocol")
         for trial in sharing:
-            if not trial.deployment.servers[fault.target].can(fault.kind):
+            if not trial.deployment.databases.servers[fault.target].can(fault.kind):
                 raise InputError(
                     f"fault: indoubt did not start the {fault.target} server, so to {fault.kind} it, give"
                     f" {fault.kind} and {CURES[fault.kind]} in the scenario's [commands.{fault.target}]"
@@ -127,16 +126,14 @@ def _offers(trials: Sequence[LiveTrial]) -> dict[str, Any]:
     kinds: dict[str, set[str]] = {}
     points: dict[str, list[str]] = {}
     for trial in trials:
-        for target, possible in chaos_kinds(trial.deployment).items():
-            by_hand: list[FaultKind] = ["heuristic"] if target in ("postgres", "mysql") else []
-            kinds.setdefault(target, set()).update(
-                kind for kind in (*possible, *by_hand) if trial.fault_schedule.applies(Fault(kind, target))
-            )
-        for name in dict.fromkeys(point.name for point in trial.deployment.protocol.points):
+        schedule = trial.fault_schedule
+        for target, offered in schedule.offers().items():
+            kinds.setdefault(target, set()).update(k for k in offered if schedule.applies(Fault(k, target)))
+        for name in dict.fromkeys(point.name for point in trial.deployment.system.points):
             points.setdefault(name, []).append(trial.plan.protocol)
     return {
         "targets": [
-            {"name": target, "kinds": sorted(found, key=get_args(FaultKind).index)}
+            {"name": target, "kinds": sorted(found, key=list(FAULTS).index)}
             for target, found in kinds.items()
         ],
         "points": [

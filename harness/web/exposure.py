@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Sequence
 
 from coordinators.model import Verb
-from harness.engines.store_database import Witness
+from harness.engines.model import Witness
 from harness.load.job import HELD_S
 from harness.runfolder.history import KindRecord
 

@@ -6,10 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from coordinators.runtime.spec import LOG
 from harness.scenario.model import Load, Plan, Scenario
-from harness.systems.peers import check_installed
-from harness.systems.redis_rules import obstacle
-from harness.systems.table import PROTOCOLS
+from harness.systems.needs import check_installed, obstacle
+from harness.systems.system import BROKER
+from harness.systems.table import SYSTEMS
 from workloads import loader
 from workloads.reading import Table
 
@@ -29,7 +30,7 @@ class Form:
         self._workloads = list(dict.fromkeys([first.setting.workload.name, *loader.built_in()]))
         self._chosen: dict[str, Any] = {
             "workload": first.setting.workload.name,
-            "protocols": [plan.protocol for plan in self.first if not obstacle(plan.protocol, plan.setting)],
+            "protocols": [plan.protocol for plan in self.first if not obstacle(plan)],
             "rate": min(
                 max(first.setting.load.rate_per_s or Load.rate_per_s or 0, RATES_PER_S[0]), RATES_PER_S[1]
             ),
@@ -39,7 +40,7 @@ class Form:
         return {
             "chosen": self._chosen,
             "workloads": self._workloads,
-            "protocols": [{"name": name, "about": each.about} for name, each in PROTOCOLS.items()],
+            "protocols": [{"name": name, "about": each.about} for name, each in SYSTEMS.items()],
             "rates": RATES_PER_S,
         }
 
@@ -47,20 +48,23 @@ class Form:
         """A field that is left out keeps its value."""
         chosen, workload = self._choices(fields), self._setting.workload
         for name in chosen["protocols"]:
-            if peer := PROTOCOLS[name].peer:
-                check_installed(name, peer)
+            check_installed(name)
+        servers = self._setting.servers
         if chosen["workload"] != workload.name:
             workload = loader.load_workload(chosen["workload"], base=Path())
+            servers = {name: each for name, each in servers.items() if name in (LOG, BROKER)}  # no store's
         load = replace(
             self._setting.load, rate_per_s=chosen["rate"], clients=None, duration_s=LONGEST_S, changes=()
         )
-        setting = replace(self._setting, workload=workload, load=load, faults=(), chaos_every_s=None)
+        setting = replace(
+            self._setting, workload=workload, servers=servers, load=load, faults=(), chaos_every_s=None
+        )
         for name in chosen["protocols"]:
-            if reason := obstacle(name, setting):
+            if reason := SYSTEMS[name].obstacle(setting):
                 raise Table({}, "form").error("protocols", f"{name} cannot run {workload.name}: {reason}")
         self._chosen = chosen
         plans = tuple(Plan(protocol, 0, setting) for protocol in chosen["protocols"])
-        return replace(self._scenario, name="ui", about="", baselines=(), plans=plans)
+        return replace(self._scenario, name="ui", about="", baselines=(), plans=plans, questions=())
 
     def new_rate(self, fields: Fields) -> float:
         chosen = self._choices(fields)
@@ -80,8 +84,6 @@ class Form:
             raise table.error("protocols", "choose at least one")
         return {
             "workload": table.choice("workload", self._workloads),
-            "protocols": list(
-                dict.fromkeys(table.match("protocols", n, PROTOCOLS, "protocol") for n in names)
-            ),
+            "protocols": list(dict.fromkeys(table.match("protocols", n, SYSTEMS, "protocol") for n in names)),
             "rate": table.number("rate", *RATES_PER_S),
         }

@@ -54,7 +54,7 @@ class Gauges:
     async def last_look(self) -> None:
         """Once the trial has ended, and its observers with it."""
         for observer, store in zip(
-            self._trial.observers, self._trial.deployment.stores.values(), strict=True
+            self._trial.observers, self._trial.deployment.databases.stores.values(), strict=True
         ):
             with suppress(Failed):
                 observer.prepared &= set(await store.prepared())
@@ -76,7 +76,7 @@ class Gauges:
                 round(goodput, 1),
                 gauge.in_flight,
                 round(gauge.oldest_s, 2),
-                in_doubt if trial.deployment.protocol.prepares else None,
+                in_doubt if trial.deployment.system.prepares else None,
                 len(self._exposure.since()),
                 gauge.blocked if bystanders else None,
                 gauge.committed,
@@ -88,7 +88,7 @@ class Gauges:
         """An observer may miss a witness, so what looks exposed is asked for by name."""
         if op_ids := list(islice(self._exposure.since(), MOST_CHECKED)):
             found = []
-            for store in self._trial.deployment.stores.values():
+            for store in self._trial.deployment.databases.stores.values():
                 with suppress(Failed):
                     found += await store.witnesses(op_ids=op_ids, limit=PAGE)
             self._exposure.see(found)

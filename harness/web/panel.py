@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from harness.doctor.checks import preflight
-from harness.engines import open_servers
+from harness.engines.launch import open_servers
 from harness.errors import RunError, in_words
 from harness.faults.outages import Outages
 from harness.report import Report, write_report
-from harness.runner.run import needed_roles
 from harness.runner.shared import Shared
 from harness.scenario.file import Catalog, parse_fault
 from harness.scenario.model import Scenario
+from harness.systems.needs import needed_servers
 from harness.web.comparison import Comparison
 from harness.web.form import Form
 from workloads.errors import InputError
@@ -184,7 +184,11 @@ class Panel:
         shared = self._shared
         for server in shared.servers.values():
             await server.start()  # a test that failed may have left it down
-        missing = [role for role in needed_roles(scenario.plans) if role not in shared.servers]
+        missing = {
+            name: engine
+            for name, engine in needed_servers(scenario.plans).items()
+            if name not in shared.servers
+        }
         commands, logs = scenario.plans[0].setting.commands, shared.folder / "logs"
         opening = open_servers(
             missing, shared.options.servers, shared.supervisor, logs, commands=commands, say=shared.say

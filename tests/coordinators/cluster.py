@@ -11,15 +11,16 @@ from dataclasses import replace
 
 import aiohttp
 
+from coordinators.messaging.assembly import Messaging
 from coordinators.model import Address, Operation, Outcome, Reply, Step, Transaction, Verb, now_ms
 from coordinators.points import UNDECLARED, Loss, Subject, Trap
+from coordinators.runtime.resources import Resources
 from coordinators.runtime.spec import Site, Spec
 from coordinators.stores.branches import Branches
 from harness.engines.local import claim_port
 from harness.faults.proxy import Proxy
-from harness.systems.node import wire
-from harness.systems.nodes import Node, Nodes
-from harness.systems.parts import Parts
+from harness.processes.nodes import Node, Nodes
+from harness.systems.node import assemble
 from tests.coordinators.stores.bank import PATIENT, Recorder, action, eventually
 
 TUNING = replace(
@@ -53,14 +54,14 @@ class Part:
 
     async def _run(self, spec, wire):
         async with asyncio.TaskGroup() as tasks:
-            with closing(Parts(spec, self.points, tasks)) as self.parts:
-                self.made = wire(self.parts)
-                self.parts.start()
+            with closing(Resources(spec, self.points, tasks)) as self.resources:
+                self.made = wire(self.resources)
+                self.resources.start()
                 self.ready.set()
                 await asyncio.Future()
 
     def execute(self, operation):
-        return self.parts.tasks.create_task(self.made.execute(operation))
+        return self.resources.tasks.create_task(self.made.execute(operation))
 
     async def stop(self):
         self.task.cancel()
@@ -128,10 +129,17 @@ class Cluster:
         self._routes[name, site] = replace(address, port=proxy.port)
         return proxy
 
-    async def start(self, name="coordinator", wire=wire):
+    async def start(self, name="coordinator", wire=assemble):
         part = self.parts[name] = Part(self._spec(name), wire)
         self.stack.push_async_callback(part.stop)
         await eventually(lambda: part.ready.is_set() or (part.task.done() and part.task.result()))
+        return part
+
+    async def start_messaging(self, name, use):
+        """A process of no protocol, which does with its `messaging` only what `use` does."""
+        made = []
+        part = await self.start(name, lambda resources: made.append(Messaging(resources)) or use(made[0]))
+        (part.messaging,) = made
         return part
 
     async def start_services(self):
@@ -156,7 +164,7 @@ class Cluster:
         """Ask a spawned coordinator. The reply is None if it dies first."""
         body = {"kind": 0, "params": operation.params, "created_ms": operation.created_ms, "resent": False}
 
-        async def dispatch():
+        async def ask():
             url, token = f"http://127.0.0.1:{node.spec.listen.port}", {"Authorization": "Bearer token"}
             with suppress(aiohttp.ClientError):
                 await node.status(60)  # it has read every order that came before
@@ -164,7 +172,7 @@ class Cluster:
                     answer = await response.json(content_type=None)
                 return Reply(Outcome(answer["outcome"]), answer["reason"])
 
-        return asyncio.create_task(dispatch())
+        return asyncio.create_task(ask())
 
     def operation(self, kind=0, **changes):
         params = {"op_id": secrets.token_hex(4), "amount": 10, "to": 1, "back": 1, **changes}
@@ -206,7 +214,7 @@ class Cluster:
         return self._routes.get((name, site), places[site].address)
 
     def _spec(self, name):
-        stores = {store: Site(store, self._address(name, store)) for store in self.banks}
+        stores = {store: Site(store, self._address(name, store), store) for store in self.banks}
         follow_ups = self.spec.transactions[0].follow_ups
         silent = self.spec.protocol in ("2pc", "saga-direct") and not follow_ups
         broker = None if silent else self._address(name, "broker")

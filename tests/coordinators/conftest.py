@@ -3,7 +3,8 @@ import pytest
 from coordinators.runtime import lease
 from coordinators.saga import log as saga_log
 from coordinators.twophase import log as decision_log
-from harness.systems.nodes import ForkServer
+from harness.processes.nodes import ForkServer
+from harness.runner.shared import FORK_SERVER
 from tests.coordinators.cluster import Cluster
 from tests.coordinators.stores.bank import open_bank
 
@@ -20,7 +21,7 @@ async def databases(servers):
 
 @pytest.fixture(scope="session")
 async def fork_server(supervisor, tmp_path_factory):
-    return await ForkServer.start(supervisor, tmp_path_factory.mktemp("fork-server") / "log")
+    return await ForkServer.start(supervisor, tmp_path_factory.mktemp("fork-server") / "log", FORK_SERVER)
 
 
 @pytest.fixture

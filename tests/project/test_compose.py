@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from harness.engines import ROLES, ServerOptions
 from harness.engines.install import install
+from harness.engines.options import ServerOptions
+from tests.support.servers import ROLES
 
 ROOT = Path(__file__).parents[2]
 
@@ -58,6 +59,6 @@ def test_the_manual_matches_the_file(services):
     commands = tomllib.loads(re.search(r"(?s)```toml\n(.*?)```", manual)[1])["commands"]
     assert set(urls) == set(commands) == set(services) == set(ROLES)
     for role, service in services.items():
-        assert ServerOptions(urls).address(role).port == int(service["ports"][0]["published"])
+        assert ServerOptions(urls).address(role, ROLES[role]).port == int(service["ports"][0]["published"])
         assert set(commands[role]) == {"kill", "stop", "start", "pause", "resume"}
         assert {argv[-1] for argv in commands[role].values()} == {role}

@@ -10,9 +10,9 @@ import matplotlib
 import pytest
 
 from harness.commands.init import init
-from harness.engines import ROLES
 from harness.engines.install import install
 from tests.support.running import INDOUBT, Finished
+from tests.support.servers import ROLES
 from workloads.errors import InputError
 
 GUIDE = (Path(__file__).parents[2] / "docs/guide.md").read_text()

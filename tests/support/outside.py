@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from urllib.parse import quote
 
-from harness.engines.databases import query
 from tests.support import running
+from tests.support.servers import query
 from tests.support.waiting import until
 
 ODD_PASSWORD = 'p@ss:/?#[]%" é日🙂'
@@ -35,7 +35,7 @@ class Outside:
     async def ask(self, role, sql, database=None):
         server = self.servers[role]
         address = replace(server.address, database=database or server.address.database)
-        return await query(address, server.kind.name, sql)
+        return await query(address, server.engine.name, sql)
 
     async def left(self, folder):
         """The run's databases and prepared branches, as the servers list them."""

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from harness.engines import ServerOptions, open_servers
-from harness.engines.databases import query
+from harness.engines.options import ServerOptions
 from tests.support.outside import ODD_PASSWORD, Outside
+from tests.support.servers import open_servers, query
 from tests.support.tls import serve_tls
 
 MANUAL = (Path(__file__).parents[2] / "docs/servers.md").read_text()

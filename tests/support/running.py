@@ -49,7 +49,7 @@ class Finished:
 def url(server):
     at = server.address
     login = f"{quote(at.user, safe='')}:{quote(at.password, safe='')}"
-    return f"{SCHEMES[server.role]}://{login}@{at.host}:{at.port}/{at.database}"
+    return f"{SCHEMES[server.name]}://{login}@{at.host}:{at.port}/{at.database}"
 
 
 def urls(servers):

@@ -13,8 +13,9 @@ from coordinators.stores.message import Message
 from coordinators.stores.redis.connection import Keyspace
 from coordinators.stores.redis.outbox import RedisOutbox
 from coordinators.stores.redis.store import RedisStore
-from harness.engines.databases import create_database, drop_database, query
-from harness.engines.redis import server as redis
+from harness.engines.databases import create_database, drop_database
+from harness.engines.redis import engine as redis
+from tests.support.servers import query
 from workloads.model import SetupStatement
 
 SPEND = """

@@ -31,19 +31,19 @@ async def serve_tls(server, folder):
     """Restart with TLS. Returns a CA file that vouches for the server as localhost, and one that does not."""
     pem, secret = self_signed()
     cert, key = server.home.write("tls.crt", pem), server.home.write("tls.key", secret)
-    plain = server.kind.command
+    plain = server.engine.command
 
     def command(home, port):
         argv = plain(home, port)
-        if server.kind.name == "postgres":
+        if server.engine.name == "postgres":
             return [*argv, "--ssl=on", f"--ssl_cert_file={cert}", f"--ssl_key_file={key}"]
-        if server.kind.name == "mysql":
+        if server.engine.name == "mysql":
             return [*argv, f"--ssl-cert={cert}", f"--ssl-key={key}"]
         argv[-1].write_text(f"{argv[-1].read_text()}certfile {cert}\nkeyfile {key}\n")
         return argv
 
     await server.kill()
-    server.kind = replace(server.kind, command=command)
+    server.engine = replace(server.engine, command=command)
     server.address = replace(server.address, tls=Tls("require"))
     await server.start()
     (folder / "trusted.pem").write_text(pem)

@@ -9,7 +9,8 @@ from coordinators.model import Refused, Tuning
 from coordinators.points import Points
 from coordinators.stores.action import run_action
 from coordinators.stores.database import Database
-from harness.engines.databases import create_database, drop_database, query
+from harness.engines.databases import create_database, drop_database
+from tests.support.servers import query
 from workloads import witness
 from workloads.loader import load_workload
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.engines import ROLES
 from harness.engines.install import install
+from tests.support.servers import ROLES
 from workloads import witness
 from workloads.errors import InputError
 

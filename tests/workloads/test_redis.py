@@ -1,12 +1,12 @@
 import pytest
 import tomli_w
 
-from harness.scenario.file import Catalog, load_scenario, setting_document
+from harness.scenario.file import load_scenario, setting_document
+from harness.systems.table import CATALOG
 from workloads.errors import InputError
 from workloads.loader import load_workload
 from workloads.schedule import Draw
 
-CATALOG = Catalog({name: ["half-done"] for name in ("2pc", "saga", "saga-direct", "dual-write")})
 WORKLOAD = """
 store.cache = { engine = "Redis" }
 store.ledger = { engine = "mysql" }

@@ -6,14 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from coordinators.model import Failed, Invalid
 from coordinators.points import Points
 from coordinators.stores import codec
 from coordinators.stores.redis.connection import Keyspace
-from harness.engines.databases import create_database, drop_database, query
-from harness.engines.model import NoAnswer, QueryError
-from harness.engines.sql_database import PATIENT
-from harness.engines.store_database import Letter, Place, Witness, Work
+from harness.engines.databases import create_database, drop_database, invariant_query
+from harness.engines.engine import Place
+from harness.engines.model import PATIENT, Letter, Witness, Work
 
 _SCRIPT = Path(__file__).with_suffix(".lua").read_text()
 
@@ -22,7 +20,7 @@ class RedisDatabase:
     def __init__(self, place: Place) -> None:
         self.place = place
         self.address = replace(place.server.address, database=place.database)
-        self._keyspace = Keyspace(self.address, PATIENT, Points())
+        self._keyspace = Keyspace(self.address, PATIENT, Points(), site=place.server.name)
 
     async def create(
         self, source: str, *, inbox: bool, outbox: bool, tailed: bool, fenced: bool = False
@@ -73,12 +71,7 @@ class RedisDatabase:
         await self._ask("unpark", f"{letter.step} {letter.verb} {letter.op_id}")
 
     async def query(self, text: str) -> Sequence[Sequence[Any]]:
-        try:
-            return await query(self.address, "redis", text)
-        except NoAnswer as error:
-            raise Failed(str(error)) from None
-        except QueryError as error:
-            raise Invalid(str(error)) from None
+        return await invariant_query(self.address, self.place.server.storage, text)
 
     async def _ask(self, what: str, *arguments: object) -> Any:
         async with self._keyspace.session(chore=True) as link:

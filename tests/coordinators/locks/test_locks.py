@@ -6,18 +6,18 @@ from dataclasses import replace
 import pytest
 
 from coordinators.locks.lock import KINDS
-from coordinators.locks.model import Locking
 from coordinators.locks.saga import LockedParticipant, LockedSaga
 from coordinators.marks import Mark
-from coordinators.model import Action, Program, Statement, Tuning, Verb
+from coordinators.model import Action, Locking, Program, Statement, Tuning, Verb
 from coordinators.points import Loss, Points, Subject, Trap
 from coordinators.runtime import pruning
 from coordinators.stores import fence
 from coordinators.stores.database import Database
 from coordinators.stores.inbox import TOKEN, Entry, Fence, Fenced, Status, Write
 from coordinators.stores.local import SqlStore, inbox_schema
-from harness.engines.databases import create_database, drop_database, query
+from harness.engines.databases import create_database, drop_database
 from harness.faults.proxy import Proxy
+from tests.support.servers import query
 from tests.support.till import Dispatch, Till, action, operation, order, until
 
 both_kinds = pytest.mark.parametrize("kind", KINDS)

@@ -24,16 +24,20 @@ async def listen(cluster, handle=None):
         if handle:
             await handle(message)
 
-    consumer = await cluster.start("consumer", lambda parts: parts.consumer.subscribe("topic", handler))
+    consumer = await cluster.start_messaging(
+        "consumer", lambda messaging: messaging.consumer.subscribe("topic", handler)
+    )
     consumer.got = got
-    await consumer.parts.bus.connected.wait()
+    await consumer.messaging.bus.connected.wait()
     return consumer
 
 
 async def start_relay(cluster, store, name=None, wait=True):
-    part = await cluster.start(name or f"service:{store}", lambda parts: parts.store_dispatch(store))
+    part = await cluster.start_messaging(
+        name or f"service:{store}", lambda messaging: messaging.store_dispatch(store)
+    )
     if wait:
-        await part.parts.bus.connected.wait()
+        await part.messaging.bus.connected.wait()
         await part.reaches("tailing", cluster.spec.relay == "log")
     return part
 
@@ -148,7 +152,7 @@ async def test_more_than_the_brokers_queue_holds_reaches_a_late_and_stalled_cons
     proxy.hold()
     batch = [message(str(n)) for n in range(1200)]
     for each in batch:  # one publication each, as when they are committed one by one
-        await service.parts.bus.publish("topic", "store-postgres", [each.encode()], ())
+        await service.messaging.bus.publish("topic", "store-postgres", [each.encode()], ())
     await send(cluster, "postgres", *batch)
     proxy.hold(False)
     await cluster.settled()
@@ -219,10 +223,10 @@ async def test_a_backlog_waits_in_the_table_and_not_in_memory(cluster, relay, mo
 async def test_a_backlog_is_cut_into_publications_that_a_broker_accepts(cluster):
     cluster.plan("saga")
     sizes = []
-    await cluster.start(
-        "watcher", lambda parts: parts.bus.listen("topic", lambda sent: sizes.append(len(sent[1])))
+    await cluster.start_messaging(
+        "watcher", lambda messaging: messaging.bus.listen("topic", lambda sent: sizes.append(len(sent[1])))
     )
-    await cluster.parts["watcher"].parts.bus.connected.wait()
+    await cluster.parts["watcher"].messaging.bus.connected.wait()
     await send(cluster, "postgres", *(message(str(n), "x" * 100_000) for n in range(6)))
     await start_relay(cluster, "postgres")
     await eventually(lambda: sum(sizes) >= 6)
@@ -256,7 +260,7 @@ async def test_attempts_to_connect_during_a_partition_leave_no_connection_behind
     cluster.plan("saga", call_timeout_s=0.5)
     proxy = await cluster.proxy("consumer", "broker")
     proxy.hold()
-    bus = (await cluster.start("consumer", lambda parts: parts.bus)).made
+    bus = (await cluster.start_messaging("consumer", lambda messaging: messaging.bus)).made
     await eventually(lambda: proxy.chunks >= 3)
     proxy.hold(False)
     await bus.connected.wait()
@@ -268,7 +272,7 @@ async def test_a_connection_that_is_reset_before_the_brokers_answer_is_tried_aga
     cluster.plan("saga", call_timeout_s=1000)
     proxy = await cluster.proxy("consumer", "broker")
     proxy.hold()
-    bus = (await cluster.start("consumer", lambda parts: parts.bus)).made
+    bus = (await cluster.start_messaging("consumer", lambda messaging: messaging.bus)).made
     await eventually(lambda: proxy.chunks)
     proxy.reset()
     proxy.hold(False)

@@ -14,8 +14,9 @@ from coordinators.stores.database import ENGINES, Database
 from coordinators.stores.inbox import Entry, Status, Write
 from coordinators.stores.local import SqlStore, inbox_schema
 from coordinators.stores.message import Message
-from harness.engines.databases import create_database, drop_database, query
+from harness.engines.databases import create_database, drop_database
 from harness.faults.proxy import Proxy
+from tests.support.servers import query
 from workloads import witness
 from workloads.dialects import DIALECTS
 from workloads.model import SetupStatement
@@ -99,7 +100,7 @@ class Bank:
 
     @property
     def engine(self):
-        return self.server.kind.name
+        return self.server.engine.name
 
     @property
     def store(self):
@@ -204,7 +205,7 @@ class Bank:
 
 @asynccontextmanager
 async def open_bank(server, *more):
-    engine, name = server.kind.name, f"indoubt_{secrets.token_hex(4)}"
+    engine, name = server.engine.name, f"indoubt_{secrets.token_hex(4)}"
     dialect = ENGINES[engine].dialect
     ours = [*witness.SCHEMA[engine], *inbox_schema(dialect), *outbox.schema(dialect), *tail.schema(engine)]
     setup = [SetupStatement(sql) for sql in ACCOUNTS]

@@ -6,12 +6,13 @@ from contextlib import asynccontextmanager
 import pytest
 
 from coordinators.model import Invalid
-from harness.doctor import probes
-from harness.doctor.findings import Level
-from harness.engines.inspection import Place
+from harness.engines.engine import Place
+from harness.engines.findings import Level
+from harness.engines.mysql.checks import check_recovery
 from harness.engines.remote import RemoteServer
 from harness.engines.sql_database import SqlDatabase
 from tests.coordinators.stores.bank import CREDIT, DEBIT
+from tests.support.servers import ROLES
 from workloads.model import StoreSpec
 
 
@@ -69,16 +70,16 @@ async def test_another_managers_branch_is_ignored_and_untouched(mysql):
 
 async def test_a_kill_loses_no_branch_to_another_managers_xid(mysql, tmp_path):
     commands = {"kill": ["true"], "start": ["true"]}
-    remote = RemoteServer("mysql", mysql.server.address, commands, tmp_path / "log")
+    remote = RemoteServer("mysql", ROLES["mysql"], mysql.server.address, commands, tmp_path / "log")
     await remote.open()
     name = mysql.address.database
     store = SqlDatabase(Place(StoreSpec("bank", "mysql", ()), 0, name, name, remote))
     async with foreign(mysql, binary_xid()):
-        warning = await probes.lists_branches(store)
+        warning = await check_recovery(store)
     assert (warning.level, "another transaction manager" in warning.text) == (Level.WARNING, True)
     async with foreign(mysql, binary_xid()):
         pass
-    assert (await probes.lists_branches(store)).level is Level.OK
+    assert (await check_recovery(store)).level is Level.OK
     store.close()
     ours = await mysql.prepare(DEBIT)
     await mysql.server.kill()

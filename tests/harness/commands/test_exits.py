@@ -97,6 +97,7 @@ async def test_a_refused_prepare_ends_only_that_protocol(new, tmp_path):
     done = await late_in_the_load(new, tmp_path, "pg_notify('sold', '') IS NOT NULL")
     assert (done.status, done.verdicts) == (3, {"2pc": "inconclusive", "saga-direct": "consistent"})
     assert "NOTIFY" in done.of("2pc")["why"]
+    assert "NOTIFY" in (done.folder / "run.json").read_text()  # the warning before the run is saved
     assert "NOTIFY" in (done.folder / "report.md").read_text()
     assert await new.left(done.folder) == (set(), set())
 

@@ -13,12 +13,13 @@ from pathlib import Path
 import pytest
 
 from harness.doctor.checks import Examination
-from harness.doctor.findings import Level
+from harness.engines.findings import Level
 from harness.engines.local import claim_port
 from harness.engines.remote import RemoteServer
-from harness.scenario.file import Catalog, load_scenario
-from harness.systems.table import POINT_NAMES
+from harness.scenario.file import load_scenario
+from harness.systems.table import CATALOG
 from tests.support import needs
+from tests.support.servers import ROLES
 from tests.support.waiting import until
 
 UUID = "'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'"
@@ -48,7 +49,7 @@ def examine(servers, tmp_path):
     async def examine(*parts, protocol="saga", thorough=False, **others):
         (tmp_path / "w.toml").write_text(WORKLOAD.format(*parts))
         (tmp_path / "s.toml").write_text(f'workload = "w.toml"\nprotocols = ["{protocol}"]\nload.rate = 5')
-        plans, found = load_scenario(str(tmp_path / "s.toml"), catalog=Catalog(POINT_NAMES)).plans, []
+        plans, found = load_scenario(str(tmp_path / "s.toml"), catalog=CATALOG).plans, []
         used = {engine: servers[engine] for engine in (parts[0], parts[2])} | others
         examination = Examination(used, plans, tmp_path / "checks", found.append, thorough)
         await examination.run(plan.setting for plan in plans)
@@ -169,7 +170,7 @@ def listens(port):
 @pytest.mark.parametrize("more", ["", "pool_mode = transaction\nignore_startup_parameters = options"])
 async def test_a_pooler_is_named_with_the_fix(examine, servers, tmp_path, more):
     async with pgbouncer(servers["postgres"], more) as address:
-        pooler = RemoteServer("postgres", address, {}, tmp_path / "log")
+        pooler = RemoteServer("postgres", ROLES["postgres"], address, {}, tmp_path / "log")
         await pooler.open()
         [found] = await examine(*passing("mysql", "int", "1", "int"), postgres=pooler)
     assert found.level is Level.UNFIT

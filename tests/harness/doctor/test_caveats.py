@@ -1,14 +1,15 @@
 """What the checks before a run hand on, to be saved with its results."""
 
 from harness.doctor.checks import preflight
-from harness.engines import ServerOptions, open_servers
-from harness.scenario.file import Catalog, load_scenario
-from harness.systems.table import POINT_NAMES
+from harness.engines.options import ServerOptions
+from harness.scenario.file import load_scenario
+from harness.systems.table import CATALOG
+from tests.support.servers import open_servers
 
 
 async def test_a_warning_says_whom_it_weakens_and_how_to_cure_it(new, supervisor, tmp_path):
     protocols = ["2pc", "saga", "choreography"]
-    plans = load_scenario("steady", catalog=Catalog(POINT_NAMES), protocols=protocols).plans
+    plans = load_scenario("steady", catalog=CATALOG, protocols=protocols).plans
     urls = {role: new.env[f"INDOUBT_{role.upper()}_URL"] for role in ("postgres", "log")}
     async with open_servers(urls, ServerOptions(urls), supervisor, tmp_path / "logs") as servers:
         assert await preflight(servers, plans, [], tmp_path, print) == []

@@ -7,11 +7,12 @@ import pytest
 
 from harness.commands.init import init
 from harness.doctor.checks import Examination
-from harness.doctor.findings import Level
-from harness.engines import ServerOptions, open_servers
-from harness.runner.run import needed_roles
-from harness.scenario.file import Catalog, load_scenario
-from harness.systems.table import POINT_NAMES
+from harness.engines.findings import Level
+from harness.engines.options import ServerOptions
+from harness.scenario.file import load_scenario
+from harness.systems.needs import needed_servers
+from harness.systems.table import CATALOG
+from tests.support.servers import open_servers
 
 NOTIFY = """store.seats.more_setup='''
 CREATE FUNCTION ring() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NOTIFY bell; RETURN NULL; END $$;
@@ -24,8 +25,8 @@ def examine(supervisor, tmp_path):
     init(tmp_path)
 
     async def examine(outside, *sets, thorough=False, name=str(tmp_path / "scenario.toml")):
-        plans = load_scenario(name, catalog=Catalog(POINT_NAMES), sets=sets).plans
-        roles, findings = needed_roles(plans), []
+        plans = load_scenario(name, catalog=CATALOG, sets=sets).plans
+        roles, findings = needed_servers(plans), []
         options = ServerOptions({role: outside.env[f"INDOUBT_{role.upper()}_URL"] for role in roles})
         before = await outside.databases()
         async with open_servers(roles, options, supervisor, tmp_path / "logs") as servers:
@@ -127,12 +128,12 @@ async def test_each_missing_right_has_a_fix_that_works(examine, old):
 
 async def test_a_postgres_with_its_factory_settings(examine, old):
     server = old.servers["postgres"]
-    ours = server.kind
+    ours = server.engine
     flags = ["--max_prepared_transactions=0", "--wal_level=replica", "--max_connections=50", "--fsync=off"]
 
     async def restart(kind):
         await server.stop()
-        server.kind = kind
+        server.engine = kind
         await server.start()
 
     await restart(replace(ours, command=lambda *place: [*ours.command(*place), *flags]))

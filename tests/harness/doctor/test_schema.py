@@ -5,8 +5,8 @@ import tomli_w
 
 from harness.doctor.checks import preflight
 from harness.engines.model import QueryError
-from harness.scenario.file import Catalog, load_scenario
-from harness.systems.table import POINT_NAMES
+from harness.scenario.file import load_scenario
+from harness.systems.table import CATALOG
 from workloads.errors import InputError
 
 ITEM = "CREATE TABLE item (id int PRIMARY KEY, n int NOT NULL); INSERT INTO item VALUES (1, 1000);"
@@ -28,9 +28,7 @@ def check(servers, tmp_path):
         (tmp_path / "shop.sql").write_text(dump)
         (tmp_path / "w.toml").write_text(tomli_w.dumps(workload))
         (tmp_path / "s.toml").write_text('workload = "w.toml"')
-        plans = load_scenario(
-            str(tmp_path / "s.toml"), catalog=Catalog(POINT_NAMES), protocols=protocols
-        ).plans
+        plans = load_scenario(str(tmp_path / "s.toml"), catalog=CATALOG, protocols=protocols).plans
         return await preflight(servers, plans, [plans[0].setting], tmp_path, print) or []
 
     return check

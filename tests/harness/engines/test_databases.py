@@ -3,8 +3,10 @@ import asyncio
 import pytest
 
 from harness.engines import databases
-from harness.engines.databases import QueryError, create_database, drop_database, fsyncs, query
+from harness.engines.databases import create_database, drop_database, fsyncs
+from harness.engines.model import QueryError
 from harness.errors import RunError
+from tests.support.servers import query
 from workloads.errors import InputError
 from workloads.model import SetupStatement as Line
 
@@ -19,8 +21,8 @@ async def server(request, servers):
 
 
 async def names(server):
-    sql = {"postgres": "SELECT datname FROM pg_database", "mysql": "SHOW DATABASES"}[server.role]
-    return {name for (name,) in await query(server.address, server.role, sql)}
+    sql = {"postgres": "SELECT datname FROM pg_database", "mysql": "SHOW DATABASES"}[server.name]
+    return {name for (name,) in await query(server.address, server.name, sql)}
 
 
 async def test_setup_shares_one_session_and_is_committed(server):
@@ -31,7 +33,7 @@ async def test_setup_shares_one_session_and_is_committed(server):
         Line("INSERT INTO t SELECT word FROM words"),
     ]
     address = await create_database(server, NAME, setup, [], where="")
-    assert await query(address, server.role, "SELECT * FROM t WHERE word LIKE '1%'") == [("100%s 日本 🙂",)]
+    assert await query(address, server.name, "SELECT * FROM t WHERE word LIKE '1%'") == [("100%s 日本 🙂",)]
 
 
 async def test_a_dump_copies_rows_and_its_session_does_not_reach_our_tables(servers):
@@ -57,7 +59,7 @@ async def test_an_error_in_setup_is_the_users_and_leaves_nothing(server):
 async def test_a_lost_connection_in_setup_is_not_the_users_error(server):
     end = {"postgres": "SELECT pg_terminate_backend(pg_backend_pid())", "mysql": "KILL connection_id()"}
     with pytest.raises(RunError, match="could not set up"):
-        await create_database(server, NAME, [Line(end[server.role])], [], where="")
+        await create_database(server, NAME, [Line(end[server.name])], [], where="")
 
 
 async def test_an_existing_database_is_neither_reused_nor_dropped(server):
@@ -77,7 +79,7 @@ async def test_only_our_own_names_are_touched(server, name):
 
 async def test_drop_ends_the_sessions_of_that_database_only(server):
     address = await create_database(server, NAME, [], [TABLE], where="")
-    connect = databases.ENGINES[server.role]
+    connect = server.storage.connect
     async with connect(address) as inside, connect(server.address) as outside:
         await inside.run("BEGIN")
         await inside.run("INSERT INTO t VALUES ('held')")
@@ -93,31 +95,31 @@ async def test_drop_gives_up_on_a_prepared_branch(server, monkeypatch):
     begin, *prepare, rollback = {
         "postgres": ["BEGIN", "PREPARE TRANSACTION 'left'", "ROLLBACK PREPARED 'left'"],
         "mysql": ["XA START 'left'", "XA END 'left'", "XA PREPARE 'left'", "XA ROLLBACK 'left'"],
-    }[server.role]
+    }[server.name]
     ours = [TABLE, begin, "INSERT INTO t VALUES ('held')", *prepare]
     address = await create_database(server, NAME, [], ours, where="")
     try:
         with pytest.raises(RunError, match=r"could not drop .*(prepared transactions|timeout)"):
             await drop_database(server, NAME)
     finally:
-        await query(address, server.role, rollback)
+        await query(address, server.name, rollback)
 
 
 async def test_every_failure_of_a_query_is_one_error(server):
     with pytest.raises(QueryError, match="absent"):
-        await query(server.address, server.role, "SELECT absent")
-    sleep = {"postgres": "SELECT pg_sleep(3)", "mysql": "SELECT sleep(3)"}[server.role]
+        await query(server.address, server.name, "SELECT absent")
+    sleep = {"postgres": "SELECT pg_sleep(3)", "mysql": "SELECT sleep(3)"}[server.name]
     with pytest.raises(QueryError, match=r"no answer in 0\.2 s"):
-        await query(server.address, server.role, sleep, timeout_s=0.2)
+        await query(server.address, server.name, sleep, timeout_s=0.2)
 
 
 async def test_fsyncs_count_commits(server, servers):
     address = await create_database(server, NAME, [], [TABLE], where="")
     before = await fsyncs(server)
-    async with databases.ENGINES[server.role](address) as session:
+    async with server.storage.connect(address) as session:
         for _ in range(50):
             await session.run("INSERT INTO t VALUES ('x')")
-    expected = {"postgres": 50, "mysql": 100}[server.role]
+    expected = {"postgres": 50, "mysql": 100}[server.name]
     async with asyncio.timeout(30):
         while (count := await fsyncs(server) - before) < expected:
             await asyncio.sleep(0.05)

@@ -3,9 +3,11 @@ import asyncio
 import psutil
 import pytest
 
-from harness.engines import ServerOptions, install, open_servers
-from harness.engines.databases import create_database, drop_database, fsyncs, query
+from harness.engines import install
+from harness.engines.databases import create_database, drop_database, fsyncs
+from harness.engines.options import ServerOptions
 from harness.errors import RunError
+from tests.support.servers import open_servers, query
 from workloads.errors import InputError
 
 

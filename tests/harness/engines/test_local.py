@@ -7,10 +7,13 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from harness.engines import ROLES, ServerOptions, local, open_servers
-from harness.engines.databases import QueryError, create_database, drop_database, query
-from harness.engines.postgres import server as postgres
+from harness.engines import local
+from harness.engines.databases import create_database, drop_database
+from harness.engines.model import QueryError
+from harness.engines.options import ServerOptions
+from harness.engines.postgres import engine as postgres
 from harness.errors import RunError
+from tests.support.servers import ROLES, open_servers, query
 from tests.support.waiting import descendants, stopped, until
 
 
@@ -32,12 +35,12 @@ async def test_full_durability_is_in_force(servers):
 @pytest.mark.parametrize("role", ROLES)
 async def test_a_wrong_password_is_refused(servers, role):
     server = servers[role]
-    await server.kind.ping(server.address)
+    await server.engine.ping(server.address)
     for wrong in ({"password": "wrong"}, {"password": ""}, {"user": "root", "password": ""}):
         with pytest.raises(
             QueryError, match=r"password|Access denied|Not authorized|Authentication required"
         ):
-            await server.kind.ping(replace(server.address, **wrong))
+            await server.engine.ping(replace(server.address, **wrong))
 
 
 @pytest.mark.parametrize("role", ROLES)
@@ -111,7 +114,7 @@ async def test_a_server_that_never_answers_is_reported_and_ended(supervisor, tmp
     async with open_servers(["broker"], ServerOptions(), supervisor, tmp_path) as opened:
         broker = opened["broker"]
         await broker.kill()
-        broker.kind = replace(broker.kind, command=lambda *_: ["sleep", "600"])
+        broker.engine = replace(broker.engine, command=lambda *_: ["sleep", "600"])
         broker.start_timeout_s = 0.2
         with pytest.raises(RunError, match=r"(?s)did not answer 0.2 s after its start.*broker.log ends"):
             await broker.start()

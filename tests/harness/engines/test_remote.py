@@ -6,12 +6,13 @@ from urllib.parse import quote
 
 import pytest
 
-from harness.engines import ROLES, ServerOptions, open_servers
-from harness.engines.databases import create_database, drop_database, query
-from harness.engines.mysql import server as mysql
-from harness.engines.postgres import server as postgres
+from harness.engines.databases import create_database, drop_database
+from harness.engines.mysql import engine as mysql
+from harness.engines.options import ServerOptions
+from harness.engines.postgres import engine as postgres
 from harness.errors import RunError
 from harness.processes.process import Process
+from tests.support.servers import ROLES, open_servers, query
 from tests.support.tls import serve_tls
 from tests.support.waiting import until
 
@@ -21,7 +22,7 @@ ODD_PASSWORD = 'p@ss:/?#[]%" é日🙂'
 def url(server, user=None, password=None, parameters="", host="127.0.0.1"):
     address = server.address
     login = f"{user or address.user}:{quote(password or address.password, safe='')}"
-    return f"{next(iter(server.kind.ports))}://{login}@{host}:{address.port}?{parameters}"
+    return f"{next(iter(server.engine.ports))}://{login}@{host}:{address.port}?{parameters}"
 
 
 @pytest.fixture
@@ -105,8 +106,8 @@ async def encrypted(server):
     sql = {
         "postgres": "SELECT cipher FROM pg_stat_ssl WHERE pid = pg_backend_pid()",
         "mysql": "SHOW SESSION STATUS LIKE 'Ssl_cipher'",
-    }[server.role]
-    return bool((await query(server.address, server.role, sql))[0][-1])
+    }[server.name]
+    return bool((await query(server.address, server.name, sql))[0][-1])
 
 
 async def test_mysql_that_keeps_a_branch_on_its_connection_is_refused(servers, refusal):
@@ -136,7 +137,7 @@ async def test_faults_run_the_users_commands_and_the_server_is_left_running(supe
     async with open_servers(["broker"], ServerOptions(), supervisor, tmp_path / "own") as opened:
         own, pid_file = opened["broker"], tmp_path / "pid; a file"
         pid_file.write_text(str(own.process.pid))
-        program = own.kind.command(own.home, own.address.port)
+        program = own.engine.command(own.home, own.address.port)
         signals = {"kill": "KILL", "stop": "TERM", "pause": "STOP", "resume": "CONT"}
         commands = {
             name: ("sh", "-c", f'kill -{signal} $(cat "$0")', pid_file) for name, signal in signals.items()
@@ -155,7 +156,7 @@ async def test_faults_run_the_users_commands_and_the_server_is_left_running(supe
                     await until(lambda process=process: not process.alive)
                     await server.start()
                 await server.pause()
-            await own.kind.ping(own.address)
+            await own.engine.ping(own.address)
         finally:
             await Process(int(pid_file.read_text())).kill()
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coordinators.model import Address, Tls
-from harness.engines import ServerOptions
+from harness.engines.options import ServerOptions
 from workloads.errors import InputError
 
 

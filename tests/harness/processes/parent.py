@@ -4,8 +4,9 @@ import asyncio
 import json
 import sys
 
-from harness.engines import ServerOptions, open_servers
+from harness.engines.options import ServerOptions
 from harness.processes.supervisor import Supervisor
+from tests.support.servers import open_servers
 
 
 async def main(roles):

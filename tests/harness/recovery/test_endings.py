@@ -5,9 +5,10 @@ import json
 import signal
 import sys
 
-from harness.engines import ServerOptions, open_servers
 from harness.engines.databases import create_database, drop_database
+from harness.engines.options import ServerOptions
 from tests.support.outside import TOTAL, stuck_at
+from tests.support.servers import open_servers
 from tests.support.waiting import stopped
 
 # Pauses or resumes a PostgreSQL, each of whose sessions is a process.

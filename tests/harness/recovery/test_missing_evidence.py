@@ -4,7 +4,7 @@ import signal
 from contextlib import asynccontextmanager, contextmanager
 
 from harness.systems.log_database import LogDatabase
-from harness.systems.table import PROTOCOLS
+from harness.systems.table import SYSTEMS
 from tests.harness.recovery.test_recover import killed
 from tests.support.outside import TOTAL, manifests, stuck_at
 
@@ -90,7 +90,7 @@ async def test_a_log_that_is_missing_or_made_again_aborts_nothing(new, tmp_path)
 
     await new.ask("log", f"ALTER DATABASE {name} RENAME TO {name}_aside")
     await refuses(f"has no database {name}")
-    again = LogDatabase(new.servers["log"], name, PROTOCOLS["2pc"])
+    again = LogDatabase(new.servers["log"], name, SYSTEMS["2pc"].log)
     await again.create(tailed=False)
     await refuses("is not the run's")
     await again.drop()

@@ -7,8 +7,8 @@ import signal
 import pytest
 
 from harness.commands.recover import recover
-from harness.engines import ServerOptions
-from harness.engines.redis import server as redis
+from harness.engines.options import ServerOptions
+from harness.engines.redis import engine as redis
 from harness.errors import RunError
 from harness.runfolder.manifest import holding
 from tests.support.outside import TOTAL, manifests, stuck_at

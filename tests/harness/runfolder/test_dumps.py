@@ -8,8 +8,8 @@ import pytest
 
 from harness.runfolder.history import trial_folder
 from harness.runner import records
-from harness.scenario.file import Catalog, load_scenario
-from harness.systems.table import POINT_NAMES
+from harness.scenario.file import load_scenario
+from harness.systems.table import CATALOG
 from workloads.errors import InputError
 from workloads.loader import load_workload
 
@@ -23,7 +23,7 @@ step = [{ name = "take", store = "a", do = "UPDATE item SET n = :n" }]
 
 
 def load(path):
-    return load_scenario(str(path), catalog=Catalog(POINT_NAMES))
+    return load_scenario(str(path), catalog=CATALOG)
 
 
 @pytest.fixture

@@ -6,8 +6,9 @@ import time
 from collections import Counter
 from dataclasses import replace
 
-from harness.engines.databases import drop_database, query
+from harness.engines.databases import drop_database
 from harness.runfolder.history import load_trial, trial_folders
+from tests.support.servers import query
 
 
 async def test_balances_are_exactly_what_clients_were_told(run, servers):

@@ -4,7 +4,7 @@ from coordinators.points import Need
 from harness.commands.run import CATALOG
 from harness.runner.matrix import crash_scenario
 from harness.scenario.file import load_scenario
-from harness.systems.table import PROTOCOLS
+from harness.systems.table import SYSTEMS
 
 
 def points(*names):
@@ -15,9 +15,7 @@ def test_the_default_matrix_has_every_point_of_every_real_protocol():
     plans = crash_scenario(load_scenario("crash-matrix", catalog=CATALOG)).plans
     for name in ("2pc", "saga", "saga-direct", "choreography"):
         crashed = [plan.labels["point"] for plan in plans if plan.protocol == name]
-        assert crashed == [
-            point.name for point in PROTOCOLS[name].points if point.needs is not Need.REDIS_UNDO
-        ]
+        assert crashed == [point.name for point in SYSTEMS[name].points if point.needs is not Need.REDIS_UNDO]
         assert len(set(crashed)) == len(crashed)
 
 
@@ -45,5 +43,5 @@ async def test_each_control_is_caught(run):
         sets=["load.timeout=1s", "params.target.uniform=[1, 100]"],
     )
     caught = {trial["protocol"] for trial in done.trials if trial["verdict"] == "violated"}
-    assert caught == {name for name, protocol in PROTOCOLS.items() if protocol.control}, done.output
+    assert caught == {name for name, protocol in SYSTEMS.items() if protocol.control}, done.output
     assert done.status == 0

@@ -5,9 +5,10 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from harness.engines import ServerOptions, open_servers
-from harness.engines.mosquitto import server as mosquitto
+from harness.engines.mosquitto import engine as mosquitto
+from harness.engines.options import ServerOptions
 from tests.support.running import indoubt, urls
+from tests.support.servers import open_servers
 
 LIMIT = 3000
 WORKLOAD = """

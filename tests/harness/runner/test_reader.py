@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.engines.inspection import Witness
+from harness.engines.model import Witness
 from harness.runner.reader import Reader
 from workloads.loader import load_workload
 

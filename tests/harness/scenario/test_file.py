@@ -8,7 +8,6 @@ import tomli_w
 import harness
 from harness.faults import chaos
 from harness.scenario.file import (
-    Catalog,
     built_in,
     flat_settings,
     load_scenario,
@@ -16,10 +15,9 @@ from harness.scenario.file import (
     setting_document,
 )
 from harness.scenario.model import Fault, Load
-from harness.systems.table import POINT_NAMES
+from harness.systems.table import CATALOG
 from workloads.errors import InputError
 
-CATALOG = Catalog({"sqlalchemy": [], "dbos": []} | POINT_NAMES)  # the peers are an optional extra
 STARTER = str(Path(harness.__file__).parent / "commands/starter" / "scenario.toml")
 FILE = """
 workload = "transfer"

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from harness.engines.databases import query
 from tests.support.running import indoubt, urls
+from tests.support.servers import query
 
 WORKLOAD = Path(__file__).with_name("peers.toml")
 PATIENT = """

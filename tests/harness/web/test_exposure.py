@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from harness.engines.store_database import Witness
+from harness.engines.model import Witness
 from harness.runfolder.history import KindRecord, StepRecord
 from harness.web import exposure
 

@@ -11,9 +11,11 @@ from coordinators.runtime.pruning import Pruner
 from coordinators.stores.inbox import Stale, Status, Write
 from coordinators.stores.redis.commands import COMMANDS
 from coordinators.stores.redis.outbox import RedisMemory
-from harness.engines.databases import QueryError, create_database, drop_database, query
-from harness.engines.redis import server as redis
+from harness.engines.databases import create_database, drop_database
+from harness.engines.model import QueryError
+from harness.engines.redis import engine as redis
 from harness.faults.proxy import Proxy
+from tests.support.servers import query
 from tests.support.till import SPEND, Till, operation
 from workloads.errors import InputError
 from workloads.model import SetupStatement

@@ -1,4 +1,4 @@
-"""The `duplicate` fault: a trial's messages are delivered again, late and out of order."""
+"""`duplicate`: a trial's messages are delivered again, late and out of order."""
 
 import asyncio
 import random
@@ -9,9 +9,40 @@ import aiomqtt
 
 from coordinators.messaging.bus import mqtt_client
 from coordinators.model import Address
+from harness.faults.fault_type import FaultType
+from harness.faults.strike import Strike
+from harness.scenario.catalog import FaultKeys
 
 LONGEST_DELAY_S = 0.5
 TIMEOUT_S = 3.0
+
+
+class Duplicate(FaultType):
+    async def strike(self, strike: Strike) -> None:
+        targets, first = strike.targets, asyncio.Future[None]()
+        copies = 0
+
+        def sent() -> None:
+            nonlocal copies
+            copies += 1
+            if not first.done():
+                first.set_result(None)
+
+        address = targets.servers[strike.fault.target].address
+        task = asyncio.create_task(redeliver(address, targets.namespace, targets.setting.seed, sent))
+        try:
+            strike.release()
+            if await strike.comes(first):
+                strike.struck()
+                await strike.last()
+                strike.ended()
+            strike.record.note = f"{copies} publications were delivered again"
+        finally:
+            task.cancel()
+            await asyncio.wait([task])
+
+
+DUPLICATE = Duplicate("{} delivered messages twice", FaultKeys(engines=("mosquitto",)))
 
 
 async def redeliver(broker: Address, namespace: str, seed: int, sent: Callable[[], object]) -> None:

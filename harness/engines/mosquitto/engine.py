@@ -2,16 +2,19 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import aiomqtt
 
-from coordinators.messaging.bus import NO_DELAY, QUIET
+from coordinators.messaging.bus import NO_DELAY, QUIET, mqtt_client
 from coordinators.model import Address
 from coordinators.stores.connect import tls_context
-from harness.engines.model import LOOPBACK, USER, Command, Description, Home, NoAnswer, ServerKind
+from harness.engines.checks import PATIENCE_S
+from harness.engines.engine import Engine, Server
+from harness.engines.findings import Finding, Level
+from harness.engines.model import LOOPBACK, USER, Command, Demand, Description, Home, NoAnswer
 
 SETTINGS = {
     "persistence": "true",
@@ -118,7 +121,22 @@ async def _delivers(address: Address, size: int) -> bool:
     return False
 
 
-KIND = ServerKind(
+async def _check(server: Server, demands: Sequence[Demand]) -> AsyncIterator[Finding]:
+    """A broker drops what its access rules forbid, and tells nobody."""
+    topic = f"indoubt_{secrets.token_hex(4)}/doctor"
+    try:
+        async with asyncio.timeout(PATIENCE_S / 3), mqtt_client(server.address, PATIENCE_S) as client:
+            await client.subscribe(topic, qos=1)
+            await client.publish(topic, qos=1)
+            await anext(client.messages)
+    except (aiomqtt.MqttError, TimeoutError):
+        fix = "let this account publish and subscribe to topics whose first level starts with indoubt_"
+        yield Finding(Level.UNFIT, f"{server} did not deliver a message on {topic}", fix)
+    else:
+        yield Finding(Level.OK, f"{server.name}: a message makes the round trip")
+
+
+ENGINE = Engine(
     name="mosquitto",
     title="Mosquitto",
     ports={"mqtt": 1883, "mqtts": 8883},
@@ -131,4 +149,5 @@ KIND = ServerKind(
     command=_command,
     ping=_ping,
     describe=_describe,
+    check=_check,
 )

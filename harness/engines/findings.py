@@ -19,6 +19,7 @@ class Finding(NamedTuple):
     fix: str = ""
     protocols: tuple[str, ...] = ()  # those whose results a warning weakens; empty is all
     unfair: bool = False  # it hurts or favours those alone
+    unusable: bool = False  # no further check of this server can be made
 
     @property
     def failed(self) -> bool:

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from coordinators.runtime.spec import Spec
-from harness.engines.server import tail
 from harness.errors import ProtocolError, RunError
+from harness.processes.logs import tail
 from harness.processes.process import Process
 from harness.processes.supervisor import Supervisor
 from workloads.errors import InputError
@@ -28,24 +28,23 @@ class ForkServer:
     socket: Path
     supervisor: Supervisor
     log: Path
+    program: str  # the module that it runs
     _others: dict[str, "ForkServer"] = field(default_factory=dict)
 
     @classmethod
-    async def start(cls, supervisor: Supervisor, log: Path, *modules: str) -> Self:
+    async def start(cls, supervisor: Supervisor, log: Path, program: str, *modules: str) -> Self:
         path = supervisor.folder / f"fork-server-{next(_ids)}.sock"
-        process = await supervisor.spawn(
-            [sys.executable, "-P", "-m", "harness.systems.fork_server", path, *modules], log=log
-        )
+        process = await supervisor.spawn([sys.executable, "-P", "-m", program, path, *modules], log=log)
         while not path.exists():
             if not process.alive:
                 raise RunError(f"could not load the protocols{tail(log)}")
             await asyncio.sleep(0.02)
-        return cls(path, supervisor, log)
+        return cls(path, supervisor, log, program)
 
     async def importing(self, module: str) -> "ForkServer":
         """One for a peer alone: its restarts pay for no import, and no other protocol holds its library."""
         if module not in self._others:
-            self._others[module] = await self.start(self.supervisor, self.log, module)
+            self._others[module] = await self.start(self.supervisor, self.log, self.program, module)
         return self._others[module]
 
 

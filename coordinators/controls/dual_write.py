@@ -1,12 +1,13 @@
-"""Protocols that are broken on purpose, each by swapping one part. The audit must catch them all."""
+"""`dual-write`: what most code does, with no protocol at all."""
 
 import asyncio
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from coordinators.messaging import follow_ups
-from coordinators.messaging.bus import Bus
+from coordinators.messaging.assembly import Messaging
 from coordinators.model import (
+    Coordinator,
     Failed,
     Operation,
     Outcome,
@@ -21,11 +22,11 @@ from coordinators.model import (
 )
 from coordinators.points import HALF_DONE, Need, Point, Points, Subject, around
 from coordinators.retry import Backoff, Expired, deadline_ms, expiry_ms, sit_out_delay
-from coordinators.stores.inbox import Duplicate, Entry, Status, Store, Write
-from coordinators.stores.message import Dispatch, Message, new_id
-from coordinators.twophase.log import Attempt, Decision
+from coordinators.runtime.resources import Resources
+from coordinators.stores.inbox import Store, Write
+from coordinators.stores.message import Message, new_id
 
-DUAL_WRITE_POINTS = (
+POINTS = (
     *around("do-commit"),
     Point(HALF_DONE, needs=Need.TWO_STORES),
     *around("undo-commit", needs=Need.UNDO),
@@ -100,60 +101,5 @@ class DualWrite:
                     raise Expired(step, failure) from None
 
 
-class NoLog:
-    """For `2pc-no-log`: every proposal stands, so recovery rolls back whatever it finds."""
-
-    async def decide(self, attempt: Attempt, op_id: str | None, reply: Reply) -> Decision:
-        return Decision(attempt.id, reply, final=op_id is not None)
-
-    async def read(self, attempts: Collection[Attempt]) -> dict[Attempt, bool]:
-        return {}
-
-
-@dataclass(frozen=True)
-class NoInbox:
-    """For `saga-no-inbox`: a repeated message is applied again."""
-
-    store: Store
-
-    async def apply(self, write: Write) -> Params:
-        if write.name == "cancel" and not write.messages:
-            raise Duplicate(Entry(Status.DONE))  # an undo takes it on trust that its step ran
-        return await self.store.apply(replace(write, entry=None))
-
-    async def send(self, messages: Sequence[Message]) -> None:
-        await self.store.send(messages)
-
-
-async def _publish(bus: Bus, points: Points, messages: Sequence[Message]) -> None:
-    for message in messages:
-        await points.reach(f"before-publish-{message.type}", Subject(message.key))
-        await bus.publish(message.topic, "", [message.encode()], [message.key])
-        await points.pass_by(f"after-publish-{message.type}", Subject(message.key))
-
-
-@dataclass(frozen=True)
-class PublishOnce:
-    """For `saga-no-outbox`: publishes after the commit, and nobody resends."""
-
-    outbox: Dispatch
-    bus: Bus
-    points: Points
-    tasks: asyncio.TaskGroup
-
-    async def stage(self, messages: Sequence[Message]) -> list[tuple[str, Message]]:
-        return []
-
-    def committed(self, messages: Sequence[Message]) -> None:
-        self.tasks.create_task(_publish(self.bus, self.points, messages))
-
-
-class PublishFirst(PublishOnce):
-    """For `saga-publish-first`: publishes before the commit, so a crash between leaves a ghost."""
-
-    async def stage(self, messages: Sequence[Message]) -> list[tuple[str, Message]]:
-        await _publish(self.bus, self.points, messages)
-        return await self.outbox.stage(messages)
-
-    def committed(self, messages: Sequence[Message]) -> None:
-        self.outbox.committed(messages)
+def dual_write(resources: Resources) -> Coordinator:
+    return DualWrite(Messaging(resources).stores(), resources.tuning, resources.points)

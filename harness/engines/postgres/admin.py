@@ -1,7 +1,6 @@
-"""PostgreSQL: how to run it, and how to administer it."""
+"""PostgreSQL: databases and plain queries, outside any protocol."""
 
 import asyncio
-import signal
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from typing import Any
@@ -10,20 +9,8 @@ import psycopg
 
 from coordinators.model import Address
 from coordinators.stores.connect import postgres_options
-from harness.engines.model import LOOPBACK, USER, Command, Description, Home, NoAnswer, QueryError, ServerKind
+from harness.engines.model import NoAnswer, QueryError
 
-OLDEST = 15
-SETTINGS = {
-    "fsync": "on",
-    "synchronous_commit": "on",
-    "full_page_writes": "on",
-    "max_prepared_transactions": "1024",
-    "max_connections": "600",
-    "wal_level": "logical",
-    "max_replication_slots": "32",
-    "max_wal_senders": "32",
-}
-REPORTED = (*SETTINGS, "wal_sync_method", "synchronous_standby_names", "shared_buffers", "server_encoding")
 # Lost connection, out of resources, shutting down, I/O error.
 SERVER_FAULTS = ("08", "53", "57P", "58")
 
@@ -45,6 +32,9 @@ class PostgresAdmin:
             lost = self._connection.broken or (error.sqlstate or "").startswith(SERVER_FAULTS)
             raise (NoAnswer if lost else QueryError)(str(error).strip()) from None
 
+    async def query(self, sql: str) -> list[tuple[Any, ...]]:
+        return await self.run(sql)
+
     async def commit(self) -> None:
         if self._connection.info.transaction_status != psycopg.pq.TransactionStatus.IDLE:
             await self.run("COMMIT")
@@ -56,7 +46,6 @@ class PostgresAdmin:
         return {name for (name,) in await self.run("SELECT datname FROM pg_database") if name in names}
 
     async def end_sessions(self, name: str) -> bool:
-        """Tell the database's sessions to end. False if there is none."""
         ours = f"datname = '{name}' AND usename = current_user"
         return bool(await self.run(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {ours}"))
 
@@ -100,61 +89,3 @@ async def connect(address: Address) -> AsyncIterator[PostgresAdmin]:
 
 def _quoted(name: str) -> str:
     return f'"{name}"'
-
-
-def _prepare(home: Home, password: str) -> Command:
-    return [
-        home.programs["initdb"],
-        f"--pgdata={home.data}",
-        f"--username={USER}",
-        f"--pwfile={home.write('password', password)}",
-        "--auth=scram-sha-256",
-        "--encoding=UTF8",
-        "--locale=C",
-        "--no-sync",  # of the empty cluster only, which need not survive a power cut
-        "--no-instructions",
-    ]
-
-
-def _command(home: Home, port: int) -> Command:
-    settings = {
-        **SETTINGS,
-        "listen_addresses": LOOPBACK,
-        "port": port,
-        "unix_socket_directories": "",
-        "dynamic_shared_memory_type": "mmap",  # files in the data folder; a kill would leak those in /dev/shm
-    }
-    flags = [f"--{key}={value}" for key, value in settings.items()]
-    return [home.programs["postgres"], "-D", home.data, *flags]
-
-
-async def _ping(address: Address) -> None:
-    async with connect(address) as session:
-        await session.run("SELECT 1")
-
-
-async def _describe(address: Address) -> Description:
-    async with connect(address) as session:
-        shown = {row[0]: row[1] for row in await session.run("SHOW ALL")}
-    version = shown["server_version"].split()[0]
-    settings = {key: shown[key] for key in REPORTED if key in shown}
-    if int(shown["server_version_num"]) < OLDEST * 10000:
-        return Description(version, settings, f"PostgreSQL {version} is too old; use {OLDEST} or later")
-    return Description(version, settings)
-
-
-KIND = ServerKind(
-    name="postgres",
-    title="PostgreSQL",
-    ports={"postgresql": 5432, "postgres": 5432},
-    database="postgres",
-    package="postgresql",
-    version="18",
-    programs=("initdb", "postgres"),
-    settings=SETTINGS,
-    prepare=_prepare,
-    command=_command,
-    ping=_ping,
-    describe=_describe,
-    stop_signal=signal.SIGINT,  # the fast shutdown that service managers ask for; SIGTERM waits for clients
-)

@@ -1,0 +1,25 @@
+"""`2pc-no-log`: two-phase commit that remembers no decision."""
+
+from collections.abc import Collection
+
+from coordinators.model import (
+    Coordinator,
+    Reply,
+)
+from coordinators.runtime.resources import Resources
+from coordinators.twophase.assembly import two_phase
+from coordinators.twophase.log import Attempt, Decision
+
+
+class NoLog:
+    """Every proposal stands, so recovery rolls back whatever it finds."""
+
+    async def decide(self, attempt: Attempt, op_id: str | None, reply: Reply) -> Decision:
+        return Decision(attempt.id, reply, final=op_id is not None)
+
+    async def read(self, attempts: Collection[Attempt]) -> dict[Attempt, bool]:
+        return {}
+
+
+def without_log(resources: Resources) -> Coordinator:
+    return two_phase(resources, NoLog())

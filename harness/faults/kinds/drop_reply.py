@@ -1,0 +1,34 @@
+"""`drop-reply`: the target does the work, and its answer is lost."""
+
+import asyncio
+
+from harness.faults.fault_type import FaultType
+from harness.faults.strike import Strike
+from harness.faults.targets import Targets
+
+
+class DropReply(FaultType):
+    def offered(self, kind: str, target: str, targets: Targets) -> bool:
+        return not target.startswith("relay:")
+
+    async def strike(self, strike: Strike) -> None:
+        targets, target = strike.targets, strike.fault.target
+        site = f"client of {target}" if target.partition(":")[0] == "coordinator" else target
+        dropped = asyncio.Future[None]()
+        arranged = False
+        while not arranged:
+            with targets.nodes.armed(targets.processes, "loss", site, strike.subject.op_id) as sprung:
+                strike.release()
+                if not await strike.comes(sprung):
+                    strike.record.note = "no later answer was due from the target"
+                    return
+                node, port = sprung.result()
+                arranged = targets.network.drop(
+                    target, node.spec.name, port, lambda: dropped.set_result(None)
+                )
+        if await strike.comes(dropped):
+            strike.struck()
+            strike.ended()
+
+
+DROP_REPLY = DropReply("a reply from {} was lost", needs_proxies=True, on_next_call=True)

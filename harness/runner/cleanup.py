@@ -1,0 +1,59 @@
+"""A deployment that leaves nothing on the user's servers, however its trial ends."""
+
+import shlex
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+from harness.errors import ProtocolError, RunError
+from harness.processes.awaiting import uninterrupted
+from harness.recovery.clearing import clear, quieten
+from harness.runner.deployment import Deployment
+from harness.runner.shared import Shared
+from harness.scenario.model import Plan
+from harness.systems.system import BROKER
+
+
+@asynccontextmanager
+async def deploy(shared: Shared, plan: Plan, folder: Path, *, breakable: bool) -> AsyncIterator[Deployment]:
+    for name in ("events", "logs"):
+        (folder / name).mkdir(parents=True)
+    async with AsyncExitStack() as stack:
+        deployment = Deployment(shared, plan, folder, stack, breakable)
+        stack.callback(deployment.databases.close)
+        try:
+            deployment.databases.save_manifest(folder, plan.protocol)
+            await deployment.databases.create()
+            yield deployment
+        except BaseException as error:
+            await uninterrupted(_abandon(deployment, shared, folder, isinstance(error, ProtocolError)))
+            raise
+        await uninterrupted(_clean_up(deployment, shared, folder, cut_short=False))
+
+
+async def _abandon(deployment: Deployment, shared: Shared, folder: Path, run_goes_on: bool) -> None:
+    await deployment.halt()
+    # Our own servers are thrown away when the run ends.
+    if run_goes_on or not all(server.local for server in deployment.databases.servers.values()):
+        try:
+            await _clean_up(deployment, shared, folder, cut_short=True)
+        except RunError as error:
+            shared.say(str(error))
+
+
+async def _clean_up(deployment: Deployment, shared: Shared, folder: Path, *, cut_short: bool) -> None:
+    """If anything is left, so is every database: they hold the evidence of how it must end."""
+    await deployment.halt()
+    deployment.network.cut()
+    lost = await quieten(deployment.databases) if cut_short else {}
+    left = [f"{why}. What the trial has there stays" for server, why in lost.items() if server != BROKER]
+    if deployment.nodes:
+        left += await clear(deployment.databases, folder, lost)
+    if not left and not shared.options.keep:
+        try:
+            await deployment.databases.drop()
+        except RunError as error:
+            left.append(str(error))
+    if left:
+        again = shlex.join(["indoubt", "recover", str(shared.folder), "--apply", "--drop"])
+        raise RunError("\n".join([*left, f"No other branch is prepared. To finish the clean-up: {again}"]))

@@ -1,0 +1,75 @@
+"""The databases of one trial, or of one check: one for each store, and perhaps one on the log server."""
+
+import re
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+
+from coordinators.runtime.spec import LOG
+from harness.engines.databases import drop_database
+from harness.engines.engine import Place, Server
+from harness.processes.awaiting import together
+from harness.runfolder.manifest import MANIFEST, Manifest, StoreEntry, save
+from harness.systems.log_database import LogDatabase
+from harness.systems.system import LOCK_SERVER, Layout
+
+
+def new_namespace() -> str:
+    """It begins every database name, transaction id and topic of a trial."""
+    return f"indoubt_{secrets.token_hex(4)}"
+
+
+class Databases:
+    def __init__(self, layout: Layout, servers: Mapping[str, Server]) -> None:
+        self.layout = layout
+        self.namespace = new_namespace()
+        self.servers = {name: servers[name] for name in layout.servers}
+        self.stores = {}
+        for number, (name, store) in enumerate(layout.setting.workload.stores.items()):
+            server = servers[layout.setting.server_of(name)]
+            suffix = name if re.fullmatch(r"[a-z0-9_]+", name) else f"store-{number + 1}"
+            place = Place(store, number, self.namespace, f"{self.namespace}_{suffix}", server)
+            self.stores[name] = server.storage.open(place)
+        self.log = LogDatabase(servers[LOG], self.namespace, layout.log) if layout.log else None
+
+    @property
+    def names(self) -> dict[str, str]:
+        return {name: store.place.database for name, store in self.stores.items()}
+
+    def save_manifest(self, folder: Path, protocol: str) -> None:
+        """Call this before they are created, so that `recover` can find them however the run ends."""
+        places = {name: store.place for name, store in self.stores.items()}
+        manifest = Manifest(
+            protocol=protocol,
+            namespace=self.namespace,
+            log=self.namespace if self.log else None,
+            stores=[
+                StoreEntry(name=name, engine=at.store.engine, database=at.database, server=at.server.name)
+                for name, at in places.items()
+            ],
+            servers={name: server.place for name, server in self.servers.items() if not server.local},
+        )
+        save(folder / MANIFEST, manifest)
+
+    async def create(self) -> None:
+        layout = self.layout
+        inbox, source = layout.inbox or layout.messages, layout.setting.workload.source
+        creations = [
+            store.create(
+                source, inbox=inbox, outbox=layout.messages, tailed=layout.tailed, fenced=layout.fenced
+            )
+            for store in self.stores.values()
+        ]
+        await together(creations + ([self.log.create(tailed=layout.tailed)] if self.log else []))
+        for server in self.servers.values():
+            if server.engine.tune:
+                await server.engine.tune(server, layout.setting)
+
+    async def drop(self) -> None:
+        await together(database.drop() for database in (*self.stores.values(), self.log) if database)
+        if self.layout.lock:
+            await drop_database(self.servers[LOCK_SERVER], self.namespace)
+
+    def close(self) -> None:
+        for database in filter(None, (*self.stores.values(), self.log)):
+            database.close()

@@ -1,0 +1,72 @@
+"""What a scenario's trials need, and whether they can have it."""
+
+from collections.abc import Iterable
+from importlib.util import find_spec
+
+from harness.engines.options import ServerOptions
+from harness.engines.remote import CURES
+from harness.engines.table import ENGINES
+from harness.faults.table import FAULTS
+from harness.scenario.model import Plan, Scenario
+from harness.systems.system import Layout
+from harness.systems.table import SYSTEMS
+from workloads.errors import InputError
+
+
+def layout_of(plan: Plan) -> Layout:
+    return SYSTEMS[plan.protocol].layout(plan.setting)
+
+
+def obstacle(plan: Plan) -> str | None:
+    return SYSTEMS[plan.protocol].obstacle(plan.setting)
+
+
+def needed_servers(plans: Iterable[Plan]) -> dict[str, str]:
+    """The engine of each, by name."""
+    needed: dict[str, str] = {}
+    for plan in (plan for plan in plans if not obstacle(plan)):
+        for name, engine in layout_of(plan).servers.items():
+            if needed.setdefault(name, engine) != engine:
+                raise InputError(
+                    f"server.{name}.engine: is {needed[name]} in one case and {engine} in another;"
+                    " give the two servers different names"
+                )
+    return needed
+
+
+def check_applicable(scenario: Scenario) -> None:
+    if all(map(obstacle, scenario.plans)):
+        reasons = {plan.protocol: obstacle(plan) for plan in scenario.plans}
+        said = "; ".join(f"{protocol} is not applicable: {reason}" for protocol, reason in reasons.items())
+        raise InputError(f"{scenario.source}: protocols: {said}. Add a saga, as with --protocol saga")
+
+
+def check_installed(name: str) -> None:
+    if not all(map(find_spec, SYSTEMS[name].libraries)):
+        raise InputError(
+            f"the protocol {name} needs the peers extra. In indoubt's source folder: pip install '.[peers]'"
+        )
+
+
+def check_servers(scenario: Scenario, options: ServerOptions) -> None:
+    options.check_names([name for plan in scenario.plans for name in plan.setting.servers])
+    try:
+        needed = needed_servers(scenario.plans)
+    except InputError as error:
+        raise InputError(f"{scenario.source}: {error}") from None
+    for name, engine in needed.items():
+        options.address(name, ENGINES[engine])
+
+
+def check_commands(scenario: Scenario, options: ServerOptions) -> None:
+    """We signal only what we started. The user's own server is broken only by the user's commands."""
+    for plan in scenario.plans:
+        check_installed(plan.protocol)
+        for fault in plan.setting.faults:
+            if FAULTS[fault.kind].takes_down and options.has_url(fault.target):
+                needed = fault.kind, CURES[fault.kind]
+                if not set(needed) <= plan.setting.commands.get(fault.target, {}).keys():
+                    raise InputError(
+                        f"{scenario.source}: fault: indoubt did not start the {fault.target} server, so to"
+                        f" {fault.kind} it, give {' and '.join(needed)} in [commands.{fault.target}]"
+                    )

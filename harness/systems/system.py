@@ -1,0 +1,121 @@
+"""The interface of this folder: something that can be put under load and faults."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from coordinators.model import Coordinator, Locking
+from coordinators.points import Point
+from coordinators.runtime.resources import Resources
+from coordinators.runtime.spec import BYSTANDER, LOG
+from harness.engines.engine import StoreDatabase
+from harness.engines.table import ENGINES
+from harness.runfolder.records import Caveat
+from harness.scenario.model import Setting
+from harness.systems.log_database import LogDatabase, LogTables
+from workloads.model import Workload
+
+BROKER = "broker"
+LOCK_SERVER = "redis"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What one trial of a system consists of."""
+
+    setting: Setting
+    log: LogTables | None = None
+    inbox: bool = False  # in each store, even with no messages
+    messages: bool = False  # a broker, and for each store a service, an outbox and an inbox
+    lock: Locking | None = None
+    services_run_steps: bool = False  # rather than the coordinators
+
+    @property
+    def servers(self) -> dict[str, str]:
+        """The engine of each, by name."""
+        names = [*map(self.setting.server_of, self.setting.workload.stores)]
+        names += [LOG] * bool(self.log) + [BROKER] * self.messages + [LOCK_SERVER] * bool(self.lock)
+        return {name: self.setting.engine_of(name) for name in names}
+
+    @property
+    def coordinators(self) -> tuple[str, ...]:
+        return ("coordinator", "coordinator:2")[: self.setting.coordinators]
+
+    @property
+    def extra_relays(self) -> tuple[str, ...]:
+        return tuple(f"relay:{n}" for n in range(2, self.setting.relays + 1) if self.messages)
+
+    @property
+    def processes(self) -> list[str]:
+        workload = self.setting.workload
+        services = [f"service:{name}" for name in workload.stores if self.messages]
+        bystander = [BYSTANDER] * any(kind.bystander for kind in workload.kinds)
+        return [*services, *self.extra_relays, *self.coordinators, *bystander]
+
+    @property
+    def tailed(self) -> bool:
+        """Whether relays follow the transaction logs."""
+        return self.messages and self.setting.relay == "log"
+
+    @property
+    def fenced(self) -> bool:
+        return bool(self.lock and self.lock.fencing)
+
+
+class Finishing(Enum):
+    """What `recover` can finish once the processes are gone, beyond prepared branches."""
+
+    NOT_OURS = auto()
+    NOTHING_LEFT = auto()
+    FOLLOW_UPS = auto()
+    SAGAS = auto()
+
+
+@dataclass(frozen=True, kw_only=True)
+class System(ABC):
+    about: str
+    points: tuple[Point, ...]
+    log: LogTables | None = None
+    prepares: bool = False
+    control: bool = False  # broken on purpose
+    recovers: bool = True  # whether it finishes its work after a crash
+    crash_at: tuple[str, ...] | None = None  # the points that the crash matrix visits; None is all
+    lose_vote_at: str = "before-prepare"  # where a lost answer makes it roll a prepared branch back
+    libraries: tuple[str, ...] = ()  # that only it needs
+    module: str = ""  # that imports them, and so is loaded in its processes alone
+
+    @abstractmethod
+    def layout(self, setting: Setting) -> Layout: ...
+
+    @abstractmethod
+    def assemble(self, resources: Resources) -> Coordinator | None:
+        """Runs in each of its processes. Returns what answers that one's clients, if it has any."""
+
+    def obstacle(self, setting: Setting) -> str | None:
+        """Why it cannot run this workload, if it cannot."""
+        return "Redis has no prepare" if self.prepares and not all_sql(setting.workload) else None
+
+    def caveats(self, name: str, setting: Setting) -> list[Caveat]:
+        """What in the setting holds this system back, and no other."""
+        return []
+
+    def finishing(self, workload: Workload) -> Finishing:
+        return Finishing.NOT_OURS
+
+    async def tables(self, layout: Layout, log: LogDatabase | None, stores: Collection[StoreDatabase]) -> int:
+        """How many of its own it has, once it has started."""
+        in_store = 2 * (layout.inbox or layout.messages)  # the inbox and its watermark
+        return (self.log.count if self.log else 0) + (in_store + layout.messages + layout.fenced) * len(
+            stores
+        )
+
+
+def all_sql(workload: Workload) -> bool:
+    return all(
+        (storage := ENGINES[store.engine].storage) and storage.sql for store in workload.stores.values()
+    )
+
+
+def has_follow_ups(workload: Workload) -> bool:
+    return any(kind.transaction.follow_ups for kind in workload.kinds)

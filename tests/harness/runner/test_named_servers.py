@@ -1,0 +1,135 @@
+"""Two PostgreSQL stores, each on a server of its own."""
+
+import json
+import signal
+
+import pandas as pd
+import pytest
+
+from harness.engines.options import ServerOptions
+from harness.faults.network import rtt_s
+from harness.scenario.file import load_scenario
+from harness.systems.table import CATALOG
+from tests.support.outside import stuck_at
+from tests.support.running import indoubt, url, urls
+from workloads.errors import InputError
+
+STORE = """
+[store.{name}]
+engine = "postgres"
+setup = '''
+CREATE TABLE account (id int PRIMARY KEY, balance bigint NOT NULL);
+INSERT INTO account SELECT n, 100000 FROM generate_series(1, 100) n;
+'''
+"""
+WORKLOAD = """
+params = { source = { uniform = [1, 50] }, other = { uniform = [51, 100] }, amount = { uniform = [1, 5] } }
+
+[[transaction]]
+name = "transfer"
+
+[[transaction.step]]
+name = "debit"
+store = "ledger"
+do = "UPDATE account SET balance = balance - :amount WHERE id = :source"
+undo = "UPDATE account SET balance = balance + :amount WHERE id = :source"
+
+[[transaction.step]]
+name = "credit"
+store = "wallets"
+do = "UPDATE account SET balance = balance + :amount WHERE id = :source"
+
+[[transaction]]
+name = "local"
+bystander = true
+
+[[transaction.step]]
+name = "touch"
+store = "wallets"
+do = "UPDATE account SET balance = balance WHERE id = :other"
+
+[[invariant]]
+name = "money"
+constant_sum = { ledger = "SELECT sum(balance) FROM account", wallets = "SELECT sum(balance) FROM account" }
+"""
+SERVER = 'server.ledger-db = { engine = "postgres", stores = ["ledger"] }\n'
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "two.toml").write_text(WORKLOAD + STORE.format(name="ledger") + STORE.format(name="wallets"))
+    return tmp_path
+
+
+def scenario(folder, text):
+    (folder / "s.toml").write_text(f'workload = "two.toml"\n{SERVER}{text}')
+    return folder / "s.toml"
+
+
+def test_killing_one_leaves_the_others_bystanders_running(servers, folder):
+    text = """
+        protocols = ["2pc", "saga"]
+        load = { rate = 30, warmup = "500ms", duration = "5s", timeout = "20s" }
+        fault = [
+            { kind = "drop-reply", target = "ledger-db" },
+            { kind = "kill", target = "ledger-db", at = "1s", for = "3s", point = "half-done" },
+        ]
+    """
+    done = indoubt("run", scenario(folder, text), out=folder / "run", env=urls(servers))
+    assert (done.status, done.verdicts) == (0, {"2pc": "consistent", "saga": "consistent"}), done.output
+    for trial in done.folder.glob("trials/*"):
+        lost_reply, kill = json.loads((trial / "trial.json").read_text())["faults"]
+        assert lost_reply["fired"] and kill["fired"]
+        clients = pd.read_parquet(trial / "clients.parquet")
+        during = clients[(clients["sent_s"] > kill["struck_s"]) & (clients["answered_s"] < kill["lifted_s"])]
+        assert set(during[during["outcome"] == "committed"]["kind"]) == {1}  # bystanders, and no transfer
+        assert set(clients[clients["kind"] == 1]["outcome"]) == {"committed"}
+
+
+async def test_doctor_and_recover_reach_a_named_server_of_the_users(new, folder):
+    named = ("--server", f"ledger-db={url(new.servers['log'])}")
+    checked = await new.indoubt("doctor", scenario(folder, ""), *named)
+    assert (checked.status, "ledger-db: commits are durable" in checked.output) == (0, True), checked.output
+
+    async with new.started(folder, stuck_at("half-done", "2pc", "two.toml", SERVER), *named) as run:
+        await run.until_held()
+        await run.end(signal.SIGKILL)
+    refused = await new.indoubt("recover", run.folder)
+    assert (refused.status, "--server ledger-db=URL" in refused.output) == (2, True), refused.output
+    done = await new.indoubt("recover", run.folder, "--apply", "--drop", *named)
+    assert (done.status, '"money" holds' in done.output) == (0, True), done.output
+    assert await new.left(run.folder) == (set(), set())
+
+
+def test_a_servers_round_trip_is_paid_by_two_phase_commit_and_by_the_saga(folder):
+    sets = ["server.ledger-db.rtt=30ms", "network.rtt=2ms"]
+    setting = load_scenario(str(scenario(folder, "")), catalog=CATALOG, sets=sets).plans[0].setting
+    assert [rtt_s(setting, "coordinator", end) for end in ("ledger-db", "postgres", "log")] == [
+        0.03,
+        0.002,
+        0,
+    ]
+    assert [rtt_s(setting, "service:ledger", end) for end in ("broker", "ledger-db")] == [0.03, 0]
+    assert rtt_s(setting, "service:wallets", "broker") == 0.002
+
+
+def test_a_url_comes_from_the_option_or_the_variable(monkeypatch):
+    monkeypatch.setenv("INDOUBT_SERVER_LEDGER_DB_URL", "postgresql://variable")
+    assert ServerOptions.from_environment().has_url("ledger-db")
+    options = ServerOptions.from_environment(named=["ledger-db=postgresql://option?sslmode=require"])
+    assert options.urls["ledger-db"] == "postgresql://option?sslmode=require"
+
+
+@pytest.mark.parametrize(
+    ("named", "cause"),
+    [
+        ("postgresql://u:hunter2@db?sslmode=require", "give NAME=URL"),
+        ("ledgr-db=postgresql://u:hunter2@db", "no server has this name. There are: ledger-db"),
+        ("mysql=postgresql://u:hunter2@db", "must start with mysql://"),
+        ("log=postgresql://u:hunter2@db", "given twice"),
+    ],
+)
+def test_a_wrong_server_option_is_refused_without_its_password(named, cause):
+    with pytest.raises(InputError, match=cause) as error:
+        ServerOptions.from_environment({"log": "postgresql://db"}, named=[named]).check_names(["ledger-db"])
+    assert "hunter2" not in str(error.value)
