@@ -13,14 +13,12 @@ from typing import Any
 import aiomqtt
 
 from coordinators.messaging.limit import PacketLimit
-from coordinators.messaging.mqtt import NO_DELAY, QUIET, mqtt_client
+from coordinators.messaging.mqtt import mqtt_client
 from coordinators.model import Address, Tuning
 from coordinators.points import Points
 from coordinators.retry import LONGEST_PAUSE_S, note_outage
 from coordinators.stores import codec
 from coordinators.stores.message import Message
-
-__all__ = ["HELLO", "NO_DELAY", "QUIET", "Bus", "mqtt_client"]
 
 HELLO = "hello"  # said after a connect or a takeover: whoever has something for us may resend at once
 FRAME_BYTES = 16  # MQTT's header, and the brackets round a publication

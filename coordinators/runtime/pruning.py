@@ -14,11 +14,12 @@ A request that a coordinator is still working on may show nowhere yet, so nothin
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from coordinators.model import Coordinator, Operation, Reply, Tuning, now_ms
 from coordinators.points import Need, Points, around
 from coordinators.retry import every
+from coordinators.stores.census import Census
 from coordinators.stores.database import Database
 
 SCHEMA = (
@@ -30,12 +31,6 @@ POINTS = tuple(
     point for name in ("close", "watermark", "prune") for point in around(name, needs=Need.PRUNING)
 )
 ROUNDS_PER_RETENTION = 6
-
-
-class Census(NamedTuple):
-    oldest_ms: int  # of the unfinished work before the cutoff, or the cutoff
-    inbox_rows: int  # from the watermark to the cutoff: another pruner may be deleting older ones
-    pruned_ms: int
 
 
 class Memory(Protocol):

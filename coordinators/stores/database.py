@@ -11,7 +11,6 @@ from coordinators.points import Points
 from coordinators.retry import Expired
 from coordinators.stores.connection import Connection, Lost
 from coordinators.stores.mysql.driver import MysqlConnection
-from coordinators.stores.pool import CHORE_CONNECTIONS as CHORE_CONNECTIONS
 from coordinators.stores.pool import Pool
 from coordinators.stores.postgres.driver import PostgresConnection
 

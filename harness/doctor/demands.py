@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from coordinators.runtime.spec import BYSTANDER, LOG
-from coordinators.stores.database import CHORE_CONNECTIONS
+from coordinators.stores.pool import CHORE_CONNECTIONS
 from harness.engines.model import Demand
 from harness.scenario.model import Plan
 from harness.systems.needs import layout_of

@@ -9,7 +9,7 @@ from typing import Literal
 from urllib.parse import unquote, urlsplit
 
 from coordinators.model import Address, Tls
-from coordinators.stores.connect import tls_context
+from coordinators.stores.tls import tls_context
 from harness.engines.engine import Engine
 from harness.scenario.model import DEFAULT_SERVERS
 from workloads.errors import InputError

@@ -4,13 +4,11 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Any
 
 import aiomqtt
 
-from coordinators.messaging.bus import NO_DELAY, QUIET, mqtt_client
+from coordinators.messaging.mqtt import Client, mqtt_client
 from coordinators.model import Address
-from coordinators.stores.connect import tls_context
 from harness.engines.checks import PATIENCE_S
 from harness.engines.engine import Engine, Server
 from harness.engines.findings import Finding, Level
@@ -30,26 +28,10 @@ PROBE_HEADER_BYTES = 64
 PROBE_TIMEOUT_S = 3.0
 
 
-class _Client(aiomqtt.Client):
-    announced: int | None = None  # the largest packet, which only MQTT 5 gives
-
-    def _on_connect(self, *details: Any, **more: Any) -> None:
-        self.announced = getattr(details[-1], "MaximumPacketSize", None)
-        super()._on_connect(*details, **more)
-
-
 @asynccontextmanager
-async def connect(address: Address, **more: Any) -> AsyncIterator[_Client]:
+async def connect(address: Address, protocol: aiomqtt.ProtocolVersion | None = None) -> AsyncIterator[Client]:
     try:
-        async with _Client(
-            address.host,
-            address.port,
-            username=address.user or None,
-            password=address.password or None,
-            tls_context=tls_context(address.tls) if address.tls else None,
-            timeout=TIMEOUT_S,
-            **more,
-        ) as client:
+        async with mqtt_client(address, TIMEOUT_S, protocol) as client:
             yield client
     except aiomqtt.MqttError as error:
         raise NoAnswer(str(error)) from None
@@ -98,8 +80,8 @@ async def _find_limit(address: Address) -> int | None:
     with suppress(TimeoutError):
         async with asyncio.timeout(PROBE_TIMEOUT_S):
             with suppress(NoAnswer):
-                async with connect(address, protocol=aiomqtt.ProtocolVersion.V5, logger=QUIET) as client:
-                    limit = client.announced
+                async with connect(address, protocol=aiomqtt.ProtocolVersion.V5) as client:
+                    limit = client.packet_limit
             fits, too_large = 1, min(PROBE_BYTES, limit - PROBE_HEADER_BYTES) if limit else PROBE_BYTES
             if not await _delivers(address, too_large) and await _delivers(address, fits):
                 while too_large - fits > 1:
@@ -113,10 +95,10 @@ async def _delivers(address: Address, size: int) -> bool:
     """An empty message follows, so a drop shows without a wait."""
     topic = f"indoubt_{secrets.token_hex(4)}/probe"
     with suppress(NoAnswer):
-        async with connect(address, logger=QUIET, socket_options=[NO_DELAY]) as client:
+        async with connect(address) as client:
             await client.subscribe(topic)
             for payload in (bytes(size), b""):
-                client._client.publish(topic, payload)  # aiomqtt's would wait on a connection that has ended
+                client.publish_nowait(topic, payload)
             return bool((await anext(client.messages)).payload)
     return False
 

@@ -8,16 +8,12 @@ import aiomysql
 from pymysql.err import MySQLError
 
 from coordinators.model import Address
-from coordinators.stores.connect import mysql_options
+from coordinators.stores.mysql.internals import QuietCursor
+from coordinators.stores.mysql.options import mysql_options
 from harness.engines.model import NoAnswer, QueryError
 
 # Disk full, shutting down, table full, killed; then the client's own: gone away, lost, lost.
 SERVER_FAULTS = {1021, 1053, 1114, 1317, 2006, 2013, 2055}
-
-
-class _Cursor(aiomysql.Cursor):  # type: ignore[misc]
-    async def _show_warnings(self, connection: object) -> None:
-        """aiomysql would print each of the server's notes as a Python warning."""
 
 
 class MysqlAdmin:
@@ -28,7 +24,7 @@ class MysqlAdmin:
         if copy_data is not None:
             raise QueryError("MySQL has no COPY")
         try:
-            cursor = await self._connection.cursor(_Cursor)
+            cursor = await self._connection.cursor(QuietCursor)
             await cursor.execute(sql)
             rows = list(await cursor.fetchall())
             await cursor.close()  # reads any further results, and so their errors

@@ -8,7 +8,7 @@ from typing import Any
 import psycopg
 
 from coordinators.model import Address
-from coordinators.stores.connect import postgres_options
+from coordinators.stores.postgres.options import postgres_options
 from harness.engines.model import NoAnswer, QueryError
 
 # Lost connection, out of resources, shutting down, I/O error.

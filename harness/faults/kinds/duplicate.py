@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import aiomqtt
 
-from coordinators.messaging.bus import mqtt_client
+from coordinators.messaging.mqtt import mqtt_client
 from coordinators.model import Address
 from harness.faults.fault_type import FaultType
 from harness.faults.strike import Strike
