@@ -87,12 +87,34 @@ def isolation(variant):
 
 
 @pytest.mark.parametrize(
-    ("name", "variant"), [("transfer", "bystanders"), ("checkout", None), ("top-up", None), (STARTER, None)]
+    ("name", "variant"),
+    [
+        ("transfer", "bystanders"),
+        ("transfer", "ordered"),
+        ("checkout", None),
+        ("top-up", None),
+        (STARTER, None),
+    ],
 )
 async def test_interleaved_sagas_keep_the_invariants(stores, name, variant):
     made = await stores(load(name, variant))
     before = await made.invariants()
     assert set(await interleave(made, 40)) == {"committed", "rejected"}
+    assert await made.invariants() == before
+
+
+async def test_ordered_transfers_hold_locks_on_one_pair_of_accounts_without_deadlock(stores):
+    one_pair = {"params.source.zipf": [1, 1], "params.target.zipf": [1, 1]}
+    made = await stores(load("transfer", "ordered", **one_pair))
+    assert {kind.transaction.steps[0].store for kind in made.workload.kinds} == {"east"}
+    before, waiting, outcomes = await made.invariants(), operations(made.workload, 40), set()
+
+    async def client():
+        for kind, params in waiting:
+            outcomes.add(await holding_locks(made, kind.transaction, params))
+
+    await asyncio.gather(*(client() for _ in range(4)))
+    assert outcomes == {"committed", "rejected"}
     assert await made.invariants() == before
 
 
