@@ -4,7 +4,7 @@ import math
 import re
 from typing import Any
 
-from workloads.reading import Table, shown
+from workloads.reading import Table, shown, whole
 
 GENERATORS = ("uniform", "zipf", "choice", "chance", "recent")
 MAX_PARAMS = 200
@@ -40,7 +40,7 @@ def _generator(table: Table) -> dict[str, Any]:
         case ["chance"]:
             return {"chance": table.number("chance", 0, 1)}
         case ["recent"]:
-            return {"recent": table.integer("recent", 1, MAX_RECENT)}
+            return {"recent": table.value("recent", whole(1, MAX_RECENT))}
     raise table.error("", f"needs exactly one of {', '.join(GENERATORS)}")
 
 

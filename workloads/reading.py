@@ -9,12 +9,16 @@ import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import BeforeValidator, Field, PlainSerializer, TypeAdapter, ValidationError
 
 from workloads.errors import InputError
 
 Name = TypeVar("Name", bound=str)
+Value = TypeVar("Value")
 
 MEGABYTE = 1_000_000
 MAX_DURATION_S = 7 * 86_400
@@ -153,6 +157,49 @@ def abouts(folder: Path) -> dict[str, str]:
     return {path.stem: read_toml(path, MEGABYTE).get("about", "") for path in paths}
 
 
+class Takes(Generic[Value]):
+    """The values that a key takes. An error says `wanted`, unless a validator raises words of its own."""
+
+    def __init__(self, wanted: str, *annotated: Any) -> None:
+        self.wanted = wanted
+        self.adapter: TypeAdapter[Value] = TypeAdapter(Annotated[*annotated, Field(strict=True)])
+        self.write = self.adapter.dump_python
+
+
+def plain(value: Any) -> Any:
+    """30 for 30.0, and anything else as it is."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+@cache
+def number(low: float, high: float) -> Takes[float]:
+    return Takes(f"a number from {low:,} to {high:,}", float, Field(ge=low, le=high), PlainSerializer(plain))
+
+
+@cache
+def whole(low: int, high: int) -> Takes[int]:
+    wanted = f"a whole number from {low:,} to {high:,}"
+    return Takes(wanted, int, Field(ge=low, le=high), BeforeValidator(plain))
+
+
+def _duration(*, zero: bool) -> Takes[float]:
+    def checked(value: Any) -> float | None:
+        seconds = parse_seconds(value)
+        if seconds is not None and (seconds < 0 or (seconds == 0 and not zero)):
+            raise ValueError("zero or more" if zero else "more than zero")
+        if seconds is not None and seconds > MAX_DURATION_S:
+            raise ValueError(f"at most {MAX_DURATION_S // 86_400} days")
+        return seconds
+
+    wanted = 'a duration such as "250ms", "3s" or "2m", or a number of seconds'
+    return Takes(wanted, float, BeforeValidator(checked), PlainSerializer(duration_text))
+
+
+DURATION, DURATION_OR_ZERO = _duration(zero=False), _duration(zero=True)
+TEXT = Takes[str]("text in quotes", str)
+FLAG = Takes[bool]("true or false", bool)
+
+
 @dataclass(frozen=True)
 class Table:
     """A table and its place in a file. Each reader checks one key; with no default, the key is required."""
@@ -187,6 +234,15 @@ class Table:
             raise self.error(key, "is missing")
         return self.values.get(key, default)
 
+    def value(self, key: str, takes: Takes[Value], default: Value | None = None) -> Value:
+        value = self.get(key, default)
+        try:
+            return takes.adapter.validate_python(value)
+        except ValidationError as error:
+            wanted = str(error.errors()[0].get("ctx", {}).get("error", takes.wanted))
+        quoted = isinstance(value, str) and "number from" in wanted
+        raise self.wrong(key, wanted + ", without quotes" * quoted)
+
     def table(self, key: str) -> "Table":
         """A table within this one, empty if absent."""
         if not isinstance(value := self.get(key, {}), dict):
@@ -213,9 +269,7 @@ class Table:
         return named
 
     def text(self, key: str, default: str | None = None) -> str:
-        if not isinstance(value := self.get(key, default), str):
-            raise self.wrong(key, "text in quotes")
-        return value
+        return self.value(key, TEXT, default)
 
     def texts(self, key: str) -> list[str]:
         """A list of strings, for which one string may stand."""
@@ -232,9 +286,7 @@ class Table:
         return name
 
     def flag(self, key: str) -> bool:
-        if not isinstance(value := self.get(key, False), bool):
-            raise self.wrong(key, "true or false")
-        return value
+        return self.value(key, FLAG, False)
 
     def choice(self, key: str, known: Collection[Name], default: Name | None = None) -> Name:
         return self.match(key, self.text(key, default), known, key)
@@ -246,30 +298,10 @@ class Table:
         return found
 
     def number(self, key: str, low: float, high: float, default: float | None = None) -> float:
-        value = self.get(key, default)
-        if type(value) not in (int, float) or not low <= value <= high:
-            raise self.wrong(key, f"a number from {low:,} to {high:,}{_unquoted(value)}")
-        return float(value)
-
-    def integer(self, key: str, low: int, high: int, default: int | None = None) -> int:
-        value = self.get(key, default)
-        if type(value) not in (int, float) or not low <= value <= high or value != int(value):
-            raise self.wrong(key, f"a whole number from {low:,} to {high:,}{_unquoted(value)}")
-        return int(value)
+        return self.value(key, number(low, high), default)
 
     def duration_s(self, key: str, default: float | None = None, *, zero: bool = False) -> float:
-        seconds = parse_seconds(self.get(key, default))
-        if seconds is None:
-            raise self.wrong(key, 'a duration such as "250ms", "3s" or "2m", or a number of seconds')
-        if seconds < 0 or (seconds == 0 and not zero):
-            raise self.wrong(key, "zero or more" if zero else "more than zero")
-        if seconds > MAX_DURATION_S:
-            raise self.wrong(key, f"at most {MAX_DURATION_S // 86_400} days")
-        return float(seconds)
-
-
-def _unquoted(value: Any) -> str:
-    return ", without quotes" if isinstance(value, str) else ""
+        return self.value(key, DURATION_OR_ZERO if zero else DURATION, default)
 
 
 def parse_seconds(value: Any) -> float | None:

@@ -8,7 +8,7 @@ from coordinators.model import Action, Statement, Step, Transaction, Verb
 from workloads.dialects import DIALECTS
 from workloads.model import Kind, StoreSpec
 from workloads.programs import FUNCTION, Modules, compile_lua
-from workloads.reading import Table, shown
+from workloads.reading import Table, shown, whole
 from workloads.sql_compile import Scope, compile_sql
 from workloads.sql_scan import SqlError
 from workloads.witness import redis_witness, witness
@@ -162,7 +162,7 @@ class _Compiler:
             hint = "; write undo = [] if there is nothing to undo" if verb is Verb.UNDO else ""
             raise table.error(verb, f"has no statement{hint}")
         rows_key = _ROWS_KEYS.get(verb)
-        rows = table.integer(rows_key, 0, MAX_ROWS) if rows_key and rows_key in table else None
+        rows = table.value(rows_key, whole(0, MAX_ROWS)) if rows_key and rows_key in table else None
         return Action(witness(self._kind, index, verb), tuple(statements), rows), scope
 
     def _redis_action(self, table: Table, index: int, verb: Verb, scope: Scope) -> tuple[Action, Scope]:

@@ -9,6 +9,7 @@ from coordinators.model import Locking, Tuning
 from workloads.model import Workload
 from workloads.reading import duration_text
 
+Relay = Literal["poll", "log"]
 Appendfsync = Literal["always", "everysec", "no", "off"]
 
 DEFAULT_SERVERS = {
@@ -71,7 +72,7 @@ class Setting:
     local_rtt_s: float = 0.0
     coordinators: int = 1
     tuning: Tuning = field(default_factory=Tuning)
-    relay: Literal["poll", "log"] = "poll"
+    relay: Relay = "poll"
     relays: int = 1
     lock: Locking | None = None
     appendfsync: Appendfsync | None = None  # None: "always" on a local Redis, and as it is on the user's own

@@ -3,82 +3,52 @@
 import shlex
 from collections.abc import Mapping
 from dataclasses import asdict, replace
-from typing import Any, Literal
+from string import Formatter
+from typing import Any
 
-from coordinators.model import Tuning
-from harness.scenario import redis as scenario_redis
+from coordinators.model import Locking, Tuning
 from harness.scenario.catalog import Catalog
 from harness.scenario.faults import FAULT_KEYS, fault_table, read_fault
+from harness.scenario.keys import KEYS, RATE, read_fields, write_fields
 from harness.scenario.model import DEFAULT_SERVERS, Load, Setting
 from harness.scenario.servers import read_servers, server_keys
 from workloads.model import Workload
-from workloads.reading import Table, duration_text
+from workloads.reading import Table, duration_text, plain, shown
+from workloads.schedule import used_names
+from workloads.steps import read_key
 
 MAX_OPERATIONS = 5_000_000  # in one trial
-MAX_RATE_PER_S = 100_000
-MAX_CLIENTS = 10_000
 MAX_FAULTS = 10_000
 MAX_CHANGES = 1000
-MAX_SEED = 2**62
+SHORTEST_TTL_S = 0.001
 
-_TUNING_DURATIONS = (
-    *("lock_timeout", "call_timeout", "retry_budget", "lease"),
-    *("recovery_interval", "resend_interval", "poll_interval", "retention"),
-)
-_TUNING_LIMITS = {"pool_size": 1000, "max_in_flight": 100_000}
-_SLO_DURATIONS = (
-    "reply_p50",
-    "reply_p95",
-    "reply_p99",
-    "settle_p99",
-    "locked_p99",
-    "in_doubt_max",
-    "exposed_max",
-)
-_SLO_FRACTIONS = ("success", "bystander_success", "torn_reads")
-_RELAYS: tuple[Literal["poll", "log"], ...] = ("poll", "log")
-_COMMANDS = ("kill", "stop", "start", "pause", "resume")
-
-PLAIN_KEYS = ("workload", "variant", "protocols", "repeat", "seed", "coordinators", "expect_violation")
+PLAIN_KEYS = ("workload", "variant", "protocols", "repeat", *KEYS[""], "expect_violation")
+SECTIONS = tuple(filter(None, KEYS))
 _OUTERMOST = (*PLAIN_KEYS, "budget", "search")
-SECTIONS: Mapping[str, tuple[str, ...]] = {
-    "load": ("rate", "clients", "duration", "warmup", "timeout", "retries", "change"),
-    "settle": ("timeout",),
-    "network": ("rtt", "local_rtt"),
-    "tuning": (*_TUNING_DURATIONS, *_TUNING_LIMITS),
-    "saga": ("relay", "relays"),
-    "reader": ("rate",),
-    "chaos": ("every",),
-    "slo": (*_SLO_DURATIONS, *_SLO_FRACTIONS),
-    **scenario_redis.SECTIONS,
-}
+_COMMANDS = ("kill", "stop", "start", "pause", "resume")
 
 
 def read_setting(file: Table, workload: Workload, catalog: Catalog) -> Setting:
-    section = {name: file.table(name).only(keys, _OUTERMOST) for name, keys in SECTIONS.items()}
-    default = Setting(workload)
-    load = _load(section["load"], workload)
+    tables = {
+        name: file.table(name).only([*KEYS[name], *["change"] * (name == "load")], _OUTERMOST)
+        for name in SECTIONS
+    }
     servers = read_servers(file.table("server"), workload, _OUTERMOST)
-    commands = file.table("commands").only([*(DEFAULT_SERVERS | servers)], _OUTERMOST)
+    commands = file.table("commands").only(DEFAULT_SERVERS | servers, _OUTERMOST)
     setting = Setting(
         workload,
-        seed=file.integer("seed", 0, MAX_SEED, default.seed),
-        load=load,
-        settle_timeout_s=section["settle"].duration_s("timeout", default.settle_timeout_s),
-        rtt_s=section["network"].duration_s("rtt", default.rtt_s, zero=True),
-        local_rtt_s=section["network"].duration_s("local_rtt", default.local_rtt_s, zero=True),
-        coordinators=file.integer("coordinators", 1, 2, default.coordinators),
-        tuning=_tuning(section["tuning"]),
-        relay=section["saga"].choice("relay", _RELAYS, default.relay),
-        relays=section["saga"].integer("relays", 1, 4, default.relays),
-        lock=scenario_redis.read_lock(section["lock"], workload),
-        appendfsync=scenario_redis.read_appendfsync(section["redis"]),
-        reader_rate_per_s=section["reader"].number("rate", 0, 1000, default.reader_rate_per_s),
-        chaos_every_s=_chaos_every_s(section["chaos"], load),
-        slo=_slo(section["slo"]),
+        load=_load(tables.pop("load"), workload),
+        tuning=_tuning(tables.pop("tuning")),
+        lock=_lock(tables.pop("lock"), workload),
+        slo=read_fields(tables.pop("slo"), "slo"),
         commands={name: _commands(commands.table(name)) for name in commands.values},
         servers=servers,
     )
+    for name, table in {"": file, **tables}.items():  # the other keys are fields of Setting itself
+        setting = replace(setting, **read_fields(table, name))
+    if setting.chaos_every_s and setting.load.duration_s / setting.chaos_every_s > MAX_FAULTS / 2:
+        cause = f"gives more than the limit of {MAX_FAULTS // 2:,} random faults a trial"
+        raise tables["chaos"].error("every", cause)
     faults = file.tables("fault", MAX_FAULTS)
     for fault in faults:
         if "at" not in fault.only(FAULT_KEYS, _OUTERMOST) and "point" not in fault:
@@ -91,17 +61,10 @@ def _load(table: Table, workload: Workload) -> Load:
         raise table.error(
             "clients", "give rate (arrivals on a schedule) or clients (a closed loop), not both"
         )
-    default = Load()
-    closed = "clients" in table
-    load = Load(
-        rate_per_s=None if closed else table.number("rate", 0.001, MAX_RATE_PER_S, default.rate_per_s),
-        clients=table.integer("clients", 1, MAX_CLIENTS) if closed else None,
-        duration_s=table.duration_s("duration", default.duration_s),
-        warmup_s=table.duration_s("warmup", default.warmup_s, zero=True),
-        timeout_s=table.duration_s("timeout", default.timeout_s),
-        retries=table.integer("retries", 0, 100, default.retries),
+    load = Load(**read_fields(table, "load"))
+    load = replace(
+        load, rate_per_s=None if load.clients else load.rate_per_s, changes=_rate_changes(table, load)
     )
-    load = replace(load, changes=_rate_changes(table, load))
     if load.rate_per_s and load.mean_rate_per_s:
         count = load.rate_per_s * load.warmup_s + load.mean_rate_per_s * load.duration_s
         if round(count) < 1:
@@ -126,20 +89,12 @@ def _rate_changes(owner: Table, load: Load) -> tuple[tuple[float, float], ...]:
             raise table.wrong("at", f"less than load.duration, which is {duration_text(load.duration_s)}")
         if at_s in changes:
             raise table.error("at", "another change has this time")
-        changes[at_s] = table.number("rate", 0.001, MAX_RATE_PER_S)
+        changes[at_s] = table.value("rate", RATE)
     return tuple(sorted(changes.items()))
 
 
 def _tuning(table: Table) -> Tuning:
-    changes: dict[str, Any] = {
-        **{
-            f"{key}_s": table.duration_s(key, zero=key == "retry_budget")
-            for key in _TUNING_DURATIONS
-            if key in table
-        },
-        **{key: table.integer(key, 1, limit) for key, limit in _TUNING_LIMITS.items() if key in table},
-    }
-    tuning = Tuning(**changes)
+    tuning = Tuning(**read_fields(table, "tuning"))
     if tuning.lock_timeout_s % 1:
         raise table.wrong("lock_timeout", "whole seconds, at least 1 (MySQL has no finer unit)")
     if tuning.lock_timeout_s >= tuning.call_timeout_s:
@@ -151,21 +106,20 @@ def _tuning(table: Table) -> Tuning:
     return tuning
 
 
-def _chaos_every_s(table: Table, load: Load) -> float | None:
-    if "every" not in table:
+def _lock(table: Table, workload: Workload) -> Locking | None:
+    if not table.values:
         return None
-    every_s = table.duration_s("every")
-    if load.duration_s / every_s > MAX_FAULTS / 2:
-        raise table.error("every", f"gives more than the limit of {MAX_FAULTS // 2:,} random faults a trial")
-    return every_s
-
-
-def _slo(table: Table) -> dict[str, float]:
-    return {
-        key: table.duration_s(key, zero=True) if key in _SLO_DURATIONS else table.number(key, 0, 1)
-        for key in SECTIONS["slo"]
-        if key in table
-    }
+    key = read_key(table, [*workload.params, "op_id"])
+    lock = Locking(**read_fields(table, "lock") | {"key": key})
+    if lock.ttl_s < SHORTEST_TTL_S:
+        raise table.wrong("ttl", f"at least {duration_text(SHORTEST_TTL_S)}")
+    needed = {name for _, name, _, _ in Formatter().parse(key) if name} - {"op_id"}
+    for kind in workload.kinds:
+        if kind.weight and not kind.bystander and (missing := needed - used_names(kind)):
+            raise table.error(
+                "key", f"the transaction {shown(kind.transaction.name)} does not use {min(missing)}"
+            )
+    return lock
 
 
 def _commands(table: Table) -> dict[str, tuple[str, ...]]:
@@ -191,7 +145,7 @@ def flat_settings(setting: Setting) -> dict[str, Any]:
     for kind in workload.kinds:
         scope = f"transaction.{kind.transaction.name}." if len(workload.kinds) > 1 else ""
         if scope:
-            flat[f"{scope}weight"] = _plain(kind.weight)
+            flat[f"{scope}weight"] = plain(kind.weight)
         for step in kind.transaction.all_steps:
             durations = {"delay": step.delay_s, "timeout": step.timeout_s}
             flat |= {f"{scope}step.{step.name}.{key}": duration_text(s) for key, s in durations.items() if s}
@@ -221,33 +175,19 @@ def setting_document(setting: Setting, protocol: str, *, workload: str) -> dict[
 
 
 def _keys(setting: Setting) -> dict[str, Any]:
-    load, tuning = setting.load, asdict(setting.tuning)
-    keys = {
-        "variant": setting.workload.variant,
-        "seed": setting.seed,
-        "coordinators": setting.coordinators,
-        "load.rate": load.rate_per_s and _plain(load.rate_per_s),
-        "load.clients": load.clients,
-        "load.duration": duration_text(load.duration_s),
-        "load.warmup": duration_text(load.warmup_s),
-        "load.timeout": duration_text(load.timeout_s),
-        "load.retries": load.retries,
-        "load.change": [{"at": duration_text(s), "rate": _plain(rate)} for s, rate in load.changes] or None,
-        "settle.timeout": duration_text(setting.settle_timeout_s),
-        "network.rtt": duration_text(setting.rtt_s),
-        "network.local_rtt": duration_text(setting.local_rtt_s),
-        **server_keys(setting.servers),
-        **{f"tuning.{key}": duration_text(tuning[f"{key}_s"]) for key in _TUNING_DURATIONS},
-        **{f"tuning.{key}": tuning[key] for key in _TUNING_LIMITS},
-        "saga.relay": setting.relay,
-        "saga.relays": setting.relays,
-        **scenario_redis.redis_keys(setting),
-        "reader.rate": _plain(setting.reader_rate_per_s),
-        "chaos.every": setting.chaos_every_s and duration_text(setting.chaos_every_s),
-        **{f"slo.{key}": duration_text(v) if key in _SLO_DURATIONS else v for key, v in setting.slo.items()},
+    lock = asdict(setting.lock) if setting.lock else {}
+    fields: dict[str, Mapping[str, Any]] = {
+        "load": asdict(setting.load),
+        "tuning": asdict(setting.tuning),
+        "lock": lock,
+        "slo": setting.slo,
     }
+    changes = [{"at": duration_text(at_s), "rate": plain(rate)} for at_s, rate in setting.load.changes]
+    more: dict[str, dict[str, Any]] = {
+        "load": {"load.change": changes or None},
+        "network": server_keys(setting.servers),
+    }
+    keys: dict[str, Any] = {"variant": setting.workload.variant}
+    for section in KEYS:
+        keys |= write_fields(fields.get(section, vars(setting)), section) | more.get(section, {})
     return {key: value for key, value in keys.items() if value is not None}
-
-
-def _plain(number: float) -> float:
-    return int(number) if number == int(number) else number

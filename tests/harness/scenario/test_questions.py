@@ -11,7 +11,7 @@ FILE = """
 workload = "transfer"
 seed = 7
 budget = "8m"
-slo = { reply_p50 = "100ms", reply_p95 = "1s", locked_p99 = 2 }
+slo = { reply_p50 = "100ms", reply_p95 = "1s" }
 search."load.rate" = [4, 400]
 """
 KILL = 'fault=[{kind="kill", target="log", at=1}]'
@@ -27,7 +27,7 @@ def test_a_search_makes_plans_with_one_seed_for_all_protocols(scenario_of):
     scenario = scenario_of(FILE, "expect_violation=saga")
     [question] = scenario.questions
     assert (scenario.budget_s, question.repeat, question.duration_given) == (480, None, False)
-    assert question.setting.slo == {"reply_p50": 0.1, "reply_p95": 1, "locked_p99": 2}
+    assert question.setting.slo == {"reply_p50": 0.1, "reply_p95": 1}
     assert [(plan.protocol, plan.labels, plan.adaptive) for plan in scenario.plans] == [
         ("2pc", {"load.rate": 4}, True),
         ("saga", {"load.rate": 4}, True),
