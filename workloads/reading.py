@@ -162,7 +162,8 @@ class Takes(Generic[Value]):
 
     def __init__(self, wanted: str, *annotated: Any) -> None:
         self.wanted = wanted
-        self.adapter: TypeAdapter[Value] = TypeAdapter(Annotated[*annotated, Field(strict=True)])
+        strict: Any = Annotated[*annotated, Field(strict=True)]
+        self.adapter = TypeAdapter[Value](strict)
         self.write = self.adapter.dump_python
 
 

@@ -110,7 +110,7 @@ def _lock(table: Table, workload: Workload) -> Locking | None:
     if not table.values:
         return None
     key = read_key(table, [*workload.params, "op_id"])
-    lock = Locking(**read_fields(table, "lock") | {"key": key})
+    lock = replace(Locking(**read_fields(table, "lock")), key=key)
     if lock.ttl_s < SHORTEST_TTL_S:
         raise table.wrong("ttl", f"at least {duration_text(SHORTEST_TTL_S)}")
     needed = {name for _, name, _, _ in Formatter().parse(key) if name} - {"op_id"}

@@ -72,7 +72,7 @@ def test_a_sweep_a_case_and_the_command_line_reach_a_server(scenario_of):
         ("server.east-db.replica.mode=sync", "server.east-db.replica: replicas are not supported"),
         ("server={" + ",".join(f"s{n}.rtt=0" for n in range(16)) + "}", "the limit is 16"),
         ("commands.east-bd.kill=x", 'did you mean "east-db"?'),
-        ("fault.target=postgres", "no store on postgres"),
+        ("fault.target=postgres", "no store of the workload is on a server named postgres"),
     ],
 )
 def test_a_bad_server_is_refused(scenario_of, change, message):
