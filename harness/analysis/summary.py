@@ -18,6 +18,17 @@ JUDGED = {
     "settle_p99": ("settle", "p99"),
     "bystander_p99": ("bystander", "p99"),
 }
+# The parts of a reply time, each to its label.
+PARTS = {
+    "waiting": "waiting to start",
+    "lock_wait": "lock waits",
+    "steps": "steps",
+    "prepare": "prepare",
+    "log": "log",
+    "commit": "commit",
+    "messages": "messages",
+    "rest": "the rest",
+}
 
 
 class _Record(BaseModel):
@@ -51,6 +62,38 @@ class JudgedPercentile(_Record):
     failed: int
     over: int | None  # None with no limit
     ms: float | None  # None where the percentile falls on a failure
+
+
+class Split(_Record):
+    """Where the reply time of some operations went. Times are means, and counts are medians."""
+
+    operations: int
+    failed: int
+    reply_ms: float
+    parts_ms: dict[str, float]  # by the names of PARTS; they add up to reply_ms
+    round_trips: int  # one after another
+    fsyncs: int
+
+
+class TimeSplit(_Record):
+    typical: Split  # around the median
+    slow: Split  # around p99
+    unkeyed_steps: list[str]  # they write and have no key, so their lock waits count as step time
+
+
+class HottestKey(_Record):
+    key: str
+    store: str
+    operations: int
+    share: float
+    locked_ms: float  # by one of those operations, without its waits for other locks
+    ceiling_per_s: float  # the rate of all operations at which the key is always locked
+
+
+class LockTimeouts(_Record):
+    count: int
+    broke_deadlock: int | None  # across stores; None if no step has a key
+    behind_deadlock: int | None  # they waited for an operation that was in one
 
 
 class Isolation(_Record):
@@ -146,6 +189,10 @@ class TrialSummary(_Record):
     settle_ms: Timing | None
     in_doubt_ms: Timing | None
     exposed_ms: Timing | None
+    locked_ms: Timing | None = None
+    time_split: TimeSplit | None = None
+    hottest_key: HottestKey | None = None
+    lock_timeouts: LockTimeouts | None = None
     judged: dict[str, JudgedPercentile]  # by the names of JUDGED
     bystanders: int
     bystander_success: float | None
