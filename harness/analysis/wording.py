@@ -37,6 +37,11 @@ def duration(ms: float) -> str:
     return f"{ms:.1f} ms" if 1 <= ms < 99.95 else f"{number(ms)} ms"
 
 
+def brief(ms: float) -> str:
+    """A duration that was chosen, not measured, and so has no trailing zeros."""
+    return f"{ms / 1000:,.6g} s" if ms >= 1000 else f"{ms:.6g} ms"
+
+
 def percent(fraction: float) -> str:
     """Never rounded to 0% or 100% unless it is."""
     for digits in range(1, 5):
