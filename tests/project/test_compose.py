@@ -56,7 +56,7 @@ def test_a_service_has_the_local_servers_version_and_settings(services, role):
 def test_the_manual_matches_the_file(services):
     manual = (ROOT / "docs/servers.md").read_text()
     urls = {role.lower(): url for role, url in re.findall(r'export INDOUBT_(\w+)_URL="(.*)"', manual)}
-    commands = tomllib.loads(re.search(r"(?s)```toml\n(.*?)```", manual)[1])["commands"]
+    commands = tomllib.loads(re.search(r"(?s)```toml\n(\[commands.*?)```", manual)[1])["commands"]
     assert set(urls) == set(commands) == set(services) == set(ROLES)
     for role, service in services.items():
         assert ServerOptions(urls).address(role, ROLES[role]).port == int(service["ports"][0]["published"])
