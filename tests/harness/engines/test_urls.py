@@ -7,11 +7,12 @@ from hypothesis import strategies as st
 
 from coordinators.model import Address, Tls
 from harness.engines.options import ServerOptions
+from tests.support.servers import ROLES
 from workloads.errors import InputError
 
 
 def parse(role, url):
-    return ServerOptions.from_environment({role: url}, None).address(role)
+    return ServerOptions.from_environment({role: url}, None).address(role, ROLES[role])
 
 
 @pytest.mark.parametrize(

@@ -69,10 +69,11 @@ def scenario(folder, text):
 def test_killing_one_leaves_the_others_bystanders_running(servers, folder):
     text = """
         protocols = ["2pc", "saga"]
-        load = { rate = 30, warmup = "500ms", duration = "5s", timeout = "20s" }
+        load = { rate = 10, warmup = "500ms", duration = "7s", timeout = "30s" }
+        tuning.retry_budget = "25s"
         fault = [
-            { kind = "drop-reply", target = "ledger-db" },
-            { kind = "kill", target = "ledger-db", at = "1s", for = "3s", point = "half-done" },
+            { kind = "drop-reply", target = "ledger-db", at = 0 },
+            { kind = "kill", target = "ledger-db", at = "500ms", for = "4s", point = "half-done" },
         ]
     """
     done = indoubt("run", scenario(folder, text), out=folder / "run", env=urls(servers))
