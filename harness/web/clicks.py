@@ -15,15 +15,42 @@ from harness.scenario.model import Fault
 from harness.scenario.setting import MAX_FAULTS
 from workloads.errors import InputError
 
-SHOWN = 50  # the latest
+SHOWN = 50  # the latest, and any others that are not over
+IN_FORCE = ("in force", "healing", "still down")
 
 
 @dataclass
 class _Click:
-    fault: Fault
+    asked: Fault
     records: dict[LiveTrial, FaultRecord]
     strikes: dict[LiveTrial, asyncio.Task[None]]
     sharing: Sequence[LiveTrial]  # the server that it takes down; the first of them strikes
+    healed_s: float | None = None  # when all was healed, if that cut it short
+
+    @property
+    def done(self) -> bool:
+        return all(strike.done() for strike in self.strikes.values())
+
+    @property
+    def withdrawn(self) -> bool:
+        """Known only once it is done, since it may strike just as all is healed."""
+        return self.healed_s is not None and self.done and not any(r.fired for r in self.records.values())
+
+    @property
+    def lasted_s(self) -> float | None:
+        """The longest in any trial, to the next millisecond. None until it is lifted in one."""
+        lengths = [
+            lifted_s - record.struck_s
+            for record in self.records.values()
+            if record.struck_s is not None and (lifted_s := record.lifted_s or self.healed_s)
+        ]
+        return max(math.ceil(1000 * max(lengths)), 1) / 1000 if lengths else None
+
+    @property
+    def fault(self) -> Fault:
+        """With the length that it really had, if it was cut short."""
+        cut_short = self.healed_s is not None and self.lasted_s and _lasts(self.asked.kind)
+        return replace(self.asked, for_s=self.lasted_s) if cut_short else self.asked
 
 
 class Clicks:
@@ -34,7 +61,7 @@ class Clicks:
 
     @property
     def faults(self) -> tuple[Fault, ...]:
-        return tuple(click.fault for click in self._clicks)
+        return tuple(click.fault for click in self._clicks if not click.withdrawn)
 
     def inflict(self, fault: Fault) -> None:
         """A server is struck once, through the first trial that uses it. All else is each trial's own."""
@@ -54,12 +81,11 @@ class Clicks:
         self._clicks.append(_Click(fault, records, strikes, sharing))
 
     def heal(self) -> None:
-        """A fault that is cut short is saved with the length that it really had."""
-        now_s = self._trials[0].now_s()
+        """A fault that has struck no trial yet is withdrawn, as if nobody had asked for it."""
         for click in self._clicks:
-            begun = [r.struck_s for r in click.records.values() if r.struck_s is not None and not r.lifted_s]
-            if begun:
-                click.fault = replace(click.fault, for_s=math.ceil(1000 * (now_s - min(begun))) / 1000)
+            unlifted = (r.lifted_s is None and not click.strikes[t].done() for t, r in click.records.items())
+            if click.healed_s is None and any(unlifted):
+                click.healed_s = self._trials[0].now_s()
         for trial in self._trials:
             trial.fault_schedule.heal()
 
@@ -68,20 +94,42 @@ class Clicks:
         for trial in self._trials:
             trial.fault_schedule.heal()
         await asyncio.gather(*(strike for click in self._clicks for strike in click.strikes.values()))
+        kept = [click for click in self._clicks if not click.withdrawn]
         for trial in self._trials:
-            trial.faults = [(click.fault, _record_for(click, trial)) for click in self._clicks]
+            trial.faults = [(click.fault, _record_for(click, trial)) for click in kept]
+
+    def in_force(self, trial: LiveTrial) -> bool:
+        return any(self._progress(click, trial)["phase"] in IN_FORCE for click in self._clicks)
 
     def state(self) -> list[dict[str, Any]]:
-        return [
-            fault_table(click.fault)
-            | {
-                "protocols": {
-                    trial.plan.protocol: _progress(click.records[trial], click.strikes[trial].done())
-                    for trial in self._trials
-                }
-            }
-            for click in self._clicks[-SHOWN:]
-        ]
+        shown = []
+        for number, click in enumerate(self._clicks, 1):
+            protocols = {trial.plan.protocol: self._progress(click, trial) for trial in self._trials}
+            over = not any(each["phase"] in ("waiting", *IN_FORCE) for each in protocols.values())
+            if not over or number > len(self._clicks) - SHOWN:
+                lasted_s = click.lasted_s if click.done and _lasts(click.asked.kind) else None
+                more = {"protocols": protocols, "number": number, "over": over, "lasted_s": lasted_s}
+                shown.append(fault_table(click.fault) | more)
+        return shown
+
+    def _progress(self, click: _Click, trial: LiveTrial) -> dict[str, Any]:
+        record, ended_s = click.records[trial], None
+        if record.fired is None:
+            phase = "not applicable"
+        elif not click.strikes[trial].done():
+            phase = "waiting" if record.struck_s is None else "healing" if record.lifted_s else "in force"
+        elif not record.fired:
+            phase = "withdrawn" if click.withdrawn else "never fired"
+        else:
+            ended_s = record.ready_s or self._back_s(record, trial)
+            phase = "healed" if ended_s else "still down"
+        return {"phase": phase, "struck_s": record.struck_s, "ended_s": ended_s}
+
+    def _back_s(self, record: FaultRecord, trial: LiveTrial) -> float | None:
+        """When the target came back, if another fault kept it down past this one."""
+        others = (click.records[trial] for click in self._clicks if FAULTS[click.asked.kind].takes_down)
+        times = (other.ready_s for other in others if other.target == record.target)
+        return min((at_s for at_s in times if at_s and at_s >= (record.lifted_s or 0)), default=None)
 
     def _check(self, fault: Fault, sharing: Sequence[LiveTrial]) -> None:
         if not any(trial.fault_schedule.applies(fault) for trial in self._trials):
@@ -108,17 +156,17 @@ def _record_for(click: _Click, trial: LiveTrial) -> FaultRecord:
     return record.model_copy(update={"op_id": None, "note": note if record.fired else record.note})
 
 
-def _progress(record: FaultRecord, over: bool) -> dict[str, Any]:
-    if record.fired is None:
-        phase = "not applicable"
-    elif over:
-        phase = "healed" if record.fired else "never fired"
-    elif record.struck_s is None:
-        phase = "waiting"
-    else:
-        phase = "in force" if record.lifted_s is None else "healing"
-    ended_s = (record.ready_s or record.lifted_s) if over else None
-    return {"phase": phase, "struck_s": record.struck_s, "ended_s": ended_s}
+def _lasts(kind: str) -> bool:
+    """One that is aimed at a single call strikes once, whatever its `for` says."""
+    return not FAULTS[kind].on_next_call
+
+
+def _keys(kind: str) -> list[str]:
+    """Those that only some kinds take."""
+    keys = FAULTS[kind].keys
+    return [
+        key for key, taken in {"from": keys.between, "by": keys.sized, "for": _lasts(kind)}.items() if taken
+    ]
 
 
 def _offers(trials: Sequence[LiveTrial]) -> dict[str, Any]:
@@ -132,6 +180,7 @@ def _offers(trials: Sequence[LiveTrial]) -> dict[str, Any]:
         for name in dict.fromkeys(point.name for point in trial.deployment.system.points):
             points.setdefault(name, []).append(trial.plan.protocol)
     return {
+        "keys": {kind: _keys(kind) for kind in FAULTS},
         "targets": [
             {"name": target, "kinds": sorted(found, key=list(FAULTS).index)}
             for target, found in kinds.items()

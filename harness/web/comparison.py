@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -105,7 +106,7 @@ class Comparison:
                     " For timings, replay the saved scenario, which runs one at a time."
                 )
         self.clicks = Clicks(self._trials)
-        self._gauges = [Gauges(trial) for trial in self._trials]
+        self._gauges = [Gauges(trial, partial(self.clicks.in_force, trial)) for trial in self._trials]
 
     async def _load(self) -> None:
         async def drive(trial: LiveTrial) -> pa.Table:

@@ -1,22 +1,28 @@
 """One trial's live figures. They come from its clients and stores, so a dead coordinator hides nothing."""
 
 import asyncio
+import time
 from collections import deque
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 from coordinators.model import Failed
+from harness.engines.model import Witness
 from harness.load.job import HELD_S
 from harness.runner import records
 from harness.runner.observer import PAGE
 from harness.runner.trial import LiveTrial
+from harness.web.doubt import Doubt
 from harness.web.exposure import Exposure
 
 SAMPLE_S = 0.25
 KEPT = 160  # samples
 GOODPUT_OVER = 4  # samples
 STALLED_S = 1.0
+UNSEEN_S = 1.0  # since a store last answered
 MOST_CHECKED = 1000  # exposed operations, at each look
 
 
@@ -30,18 +36,40 @@ class Sample(NamedTuple):
     blocked_bystanders: int | None
     committed: int
     failed: int
+    unseen: list[str]  # the servers that do not answer, so that `in_doubt` and `exposed` are the last known
+    stage: str
+
+
+def stage(earlier: Sequence[Sample], in_force: bool) -> str:
+    """A fault's "after" lasts until a second has passed with no long wait."""
+    if in_force:
+        return "fault"
+    if not earlier or not earlier[-1].stage:
+        return ""
+    unsettled = (
+        each.stage == "fault" or each.oldest_s >= STALLED_S or each.blocked_bystanders
+        for each in islice(reversed(earlier), GOODPUT_OVER)
+    )
+    return "after" if any(unsettled) else ""
 
 
 class Gauges:
-    def __init__(self, trial: LiveTrial) -> None:
-        """Make this just after the trial has begun."""
+    def __init__(self, trial: LiveTrial, in_force: Callable[[], bool]) -> None:
+        """Make this just after the trial has begun. `in_force` says whether a fault is."""
         self._trial = trial
+        self._in_force = in_force
+        self._stores = trial.deployment.databases.stores
+        self._observers = dict(zip(self._stores, trial.observers, strict=True))
         self._exposure = Exposure(records.describe(trial.plan, trial.number).kinds)
+        self._doubt = Doubt(node.spec.events for node in trial.deployment.nodes.values() if node.spec.events)
+        # When each store's last two looks ended. Its list of prepared branches was made between them.
+        self._looks = {name: deque([time.monotonic()] * 2, maxlen=2) for name in self._stores}
         self._prepared: dict[str, float] = {}  # each attempt, with when it was first seen
         self._samples: deque[Sample] = deque(maxlen=KEPT)
+        self._ended = False
         self._sample()
-        for observer in trial.observers:
-            observer.tell = self._exposure.see
+        for name, observer in self._observers.items():
+            observer.tell = partial(self._see, name)
         trial.watch(self._keep_sampling())
         trial.watch(self._keep_checking())
 
@@ -49,23 +77,42 @@ class Gauges:
         now, then = self._samples[-1], self._samples[-min(GOODPUT_OVER + 1, len(self._samples))]
         stalled = now.oldest_s >= STALLED_S or (now.failed > then.failed and not now.goodput_per_s)
         history = dict(zip(Sample._fields, zip(*self._samples, strict=True), strict=True))
-        return now._asdict() | {"stalled": stalled, "history": history}
+        return now._asdict() | {"stalled": stalled and not self._ended, "history": history}
 
     async def last_look(self) -> None:
         """Once the trial has ended, and its observers with it."""
-        for observer, store in zip(
-            self._trial.observers, self._trial.deployment.databases.stores.values(), strict=True
-        ):
+        for name, store in self._stores.items():
             with suppress(Failed):
-                observer.prepared &= set(await store.prepared())
+                self._observers[name].prepared &= set(await store.prepared())
+                self._looks[name].extend([time.monotonic()] * 2)
+        unseen = self._unseen()
         await self._check()
+        self._ended = True
         self._sample()
+        self._samples[-1] = self._samples[-1]._replace(goodput_per_s=0.0, unseen=unseen)
+
+    def _see(self, store: str, witnesses: list[Witness]) -> None:
+        self._looks[store].append(time.monotonic())
+        self._exposure.see(witnesses)
+
+    def _unseen(self) -> list[str]:
+        silent = (name for name, looks in self._looks.items() if time.monotonic() - looks[-1] >= UNSEEN_S)
+        return sorted({self._stores[name].place.server.name for name in silent})
+
+    def _listed(self) -> set[str]:
+        if not self._trial.deployment.system.prepares:
+            return set()
+        self._doubt.read()
+        return {
+            attempt
+            for name, observer in self._observers.items()
+            for attempt in self._doubt.prepared(name, observer.prepared, self._looks[name][0])
+        }
 
     def _sample(self) -> None:
         trial, now_s = self._trial, self._trial.now_s()
         gauge = trial.feed.gauge
-        listed = set[str]().union(*(observer.prepared for observer in trial.observers))
-        self._prepared = {attempt: self._prepared.get(attempt, now_s) for attempt in listed}
+        self._prepared = {attempt: self._prepared.get(attempt, now_s) for attempt in self._listed()}
         in_doubt = sum(now_s - since_s >= HELD_S for since_s in self._prepared.values())
         then = self._samples[-min(GOODPUT_OVER, len(self._samples))] if self._samples else None
         goodput = (gauge.committed - then.committed) / max(now_s - then.t_s, SAMPLE_S) if then else 0.0
@@ -81,6 +128,8 @@ class Gauges:
                 gauge.blocked if bystanders else None,
                 gauge.committed,
                 gauge.failed,
+                self._unseen(),
+                stage(self._samples, self._in_force()),
             )
         )
 
@@ -88,7 +137,7 @@ class Gauges:
         """An observer may miss a witness, so what looks exposed is asked for by name."""
         if op_ids := list(islice(self._exposure.since(), MOST_CHECKED)):
             found = []
-            for store in self._trial.deployment.databases.stores.values():
+            for store in self._stores.values():
                 with suppress(Failed):
                     found += await store.witnesses(op_ids=op_ids, limit=PAGE)
             self._exposure.see(found)

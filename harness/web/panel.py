@@ -48,6 +48,7 @@ class Panel:
         self._error: str | None = None
         self._verdicts: dict[str, str] = {}
         self._warnings: list[str] = []
+        self._reports: list[dict[str, Any]] = []  # of every test that has one
 
     async def run(self) -> None:
         async with AsyncExitStack() as servers:
@@ -126,6 +127,7 @@ class Panel:
             "test": self._number,
             "error": self._error,
             "form": self._form.state(),
+            "reports": self._reports,
             **(self._comparison.state() if self._comparison else {"protocols": {}, "faults": []}),
             **self._results(),
         }
@@ -178,6 +180,14 @@ class Panel:
         report = await asyncio.to_thread(write_report, [folder])
         self._verdicts = {trial["protocol"]: trial["verdict"] for trial in report.summary["trials"]}
         self._warnings = report.summary["warnings"]
+        self._reports.append(
+            {
+                "test": self._number,
+                "workload": comparison.setting.workload.name,
+                "verdicts": self._verdicts,
+                "report": self._results()["report"],
+            }
+        )
         self._show(report)
 
     async def _ready_servers(self, scenario: Scenario, stack: AsyncExitStack) -> None:

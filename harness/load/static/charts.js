@@ -5,8 +5,8 @@ const MEASURES = [
   { key: "goodput_per_s", title: "Goodput", hint: "commits a second", least: 10 },
   { key: "in_flight", title: "In flight", hint: "awaiting an answer", least: 10 },
   { key: "oldest_s", title: "Oldest in flight", hint: "seconds", least: 1, digits: 1 },
-  { key: "in_doubt", title: "In doubt", hint: "prepared, holding locks", held: true, none: "never prepares" },
-  { key: "exposed", title: "Exposed", hint: "half done and readable", held: true },
+  { key: "in_doubt", title: "In doubt", hint: "prepared, holding locks", held: true, stored: true, none: "never prepares" },
+  { key: "exposed", title: "Exposed", hint: "half done and readable", held: true, stored: true },
   { key: "blocked_bystanders", title: "Blocked bystanders", hint: "local work, waiting", held: true, none: "no bystanders" },
 ];
 
@@ -18,24 +18,50 @@ export function element(tag, attributes = {}, ...children) {
   return node;
 }
 
+// The samples of one measure that are in view.
+function samples({ history }, { key, stored }, fromS) {
+  return history.t_s
+    .map((atS, n) => ({ atS, value: history[key][n], stage: history.stage[n], unseen: stored && history.unseen[n].length > 0 }))
+    .filter(({ atS }) => atS >= fromS);
+}
+
+const peak = (some) => Math.max(0, ...some.map(({ value }) => value));
+const inStage = (some, name) => some.filter(({ stage }) => stage === name);
+
+// While a fault is in view, the burst after it has no say in the scale: it would flatten the fault itself.
+function scale(some, least) {
+  return Math.max(least, peak(inStage(some, "fault").length ? some.filter(({ stage }) => stage !== "after") : some));
+}
+
+function peaks(some, { held, digits = 0 }) {
+  const [during, after] = [inStage(some, "fault"), inStage(some, "after")];
+  if (!held || !during.length) return `peak ${peak(some).toFixed(digits)}`;
+  return `${peak(during)} in fault${after.length ? `, ${peak(after)} after` : ""}`;
+}
+
 export function drawFigures(table, state) {
-  const protocols = Object.entries(state.protocols);
+  const protocols = state.phase === "failed" ? [] : Object.entries(state.protocols); // its figures stopped short
   const fromS = Math.max(0, ...protocols.map(([, figures]) => figures.t_s - SPAN_S));
-  const peak = (figures, key) =>
-    Math.max(0, ...figures.history[key].filter((_, n) => figures.history.t_s[n] >= fromS));
-  const tops = MEASURES.map(({ key, least = 2 }) => Math.max(least, ...protocols.map(([, each]) => peak(each, key))));
+  const tops = MEASURES.map((measure) =>
+    scale(protocols.flatMap(([, figures]) => samples(figures, measure, fromS)), measure.least ?? 2),
+  );
 
   const rows = protocols.map(([name, figures]) => {
     const faults = state.faults.map((fault) => fault.protocols[name]).filter((each) => each.struck_s !== null);
-    const cells = MEASURES.map(({ key, title, held, none, digits = 0 }, column) => {
-      const now = figures[key];
-      if (now === null) return element("td", { "data-measure": key }, element("small", {}, none));
+    const cells = MEASURES.map((measure, column) => {
+      const { key, title, held, stored, none, digits = 0 } = measure;
+      const [now, some] = [figures[key], samples(figures, measure, fromS)];
+      const label = element("b", { class: "title" }, title);
+      if (now === null) return element("td", { "data-measure": key }, label, element("small", {}, none));
+      const unseen = stored && figures.unseen.length > 0;
       return element(
         "td",
         { "data-measure": key, class: `${held ? "held" : ""} ${now ? "some" : ""}` },
+        label,
         element("span", { class: "now" }, now.toFixed(digits)),
-        element("small", { class: "top" }, `peak ${peak(figures, key).toFixed(digits)}`),
-        chart(`${title} of ${name}`, figures, key, fromS, tops[column], faults),
+        element("small", { class: "top" }, unseen ? "last known" : peaks(some, measure)),
+        chart(`${title} of ${name}`, some, fromS, figures.t_s, tops[column], faults),
+        ...(unseen ? [element("small", { class: "unseen" }, `${figures.unseen.join(", ")} unseen`)] : []),
       );
     });
     const attributes = { "data-protocol": name, class: figures.stalled ? "stalled" : "" };
@@ -60,18 +86,30 @@ function heading(name, figures, verdict) {
   );
 }
 
-function chart(label, figures, key, fromS, top, faults) {
+// Neighbouring samples that are drawn alike. Each stretch starts where the last one ended.
+function stretches(some) {
+  const found = [];
+  some.forEach((sample, n) => {
+    const look = sample.unseen ? "unseen" : sample.stage === "after" ? "after" : "";
+    if (found.at(-1)?.look !== look) found.push({ look, samples: n ? [some[n - 1]] : [] });
+    found.at(-1).samples.push(sample);
+  });
+  return found;
+}
+
+function chart(label, some, fromS, nowS, top, faults) {
   const x = (atS) => Math.min(Math.max(atS - fromS, 0), SPAN_S).toFixed(2);
-  const times = figures.history.t_s;
-  const shown = times.flatMap((atS, n) => (atS < fromS ? [] : [[x(atS), 100 - (100 * figures.history[key][n]) / top]]));
   const marks = faults.flatMap(({ struck_s, ended_s }) => [
-    element("path", { class: "fault", d: `M${x(struck_s)},0H${x(ended_s ?? figures.t_s)}V100H${x(struck_s)}Z` }),
+    element("path", { class: "fault", d: `M${x(struck_s)},0H${x(ended_s ?? nowS)}V100H${x(struck_s)}Z` }),
     ...(struck_s < fromS ? [] : [element("path", { class: "edge", d: `M${x(struck_s)},0V100` })]),
   ]);
-  const line = `M${shown.join("L")}`;
-  const curve = shown.length
-    ? [element("path", { class: "area", d: `${line}V100H${shown[0][0]}Z` }), element("path", { class: "line", d: line })]
-    : [];
+  const curve = stretches(some).flatMap(({ look, samples }) => {
+    const line = `M${samples.map(({ atS, value }) => [x(atS), 100 - 100 * Math.min(value / top, 1)]).join("L")}`;
+    return [
+      element("path", { class: `area ${look}`, d: `${line}V100H${x(samples[0].atS)}Z` }),
+      element("path", { class: `line ${look}`, d: line }),
+    ];
+  });
   const frame = { viewBox: `0 0 ${SPAN_S} 100`, preserveAspectRatio: "none", role: "img", "aria-label": label };
   return element("svg", frame, ...marks, ...curve);
 }

@@ -4,8 +4,12 @@ import { drawFigures, element } from "./charts.js";
 
 const POLL_MS = 400;
 const KILL = { kind: "kill", target: "coordinator", point: "half-done", for: "5s" };
-const WITH_OTHER_END = ["partition", "delay", "reset"];
-const FAULT_WORDS = { kind: "", target: "", from: "from ", by: "by ", point: "at ", for: "for " };
+const REPEAT_MS = 1000; // the same request again this soon is a double click
+const OPTIONAL_KEYS = ["from", "by", "for"];
+const FAULT_WORDS = { kind: "", target: "", from: "from ", by: "by ", point: "at " };
+const LEGEND =
+  "A red band is a fault. The curve is grey after it, while the backlog clears, and that burst may run off the scale." +
+  " The last three columns count what has lasted 0.2 s or more.";
 
 const panel = document.getElementById("indoubt");
 const part = (id) => panel.querySelector(`#${id}`);
@@ -13,6 +17,15 @@ const [start, fault, rate] = ["start", "fault", "rate"].map(part);
 const option = (value, text = value) => element("option", { value }, text);
 let first = null; // the state when this page was loaded
 let offers = null;
+let sent = { what: "", untilMs: 0 }; // the last request
+const shown = new Map(); // what each part of the page was last drawn from
+
+// Redraw only on a change, so that what a person is typing, selecting or clicking stays put.
+function onChange(name, value, draw) {
+  const text = JSON.stringify(value);
+  if (shown.get(name) !== text) draw(value);
+  shown.set(name, text);
+}
 
 // Unchanged text is left alone, so that it can be selected and is read aloud only once.
 function write(node, text) {
@@ -22,6 +35,9 @@ function write(node, text) {
 async function post(path, body) {
   const json = body && !(body instanceof URLSearchParams);
   const request = json ? { body: JSON.stringify(body), headers: { "Content-Type": "application/json" } } : { body };
+  const what = `${path} ${request.body}`;
+  if (what === sent.what && performance.now() < sent.untilMs) return;
+  const mine = (sent = { what, untilMs: Infinity });
   write(part("error"), "");
   try {
     const answer = await (await fetch(path, { method: "POST", ...request })).json();
@@ -29,6 +45,7 @@ async function post(path, body) {
   } catch {
     write(part("error"), "indoubt does not answer.");
   }
+  mine.untilMs = performance.now() + REPEAT_MS;
 }
 
 function onSubmit(form, send) {
@@ -45,15 +62,20 @@ part("kill").addEventListener("click", () => post("indoubt/faults", KILL));
 part("heal").addEventListener("click", () => post("indoubt/heal"));
 fault.addEventListener("change", fitFaultForm);
 
-function fillStartForm({ chosen, workloads, protocols, rates: [min, max] }) {
+function fillStartForm({ workloads, protocols, rates: [min, max] }) {
   start.elements.workload.replaceChildren(...workloads.map((name) => option(name)));
-  start.elements.workload.value = chosen.workload;
   for (const { name, about } of protocols) {
     const box = element("input", { type: "checkbox", name: "protocols", value: name });
-    box.checked = chosen.protocols.includes(name);
     part("protocols").append(element("label", { title: about }, box, name));
   }
-  for (const form of [start, rate]) Object.assign(form.elements.rate, { min, max, value: chosen.rate });
+  for (const form of [start, rate]) Object.assign(form.elements.rate, { min, max });
+}
+
+// Another tab, or a script, may have chosen.
+function showChoices(chosen) {
+  start.elements.workload.value = chosen.workload;
+  for (const box of start.elements.protocols) box.checked = chosen.protocols.includes(box.value);
+  for (const form of [start, rate]) form.elements.rate.value = chosen.rate;
 }
 
 function fillFaultForm(running) {
@@ -69,15 +91,17 @@ function fillFaultForm(running) {
 
 // Offer only the kinds that suit the target, and only the fields that suit the kind.
 function fitFaultForm() {
-  const { target, kind, from, by } = fault.elements;
+  const { target, kind } = fault.elements;
   const { kinds } = offers.targets.find(({ name }) => name === target.value);
   const chosen = kinds.includes(kind.value) ? kind.value : kinds[0];
   if (String([...kind.options].map(({ value }) => value)) !== String(kinds)) {
     kind.replaceChildren(...kinds.map((name) => option(name)));
     kind.value = chosen;
   }
-  from.disabled = from.parentElement.hidden = !WITH_OTHER_END.includes(chosen);
-  by.disabled = by.parentElement.hidden = chosen !== "delay";
+  for (const key of OPTIONAL_KEYS) {
+    const field = fault.elements[key];
+    field.disabled = field.parentElement.hidden = !offers.keys[chosen].includes(key);
+  }
 }
 
 function status(state) {
@@ -92,10 +116,33 @@ function status(state) {
   }[state.phase];
 }
 
+// How long a fault is to last, and then how long it did.
+function length(each) {
+  if (each.lasted_s >= 0.05) return [`for ${each.lasted_s.toFixed(1)} s`];
+  return !each.over && each.for && offers.keys[each.kind].includes("for") ? [`for ${each.for}`] : [];
+}
+
 function describe(each) {
   const words = Object.entries(FAULT_WORDS).flatMap(([key, lead]) => (key in each ? [lead + each[key]] : []));
   const phases = Object.entries(each.protocols).map(([name, { phase }]) => `${name} ${phase}`);
-  return `${words.join(" ")}: ${phases.join(", ")}`;
+  return `${[...words, ...length(each)].join(" ")}: ${phases.join(", ")}`;
+}
+
+function list(id, rows, item) {
+  onChange(id, rows, () => part(id).replaceChildren(...rows.map(item)));
+}
+
+function showLists(state, live) {
+  const inForce = live ? state.faults.filter(({ over }) => !over).map(describe) : [];
+  list("in-force", inForce, (line) => element("li", {}, line));
+  part("in-force").hidden = !live;
+  const faults = state.faults.filter(({ over }) => over || !live).map((each) => [each.number, describe(each)]);
+  list("faults", faults.reverse(), ([value, line]) => element("li", { value }, line));
+  const earlier = state.reports.filter(({ test }) => test !== state.test).reverse();
+  list("reports", earlier, ({ test, workload, verdicts, report }) => {
+    const words = Object.entries(verdicts).map((pair) => pair.join(" "));
+    return element("li", {}, element("a", { href: report, target: "_blank" }, `Test ${test}`), `, ${workload}: ${words.join(", ")}`);
+  });
 }
 
 function show(state) {
@@ -104,9 +151,11 @@ function show(state) {
   // Locust's part of the page follows a test only if it was loaded during that test.
   if (state.phase === "running" && (window.templateArgs.state !== "running" || state.test !== first.test))
     return location.reload();
-  if (live && !offers) {
+  onChange("choices", state.form.chosen, showChoices);
+  onChange("moment", [state.test, state.phase], () => write(part("error"), ""));
+  if (Object.keys(state.protocols).length) {
     offers = state.offers;
-    fillFaultForm(Object.keys(state.protocols));
+    onChange("offers", offers, () => fillFaultForm(Object.keys(state.protocols)));
   }
   start.hidden = live;
   start.querySelector("button").disabled = state.phase === "starting";
@@ -119,11 +168,8 @@ function show(state) {
     write(part("replay"), state.replay);
   }
   drawFigures(part("figures"), state);
-  const legend = "A red band is a fault. The last three columns count what has lasted 0.2 s or more.";
-  write(part("notes"), part("figures").hidden ? "" : [legend, ...state.warnings].join("\n"));
-  const lines = state.faults.map(describe).reverse();
-  if (part("faults").textContent !== lines.join(""))
-    part("faults").replaceChildren(...lines.map((line) => element("li", {}, line)));
+  write(part("notes"), part("figures").hidden ? "" : [LEGEND, ...state.warnings].join("\n"));
+  showLists(state, live);
   panel.hidden = false;
   return true;
 }

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import time
 from contextlib import contextmanager, suppress
@@ -58,7 +59,12 @@ def background(log, *words, env=None, sets=(), before=()):
     words = [*map(str, words), *(word for each in sets for word in ("--set", each))]
     with log.open("w") as output:
         process = subprocess.Popen(
-            [*before, INDOUBT, *words], env={**os.environ, **(env or {})}, stdout=output, stderr=output
+            [*before, INDOUBT, *words],
+            env={**os.environ, **(env or {})},
+            stdout=output,
+            stderr=output,
+            # A shell starts `make test &` with SIGINT ignored, and every child would inherit that.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
     try:
         yield Background(process, log)

@@ -42,11 +42,12 @@ class Page:
 
 @pytest.fixture(scope="session")
 def served(servers, tmp_path_factory):
-    """It starts the servers that the page will break. The log stands for a user's own."""
+    """It starts the servers that the page will break. One is named; the log stands for a user's own."""
     folder = tmp_path_factory.mktemp("ui")
     words = ["ui", "--port", 0, "--out", folder / "out"]
     env = urls({"log": servers["log"]})
-    with background(folder / "ui.log", *words, env=env, sets=["load.warmup=0.5s", "load.rate=5"]) as run:
+    sets = ["load.warmup=0.5s", "load.rate=5", 'server.east-db={ engine = "postgres", stores = ["east"] }']
+    with background(folder / "ui.log", *words, env=env, sets=sets) as run:
         yield Page(run, folder / "out")
         run.process.send_signal(signal.SIGINT)
         assert run.wait() == 0, run.output

@@ -87,9 +87,12 @@ def test_a_shared_server_is_struck_once_and_the_test_is_saved_as_it_went(ui, ser
     assert "only the rate" in ui.swarm(protocols="saga")[1]["message"]
 
     assert ui.swarm(rate=10)[0] == 200
-    assert ui.fault(kind="kill", target="postgres", point="half-done")[0] == 200
+    offered = {target["name"]: target["kinds"] for target in ui.state()["offers"]["targets"]}
+    assert "kill" in offered["east-db"] and "postgres" not in offered
+    assert ui.fault(kind="kill", target="east-db", point="half-done")[0] == 200
     ui.until(lambda state: phases(state, 0) == ["in force"] * 2)
     down = ui.until(lambda state: all(each["stalled"] for each in state["protocols"].values()))
+    ui.until(lambda state: all("east-db" in each["unseen"] for each in state["protocols"].values()))
     assert ui.ask("POST", "/indoubt/heal")[0] == 200
     ui.until(lambda state: phases(state, 0) == ["healed"] * 2)
     assert ui.fault(kind="pause", target="coordinator", point="after-prepare", **{"for": "100ms"})[0] == 200
@@ -119,3 +122,24 @@ def test_a_shared_server_is_struck_once_and_the_test_is_saved_as_it_went(ui, ser
     shown = [path.read_bytes() for path in ui.folder.rglob("*") if path.is_file()]
     shown += [urlopen(ui.url + path).read() for path in ("/", "/indoubt/state", "/logs")]
     assert servers["log"].address.password.encode() not in b"".join(shown) + ui.run.output.encode()
+
+
+def test_a_frozen_store_stays_in_doubt_and_a_withdrawn_fault_leaves_no_trace(ui):
+    assert ui.swarm(workload="transfer", protocols="2pc", rate=5)[0] == 200
+    assert ui.fault(kind="kill", target="coordinator", point="before-recovery-log")[0] == 200
+    assert ui.ask("POST", "/indoubt/heal")[0] == 200
+    assert ui.fault(kind="pause", target="mysql", point="after-log-commit")[0] == 200
+    frozen = ui.until(
+        lambda state: (now := state["protocols"]["2pc"])["stage"] == "fault" and now["unseen"] == ["mysql"]
+    )
+    assert (phases(frozen, 0), phases(frozen, 1)) == (["withdrawn"], ["in force"])
+    ui.until(lambda state: state["protocols"]["2pc"]["in_doubt"])
+    answer = ui.ask("POST", "/stop")[1]
+    assert answer["verdicts"] == {"2pc": "consistent"}
+
+    state = ui.state()
+    last = [state["protocols"]["2pc"][key] for key in ("in_doubt", "goodput_per_s", "stalled", "unseen")]
+    assert last == [0, 0, False, []]
+    assert state["reports"][-1]["report"] == answer["report"]
+    saved = tomllib.loads((ui.folder / f"test-{state['test']}" / "scenario.toml").read_text())
+    assert [fault["kind"] for fault in saved["fault"]] == ["pause"]
