@@ -9,6 +9,7 @@ from harness.analysis.measures.times import Measures
 
 # Shared by all trials, so that histograms of repeats add up: 1 µs to 10,000 s, 40 bins to a decade.
 EDGES_MS = np.logspace(-3, 7, 401)
+LONG_S = 1.0  # a wait that a person notices
 _MOST_BINS = 120
 _BIN_WIDTHS_S = (0.5, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 300.0, 3600.0)
 
@@ -37,6 +38,12 @@ def timeline(arrays: TrialArrays, measures: Measures) -> pd.DataFrame:
         worst = pd.Series(measures.by_name["reply"].ms[chosen]).groupby(index).max()
         return np.asarray(worst.reindex(range(len(edges_s) - 1)), float)
 
+    def long(spans: Spans, chosen: Bools) -> Floats:
+        """The mean number in a span that lasted over LONG_S."""
+        return _mean_open(spans, chosen[spans.op] & (spans.end_s - spans.start_s > LONG_S), edges_s)
+
+    waits = Spans(np.arange(arrays.size), arrays.scheduled_s, arrays.answered_s)
+    doubts, halves = measures.in_doubt, measures.exposed
     committed_s = arrays.answered_s[arrays.counted & (arrays.outcome == COMMITTED)]
     nothing = np.full(len(edges_s) - 1, np.nan)
     return pd.DataFrame(
@@ -45,15 +52,19 @@ def timeline(arrays: TrialArrays, measures: Measures) -> pd.DataFrame:
             "goodput_per_s": np.histogram(committed_s, edges_s)[0] / width_s,
             "slowest_reply_ms": slowest_ms(arrays.counted),
             "slowest_bystander_ms": slowest_ms(arrays.bystander),
-            "in_doubt": _mean_open(arrays, measures.in_doubt, edges_s) if trial.prepares else nothing,
-            "exposed": _mean_open(arrays, measures.exposed, edges_s),
+            "in_doubt": _mean_open(doubts, arrays.counted[doubts.op], edges_s) if trial.prepares else nothing,
+            "exposed": _mean_open(halves, arrays.counted[halves.op], edges_s),
+            "long_replies": long(waits, arrays.counted),
+            "long_bystanders": long(waits, arrays.bystander),
+            "long_in_doubt": long(doubts, arrays.counted),
+            "long_exposed": long(halves, arrays.counted),
         }
     )
 
 
-def _mean_open(arrays: TrialArrays, spans: Spans, edges_s: Floats) -> Floats:
+def _mean_open(spans: Spans, chosen: Bools, edges_s: Floats) -> Floats:
     def elapsed_since(times_s: Floats) -> Floats:
-        times_s = np.sort(times_s[arrays.counted[spans.op]])
+        times_s = np.sort(times_s[chosen])
         passed = np.searchsorted(times_s, edges_s)
         return np.asarray(passed * edges_s - np.append(0, np.cumsum(times_s))[passed])
 
