@@ -185,6 +185,20 @@ def report(
 
 
 @app.command()
+def compare(
+    base: Annotated[Path, typer.Argument(metavar="BASE", help="A saved run from before a change.")],
+    new: Annotated[Path, typer.Argument(metavar="NEW", help="The same scenario, run after it.")],
+    tolerance: Annotated[
+        str, typer.Option(metavar="SHARE", help="How much worse a figure may be: 0.2 is 20%.")
+    ] = "0.2",
+) -> None:
+    """Say whether one saved run is worse than another: a gate for CI."""
+    from harness.commands import compare as command
+
+    raise typer.Exit(command.compare(base, new, tolerance))
+
+
+@app.command()
 def explain(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A saved run.")],
     operation: Annotated[str, typer.Argument(metavar="OPERATION", help="An operation id from its report.")],
@@ -259,7 +273,7 @@ def list_all(
 
 
 def main() -> None:
-    """Status 1 means a violation, so nothing but a command's own answer may end with it."""
+    """Status 1 is a finding, so nothing but a command's own answer may end with it."""
     sys.stdout = sys.stdout and cast(TextIO, Output(sys.stdout, needed=True))
     sys.stderr = sys.stderr and cast(TextIO, Output(sys.stderr, needed=False))
     try:

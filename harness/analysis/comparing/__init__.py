@@ -1,0 +1,1 @@
+"""Whether a new run is worse than an earlier one, its base."""

@@ -1,0 +1,87 @@
+"""What two runs did not have in common: workload, scenario keys, versions, servers and machine."""
+
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from os.path import commonprefix
+from typing import Any
+
+from harness.analysis.comparing.matching import Subject
+from harness.analysis.judging.repeats import planned_faults
+from harness.analysis.reading.saved import reading
+from harness.analysis.wording import as_written
+
+_LONGEST = 70  # characters of a value
+_LEAD = 25  # of those, before the first that differs
+
+
+def changes(pairs: Sequence[tuple[Subject, Subject]]) -> list[str]:
+    found: list[str] = []
+    for before, after in pairs:
+        saved = [_workload(subject) for subject in (before, after)]
+        ours, theirs = saved if all(saved) else ({}, {})
+        found += _differing(ours | _keys(before), theirs | _keys(after))
+    for before, after in pairs:
+        ours, theirs = _surroundings(before), _surroundings(after)
+        # A run records only the servers and libraries that its protocols use.
+        found += _differing(*({key: own[key] for key in ours if key in theirs} for own in (ours, theirs)))
+    return list(dict.fromkeys(found))
+
+
+def _keys(subject: Subject) -> dict[str, Any]:
+    trial = subject.first.trial
+    return {"scenario": subject.run.scenario} | trial.scenario | {"fault": planned_faults(trial) or None}
+
+
+def _surroundings(subject: Subject) -> dict[str, Any]:
+    run = subject.run
+    return {
+        **{f"version of {name}": version for name, version in run.versions.items()},
+        **{f"machine's {name}": value for name, value in run.machine.items()},
+        **{f"{name}'s {key}": own[key] for name, own in run.server_settings.items() for key in own},
+    }
+
+
+def _workload(subject: Subject) -> dict[str, Any]:
+    with reading(path := subject.first.folder / "workload.toml"):
+        document = tomllib.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
+    return dict(_leaves({key: document[key] for key in document if key not in ("name", "variant")}, ""))
+
+
+def _leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
+    """By the dotted names that `--set` takes."""
+    if isinstance(value, dict):
+        for key in value:
+            if key != "about":
+                yield from _leaves(value[key], f"{name}.{key}".removeprefix("."))
+    elif isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
+        named = {str(item.get("name", index)): item for index, item in enumerate(value, 1)}
+        yield f"{name} list", ", ".join(named)
+        for own, item in named.items():
+            yield from _leaves({key: item[key] for key in item if key != "name"}, f"{name}.{own}")
+    else:
+        yield name, value
+
+
+def _differing(base: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+    for key in {**base, **new}:
+        if base.get(key) == new.get(key):
+            continue
+        if key.endswith((".setup", ".setup_file")):  # it is long, and may hold a password
+            yield f"{key.removesuffix('_file')}: changed"
+            continue
+        before, after = (_written(own.get(key)) for own in (base, new))
+        if before != after:
+            start = (
+                len(commonprefix([before, after])) - _LEAD if max(map(len, (before, after))) > _LONGEST else 0
+            )
+            yield f"{key}: {_excerpt(before, max(start, 0))} → {_excerpt(after, max(start, 0))}"
+
+
+def _written(value: Any) -> str:
+    if value is None:
+        return "none"
+    return " ".join((as_written(value) if isinstance(value, str | bool) else str(value)).split())
+
+
+def _excerpt(text: str, start: int) -> str:
+    return "…" * (start > 0) + text[start : start + _LONGEST] + "…" * (len(text) > start + _LONGEST)

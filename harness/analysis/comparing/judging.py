@@ -1,0 +1,75 @@
+"""What one protocol's figures at one setting say of the change between two runs."""
+
+import math
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+from harness.analysis.comparing.figures import Figure
+from harness.analysis.comparing.finding import Finding, Kind
+from harness.analysis.comparing.matching import Subject
+from harness.analysis.judging.entry import Entry
+from harness.analysis.judging.statistics import CONFIDENCE, log_ms
+from harness.analysis.measures.figures import SATURATED
+
+_ENOUGH_REPEATS = 5
+_OWN_LOAD = 0.75  # of the machine's cores; a run that uses this much has saturated them by itself
+_LATER = math.log(1.25)
+
+
+def judge(
+    before: Subject, after: Subject, figures: Sequence[Figure], tolerance: float, risk: float
+) -> Iterator[Finding]:
+    """`risk` is each figure's part of the chance of a false alarm."""
+    disturbed, lucky = _slower_machine(after, before), _slower_machine(before, after)
+    # Operations that fail or are refused at once are quick and cheap.
+    failing = any(f.outcome and f.shift.size > f.allowed(min(tolerance, 0.2)) for f in figures)
+    for figure in figures:
+        low, high = figure.shift.bounds(risk)
+        kind, remedy = _kind(figure, figure.allowed(tolerance), low, high), ""
+        if kind == "better" and ((failing and not figure.outcome) or (lucky and not figure.count)):
+            continue
+        if kind == "unclear":
+            repeats = max(_ENOUGH_REPEATS, 2 * figure.shift.repeats)
+            remedy = f"Run both again with --set repeat={repeats}."
+        if kind in ("worse", "unclear") and disturbed and not figure.count:
+            kind, remedy = "unclear", "Run NEW again on a quiet machine: other programs took its CPU."
+        if kind:
+            text = (
+                f"{after.name}: {figure.label} {figure.before} → {figure.after}, {figure.change(low, high)}"
+            )
+            size = abs(figure.shift.size) / figure.allowed(0.2)
+            yield Finding(kind, text, size, remedy)
+
+
+def _kind(figure: Figure, allowed: float, low: float, high: float) -> Kind | None:
+    shift = figure.shift
+    # One stall of the machine can give a single trial any tail.
+    if low > allowed and not (figure.tail and len(shift.new) == 1):
+        return "worse"
+    if shift.size > allowed + 1e-9:
+        if figure.like_a_stall and shift.bounds(1 - CONFIDENCE)[0] <= 0:
+            return "noisy"
+        sampling = 2 * shift.least_spread * math.sqrt(1 / len(shift.base) + 1 / len(shift.new))
+        return "noisy" if figure.share is not None and shift.size < sampling else "unclear"
+    return "tolerated" if low > 0 else "better" if high < 0 else None
+
+
+def crowded(subject: Subject) -> list[Entry]:
+    """The trials in which the CPU was saturated, and not by the run itself."""
+    cores = subject.run.machine.get("cores", "")
+
+    def own_load(entry: Entry) -> float:
+        whole_s = entry.trial.duration_s * int(cores) if cores.isdecimal() else 0
+        return sum(entry.trial.cost.cpu_s.values()) / whole_s if whole_s else 0
+
+    busy = (entry for entry in subject.group.ran if (entry.trial.cost.machine_busy or 0) >= SATURATED)
+    return [entry for entry in busy if own_load(entry) < _OWN_LOAD]
+
+
+def _slower_machine(ours: Subject, theirs: Subject) -> bool:
+    """Once both are crowded, the load generator's lateness shows which had to wait longer for a core."""
+
+    def lateness(subject: Subject) -> float:
+        return fmean(log_ms(entry.summary.generator.lag_ms.p50 or 0) for entry in subject.group.ran)
+
+    return bool(crowded(ours)) and (not crowded(theirs) or lateness(ours) > lateness(theirs) + _LATER)
