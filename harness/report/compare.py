@@ -42,7 +42,7 @@ def _headline(outcome: Outcome) -> str:
     if "violation" in kinds:
         return "NEW is worse: it has a violation that BASE does not."
     if "worse" in kinds:
-        return f"NEW is worse: {counted(kinds.count('worse'), 'figure')} clearly beyond the tolerance of {tolerance}."
+        return f"NEW is worse in {counted(kinds.count('worse'), 'figure')}."
     if "unclear" in kinds:
         return "Cannot tell whether NEW is worse."
     if "tolerated" in kinds:
@@ -70,6 +70,6 @@ def _basis(outcome: Outcome) -> Iterator[str]:
     if any(figure.shift.repeats == 1 for figure in figures):
         yield "One repeat does not show the noise, so a median time is supposed to vary by 25% between runs."
     if outcome.exit_status == 0 and outcome.unseen and outcome.unseen > 1 + outcome.tolerance:
-        yield f"A median reply could have changed by up to {relative(outcome.unseen)} unseen. More repeats narrow that."
+        yield f"The noise could hide up to {relative(outcome.unseen)} in a reply p50. More repeats narrow that."
     if any(figure.count for figure in figures):
-        yield "Round trips, commits and messages per operation were compared: they are steady even on a noisy machine."
+        yield "Counts of round trips, commits and messages were compared too: a noisy machine barely moves them."

@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
-from os.path import commonprefix
+from itertools import zip_longest
 from typing import Any
 
 from harness.analysis.comparing.matching import Subject
@@ -71,10 +71,9 @@ def _differing(base: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]
             continue
         before, after = (_written(own.get(key)) for own in (base, new))
         if before != after:
-            start = (
-                len(commonprefix([before, after])) - _LEAD if max(map(len, (before, after))) > _LONGEST else 0
-            )
-            yield f"{key}: {_excerpt(before, max(start, 0))} → {_excerpt(after, max(start, 0))}"
+            alike = next((n for n, (a, b) in enumerate(zip_longest(before, after)) if a != b), 0)
+            start = max(alike - _LEAD, 0) if max(len(before), len(after)) > _LONGEST else 0
+            yield f"{key}: {_excerpt(before, start)} → {_excerpt(after, start)}"
 
 
 def _written(value: Any) -> str:

@@ -12,6 +12,7 @@ from harness.analysis.judging.statistics import CONFIDENCE, log_ms
 from harness.analysis.measures.figures import SATURATED
 
 _ENOUGH_REPEATS = 5
+_USUAL_TOLERANCE = 0.2  # a common measure for figures of different kinds
 _OWN_LOAD = 0.75  # of the machine's cores; a run that uses this much has saturated them by itself
 _LATER = math.log(1.25)
 
@@ -22,23 +23,24 @@ def judge(
     """`risk` is each figure's part of the chance of a false alarm."""
     disturbed, lucky = _slower_machine(after, before), _slower_machine(before, after)
     # Operations that fail or are refused at once are quick and cheap.
-    failing = any(f.outcome and f.shift.size > f.allowed(min(tolerance, 0.2)) for f in figures)
+    failing = any(f.outcome and f.shift.size > f.allowed(min(tolerance, _USUAL_TOLERANCE)) for f in figures)
     for figure in figures:
         low, high = figure.shift.bounds(risk)
-        kind, remedy = _kind(figure, figure.allowed(tolerance), low, high), ""
-        if kind == "better" and ((failing and not figure.outcome) or (lucky and not figure.count)):
+        kind = _kind(figure, figure.allowed(tolerance), low, high)
+        if kind == "better" and ((failing and not figure.outcome) or (disturbed if figure.count else lucky)):
             continue
-        if kind == "unclear":
-            repeats = max(_ENOUGH_REPEATS, 2 * figure.shift.repeats)
-            remedy = f"Run both again with --set repeat={repeats}."
-        if kind in ("worse", "unclear") and disturbed and not figure.count:
-            kind, remedy = "unclear", "Run NEW again on a quiet machine: other programs took its CPU."
+        remedy = f"Run both again with --set repeat={max(_ENOUGH_REPEATS, 2 * figure.shift.repeats)}."
+        # On a slow machine work queues up and is done in batches, which lowers the counts.
+        if lucky if figure.count else disturbed:
+            side = "BASE" if figure.count else "NEW"
+            remedy = f"Run {side} again on a quiet machine: other programs took its CPU."
+            kind = "unclear" if kind == "worse" else None if kind == "tolerated" else kind
         if kind:
             text = (
                 f"{after.name}: {figure.label} {figure.before} → {figure.after}, {figure.change(low, high)}"
             )
-            size = abs(figure.shift.size) / figure.allowed(0.2)
-            yield Finding(kind, text, size, remedy)
+            size = abs(figure.shift.size) / figure.allowed(_USUAL_TOLERANCE)
+            yield Finding(kind, text, size, remedy if kind == "unclear" else "")
 
 
 def _kind(figure: Figure, allowed: float, low: float, high: float) -> Kind | None:
