@@ -68,8 +68,8 @@ def _basis(outcome: Outcome) -> Iterator[str]:
     )
     yield f"Compared {counted(len(outcome.pairs), 'audit')}{also}.{sure}"
     if any(figure.shift.repeats == 1 for figure in figures):
-        yield "One repeat does not show the noise, so a median time is supposed to vary by 25% between runs."
+        yield "One repeat does not show the noise, so median times are taken to vary by 25% between runs."
     if outcome.exit_status == 0 and outcome.unseen and outcome.unseen > 1 + outcome.tolerance:
-        yield f"The noise could hide up to {relative(outcome.unseen)} in a reply p50. More repeats narrow that."
+        yield f"Noise could hide up to {relative(outcome.unseen)} in a reply p50. More repeats narrow that."
     if any(figure.count for figure in figures):
-        yield "Counts of round trips, commits and messages were compared too: a noisy machine barely moves them."
+        yield "Round trips, commits and messages were compared too: unlike times, they barely move with noise."

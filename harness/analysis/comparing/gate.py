@@ -87,9 +87,8 @@ def _notes(base: Study, new: Study, timed: Sequence[Pair]) -> Iterator[str]:
     for before, after in timed:
         if lost := [n for n in after.group.objectives("missed") if n in before.group.objectives("met")]:
             yield f"{after.name} now misses its objective for {listed(METRICS[name].label for name in lost)}."
-    for index, side in enumerate(("BASE", "NEW")):
-        if any(crowded(pair[index]) for pair in timed):
-            yield f"Other programs saturated the CPU during {side}, so its times also measure the machine."
+    if sides := [side for n, side in enumerate(("BASE", "NEW")) if any(crowded(pair[n]) for pair in timed)]:
+        yield f"Other programs saturated the CPU during {listed(sides)}, so times also measure the machine."
     if uncounted := [p[1] for p in timed if not all(any(counted(s.group, n) for n in COUNTS) for s in p)]:
         yield f"No counts per operation for {_names(uncounted)}: a restart or an overload hides them."
     if base.crashes and new.crashes:
