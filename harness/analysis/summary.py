@@ -201,6 +201,7 @@ class TrialSummary(_Record):
     torn_reads: float | None
     isolation: Isolation | None
     faults: list[Recovery]
+    queue_growth: float | None  # None with faults, changes of rate or a closed loop
     retries: int
     lost_writes: int
     lock: LockFigures | None

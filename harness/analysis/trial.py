@@ -22,6 +22,7 @@ from harness.analysis.audit.audit import EFFECTS, UNREAD, VIOLATIONS, Audit, aud
 from harness.analysis.audit.verdict import verdict
 from harness.analysis.measures import curves, figures
 from harness.analysis.measures.branches import branches
+from harness.analysis.measures.growth import growth_of
 from harness.analysis.measures.isolation import Dirty, possibly_dirty
 from harness.analysis.measures.locks import lock_figures
 from harness.analysis.measures.recovery import recoveries
@@ -116,6 +117,7 @@ def _summary(arrays: TrialArrays, findings: Audit, measures: Measures, dirty: Di
         torn_reads=figures.share(int(torn.sum()), len(torn)),
         isolation=dirty.counts,
         faults=recoveries(arrays, measures),
+        queue_growth=growth_of(arrays),
         retries=len(arrays.events(Mark.RETRY)),
         lost_writes=len(acknowledged[find(findings.changes.action, acknowledged) < 0]),
         lock=lock_figures(arrays),

@@ -42,6 +42,12 @@ def brief(ms: float) -> str:
     return f"{ms / 1000:,.6g} s" if ms >= 1000 else f"{ms:.6g} ms"
 
 
+def roughly(seconds: float) -> str:
+    if seconds < 100:
+        return f"{max(5 * round(seconds / 5), 5)} seconds"
+    return f"{round(seconds / 60)} minutes" if seconds < 6000 else f"{round(seconds / 3600)} hours"
+
+
 def percent(fraction: float) -> str:
     """Never rounded to 0% or 100% unless it is."""
     for digits in range(1, 5):

@@ -8,6 +8,7 @@ from typing import Literal
 
 from rich.console import Console
 
+from harness.analysis.wording import counted, roughly
 from harness.commands.report import show_report
 from harness.commands.signals import run_to_end
 from harness.errors import RunError, in_words
@@ -15,7 +16,7 @@ from harness.runfolder.history import trial_folders
 from harness.runner import records
 from harness.runner.matrix import crash_scenario
 from harness.runner.progress import RunProgress
-from harness.runner.run import expected_s, run_scenario
+from harness.runner.run import check_budget, expected_s, run_scenario
 from harness.runner.shared import Options
 from harness.scenario.file import load_scenario
 from harness.scenario.model import Scenario
@@ -51,16 +52,18 @@ def _execute(
     check_applicable(scenario)
     check_servers(scenario, options.servers)
     check_commands(scenario, options.servers)
-    folder, count = records.new_folder(out, scenario.name), len(scenario.plans)
+    check_budget(scenario)
+    folder = records.new_folder(out, scenario.name)
     failure: Exception | None = None
-    with RunProgress(Console(highlight=False), count) as progress:
-        took = _in_words(expected_s(scenario, command))
-        progress.say(
-            f"{scenario.name}: {count} trial{'s' * (count > 1)}, about {took}. {scenario.about}".strip()
-        )
-        work = run_scenario(
-            scenario, command, folder, options, progress.say, progress.starting, progress.finished, written
-        )
+    with RunProgress(Console(highlight=False)) as progress:
+        if scenario.questions:
+            extent = f"trials until all is clear, for up to {roughly(scenario.budget_s)}"
+        else:
+            extent = (
+                f"{counted(len(scenario.plans), 'trial')}, about {roughly(expected_s(scenario, command))}"
+            )
+        progress.say(f"{scenario.name}: {extent}. {scenario.about}".strip())
+        work = run_scenario(scenario, command, folder, options, progress, written)
         try:
             run_to_end(work)
         except Exception as error:
@@ -80,7 +83,3 @@ def _execute(
             f"indoubt: {in_words(failure)}", markup=False, highlight=False, soft_wrap=True
         )
     return status
-
-
-def _in_words(seconds: float) -> str:
-    return f"{5 * round(seconds / 5)} seconds" if seconds < 100 else f"{round(seconds / 60)} minutes"

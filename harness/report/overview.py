@@ -51,7 +51,7 @@ def _faults(study: Study) -> str:
 
 def headline(study: Study, decision: Decision) -> tuple[str, Tone]:
     tones: dict[int, Tone] = {0: "good" if decision.choice.protocol else "", 1: "bad"}
-    if decision.by_setting:
+    if decision.by_setting or decision.by_search:
         return decision.choice.reason, tones.get(decision.exit_status, "unsure")
     verdicts: dict[str, list[str]] = {}
     for name, entries in _by_protocol(study).items():

@@ -104,6 +104,22 @@ class Caveat(BaseModel):
     unfair: bool = False  # it hurt or favoured those protocols alone, so it picks no winner
 
 
+class SearchRange(BaseModel):
+    key: str
+    easy: float  # durations in seconds
+    hard: float
+    is_duration: bool = False
+    is_whole: bool = False
+
+
+class SearchPlace(BaseModel):
+    """Where a trial stands in a search."""
+
+    range: SearchRange
+    value: float
+    short: bool = False  # it only steered the search, and no judgement rests on it
+
+
 class Trial(BaseModel):
     number: int
     protocol: str
@@ -123,6 +139,8 @@ class Trial(BaseModel):
     store_servers: dict[str, str] = {}  # each store, to its server
     prepares: bool = False  # whether "in doubt" exists for this protocol
     not_applicable: str | None = None  # why it was not run; its tables are then empty
+    adaptive: bool = False  # earlier results decided whether it ran, so it is judged more strictly
+    search: SearchPlace | None = None
     rate_per_s: float | None  # None for a closed loop
     warmup_s: float
     duration_s: float
@@ -146,7 +164,8 @@ class Run(BaseModel):
     about: str = ""  # the question that the scenario asks
     baselines: list[str] = []  # protocols to give goodput ratios against
     started: str  # ISO 8601, UTC
-    planned_trials: int
+    planned_trials: int  # with a budget, those that were begun
+    budget_s: float | None = None  # only if it chose its trials as it went
     stopped: str | None = None  # why the run ended early
     versions: dict[str, str] = {}
     machine: dict[str, str] = {}

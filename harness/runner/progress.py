@@ -1,23 +1,21 @@
 """What a run prints while it works."""
 
-from pathlib import Path
 from typing import Self
 
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from harness.analysis import analyse_trial
-from harness.runfolder.history import load_trial
+from harness.analysis.judging.entry import Entry
+from harness.analysis.judging.study import Study
 from harness.scenario.model import Plan
 
 _COLOURS = {"consistent": "green", "violated": "red"}
 
 
 class RunProgress:
-    def __init__(self, console: Console, trials: int) -> None:
+    def __init__(self, console: Console) -> None:
         self._console = console
-        self._trials = trials
         self._title = ""
         columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
         self._live = Progress(
@@ -36,19 +34,34 @@ class RunProgress:
     def say(self, text: str) -> None:
         self._console.print(Text(text), soft_wrap=True)
 
-    def starting(self, number: int, plan: Plan) -> None:
+    def starting(self, place: str, plan: Plan) -> None:
         labels = [
             f"{key} = {value}" if key not in ("case", "point") else str(value)
             for key, value in plan.labels.items()
         ]
         labels += [f"repeat {plan.repeat + 1}"] * bool(plan.repeat)
-        self._title = f"[{number}/{self._trials}] {', '.join([plan.protocol, *labels])}"
+        labels += ["short"] * bool(plan.probe and plan.probe.short)
+        self._title = f"[{place}] {', '.join([plan.protocol, *labels])}"
         self._live.reset(self._task, description=self._title)
 
-    def finished(self, folder: Path) -> None:
-        summary = analyse_trial(load_trial(folder)).summary
+    def finished(self, entry: Entry, study: Study | None = None) -> None:
+        """With `study`, which holds the trials so far, it also says what is now known."""
+        summary = entry.summary
         found = ", ".join(f"{count} {name}" for name, count in summary.violations.items() if count)
         found = summary.why if summary.verdict in ("not-applicable", "inconclusive") else found
         verdict = Text(summary.verdict, _COLOURS.get(summary.verdict, "yellow"))
         detail = f" ({found})" if found else ""
-        self._console.print(Text.assemble(self._title, ": ", verdict, detail), soft_wrap=True)
+        known = _known(entry, study) if study and entry.trial.adaptive else ""
+        self._console.print(Text.assemble(self._title, ": ", verdict, detail, known), soft_wrap=True)
+
+
+def _known(entry: Entry, study: Study) -> str:
+    if not (place := entry.trial.search):
+        status = next(group.status for _, group in study.groups if entry in group.entries)
+        return f"; objectives {status}" if status else ""
+    limit = next(limit for _, limit in study.limits if entry in limit.entries)
+    if not (tried := limit.tried.get(place.value)):
+        return ""
+    if tried.status == "unclear":
+        return f"; seems to {'miss' if tried.point.over else 'meet'}"
+    return f"; {tried.status}\n    {limit.protocol} {limit.standing}"

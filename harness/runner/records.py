@@ -4,7 +4,7 @@ import os
 import platform
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from importlib.metadata import version
@@ -19,10 +19,10 @@ from harness.faults.table import FAULTS
 from harness.runfolder.dumps import DUMPS, store_dumps
 from harness.runfolder.history import KindRecord, Run, StepRecord, Trial
 from harness.runfolder.manifest import START, Start, save
-from harness.runfolder.records import FaultRecord
+from harness.runfolder.records import FaultRecord, SearchPlace, SearchRange
 from harness.runner.reader import writes
 from harness.scenario.faults import fault_table
-from harness.scenario.model import Fault, Load, Plan, Scenario, Setting
+from harness.scenario.model import Fault, Load, Plan, Probe, Scenario, Setting
 from harness.scenario.setting import flat_settings, setting_document
 from harness.systems.system import LOCK_SERVER
 from harness.systems.table import SYSTEMS
@@ -122,12 +122,18 @@ def describe(plan: Plan, number: int) -> Trial:
         store_servers={name: setting.server_of(name) for name in setting.workload.stores},
         prepares=system.prepares,
         not_applicable=system.obstacle(setting),
+        adaptive=plan.adaptive,
+        search=_place(plan.probe) if plan.probe else None,
         rate_per_s=(mean := setting.load.mean_rate_per_s) and round(mean, 3),
         warmup_s=setting.load.warmup_s,
         duration_s=setting.load.duration_s,
         timeout_s=setting.load.timeout_s,
         caveats=system.caveats(plan.protocol, setting),
     )
+
+
+def _place(probe: Probe) -> SearchPlace:
+    return SearchPlace(range=SearchRange(**asdict(probe.search)), value=probe.value, short=probe.short)
 
 
 def load_notes(load: Load) -> list[str]:

@@ -1,26 +1,36 @@
 """Runs a scenario's trials, one after another, on one set of servers."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from harness.analysis.judging.entry import Entry
+from harness.analysis.judging.study import Study
+from harness.analysis.judging.unfinished import AROUND_TRIAL_S
+from harness.analysis.reading.saved import read_history
+from harness.analysis.trial import analyse_trial
+from harness.analysis.wording import listed, roughly
 from harness.doctor.checks import preflight
 from harness.errors import ProtocolError, RunError, in_words
 from harness.faults.outages import Outages
 from harness.runfolder.history import Caveat, Run, save_run, save_trial, trial_folder
 from harness.runner import records
+from harness.runner.progress import RunProgress
+from harness.runner.search.budget import Budget
 from harness.runner.shared import Options, Shared, open_shared
 from harness.runner.trial import run_trial
 from harness.scenario.model import Plan, Scenario
 from harness.systems.needs import needed_servers
 from workloads.errors import InputError
 
-START_S = 10.0  # these three only estimate how long a run will take
-AROUND_TRIAL_S = 2.0
+START_S = 10.0  # these only estimate how long a run will take
 CRASH_TRIAL_S = 2.5
+END_S = 6.0  # to stop the servers and write a report
+REPORT_TRIAL_S = 0.1
 NO_END = "it recorded no end, so it is still running, or died, or could not write to its folder"
 
 
@@ -31,20 +41,28 @@ def expected_s(scenario: Scenario, command: str) -> float:
     return START_S + sum(load.warmup_s + load.duration_s + AROUND_TRIAL_S for load in loads)
 
 
+def check_budget(scenario: Scenario) -> None:
+    least_s = expected_s(scenario, "run") + END_S
+    if scenario.questions and scenario.budget_s < least_s:
+        raise InputError(
+            f"{scenario.source}: budget: is too short; the fixed trials, with one of each other protocol and"
+            f" setting, take about {roughly(least_s)}, and a clear result takes several times that"
+        )
+
+
 async def run_scenario(
     scenario: Scenario,
     command: Literal["run", "crash"],
     folder: Path,
     options: Options,
-    say: Callable[[str], None],
-    starting: Callable[[int, Plan], None],
-    finished: Callable[[Path], None],
+    progress: RunProgress,
     written: Scenario,
 ) -> None:
     """However this ends, the folder holds the finished trials and says why the rest are missing.
 
     `written` is the scenario before crash trials were made of it.
     """
+    deadline_s, say = time.monotonic() + scenario.budget_s, progress.say
     records.save_scenario(folder, scenario)
     commands = {name: each for plan in scenario.plans for name, each in plan.setting.commands.items()}
     async with open_shared(folder, needed_servers(scenario.plans), commands, options, say) as shared:
@@ -53,9 +71,43 @@ async def run_scenario(
         run = records.describe_run(scenario, command, shared.servers)
         run.caveats += caveats
         with recorded(folder, run):
-            for number, plan in enumerate(scenario.plans, 1):
-                starting(number, plan)
-                finished(await _trial(shared, plan, number, end_early=command == "crash"))
+            if scenario.questions:
+                await _spend_budget(shared, scenario, run, progress, deadline_s)
+            else:
+                for number, plan in enumerate(scenario.plans, 1):
+                    progress.starting(f"{number}/{len(scenario.plans)}", plan)
+                    progress.finished(
+                        _entry(await _trial(shared, plan, number, end_early=command == "crash"))
+                    )
+
+
+async def _spend_budget(
+    shared: Shared, scenario: Scenario, run: Run, progress: RunProgress, deadline_s: float
+) -> None:
+    took_s: dict[Entry, float] = {}
+    run.budget_s, study = scenario.budget_s, Study([run], [])
+    while True:
+        began_s, number = time.monotonic(), len(took_s) + 1
+        budget = Budget(scenario, study, took_s, deadline_s - began_s - END_S - REPORT_TRIAL_S * number)
+        if not (plan := budget.next_plan()):
+            break
+        run.planned_trials = number
+        _save(shared.folder, run)
+        minutes, seconds = divmod(max(round(deadline_s - began_s), 0), 60)
+        progress.starting(f"{number}, {minutes}:{seconds:02} left", plan)
+        entry = _entry(await _trial(shared, plan, number, end_early=False))
+        study = Study([run], [*took_s, entry])
+        took_s[entry] = time.monotonic() - began_s
+        progress.finished(entry, study)
+    if untried := budget.untried():
+        raise RunError(f"the budget was spent before any trial of {listed(untried)}; raise budget")
+
+
+def _entry(folder: Path) -> Entry:
+    """A saved trial, as a report will see it."""
+    history = read_history(folder)
+    result = analyse_trial(history)
+    return Entry(0, folder, history.trial, result.summary, result.timeline, result.histograms)
 
 
 @contextmanager

@@ -103,6 +103,7 @@ class Plan:
     labels: Mapping[str, Any] = field(default_factory=dict)  # swept keys and "case", as the file wrote them
     expect_violation: bool = False
     adaptive: bool = False  # it belongs to a Question, whose trials the runner chooses as it goes
+    probe: "Probe | None" = None  # its place in a search
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,13 @@ class Search:
         """The nearest value that the key takes, as a file would write it."""
         value = round(value) if self.is_whole or value % 1 == 0 else float(value)
         return duration_text(value) if self.is_duration else value
+
+
+@dataclass(frozen=True)
+class Probe:
+    search: Search
+    value: float
+    short: bool
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 
 from harness.analysis.judging import fairness
+from harness.analysis.judging.causes import causes
 from harness.analysis.judging.entry import Entry
+from harness.analysis.judging.limit_choice import along
 from harness.analysis.judging.metrics import METRICS
 from harness.analysis.judging.study import Setting, Study, where
+from harness.analysis.judging.unfinished import still_open
 from harness.analysis.measures.figures import SATURATED
 from harness.analysis.wording import counted, listed
 
@@ -34,10 +37,12 @@ def caveats(study: Study) -> list[str]:
         *_few(stopped_early(study)),
         *_inconclusive(ran),
         *recorded(unfair=False),
+        *_few(_limits(study)),
+        *_few(each.text for each in still_open(study)),
         *_too_few(study),
         *_provisional(study),
         *_random_faults(study),
-        *_machine(ran),
+        *_machine([entry for entry in ran if not entry.trial.search]),  # a search overloads on purpose
         *_few(_merged(text for entry in ran for text in entry.trial.warnings)),
     ]
     return list(dict.fromkeys(found))
@@ -50,7 +55,18 @@ def stopped_early(study: Study) -> list[str]:
         if run.stopped is not None or finished < run.planned_trials or not finished:
             why = f": {run.stopped.rstrip('.')}" if run.stopped else ""
             planned = counted(run.planned_trials, "trial")
-            found.append(f"The run of {run.scenario} stopped after {finished} of {planned}{why}.")
+            done = counted(finished, "trial") if run.budget_s else f"{finished} of {planned}"
+            found.append(f"The run of {run.scenario} stopped after {done}{why}.")
+    return found
+
+
+def _limits(study: Study) -> list[str]:
+    found = []
+    for search, limit in study.limits:
+        if limit.finding == "not-monotonic":
+            found.append(_sentence(f"{along(search)}, {limit.protocol} {limit.standing}"))
+        if machine := [cause.text for cause in causes(limit) if cause.of_machine]:
+            found.append(f"{limit.protocol}'s limit {along(search)} may be this machine's. {machine[0]}")
     return found
 
 

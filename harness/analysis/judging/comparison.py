@@ -9,6 +9,7 @@ from statistics import fmean
 from harness.analysis.judging import statistics
 from harness.analysis.judging.group import Group
 from harness.analysis.judging.metrics import METRICS
+from harness.analysis.judging.sequential import corrected
 from harness.analysis.judging.statistics import clear, p_value, share_p_value
 
 _ALWAYS_COMPARED = ("goodput", "reply_p50", "reply_p99")
@@ -46,6 +47,10 @@ class _Test:
     worse: Group
     p: float | None  # None with one repeat
 
+    def allowing_for_looks(self, p: float) -> float:
+        groups = self.better, self.worse
+        return corrected(p, max(len(g.ran) for g in groups)) if any(g.adaptive for g in groups) else p
+
     @property
     def across_limit(self) -> bool:
         return (self.better.objective(self.metric), self.worse.objective(self.metric)) == ("met", "missed")
@@ -62,7 +67,7 @@ def compare(settings: Sequence[Sequence[Group]]) -> list[tuple[list[Difference],
         if first.judged(name) and second.judged(name)
     ]
     found: list[tuple[list[Difference], list[Lead]]] = [([], []) for _ in settings]
-    repeated = {test: test.p for test in tests if test.p is not None}
+    repeated = {test: test.allowing_for_looks(test.p) for test in tests if test.p is not None}
     overall = dict(zip(repeated, clear(list(repeated.values())), strict=True))
     here: dict[_Test, bool] = {}
     for index in range(len(settings)):
@@ -78,7 +83,8 @@ def compare(settings: Sequence[Sequence[Group]]) -> list[tuple[list[Difference],
         if test.metric in test.better.limits and test.metric in test.worse.limits
         if len({*test.better.judged(test.metric), *test.worse.judged(test.metric)}) > 1
     ]
-    for test, leads in zip(objectives, clear([_lead_p(t) for t in objectives], _LEAD_RISK), strict=True):
+    p_values = [test.allowing_for_looks(_lead_p(test)) for test in objectives]
+    for test, leads in zip(objectives, clear(p_values, _LEAD_RISK), strict=True):
         if leads and (test.across_limit or here.get(test)):
             lead = Lead(test.metric, test.better.protocol, test.worse.protocol, test.across_limit)
             found[test.setting][1].append(lead)

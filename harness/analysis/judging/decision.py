@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from harness.analysis.judging.caveats import caveats, stopped_early, uneven_faults
 from harness.analysis.judging.choice import Choice, choose, choose_overall
 from harness.analysis.judging.entry import Entry
+from harness.analysis.judging.limit_choice import along, choose_by_limits, choose_with_limits, limit_reversals
+from harness.analysis.judging.limits import Search
 from harness.analysis.judging.reversals import reversals
 from harness.analysis.judging.study import Setting, Study, setting_name, where
 
@@ -20,6 +22,7 @@ class Decision:
     exit_reasons: list[str]
     uncaught: list[str]  # controls that a crash matrix failed to catch
     caveats: list[str] = field(default_factory=list)  # whatever weakens the answer, the gravest first
+    by_search: dict[Search, Choice] = field(default_factory=dict)  # only those that have a candidate
 
 
 def decide(study: Study) -> Decision:
@@ -32,17 +35,19 @@ def decide(study: Study) -> Decision:
     else:
         choice = Choice(None, " ".join([_why_not_judged(study), *uneven_faults(study)[:1]]))
     uncaught = _uncaught(study)
-    status, reasons = _exit_status(study, by_setting, uncaught)
-    changes = reversals(study, by_setting, choice)
-    return Decision(choice, by_setting, changes, status, reasons, uncaught, caveats(study))
+    by_search = {search: choose_by_limits(study, search) for search in study.searches if search.candidates}
+    fixed, choice = choice, choose_with_limits(study, by_search, by_setting, choice) if by_search else choice
+    status, reasons = _exit_status(study, by_setting, by_search, uncaught)
+    changes = [*limit_reversals(by_search), *reversals(study, by_setting, fixed)]
+    return Decision(choice, by_setting, changes, status, reasons, uncaught, caveats(study), by_search)
 
 
 def _why_not_judged(study: Study) -> str:
     if not study.entries:
         return "No trial finished, so there is nothing to judge."
-    if not study.settings:
+    if not study.settings and not study.searches:
         return "A crash matrix tests safety, not objectives, so it recommends no protocol."
-    if any(group.limits for _, group in study.groups):
+    if study.searches or any(group.limits for _, group in study.groups):
         return "Only controls ran against the objectives, and a control is never recommended."
     return "The scenario sets no objectives ([slo]), so no protocol is recommended."
 
@@ -54,7 +59,7 @@ def _uncaught(study: Study) -> list[str]:
 
 
 def _exit_status(
-    study: Study, by_setting: dict[Setting, Choice], uncaught: list[str]
+    study: Study, by_setting: dict[Setting, Choice], by_search: dict[Search, Choice], uncaught: list[str]
 ) -> tuple[int, list[str]]:
     def about(entry: Entry) -> str:
         labels, summary = study.labels[entry], entry.summary
@@ -68,8 +73,14 @@ def _exit_status(
     unsure = [about(entry) for entry in surprises if entry.summary.verdict != "violated"]
     unsure += [f"The control {protocol} was not caught at any point." for protocol in uncaught]
     statuses = {group.status for setting in by_setting for group in setting.candidates}
+    for search in by_search:
+        for limit in search.candidates:
+            statuses.add("missed" if limit.finding in ("before-easy", "violated") else "unclear")
+            if limit.meets is None and limit.misses is None:
+                unsure.append(f"Nothing is clear of {limit.protocol}'s limit {along(search)}.")
+    choices = [*by_setting.values(), *by_search.values()]
     if statuses == {"missed"}:
         failed.append("Every protocol, controls aside, misses the objectives.")
-    elif by_setting and not any(choice.qualified for choice in by_setting.values()):
+    elif choices and not any(choice.qualified for choice in choices):
         unsure.append("No protocol clearly meets the objectives.")
     return 1 if failed else 3 if unsure or stopped_early(study) else 0, failed + stopped_early(study) + unsure

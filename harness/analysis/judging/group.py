@@ -8,6 +8,7 @@ from functools import cached_property
 from harness.analysis.judging import metrics
 from harness.analysis.judging.entry import Entry
 from harness.analysis.judging.metrics import METRICS
+from harness.analysis.judging.sequential import Samples, share_margin, time_margin
 from harness.analysis.judging.statistics import (
     Estimate,
     Tally,
@@ -46,6 +47,10 @@ class Group:
     def verdict(self) -> str:
         return worst_verdict(self.entries)
 
+    @cached_property
+    def adaptive(self) -> bool:
+        return any(entry.trial.adaptive for entry in self.entries)
+
     @property
     def candidate(self) -> bool:
         return not self.control and self.verdict != "not-applicable"
@@ -74,6 +79,30 @@ class Group:
 
     def tallies(self, name: str) -> list[Tally]:
         return [found for entry in self.ran if (found := metrics.against(name, entry.summary)).total]
+
+    def samples(self, name: str) -> Samples | None:
+        """The repeats against an objective, for the rule that allows for many looks."""
+        metric, limit, values = METRICS[name], self.limits[name], self.judged(name)
+        if not values:
+            return None
+        if metric.maximum:
+            return Samples([time_margin(value, limit) for value in values], every=True)
+        allowance, tallies = metric.allowance(limit), self.tallies(name)
+        margins = [
+            time_margin(value, limit)
+            if metric.percentile and value < math.inf
+            else share_margin(tally.share, allowance)
+            for value, tally in zip(values, tallies, strict=True)
+        ]
+        return Samples(margins, pooled(tallies), allowance)
+
+    @property
+    def undecidable(self) -> bool:
+        """Whether something other than noise keeps it from meeting the objectives."""
+        return self.verdict == "inconclusive" or any(
+            not self.judged(name) or self.never_ended(name) or self.mostly_failed(name)
+            for name in self.limits
+        )
 
     def failed(self, name: str) -> float:
         """The share of a percentile's operations that were aborted or got no answer."""
@@ -143,9 +172,12 @@ class Group:
         def judge(name: str) -> str:
             if not self.judged(name):
                 return "unclear"
-            counted = METRICS[name].percentile or METRICS[name].out_of
-            found = self._by_counting(name) if counted else self._by_figure(name)
-            return "unclear" if found == "met" and self.mostly_failed(name) else found
+            if self.adaptive and (samples := self.samples(name)):
+                found: str = samples.status(len(self.limits))
+            else:
+                found = self._by_figure(name) if METRICS[name].maximum else self._by_counting(name)
+            doubt = self.mostly_failed(name) or self.never_ended(name)
+            return "unclear" if found == "met" and doubt else found
 
         return {name: judge(name) for name in self.limits}
 
@@ -159,7 +191,7 @@ class Group:
             return "missed"
         found = side([log_ms(value) for value in values], log_ms(self.limits[name]))
         if all(within) and (found < 0 or min(values) == max(values)):
-            return "unclear" if self.never_ended(name) else "met"
+            return "met"
         return "missed" if found > 0 else "unclear"
 
     def _by_counting(self, name: str) -> str:

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from harness.analysis.judging.causes import because, causes
 from harness.analysis.judging.decision import Choice, Decision
 from harness.analysis.judging.entry import Entry
 from harness.analysis.judging.fairness import caveats_on
+from harness.analysis.judging.limits import Limit, Search
 from harness.analysis.judging.study import METRICS, Group, Setting, Study
+from harness.analysis.judging.unfinished import still_open
 from harness.runfolder.history import FORMAT
 
 
@@ -19,6 +22,28 @@ def warnings(study: Study, entry: Entry) -> list[str]:
 
 def _chosen(choice: Choice) -> dict[str, Any]:
     return {"protocol": choice.protocol, "reason": choice.reason, "undecided": list(choice.undecided)}
+
+
+def _limit(search: Search, limit: Limit) -> dict[str, Any]:
+    return {
+        "protocol": limit.protocol,
+        "settings": search.labels,
+        "key": search.range.key,
+        "meets": limit.meets,
+        "misses": limit.misses,
+        "finding": limit.finding,
+        "because": because(limit),
+        "causes": [cause.kind for cause in causes(limit)],
+        "tried": [
+            {
+                "value": value,
+                "status": tried.status,
+                "repeats": tried.point.repeats,
+                "trials": [entry.trial.number for entry in tried.group.entries],
+            }
+            for value, tried in limit.tried.items()
+        ],
+    }
 
 
 def summarise(study: Study, decision: Decision, folders: Sequence[str] = ()) -> dict[str, Any]:
@@ -68,6 +93,8 @@ def summarise(study: Study, decision: Decision, folders: Sequence[str] = ()) -> 
         "warnings": decision.caveats,
         "recommendation": _chosen(decision.choice) | {"would_change": decision.reversals},
         "comparisons": [compared(setting) for setting in study.settings],
+        "limits": [_limit(search, limit) for search, limit in study.limits],
+        "open": [asdict(each) for each in still_open(study)],
         "ratios": [asdict(ratio) for ratio in study.ratios()],
         "trials": [trial(entry) for entry in study.entries],
     }

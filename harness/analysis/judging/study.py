@@ -8,6 +8,7 @@ from typing import Any
 from harness.analysis.judging.comparison import Difference, Lead, compare
 from harness.analysis.judging.entry import Entry
 from harness.analysis.judging.group import Group, worst_verdict
+from harness.analysis.judging.limits import searches
 from harness.analysis.judging.metrics import METRICS
 from harness.analysis.judging.repeats import identity, label
 from harness.analysis.wording import as_written, listed
@@ -82,7 +83,7 @@ class Ratio:
 
 
 class Study:
-    """`settings` holds the trials that compare protocols; `crashes` holds those of a crash matrix."""
+    """A trial is in `crashes` if of a crash matrix, in `searches` if of a search, else in `settings`."""
 
     def __init__(self, runs: Sequence[Run], entries: Sequence[Entry]) -> None:
         self.runs, self.entries = list(runs), list(entries)
@@ -91,8 +92,13 @@ class Study:
         self.controls = [name for name in self.protocols if name not in sound]
         self.protocols.sort(key=self.controls.__contains__)
         self.crashes = [entry for entry in entries if runs[entry.run].command == "crash"]
-        compared = [entry for entry in entries if runs[entry.run].command != "crash"]
+        compared = [
+            entry for entry in entries if runs[entry.run].command != "crash" and not entry.trial.search
+        ]
+        self.searches = searches(runs, entries)
+        self.limits = [(search, limit) for search in self.searches for limit in search.limits.values()]
         self.labels = label(runs, compared) | label(runs, self.crashes)
+        self.labels |= {e: s.labels | e.trial.settings for s, limit in self.limits for e in limit.entries}
         settings: dict[str, Setting] = {}
         for entry in compared:
             labels, protocol = self.labels[entry], entry.trial.protocol

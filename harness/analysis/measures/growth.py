@@ -4,7 +4,15 @@ import math
 
 import numpy as np
 
-from harness.analysis.audit.arrays import Floats
+from harness.analysis.audit.arrays import Floats, TrialArrays
+
+
+def growth_of(arrays: TrialArrays) -> float | None:
+    """Only a steady stream of arrivals, with nothing broken, can show whether a system keeps up."""
+    trial = arrays.trial
+    if trial.rate_per_s is None or trial.faults or "load.change" in trial.scenario:
+        return None
+    return queue_growth(arrays.scheduled_s[arrays.counted], arrays.answered_s[arrays.counted], trial.warmup_s)
 
 
 def queue_growth(scheduled_s: Floats, answered_s: Floats, warmup_s: float) -> float | None:

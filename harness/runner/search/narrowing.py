@@ -9,7 +9,7 @@ that is sure thus comes before a narrow one.
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from harness.analysis.judging.bracket import Bracket, Point, close
+from harness.analysis.judging.bracket import Bracket, Point
 
 _PATIENCE = (4, 8, 16, 32, 64, 128, 1000)  # the most further trials that a value is thought worth, in turn
 _NEAR_END = 6  # rungs; from here the end itself is tried, since the limit may well lie beyond it
@@ -18,51 +18,38 @@ _NEAR_END = 6  # rungs; from here the end itself is tried, since the limit may w
 class Step(NamedTuple):
     value: float
     short: bool
-    patience: int = _PATIENCE[0]  # the higher, the less a trial is expected to bring
 
 
-def next_step(rungs: Sequence[float], tried: Sequence[Point], affordable: float) -> Step | None:
+def next_step(bracket: Bracket, affordable: float) -> Step | None:
     """None when there is nothing more to learn. There is time for `affordable` more full trials."""
-    bracket = Bracket(rungs[0], rungs[-1], tried)
     if not bracket.monotonic:
         return None
-    points = {rungs.index(point.value): point for point in bracket.points}
-    # Just outside the ladder stand a rung that is taken to meet, and one that is taken to miss.
-    low = -1 if bracket.meets is None else rungs.index(bracket.meets)
-    high = len(rungs) if bracket.misses is None else rungs.index(bracket.misses)
-    between = {rung: point for rung, point in points.items() if low < rung < high}
-    steps = (_narrow(rungs, between, low, high, patience, affordable) for patience in _PATIENCE)
-    step = None if _tight(rungs, low, high) else next(filter(None, steps), None)
-    if step and step.patience == _PATIENCE[0]:
-        return step
-    return _check_easier(rungs, points, low) or step
+    points = {bracket.rungs.index(point.value): point for point in bracket.points}
+    check = _check_easier(bracket.rungs, points, bracket.low)
+    if bracket.tight(bracket.low, bracket.high):
+        return check
+    between = {rung: point for rung, point in points.items() if bracket.low < rung < bracket.high}
+    cheapest, *dearer = _PATIENCE
+    later = (_narrow(bracket, between, patience, affordable) for patience in dearer)
+    return _narrow(bracket, between, cheapest, affordable) or check or next(filter(None, later), None)
 
 
 def _check_easier(rungs: Sequence[float], points: Mapping[int, Point], low: int) -> Step | None:
     """Halving takes it that whatever is easier than a value that meets also meets. This tests that."""
     if low > 0 and 0 not in points:
         return Step(rungs[0], short=True)
-    odd = (p for rung, p in points.items() if rung < low and p.over and _left(p) <= _PATIENCE[0])
+    odd = (p for rung, p in points.items() if rung < low and p.over and p.left <= _PATIENCE[0])
     return next((Step(point.value, short=False) for point in odd), None)
 
 
-def _tight(rungs: Sequence[float], low: int, high: int) -> bool:
-    return high - low == 1 or (low >= 0 and high < len(rungs) and close(rungs[low], rungs[high]))
-
-
-def _left(point: Point) -> float:
-    return max(point.needed - point.repeats, 1)
-
-
-def _narrow(
-    rungs: Sequence[float], points: Mapping[int, Point], low: int, high: int, patience: int, affordable: float
-) -> Step | None:
-    cheap = {rung: point for rung, point in points.items() if _left(point) <= patience}
-    bad = min((rung for rung, point in cheap.items() if point.over), default=high)
-    good = max((rung for rung in cheap if rung < bad), default=low)
+def _narrow(bracket: Bracket, points: Mapping[int, Point], patience: int, affordable: float) -> Step | None:
+    rungs = bracket.rungs
+    cheap = {rung: point for rung, point in points.items() if point.left <= patience}
+    bad = min((rung for rung, point in cheap.items() if point.over), default=bracket.high)
+    good = max((rung for rung in cheap if rung < bad), default=bracket.low)
     unsure = sorted((points[rung] for rung in (good, bad) if rung in points), key=lambda p: p.repeats)
-    confirm = Step(unsure[0].value, False, patience) if unsure else None
-    if _tight(rungs, good, bad) or (confirm and affordable < 1 + sum(map(_left, unsure))):
+    confirm = Step(unsure[0].value, short=False) if unsure else None
+    if bracket.tight(good, bad) or (confirm and affordable < 1 + sum(point.left for point in unsure)):
         return confirm
     near = [rung for rung in points if good < rung < bad]
     gaps = [(good, near[0]), (near[-1], bad)] if near else [(good, bad)]
@@ -70,8 +57,8 @@ def _narrow(
     if end - start == 1:
         return confirm
     if end - start <= _NEAR_END and (start < 0 or end == len(rungs)):
-        return Step(rungs[0 if start < 0 else -1], True, patience)
+        return Step(rungs[0 if start < 0 else -1], short=True)
     if not near:
-        return Step(rungs[(start + end) // 2], True, patience)
+        return Step(rungs[(start + end) // 2], short=True)
     stride = min(near[-1] - near[0] + 1, (end - start) // 2)  # outward, in growing steps
-    return Step(rungs[end - stride if start == good else start + stride], True, patience)
+    return Step(rungs[end - stride if start == good else start + stride], short=True)

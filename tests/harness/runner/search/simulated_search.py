@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 
-from harness.analysis.judging.bracket import Bracket, Point
+from harness.analysis.judging.bracket import Bracket, Point, ladder
 from harness.analysis.judging.sequential import Samples, growth_margin, outlook, time_margin
 from harness.analysis.judging.statistics import Tally, pooled
 from harness.analysis.measures.growth import queue_growth
-from harness.runner.search.ladder import ladder
 from harness.runner.search.narrowing import next_step
 
 SPREAD = 0.2  # between repeats
@@ -51,7 +50,7 @@ def search(chance, system, easy, hard, budget_s, limit_ms=LIMIT_MS):
     """The bracket, and the time that was spent on it."""
     rungs, points, trials, spent_s = ladder(easy, hard), {}, {}, 0
     cost_s = WARMUP_S + FULL_S + AROUND_S
-    while step := next_step(rungs, list(points.values()), (budget_s - spent_s) / cost_s):
+    while step := next_step(Bracket(rungs, list(points.values())), (budget_s - spent_s) / cost_s):
         duration_s = SHORT_S if step.short else FULL_S
         if spent_s + WARMUP_S + duration_s + AROUND_S > budget_s:
             break
@@ -62,4 +61,4 @@ def search(chance, system, easy, hard, budget_s, limit_ms=LIMIT_MS):
         own = trials.setdefault((step.value, step.short), [])
         own.append((time_margin(p95, limit_ms), tally, growth_margin(growth, short=step.short)))
         points[step.value] = _point(step.value, own, not step.short)
-    return Bracket(easy, hard, list(points.values())), spent_s
+    return Bracket(rungs, list(points.values())), spent_s

@@ -8,8 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.analysis.judging.bracket import Bracket, Point, close
-from harness.runner.search.ladder import ladder
+from harness.analysis.judging.bracket import Bracket, Point, close, ladder
 from harness.runner.search.narrowing import next_step
 from tests.harness.runner.search.simulated_search import one_lock, power_law, search
 
@@ -31,12 +30,12 @@ def width(bracket):
 
 def without_noise(rungs, misses):
     points = {}
-    while step := next_step(rungs, list(points.values()), math.inf):
+    while step := next_step(Bracket(rungs, list(points.values())), math.inf):
         over = misses(step.value)
         repeats = 0 if step.short else points[step.value].repeats + 1
         status = "unclear" if repeats < 3 else "missed" if over else "met"
         points[step.value] = Point(step.value, status, over, 3, repeats)
-    return Bracket(rungs[0], rungs[-1], list(points.values()))
+    return Bracket(rungs, list(points.values()))
 
 
 def test_ladders():
