@@ -72,4 +72,4 @@ def _basis(outcome: Outcome) -> Iterator[str]:
     if outcome.exit_status == 0 and outcome.unseen and outcome.unseen > 1 + outcome.tolerance:
         yield f"Noise could hide up to {relative(outcome.unseen)} in a reply p50. More repeats narrow that."
     if any(figure.count for figure in figures):
-        yield "Round trips, commits and messages were compared too: unlike times, they barely move with noise."
+        yield "Round trips, commits and messages were compared too: they barely move on a noisy machine."

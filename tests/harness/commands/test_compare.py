@@ -70,7 +70,7 @@ def test_a_released_run_compared_with_itself_passes_and_is_left_alone():
 def test_a_delay_is_the_change_under_test(compare, before, after):
     status, said = compare(trials(before), trials(after, ms=70, scenario={"step.credit.delay": "60ms"}))
     assert status == 1
-    assert said.splitlines()[3].startswith("  2pc: reply p50 ")
+    assert "  2pc: reply p50 " in said.split("\n\n")[1]
     assert "step.credit.delay: none → 60ms" in said
 
 
