@@ -7,9 +7,10 @@ from typing import TypeVar
 
 from harness.analysis.explain import stories
 from harness.analysis.judging.entry import Entry
-from harness.analysis.judging.study import METRICS, Group, Setting, Study, setting_name
+from harness.analysis.judging.study import METRICS, Group, Setting, Study
 from harness.analysis.summary import Meanwhile, Recovery
 from harness.analysis.wording import duration, number, percent
+from harness.report.answer.labels import Labels
 from harness.report.document import NOTHING, Cell, Link, Timeline, Tone
 
 _Number = TypeVar("_Number", bound=float)
@@ -39,9 +40,23 @@ def protocol(name: str) -> Cell:
     return Cell(name, protocol=name)
 
 
-def contender(study: Study, name: str, control: bool) -> Cell:
-    note = "control" if name in study.controls else "unsafe variant" if control else ""
-    return Cell(name, note, protocol=name)
+def unsafe(entry: Entry) -> str:
+    """What is unsafe on purpose in a trial: the protocol, whose own description says so, or the variant."""
+    if not entry.trial.control:
+        return ""
+    return "control" if "A control" in entry.trial.about else "unsafe variant"
+
+
+def contender(entries: Sequence[Entry]) -> Cell:
+    """`entries` are of one protocol."""
+    name = entries[0].trial.protocol
+    return Cell(name, min(map(unsafe, entries)), protocol=name)
+
+
+def kept_waiting(entries: Iterable[Entry], bystanders: bool = False) -> int:
+    """How many clients, or bystanders, waited over a second."""
+    column = "long_bystanders_begun" if bystanders else "long_replies_begun"
+    return sum(int(entry.timeline[column].sum()) for entry in entries)
 
 
 def count(value: int | None) -> Cell:
@@ -86,6 +101,10 @@ def _too_wide(group: Group, name: str) -> bool:
     return METRICS[name].unit == "ms" and found is not None and (found.high or 0) > 5 * found.value
 
 
+def failed(group: Group, name: str) -> str:
+    return f"{percent(group.failed(name))} failed"
+
+
 def metric(group: Group, name: str) -> Cell:
     found = group.estimate(name)
     if found is None or not group.exists(name):
@@ -99,9 +118,7 @@ def metric(group: Group, name: str) -> Cell:
     if _too_wide(group, name):
         note = f"{WIDE} {span(*(kind.text(end(group.values(name))) for end in (min, max)))}"
     if math.inf in group.judged(name):
-        note = f"but {percent(group.failed(name))} failed" + " after warm-up" * bool(
-            group.ran[0].trial.warmup_s
-        )
+        note = f"but {failed(group, name)}" + " after warm-up" * bool(group.ran[0].trial.warmup_s)
     if group.never_ended(name):
         return Cell(f"≥ {kind.text(found.value)}", NEVER_ENDED, numbers={_UNITS[kind.unit]: found.value})
     return Cell(kind.text(found.value) + FEW * group.too_few(name), note, numbers=numbers)
@@ -115,7 +132,10 @@ def how_to_read(groups: Sequence[Group], names: Sequence[str]) -> str:
     repeated = any(len(group.entries) > 1 for group in groups)
     text = "One repeat, so there is no interval."
     if repeated:
-        text = "Each figure is a mean over repeats, with its 95% interval where they differ."
+        text = (
+            "Over repeats, a time is a geometric mean and any other figure an ordinary one, "
+            "with its 95% interval where the repeats differ."
+        )
     if any(_too_wide(group, name) and not group.never_ended(name) for group in groups for name in names):
         text += (
             f" {WIDE}\N{NO-BREAK SPACE}The range of the repeats, which differ too much for a useful interval."
@@ -139,9 +159,17 @@ def verdict(group: Group) -> Cell:
     return Cell(group.verdict, note, TONES[group.verdict])
 
 
+def place(study: Study, setting: Setting) -> str:
+    """Its name, unless it is the only one."""
+    return Labels(study).setting(setting.labels) if len(study.settings) > 1 else ""
+
+
+def titled(study: Study, title: str, setting: Setting) -> str:
+    return f"{title} ({where})" if (where := place(study, setting)) else title
+
+
 def identity(study: Study, setting: Setting, group: Group) -> Row:
-    where = setting.name if len(study.settings) > 1 else ""
-    return {"Setting": where, "Protocol": contender(study, group.protocol, group.control)}
+    return {"Setting": place(study, setting), "Protocol": contender(group.entries)}
 
 
 def trial_identity(study: Study, entry: Entry) -> Row:
@@ -149,8 +177,8 @@ def trial_identity(study: Study, entry: Entry) -> Row:
     run = f" of run {entry.run + 1}" if len(study.runs) > 1 else ""
     return {
         "Trial": f"{entry.trial.number}{run}",
-        "Protocol": contender(study, entry.trial.protocol, entry.trial.control),
-        "Setting": setting_name(labels) if labels else "",
+        "Protocol": contender([entry]),
+        "Setting": Labels(study).setting(labels) if labels else "",
     }
 
 

@@ -1,14 +1,16 @@
-"""What a report says, apart from how each format writes it. Every string here is plain text."""
+"""What a report says, apart from how each format writes it. But for a chart's markup, it is plain text."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from harness.analysis.explain import Story
+from harness.analysis.explain import Line, Story
 
 Tone = Literal["", "good", "bad", "unsure", "quiet"]
 NOTHING = "\N{EN DASH}"
 SIDE_BY_SIDE = 4
+_MOST_ROWS = 200  # of a table on the page; its CSV file has them all
+_MOST_LINES = 80
 
 
 @dataclass(frozen=True)
@@ -41,13 +43,17 @@ class Table:
 
     @property
     def shown(self) -> list[Sequence[Cell]]:
-        """The rows as a person reads them: a setting is named once for its run of rows."""
-        if self.head[0].text != "Setting":
-            return list(self.rows)
-        above = [None, *(row[0] for row in self.rows)]
-        return [
-            [Cell(""), *row[1:]] if row[0] == a else row for row, a in zip(self.rows, above, strict=False)
-        ]
+        """The rows as a person reads them: a setting or a transaction is named once for its run of rows."""
+        rows = list(self.rows[:_MOST_ROWS])
+        if self.head[0].text not in ("Setting", "Transaction"):
+            return rows
+        above = [None, *(row[0] for row in rows)]
+        return [[Cell(""), *row[1:]] if row[0] == a else row for row, a in zip(rows, above, strict=False)]
+
+    @property
+    def footnote(self) -> str:
+        more = f" The first {_MOST_ROWS} of {len(self.rows):,} rows; tables/{self.name}.csv has them all."
+        return (self.caption + more * (len(self.rows) > _MOST_ROWS)).strip()
 
     def on_its_side(self) -> "Table":
         """A column for each protocol, which is easier to compare when there are few."""
@@ -61,8 +67,9 @@ class Table:
 class Chart:
     name: str  # of its SVG file
     title: str
-    svg: str
+    svg: str  # a file of its own
     caption: str = ""
+    html: str = ""  # the same for the page, where it reflows
 
 
 @dataclass(frozen=True)
@@ -84,6 +91,14 @@ class Timeline:
     why: str
     story: Story
 
+    @property
+    def lines(self) -> list[Line]:
+        lines, half = self.story.lines, _MOST_LINES // 2
+        if len(lines) <= _MOST_LINES:
+            return lines
+        gap = f"… {len(lines) - _MOST_LINES} more, which indoubt explain prints"
+        return [*lines[:half], Line(lines[half].ms, "", gap), *lines[-half:]]
+
 
 @dataclass(frozen=True)
 class Commands:
@@ -97,36 +112,10 @@ Block = Table | Chart | Paragraph | Points | Timeline | Commands
 @dataclass(frozen=True)
 class Section:
     anchor: str
+    name: str  # in the contents
     title: str
     blocks: Sequence[Block]
     answer: Sequence[Cell] = ()  # to the question in its title, as in Points
-
-
-@dataclass(frozen=True)
-class Document:
-    title: str
-    about: str
-    protocols: Sequence[str]
-    context: str
-    headline: str
-    tone: Tone
-    reason: str  # the recommendation, or why there is none
-    caveats: Points  # whatever weakens the headline, but for what `exit_reasons` says
-    exit_reasons: Points
-    objectives: Table | None
-    reversals: Points
-    options: Points
-    happened: Points
-    comparison: Table | None
-    summaries: Sequence[Table]  # further tables of the first screen
-    evidence: Points
-    untested: Points
-    sections: Sequence[Section]
-
-    @property
-    def blocks(self) -> list[Block]:
-        first = [table for table in (self.objectives, self.comparison, *self.summaries) if table]
-        return [*first, *(block for section in self.sections for block in section.blocks)]
 
 
 def table(name: str, title: str, rows: Sequence[dict[str, Cell | str]], caption: str = "") -> list[Table]:

@@ -6,10 +6,11 @@ from statistics import median
 from typing import NamedTuple
 
 from harness.analysis.judging.entry import Entry
-from harness.analysis.judging.study import Study, setting_name, worst_verdict
+from harness.analysis.judging.study import Study, worst_verdict
 from harness.analysis.summary import Meanwhile
 from harness.analysis.wording import duration
 from harness.report import cells
+from harness.report.answer.labels import Labels
 from harness.report.cells import NEVER_ENDED, TONES, Row, Timelines, capital, most
 from harness.report.document import Cell, Table, table
 
@@ -29,7 +30,7 @@ def grids(study: Study) -> list[Grid]:
         labels, protocol = dict(study.labels[entry]), entry.trial.protocol
         point = str(labels.pop("point", "no crash"))
         title = "Crash matrix" + " of the controls" * entry.trial.control
-        title += f" ({setting_name(labels)})" if labels else ""
+        title += f" ({Labels(study).setting(labels)})" if labels else ""
         grid = found.setdefault(title, Grid(title, [], {}))
         grid.points.setdefault(point, {}).setdefault(protocol, []).append(entry)
         if protocol not in grid.protocols:
@@ -65,7 +66,7 @@ def totals(study: Study) -> list[Table]:
             continue
         verdicts = Counter(entry.summary.verdict for entry in entries)
         healed_s = [found for entry in entries if (found := heal_s([entry])) is not None]
-        row: Row = {"Protocol": cells.contender(study, name, False)}
+        row: Row = {"Protocol": cells.contender(entries)}
         row["Crashes"] = cells.count(sum(_crashed(entry) for entry in entries))
         for verdict in ("consistent", "violated", "inconclusive"):
             count = verdicts[verdict]

@@ -9,9 +9,13 @@ from rich.text import Text
 
 from harness.analysis.judging.study import Study, worst_verdict
 from harness.analysis.wording import printable
-from harness.report import costs, matrix, overview, safety
+from harness.report import matrix
+from harness.report.answer.commands import for_violations
 from harness.report.cells import FEW, TONES
-from harness.report.document import Cell, Document, Table
+from harness.report.document import Cell, Table
+from harness.report.outline import Document
+from harness.report.sections import comparison as overview
+from harness.report.sections import costs
 
 _STYLES = {"": "", "good": "green", "bad": "red", "unsure": "yellow", "quiet": "dim"}
 _SHORT = {"consistent": "ok", "violated": "VIOLATED", "inconclusive": "?", "not-applicable": "n/a"}
@@ -29,23 +33,23 @@ def show(console: Console, study: Study, document: Document) -> None:
     tables = _matrices(study)
     if (comparison := overview.comparison(study)) and len(comparison.rows) <= _MOST_ROWS:
         tables.append(_fitted(console, comparison.on_its_side()))
-    tables += [_fitted(console, table) for table in document.summaries if table.name != "ratios"]
+    tables += [_fitted(console, table) for table in matrix.totals(study)]
     tables += [*costs.ratios(study), *filter(None, [document.objectives])]
     for table in tables:
         console.print(_text(table.title, "bold"), _grid(table), _text(table.caption, "dim"), "", sep="\n")
-    console.print(_text(document.headline, "bold"))
-    for point in document.caveats.points:
-        console.print(_text(f"Warning: {point.text}", "yellow"))
-    if document.objectives and document.reversals.points:
-        console.print(_text(f"{document.reversals.title}:"))
-        for point in document.reversals.points:
-            console.print(_text(f"  {point.text}"))
-    reasons = [point.text for point in document.exit_reasons.points]
+    console.print(_text(document.answer.headline, "bold"))
+    for point in document.answer.weakens:
+        console.print(_text(f"Warning: {point}", "yellow"))
+    if document.objectives and document.answer.changes:
+        console.print(_text("What would change it:"))
+        for point in document.answer.changes:
+            console.print(_text(f"  {point}"))
+    reasons = document.exit_reasons
     if reasons:
-        console.print(_text(f"{document.exit_reasons.title}:", "red"))
+        console.print(_text("Why the exit status is not 0:", "red"))
         for reason in reasons:
             console.print(_text(f"  {reason}"))
-    if commands := safety.commands(study)[:_MOST_COMMANDS]:
+    if commands := for_violations(study)[:_MOST_COMMANDS]:
         console.print("To see a violation, step by step:")
         for command in commands:
             console.print(_text(f"  {command}"), soft_wrap=True)

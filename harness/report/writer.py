@@ -26,7 +26,8 @@ from harness.analysis.wording import as_written
 from harness.report import formats, terminal
 from harness.report.caveats import caveats
 from harness.report.compose import compose
-from harness.report.document import Chart, Document, Table
+from harness.report.document import Chart, Table
+from harness.report.outline import Document
 from workloads.errors import InputError
 
 

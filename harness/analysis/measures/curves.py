@@ -42,6 +42,11 @@ def timeline(arrays: TrialArrays, measures: Measures) -> pd.DataFrame:
         """The mean number in a span that lasted over LONG_S."""
         return _mean_open(spans, chosen[spans.op] & (spans.end_s - spans.start_s > LONG_S), edges_s)
 
+    def began_long_wait(chosen: Bools) -> Ints:
+        """Those of the warm-up count in the first slice, so that the column adds up to them all."""
+        began_s = arrays.scheduled_s[chosen & (arrays.answered_s - arrays.scheduled_s > LONG_S)]
+        return np.histogram(began_s.clip(edges_s[0], edges_s[-1]), edges_s)[0]
+
     waits = Spans(np.arange(arrays.size), arrays.scheduled_s, arrays.answered_s)
     doubts, halves = measures.in_doubt, measures.exposed
     committed_s = arrays.answered_s[arrays.counted & (arrays.outcome == COMMITTED)]
@@ -56,6 +61,8 @@ def timeline(arrays: TrialArrays, measures: Measures) -> pd.DataFrame:
             "exposed": _mean_open(halves, arrays.counted[halves.op], edges_s),
             "long_replies": long(waits, arrays.counted),
             "long_bystanders": long(waits, arrays.bystander),
+            "long_replies_begun": began_long_wait(arrays.counted),
+            "long_bystanders_begun": began_long_wait(arrays.bystander),
             "long_in_doubt": long(doubts, arrays.counted),
             "long_exposed": long(halves, arrays.counted),
         }

@@ -13,8 +13,6 @@ from tests.harness.analysis.test_saved_format import SAVED
 from tests.harness.report import synthetic
 from tests.harness.report.synthetic import everywhere, printed
 
-pytestmark = pytest.mark.usefixtures("no_charts")
-
 
 def pair(repeats=1, **fields):
     return synthetic.grid([({}, {"2pc": {"ms": 5}, "saga": {"ms": 50}})], repeats, ops=20, **fields)

@@ -18,8 +18,6 @@ from tests.harness.report import synthetic
 from tests.harness.report.synthetic import everywhere, printed
 from workloads.errors import InputError
 
-pytestmark = pytest.mark.usefixtures("no_charts")
-
 WORKLOAD = """
 about = "Money moves."
 [store.a]

@@ -51,7 +51,7 @@ def test_new_systems_and_a_new_fault_on_two_servers_of_one_engine(tmp_path):
     )
 
 
-def test_a_crash_of_redis_is_known_by_the_servers_engine_and_not_its_name(tmp_path, no_charts):
+def test_a_crash_of_redis_is_known_by_the_servers_engine_and_not_its_name(tmp_path):
     planted = synthetic.trial(1, "saga", ops=20, servers={"cache": "redis", "redis": "postgres"})
     planted.trial.store_servers = {"a": "cache", "b": "redis"}
     settings = {"cache": {"appendonly": "yes", "appendfsync": "everysec"}}

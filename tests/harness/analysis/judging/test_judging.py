@@ -3,7 +3,8 @@
 import pytest
 
 from harness.analysis.judging.decision import decide
-from harness.report import cells, objectives, sweeps
+from harness.report import cells
+from harness.report.sections import objectives, sweeps
 from harness.runfolder.history import Caveat, Cost, FaultRecord
 from tests.harness.analysis.judging.test_decision import judge, study_of, trials
 from tests.harness.analysis.planted import Planted
@@ -68,7 +69,7 @@ def test_a_failed_operation_is_over_every_limit(name, outcome):
 
 def test_the_tables_do_not_show_failing_fast_as_fast():
     study = study_of([timed("saga", [(1, 10), (400, 1, "aborted")], {"settle_p99": 2.0})])
-    assert objectives.first(decide(study)).rows[1][1].text == "missed: 99.8% unanswered or aborted"
+    assert objectives.first(study, decide(study)).rows[1][1].text == "missed: 99.8% unanswered or aborted"
     assert cells.metric(study.groups[0][1], "settle_p99").note == "but 99.8% failed after warm-up"
 
 

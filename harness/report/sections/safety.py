@@ -1,5 +1,6 @@
 """Can money be lost? The crash matrix, the audit's totals, violations and invariants."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,57 +9,44 @@ from pathlib import Path
 from harness.analysis.audit.audit import VIOLATIONS
 from harness.analysis.judging.entry import Entry
 from harness.analysis.judging.study import Study
-from harness.analysis.reading.locating import explain_command
+from harness.analysis.reading.saved import read_table
 from harness.analysis.wording import VIOLATION_MEANINGS, counted
 from harness.report import answers, cells, matrix
+from harness.report.answer import commands
 from harness.report.cells import Row, Timelines, capital
-from harness.report.document import Block, Cell, Commands, Section, Table, table
+from harness.report.document import Block, Cell, Commands, Link, Section, Table, table
 
 _MOST_COMMANDS = 12
 
 
 def section(study: Study, timelines: Timelines, out: Path) -> Section:
-    broken = _broken(study)
-    lines = commands(study, out)[:_MOST_COMMANDS]
-    how = "Run in this report's folder, these print a timeline. Any other id of the same trial works too."
+    broken = commands.broken(study)
+    lines = commands.for_violations(study, out)[:_MOST_COMMANDS]
+    how = "Run these in this report's folder. explain prints an operation's timeline, and run replays its trial."
     violations = _violations(study, broken, timelines)  # before the matrix, so that surprises get links first
     blocks: list[Block] = [
         *_totals(study),
+        *matrix.totals(study),
         *matrix.tables(study, timelines),
         *violations,
         *([Commands(how, lines)] if lines else []),
-        *_invariants(study, broken),
+        *_invariants(study, broken, timelines),
     ]
-    return Section("safety", "Can money be lost?", blocks, answers.safety(study))
-
-
-def _broken(study: Study) -> list[Entry]:
-    """The surprises first."""
-    found = [entry for entry in study.entries if entry.summary.verdict == "violated"]
-    return sorted(found, key=lambda entry: entry.summary.expected)
-
-
-def commands(study: Study, start: Path | None = None) -> list[str]:
-    """One that explains each kind of violation in each trial."""
-    return [
-        explain_command(entry.folder, op_ids[0], start)
-        for entry in _broken(study)
-        for op_ids in entry.summary.violation_examples.values()
-    ]
+    return Section("safety", "Safety", "Can money be lost?", blocks, answers.safety(study))
 
 
 def _totals(study: Study) -> list[Table]:
     rows: list[Row] = []
     for name in study.protocols:
         for control in (False, True):
-            found = [
-                e.summary
+            entries = [
+                e
                 for e in study.entries
                 if (e.trial.protocol, e.trial.control, e.trial.not_applicable) == (name, control, None)
             ]
-            if not found:
+            if not (found := [entry.summary for entry in entries]):
                 continue
-            row: Row = {"Protocol": cells.contender(study, name, control)}
+            row: Row = {"Protocol": cells.contender(entries)}
             unsure = sum(summary.verdict == "inconclusive" for summary in found)
             row["Trials"] = replace(cells.count(len(found)), note=f"{unsure:,} inconclusive" * bool(unsure))
             row["Scheduled"] = cells.count(sum(summary.scheduled for summary in found))
@@ -97,13 +85,27 @@ def _violations(study: Study, broken: Sequence[Entry], timelines: Timelines) -> 
     return table("violations", "Violations", rows, "operations.parquet lists every one.")
 
 
-def _invariants(study: Study, broken: Sequence[Entry]) -> list[Table]:
+def _suspects(entry: Entry, detail: str, timelines: Timelines) -> list[Link]:
+    """The operations that the offending rows name, or else those that the audit faults."""
+    if named := dict.fromkeys(re.findall(rf"\bt{entry.trial.number}-\w+", detail)):
+        known = set(read_table(entry.folder, "clients", ["op_id"])["op_id"])
+        if op_ids := [op_id for op_id in named if op_id in known]:
+            return [
+                timelines.link(entry, op_id, "named by a broken invariant", "invariant") for op_id in op_ids
+            ]
+    return [
+        link for kind in entry.summary.violation_examples for link in timelines.violations(entry, kind, 1)
+    ]
+
+
+def _invariants(study: Study, broken: Sequence[Entry], timelines: Timelines) -> list[Table]:
     rows: list[Row] = [
         cells.trial_identity(study, entry)
         | {
             "Invariant": Cell(invariant.name, tone="bad"),
             "Amount": _amount(invariant.amount),
             "Found": invariant.detail,
+            "Operations": Cell("", links=_suspects(entry, invariant.detail, timelines)),
         }
         for entry in broken
         for invariant in entry.trial.evidence.invariants

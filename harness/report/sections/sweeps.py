@@ -1,25 +1,23 @@
 """What load is held, and where the winner changes."""
 
-import re
-from collections.abc import Iterable
 from itertools import combinations, takewhile
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from harness.analysis.judging import fairness
 from harness.analysis.judging.decision import Choice, Decision
-from harness.analysis.judging.study import METRICS, Setting, Study, setting_name
-from harness.analysis.wording import as_written, counted
-from harness.report import answers, cells, charts, objectives
-from harness.report.canvas import Palette
+from harness.analysis.judging.study import METRICS, Setting, Study
+from harness.analysis.wording import as_written, counted, listed
+from harness.report import answers, cells
+from harness.report.answer.labels import Labels, metric_words, size
 from harness.report.cells import Row, capital
+from harness.report.charts import estimates
 from harness.report.document import Block, Cell, Paragraph, Section, Table, table
+from harness.report.sections import objectives
 
-_LOADS = {"load.rate": "arrivals / s", "load.clients": "clients"}
+_LOADS = ("load.rate", "load.clients")
 _MOST_CURVES = 6
-_MOST_PANELS = 4
 _MOST_MAPS = 4
 _MOST_SIDE_BY_SIDE = 24
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, None: 1}
 
 
 class Slice(NamedTuple):
@@ -30,49 +28,22 @@ class Slice(NamedTuple):
     settings: dict[tuple[str, ...], Setting]
 
 
-def _size(value: Any) -> float | None:
-    found = re.fullmatch(r"(\d+\.?\d*(?:e-?\d+)?) *(ms|s|m)?", as_written(value))
-    return float(found[1]) * _SECONDS[found[2]] if found else None
-
-
 def _slices(study: Study, dimensions: int) -> list[Slice]:
     found: dict[tuple[tuple[str, ...], str], dict[tuple[str, ...], Setting]] = {}
     for setting in study.settings:
         place = setting.labels
         numeric = [
-            key
-            for key, value in place.items()
-            if key not in ("scenario", "case") and _size(value) is not None
+            key for key, value in place.items() if key not in ("scenario", "case") and size(value) is not None
         ]
         for keys in combinations(numeric, dimensions):
             rest = {key: value for key, value in place.items() if key not in keys}
             values = tuple(as_written(place[key]) for key in keys)
-            found.setdefault((keys, setting_name(rest) if rest else ""), {})[values] = setting
+            found.setdefault((keys, Labels(study).setting(rest) if rest else ""), {})[values] = setting
     return [
-        Slice(keys, rest, dict(sorted(settings.items(), key=lambda item: [_size(v) for v in item[0]])))
+        Slice(keys, rest, dict(sorted(settings.items(), key=lambda item: [size(v) for v in item[0]])))
         for (keys, rest), settings in found.items()
         if all(len({values[index] for values in settings}) > 1 for index in range(dimensions))
     ]
-
-
-def _metrics(settings: Iterable[Setting]) -> list[str]:
-    """Reply p99, the objectives that some protocol does not meet, then whatever else varies."""
-    groups = [group for setting in settings for group in setting.groups.values()]
-
-    def varies(name: str) -> bool:
-        values = [found.value for group in groups if group.exists(name) and (found := group.estimate(name))]
-        least = 0.005 if METRICS[name].unit == "share" else 0.1 * max(values, default=0)
-        return bool(values) and max(values) - min(values) > least
-
-    unmet = [name for g in groups if g.candidate for name in g.limits if g.objective(name) != "met"]
-    usual = ("goodput", "reply_p50", "success", "bystander_success", "exposed_max", "in_doubt_max")
-    chosen = list(dict.fromkeys(["reply_p99", *unmet, *filter(varies, usual), "reply_p50"]))[:_MOST_PANELS]
-    return [name for name in METRICS if name in chosen]
-
-
-def _bars(settings: Iterable[Setting]) -> str:
-    repeated = any(len(setting.entries) > len(setting.groups) for setting in settings)
-    return "A bar is a 95% interval over repeats." if repeated else "One repeat, so there is no interval."
 
 
 def _curves(study: Study, name: str, slices: list[Slice]) -> list[Block]:
@@ -84,17 +55,12 @@ def _curves(study: Study, name: str, slices: list[Slice]) -> list[Block]:
     chosen = sorted(slices, key=rank)[:_MOST_CURVES]
     ranked = sorted(chosen, key=lambda one: ([s.keys for s in slices].index(one.keys), slices.index(one)))
     blocks: list[Block] = []
-    for index, (keys, rest, settings) in enumerate(ranked, 1):
-        title = f"By {keys[0]}" + (f" ({rest})" if rest else "")
-        axis = f"{keys[0]} ({_LOADS[keys[0]]})" if keys[0] in _LOADS else keys[0]
-        caption = f"The values tried are drawn evenly spaced. {_bars(settings.values())}" * (index == 1)
-        steps = {values[0]: setting for values, setting in settings.items()}
-        blocks += charts.sweep(
-            Palette(study.protocols), f"{name}-{index}", title, axis, steps, _metrics(steps.values()), caption
-        )
+    for index, (keys, _, settings) in enumerate(ranked, 1):
+        steps = list(settings.values())
+        blocks += estimates.along(study, f"{name}-{index}", keys[0], steps, estimates.telling(steps))
     if len(slices) > _MOST_CURVES:
         rest = counted(len(slices) - _MOST_CURVES, "more curve")
-        blocks.append(Paragraph(f"The comparison table has the figures for {rest}."))
+        blocks.append(Paragraph(f"The table of all figures has the figures for {rest}."))
     return blocks
 
 
@@ -111,15 +77,20 @@ def load(study: Study) -> Section:
             beyond = "the highest load tried"
             if len(held) < len(groups):
                 value, group = groups[len(held)]
-                short = [METRICS[metric].label for metric in group.objectives(group.status or "")]
+                short = [metric_words(metric) for metric in group.objectives(group.status or "")]
                 beyond = f"{group.status} at {value}: {', '.join(short) or group.verdict}"
-            highest = f"{held[-1]} {_LOADS[keys[0]]}" if held else "none of those tried"
+            highest = Labels(study).phrase(keys[0], held[-1]) if held else "none of those tried"
             rows.append(
                 {"Setting": rest, "Protocol": cells.protocol(name), "Holds": highest, "Limit": beyond}
             )
     caption = "The highest load tried at which the objectives were met, as they were at every lower one."
     title = "What load is held within the objectives?" if rows else "What does more load do?"
-    return Section("load", title, [*table("load-held", "", rows, caption), *_curves(study, "load", slices)])
+    return Section(
+        "load",
+        "Load",
+        title,
+        [*table("load-held", "The load held", rows, caption), *_curves(study, "load", slices)],
+    )
 
 
 def winner(study: Study, decision: Decision) -> Section:
@@ -130,41 +101,53 @@ def winner(study: Study, decision: Decision) -> Section:
     on_a_curve = {setting for found in slices for setting in found.settings.values()}
     shown = [setting for setting in study.settings if setting not in on_a_curve][:_MOST_SIDE_BY_SIDE]
     if len(shown) > 1:
-        blocks += charts.side_by_side(
-            Palette(study.protocols),
-            "settings",
-            "Settings side by side",
-            shown,
-            _metrics(shown),
-            _bars(shown),
+        blocks += estimates.side_by_side(
+            study, "settings", "Settings side by side", shown, estimates.telling(shown)
         )
-    blocks += [*objectives.in_full(decision), *_differences(study)]
+    blocks += [*objectives.in_full(study, decision), *_differences(study)]
     answer = answers.differences(study, decision)
     if len(study.settings) == 1:
-        return Section("differences", "Which differences are real?", blocks, answer)
+        return Section("differences", "Differences", "Which differences are real?", blocks, answer)
     title = "Where does the winner change?" if decision.by_setting else "How do the settings compare?"
-    return Section("differences", title, blocks, answer)
+    return Section("differences", "Differences", title, blocks, answer)
 
 
 def _maps(study: Study, decision: Decision) -> list[Table]:
     found = []
     for index, ((down, across), rest, settings) in enumerate(_slices(study, 2)[:_MOST_MAPS], 1):
-        ys, xs = (sorted({values[i] for values in settings}, key=lambda v: _size(v) or 0) for i in (0, 1))
+        ys, xs = (sorted({values[i] for values in settings}, key=lambda v: size(v) or 0) for i in (0, 1))
+        labels, among = Labels(study), next(iter(settings.values())).labels
         rows = [
-            [Cell(y), *(_winner(study, settings.get((y, x)), decision.by_setting) for x in xs)] for y in ys
+            [
+                Cell(labels.value(down, y, among)),
+                *(_winner(study, settings.get((y, x)), decision.by_setting) for x in xs),
+            ]
+            for y in ys
         ]
-        head = [Cell(down), *(Cell(f"{across} = {x}") for x in xs)]
-        what = "The choice" if decision.by_setting else "The lower reply p99"
-        title = f"{what}, by {down} and {across}" + (f" ({rest})" if rest else "")
-        found.append(Table(f"map-{index}", title, head, rows))
+        head = [labels.key(down, among), *(labels.phrase(across, x, among) for x in xs)]
+        what = "The choice" if decision.by_setting else f"The lower {metric_words('reply_p99')}"
+        title = f"{what}, by {head[0]} and {labels.key(across, among)}" + (f" ({rest})" if rest else "")
+        caption = "" if {down, across} & set(_LOADS) else _measured_at(study, list(settings.values()))
+        found.append(Table(f"map-{index}", title, [Cell(capital(text)) for text in head], rows, caption))
     return found
+
+
+def _measured_at(study: Study, settings: list[Setting]) -> str:
+    trials = [entry.trial for setting in settings for entry in setting.entries]
+    loads = dict.fromkeys(
+        ("load.rate", trial.rate_per_s)
+        if trial.rate_per_s
+        else ("load.clients", trial.scenario.get("load.clients"))
+        for trial in trials
+    )
+    return f"Measured with {listed(Labels(study).phrase(*load) for load in loads)}. Another load may move the borders."
 
 
 def _winner(study: Study, setting: Setting | None, choices: dict[Setting, Choice]) -> Cell:
     if setting is None:
         return cells.BLANK
     if choice := choices.get(setting):
-        return objectives.chosen(choice)
+        return objectives.reasoned(setting, choice)
     if fairness.unequal(study, [setting]):
         return Cell("no winner", "not tried on equal terms", "unsure")
     tests = [difference for difference in setting.differences if difference.metric == "reply_p99"]
@@ -179,7 +162,7 @@ def _differences(study: Study) -> list[Table]:
     for setting in study.settings:
         pairs: dict[tuple[str, str], Row] = {}
         for difference in setting.differences:
-            where = setting.name if len(study.settings) > 1 else ""
+            where = cells.place(study, setting)
             row = pairs.setdefault(
                 difference.protocols, {"Setting": where, "Pair": " or ".join(difference.protocols)}
             )

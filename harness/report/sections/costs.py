@@ -2,21 +2,23 @@
 
 from collections.abc import Sequence
 
-from harness.analysis.judging.study import Ratio, Setting, Study, setting_name
-from harness.analysis.wording import number
+from harness.analysis.judging.study import Group, Ratio, Setting, Study
+from harness.analysis.wording import listed, number
 from harness.report import answers, cells
+from harness.report.answer.labels import Labels
 from harness.report.caveats import uneven
 from harness.report.cells import Row, capital, mean, most
 from harness.report.document import Cell, Section, Table, table
 
 _PER_OPERATION = "Per operation answered in the measured window, averaged over repeats."
+_RESTARTED = "a fault ended it"
 
 
 def section(study: Study) -> Section:
     blocks = [*ratios(study), *_costs(study), *_cpu(study), *_parts(study), *_messaging(study)]
     # With one setting, the first table is as short as its summary would be.
     answer = answers.costs(study, _calmest(study)) if len(study.settings) > 1 else []
-    return Section("costs", "What does each cost to run?", blocks, answer)
+    return Section("costs", "Costs", "What does each cost to run?", blocks, answer)
 
 
 def _calmest(study: Study) -> Setting:
@@ -27,7 +29,7 @@ def _calmest(study: Study) -> Setting:
 def ratios(study: Study) -> list[Table]:
     rows: list[Row] = [
         {
-            "Setting": setting_name(ratio.settings) if len(study.settings) > 1 else "",
+            "Setting": Labels(study).setting(ratio.settings) if len(study.settings) > 1 else "",
             "Protocol": cells.protocol(ratio.protocol),
             "Against": cells.protocol(ratio.baseline),
             "Median": cells.amount(ratio.median),
@@ -83,17 +85,44 @@ def _cpu(study: Study) -> list[Table]:
         name: _means([entry.summary.cost.cpu_ms_per_op for entry in group.entries])
         for name, group in setting.groups.items()
     }
-    processes = sorted(
-        {name for found in by_protocol.values() for name, ms in found.items() if ms is not None}
-    )
-    rows = [[Cell(p), *(cells.time(found.get(p)) for found in by_protocol.values())] for p in processes]
+    if not (
+        processes := {name for own in by_protocol.values() for name, ms in own.items() if ms is not None}
+    ):
+        return []
+    # A process that the protocol needs, and whose time is missing, must not read as one that cost nothing.
+    lost = {name: _unmeasured(group) for name, group in setting.groups.items()}
+
+    def spent(protocol: str, process: str) -> Cell:
+        if (ms := by_protocol[protocol].get(process)) is None and process in lost[protocol]:
+            return Cell("not measured", lost[protocol][process], "unsure")
+        return cells.time(ms)
+
+    rows = [
+        [Cell(p), *(spent(name, p) for name in by_protocol)] for p in sorted(processes.union(*lost.values()))
+    ]
     head = [Cell("Process"), *(cells.protocol(name) for name in by_protocol)]
-    title = "CPU by process" + (f" ({setting.name})" if len(study.settings) > 1 else "")
     caption = (
         f"{_PER_OPERATION} locust, harness and bystander make and record the load. "
-        "A dash is a process that was not needed, or could not be measured."
+        "A dash is a process that was not needed."
     )
-    return [Table("cpu", title, head, rows, caption)] if rows else []
+    if killed := listed(
+        dict.fromkeys(p for own in lost.values() for p, why in own.items() if why == _RESTARTED)
+    ):
+        caption += f" A process's count of CPU time ends with it, so there is no figure for {killed}."
+    return [Table("cpu", cells.titled(study, "CPU by process", setting), head, rows, caption)]
+
+
+def _unmeasured(group: Group) -> dict[str, str]:
+    """The processes with no figure, each to the reason if it is known."""
+    found = {}
+    for entry in group.ran:
+        ended = [f.target for f in entry.trial.faults if f.fired and (f.crashes or f.kind == "stop")]
+        for name in dict.fromkeys([*entry.summary.cost.processes, *entry.summary.cost.cpu_ms_per_op]):
+            if name not in entry.summary.cost.cpu_ms_per_op:
+                found[name] = _RESTARTED * any(name.startswith(target) for target in ended)
+            elif entry.summary.cost.cpu_ms_per_op[name] is None:
+                found[name] = "too few were answered"
+    return found
 
 
 def _parts(study: Study) -> list[Table]:

@@ -1,22 +1,26 @@
-"""The settings behind the figures, and the report's words."""
+"""How far the evidence goes, the settings behind the figures, and the report's words."""
 
 from collections.abc import Sequence
 
+from harness.analysis.judging.decision import Decision
 from harness.analysis.judging.repeats import planned_faults
 from harness.analysis.judging.study import Study
 from harness.analysis.wording import as_written, listed
-from harness.report import cells
+from harness.report import cells, evidence
 from harness.report.cells import Row
-from harness.report.document import Block, Cell, Paragraph, Points, Section, table
+from harness.report.document import Block, Cell, Points, Section, table
 
+_MOST_REASONS = 6
 _WORDS = {
     "Operation": "One client request: one run of a transaction across the stores.",
     "Trial": "One protocol at one setting, once, on fresh databases.",
     "Control": "A protocol or variant that is unsafe on purpose, to show that the audit catches it.",
+    "Bystander": "An ordinary transaction on one store, outside the protocol, that uses the same rows.",
     "Goodput": "Replies of committed per second, in the measured window (which leaves out warm-up).",
     "Success": "The share of scheduled operations that were committed, or rejected by a business rule.",
     "Reply": "From an operation's scheduled start to the client's final answer.",
     "Settle": "From its scheduled start to the last store's final state.",
+    "Lock time": "The longest that an operation held its locks in any one store.",
     "In doubt": "From its first branch prepared to its last finished: locks are held, the outcome unapplied.",
     "Exposed": "From the first store's visible change to the last store's commit or undo.",
     "p50, p99": "The time within which 50% or 99% of operations finished.",
@@ -24,18 +28,22 @@ _WORDS = {
 }
 
 
-def options(study: Study) -> Points:
-    about = {entry.trial.protocol: entry.summary.about for entry in reversed(study.entries)}
-    return Points("", [Cell(about[name], name, protocol=name) for name in study.protocols])
-
-
-def warnings(study: Study) -> Section:
+def trust(study: Study, decision: Decision) -> Section:
     rows = [
         cells.trial_identity(study, entry) | {"Warning": "\n".join(entry.summary.warnings)}
         for entry in study.entries
         if entry.summary.warnings
     ]
-    return Section("warnings", "Warnings", table("warnings", "", rows))
+    reasons = [Cell(reason) for reason in decision.exit_reasons]
+    if len(reasons) > _MOST_REASONS:
+        reasons[_MOST_REASONS - 1 :] = [Cell(f"summary.json lists {len(reasons) - _MOST_REASONS + 1} more.")]
+    blocks: list[Block] = [
+        Points(f"Why the exit status is {decision.exit_status}", reasons),
+        evidence.checks(study),
+        evidence.untested(study),
+        *table("warnings", "Warnings, by trial", rows),
+    ]
+    return Section("warnings", "Checks and gaps", "How far does the evidence go?", blocks)
 
 
 def settings(study: Study, folders: Sequence[str]) -> Section:
@@ -66,9 +74,7 @@ def settings(study: Study, folders: Sequence[str]) -> Section:
         Cell(f"{folder}, started {run.started}", f"run {number}")
         for number, (run, folder) in enumerate(zip(study.runs, folders, strict=True), 1)
     ]
-    workloads = dict.fromkeys((entry.trial.workload, entry.summary.workload_about) for entry in study.entries)
     blocks = [
-        *(Paragraph(f"Workload {name}: {about}") for name, about in workloads if about),
         *pairs("runs", "Runs", runs if runs[1:] else [], "Each one's folder, from this report's."),
         *pairs("scenario", "Scenario and tuning", merged(scenario), caption),
         *pairs("servers", "Servers", merged(servers), "As each server reported them."),
@@ -76,8 +82,13 @@ def settings(study: Study, folders: Sequence[str]) -> Section:
             "versions", "Versions and machine", merged([run.versions | run.machine for run in study.runs])
         ),
     ]
-    return Section("settings", "Settings", blocks)
+    return Section("settings", "Settings", "Which settings and versions were used?", blocks)
 
 
 def words() -> Section:
-    return Section("words", "Words", [Points("", [Cell(meaning, word) for word, meaning in _WORDS.items()])])
+    return Section(
+        "words",
+        "Words",
+        "What do the words mean?",
+        [Points("", [Cell(meaning, word) for word, meaning in _WORDS.items()])],
+    )

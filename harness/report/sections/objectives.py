@@ -5,29 +5,30 @@ from collections import Counter
 from collections.abc import Sequence
 
 from harness.analysis.judging.decision import Choice, Decision, where
-from harness.analysis.judging.study import METRICS, Group, Setting
-from harness.analysis.wording import counted
+from harness.analysis.judging.study import METRICS, Group, Setting, Study
+from harness.analysis.wording import counted, listed
 from harness.report import cells
+from harness.report.answer.labels import Labels, metric_words
 from harness.report.cells import TONES, capital
 from harness.report.document import Cell, Table
 
 _MOST_SETTINGS_FIRST = 8
 
 
-def first(decision: Decision) -> Table | None:
+def first(study: Study, decision: Decision) -> Table | None:
     """The table for the first screen: by objective, by setting, or with many settings by case."""
     if len(decision.by_setting) > _MOST_SETTINGS_FIRST:
-        return _by_case(decision)
+        return _by_case(study, decision)
     if len(decision.by_setting) > 1:
-        return _by_setting(decision, "objectives", "Objectives")
+        return _by_setting(study, decision, "objectives", "Objectives")
     return _by_objective(_groups(decision)) if decision.by_setting else None
 
 
-def in_full(decision: Decision) -> list[Table]:
+def in_full(study: Study, decision: Decision) -> list[Table]:
     """What `first` had no room for."""
     if len(decision.by_setting) <= _MOST_SETTINGS_FIRST:
         return []
-    return [_by_setting(decision, "objectives-by-setting", "Objectives at each setting")]
+    return [_by_setting(study, decision, "objectives-by-setting", "Objectives at each setting")]
 
 
 def _groups(decision: Decision) -> list[Group]:
@@ -40,10 +41,10 @@ def _names(decision: Decision) -> list[str]:
 
 def _limit(group: Group, name: str) -> str:
     metric = METRICS[name]
-    return f"{metric.label} {'≥' if metric.more_is_better else '≤'} {metric.text(group.limits[name])}"
+    return f"{metric_words(name)} {'≥' if metric.more_is_better else '≤'} {metric.text(group.limits[name])}"
 
 
-def _caption(decision: Decision) -> str:
+def _caption(study: Study, decision: Decision) -> str:
     sets: dict[str, list[Setting]] = {}
     for setting in decision.by_setting:
         group = setting.candidates[0]
@@ -52,7 +53,7 @@ def _caption(decision: Decision) -> str:
     caption = f"Objectives: {usual}." + "".join(f" At {where(sets[own])}: {own}." for own in others[:5])
     if all(len(group.entries) == 1 for group in _groups(decision)):
         caption += " One repeat, so each is provisional: judged on the measured value, with no interval."
-    return caption
+    return Labels(study).reworded(caption)
 
 
 def _by_objective(groups: Sequence[Group]) -> Table:
@@ -74,15 +75,31 @@ def _by_objective(groups: Sequence[Group]) -> Table:
 
 def _shortfalls(group: Group) -> list[str]:
     short = group.objectives(group.status) if group.status in ("missed", "unclear") else []
-    return [METRICS[name].label for name in short] + [group.verdict] * (group.verdict != "consistent")
+    return [metric_words(name) for name in short] + [group.verdict] * (group.verdict != "consistent")
 
 
 def _standing(group: Group | None) -> Cell:
     if group is None or group.status is None:
         return cells.BLANK
     if group.control:
-        return Cell("control", group.verdict, "quiet")
+        return Cell(cells.unsafe(group.entries[0]), group.verdict, "quiet")
     return Cell(group.status, ", ".join(_shortfalls(group)), TONES[group.status])
+
+
+def _why_not(group: Group) -> str:
+    if group.verdict != "consistent":
+        return f"{group.protocol} is {group.verdict}"
+    if missed := [f"{metric_words(name)} ({group.basis(name)})" for name in group.objectives("missed")]:
+        return f"{group.protocol} misses {listed(missed, 2)}"
+    return f"{group.protocol} " + ("is unclear" if group.status == "unclear" else "was violated elsewhere")
+
+
+def reasoned(setting: Setting, choice: Choice) -> Cell:
+    """The choice where it stands alone, as on a map: with no winner, it says why."""
+    cell = chosen(choice)
+    if choice.protocol or choice.unfair or choice.undecided:
+        return cell
+    return Cell("none meets them", "\n".join(map(_why_not, setting.candidates)), "bad")
 
 
 def chosen(choice: Choice) -> Cell:
@@ -97,21 +114,21 @@ def chosen(choice: Choice) -> Cell:
     return Cell("tie" if tie else "undecided", ", ".join(choice.undecided))
 
 
-def _by_setting(decision: Decision, name: str, title: str) -> Table:
+def _by_setting(study: Study, decision: Decision, name: str, title: str) -> Table:
     names = _names(decision)
     rows = [
         [
-            Cell(setting.name),
+            Cell(Labels(study).setting(setting.labels)),
             *(_standing(setting.groups.get(protocol)) for protocol in names),
             chosen(choice),
         ]
         for setting, choice in decision.by_setting.items()
     ]
     head = [Cell("Setting"), *map(cells.protocol, names), Cell("Choice")]
-    return Table(name, title, head, rows, _caption(decision))
+    return Table(name, title, head, rows, _caption(study, decision))
 
 
-def _by_case(decision: Decision) -> Table:
+def _by_case(study: Study, decision: Decision) -> Table:
     def record(settings: Sequence[Setting], name: str) -> Cell:
         groups = [g for s in settings for g in s.candidates if g.protocol == name and g.status]
         if not groups:
@@ -128,4 +145,4 @@ def _by_case(decision: Decision) -> Table:
     names = _names(decision)
     rows = [[Cell(case), *(record(settings, name) for name in names)] for case, settings in cases.items()]
     head = [Cell("Case"), *map(cells.protocol, names)]
-    return Table("objectives", "Objectives", head, rows, _caption(decision))
+    return Table("objectives", "Objectives", head, rows, _caption(study, decision))

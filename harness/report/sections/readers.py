@@ -19,7 +19,9 @@ def section(study: Study) -> Section:
     title = (
         "What do readers see, and what does each countermeasure cost?" if variants else "What do readers see?"
     )
-    return Section("readers", title, blocks, [*answers.readers(study), *answers.variants(variants)])
+    return Section(
+        "readers", "Readers", title, blocks, [*answers.readers(study), *answers.variants(variants)]
+    )
 
 
 def _variants(study: Study, settings: Sequence[Setting]) -> list[Table]:

@@ -56,7 +56,11 @@ def store(study: Study) -> Section:
         answer.append(Cell(f"Killed with {how}, Redis lost {counted(lost, 'acknowledged write')}."))
     answer += [Cell(_POWER_LOSS)] * bool(by_mode)
     return Section(
-        "redis", "What did Redis guarantee?", table("redis", "Redis as a store", rows, caption), answer
+        "redis",
+        "Redis",
+        "What did Redis guarantee?",
+        table("redis", "Redis as a store", rows, caption),
+        answer,
     )
 
 
@@ -88,7 +92,7 @@ def _locks(entries: Sequence[Entry]) -> list[LockFigures]:
 def lock(study: Study) -> Section:
     title = "What did the lock cost?"
     if not _locks([entry for _, group in study.groups for entry in group.entries]):
-        return Section("lock", title, [])
+        return Section("lock", "The lock", title, [])
     costs: list[Row] = []
     mishaps: list[Row] = []
     for setting, group in study.groups:
@@ -117,7 +121,7 @@ def lock(study: Study) -> Section:
         *table("lock", "The lock", costs, cost_caption),
         *table("lock-expiry", "When the lock expired", mishaps, mishap_caption),
     ]
-    return Section("lock", title, blocks, _lock_answer(study))
+    return Section("lock", "The lock", title, blocks, _lock_answer(study))
 
 
 def _lock_row(found: Sequence[LockFigures]) -> Row:
