@@ -1,10 +1,11 @@
 """A comparison of two runs, for the terminal or a CI log: the answer, then the worst first."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from harness.analysis.comparing.figures import relative
 from harness.analysis.comparing.gate import Outcome
-from harness.analysis.wording import counted, percent, printable
+from harness.analysis.wording import counted, listed, percent, printable
 
 _MOST_LINES = {"violation": 10, "worse": 10, "unclear": 10}
 _MOST_OTHERS = 5
@@ -62,11 +63,11 @@ def _basis(outcome: Outcome) -> Iterator[str]:
     if not outcome.pairs:
         return
     figures = outcome.figures
-    also = f" and {counted(len(figures), 'figure')}" if figures else ""
-    sure = " Intervals, in brackets, allow for that many." * any(
-        f.size < float("inf") for f in outcome.findings
-    )
-    yield f"Compared {counted(len(outcome.pairs), 'audit')}{also}.{sure}"
+    limits = sum(after.limit is not None for _, after in outcome.pairs)
+    sizes = {"audit": len(outcome.pairs), "limit": limits, "figure": len(figures)}
+    shown = any(math.isfinite(finding.size) for finding in outcome.findings)
+    compared = listed(counted(size, noun) for noun, size in sizes.items() if size)
+    yield f"Compared {compared}." + " Intervals, in brackets, allow for that many." * shown
     if any(figure.shift.repeats == 1 for figure in figures):
         yield "One repeat does not show the noise, so median times are taken to vary by 25% between runs."
     if outcome.exit_status == 0 and outcome.unseen and outcome.unseen > 1 + outcome.tolerance:

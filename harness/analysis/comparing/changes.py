@@ -19,7 +19,7 @@ def changes(pairs: Sequence[tuple[Subject, Subject]]) -> list[str]:
     for before, after in pairs:
         saved = [_workload(subject) for subject in (before, after)]
         ours, theirs = saved if all(saved) else ({}, {})
-        found += _differing(ours | _keys(before), theirs | _keys(after))
+        found += _differing(_fixed(before, ours), _fixed(after, theirs))
     for before, after in pairs:
         ours, theirs = _surroundings(before), _surroundings(after)
         # A run records only the servers and libraries that its protocols use.
@@ -27,9 +27,19 @@ def changes(pairs: Sequence[tuple[Subject, Subject]]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _keys(subject: Subject) -> dict[str, Any]:
-    trial = subject.first.trial
-    return {"scenario": subject.run.scenario} | trial.scenario | {"fault": planned_faults(trial) or None}
+def _fixed(subject: Subject, workload: Mapping[str, Any]) -> dict[str, Any]:
+    """The workload and the scenario's keys, without those that a search chose trial by trial."""
+    trial, limit = subject.first.trial, subject.limit
+    keys = {
+        **workload,
+        "scenario": subject.run.scenario,
+        **trial.scenario,
+        "fault": planned_faults(trial) or None,
+    }
+    if not limit:
+        return keys
+    span = {f"search.{limit.range.key}": f"{limit.text(limit.range.easy)} to {limit.text(limit.range.hard)}"}
+    return {key: keys[key] for key in keys if not key.endswith((limit.range.key, "load.duration"))} | span
 
 
 def _surroundings(subject: Subject) -> dict[str, Any]:

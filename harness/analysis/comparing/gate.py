@@ -8,6 +8,7 @@ from typing import get_args
 from harness.analysis.comparing.figures import COUNTS, Figure, counted, figures
 from harness.analysis.comparing.finding import Finding, Kind
 from harness.analysis.comparing.judging import crowded, judge
+from harness.analysis.comparing.limits import judge_limits
 from harness.analysis.comparing.matching import Subject, pairs, subjects
 from harness.analysis.comparing.verdicts import audits
 from harness.analysis.judging.caveats import stopped_early
@@ -51,6 +52,8 @@ def compare(base: Study, new: Study, tolerance: float) -> Outcome:
         findings += audits([before for before, partner in matched if partner is after], after)
     for (before, after), own in compared.items():
         findings += judge(before, after, own, tolerance, risk)
+    for before, after in ran:
+        findings += judge_limits(before, after, tolerance)
     if matched and not ran:
         remedy = "Choose protocols that can run this workload."
         findings.append(Finding("unclear", "No protocol ran in both.", remedy=remedy))
@@ -62,7 +65,9 @@ def compare(base: Study, new: Study, tolerance: float) -> Outcome:
 
 def _held(side: Sequence[Subject]) -> str:
     scenarios = listed(dict.fromkeys(subject.run.scenario for subject in side))
-    return f"{_names(side)}, of the scenario {scenarios}" if side else "no finished trial"
+    keys = listed(dict.fromkeys(subject.searched for subject in side if subject.searched))
+    along = f", searched along {keys}" * bool(keys)
+    return f"{_names(side)}{along}, of the scenario {scenarios}" if side else "no finished trial"
 
 
 def _names(some: Sequence[Subject]) -> str:

@@ -8,9 +8,11 @@ from harness.analysis.comparing.figures import Figure
 from harness.analysis.comparing.finding import Finding, Kind
 from harness.analysis.comparing.matching import Subject
 from harness.analysis.judging.entry import Entry
+from harness.analysis.judging.sequential import LEAST_TO_MISS, part_of_risk
 from harness.analysis.judging.statistics import CONFIDENCE, log_ms
 from harness.analysis.measures.figures import SATURATED
 
+QUIET_MACHINE = "Run {} again on a quiet machine: other programs took its CPU."
 _ENOUGH_REPEATS = 5
 _USUAL_TOLERANCE = 0.2  # a common measure for figures of different kinds
 _OWN_LOAD = 0.75  # of the machine's cores; a run that uses this much has saturated them by itself
@@ -21,7 +23,9 @@ def judge(
     before: Subject, after: Subject, figures: Sequence[Figure], tolerance: float, risk: float
 ) -> Iterator[Finding]:
     """`risk` is each figure's part of the chance of a false alarm."""
-    disturbed, lucky = _slower_machine(after, before), _slower_machine(before, after)
+    adaptive = [len(subject.group.ran) for subject in (before, after) if subject.group.adaptive]
+    risk *= min((part_of_risk(max(repeats, LEAST_TO_MISS)) for repeats in adaptive), default=1)
+    disturbed, lucky = slower_machine(after, before), slower_machine(before, after)
     # Operations that fail or are refused at once are quick and cheap.
     failing = any(f.outcome and f.shift.size > f.allowed(min(tolerance, _USUAL_TOLERANCE)) for f in figures)
     for figure in figures:
@@ -32,8 +36,7 @@ def judge(
         remedy = f"Run both again with --set repeat={max(_ENOUGH_REPEATS, 2 * figure.shift.repeats)}."
         # On a slow machine work queues up and is done in batches, which lowers the counts.
         if lucky if figure.count else disturbed:
-            side = "BASE" if figure.count else "NEW"
-            remedy = f"Run {side} again on a quiet machine: other programs took its CPU."
+            remedy = QUIET_MACHINE.format("BASE" if figure.count else "NEW")
             kind = "unclear" if kind == "worse" else None if kind == "tolerated" else kind
         if kind:
             text = (
@@ -68,7 +71,7 @@ def crowded(subject: Subject) -> list[Entry]:
     return [entry for entry in busy if own_load(entry) < _OWN_LOAD]
 
 
-def _slower_machine(ours: Subject, theirs: Subject) -> bool:
+def slower_machine(ours: Subject, theirs: Subject) -> bool:
     """Once both are crowded, the load generator's lateness shows which had to wait longer for a core."""
 
     def lateness(subject: Subject) -> float:

@@ -1,7 +1,7 @@
 """Which trials of two runs ask the same question.
 
-Only what tells a run's own settings apart must agree: the case, the swept keys and the crash point.
-Any other difference is the change under test.
+Only what tells a run's own settings apart must agree: the case, the swept keys, the searched key and
+the crash point. Any other difference is the change under test.
 """
 
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from typing import Any
 
 from harness.analysis.judging.entry import Entry
 from harness.analysis.judging.group import Group
+from harness.analysis.judging.limits import Limit
 from harness.analysis.judging.repeats import identity
 from harness.analysis.judging.study import Study, setting_name
 from harness.runfolder.records import Run
@@ -22,6 +23,11 @@ class Subject:
     labels: dict[str, Any]
     group: Group
     run: Run
+    limit: Limit | None = None  # of a search, whose `group` is its trials at every value
+
+    @property
+    def searched(self) -> str | None:
+        return self.limit.range.key if self.limit else None
 
     @property
     def name(self) -> str:
@@ -33,8 +39,8 @@ class Subject:
 
     @property
     def timed(self) -> bool:
-        """A trial of a crash matrix is too short for its figures to mean anything."""
-        return self.run.command != "crash"
+        """Whether it has figures. A trial of a crash matrix is too short for those to mean anything."""
+        return self.run.command != "crash" and not self.limit
 
 
 def subjects(study: Study) -> list[Subject]:
@@ -44,7 +50,10 @@ def subjects(study: Study) -> list[Subject]:
         labels, protocol = study.labels[entry], entry.trial.protocol
         crashes.setdefault((identity(labels), protocol), (labels, Group(protocol)))[1].entries.append(entry)
     groups += crashes.values()
-    return [Subject(labels, group, study.runs[group.entries[0].run]) for labels, group in groups]
+    return [
+        *(Subject(labels, group, study.runs[group.entries[0].run]) for labels, group in groups),
+        *(Subject(s.labels, own.group, study.runs[own.entries[0].run], own) for s, own in study.limits),
+    ]
 
 
 def pairs(base: Sequence[Subject], new: Sequence[Subject]) -> list[tuple[Subject, Subject]]:
@@ -80,4 +89,5 @@ def _agree(before: Subject, after: Subject) -> bool:
     # Joined runs are also told apart by keys that neither of them swept.
     keys |= {*before.labels, *after.labels} & {*ours.scenario, *theirs.scenario} - {"fault"}
     values = [trial.settings | trial.scenario for trial in (ours, theirs)]
-    return all(values[0].get(key) == values[1].get(key) for key in keys)
+    alike = all(values[0].get(key) == values[1].get(key) for key in keys if key != before.searched)
+    return alike and before.searched == after.searched

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 from harness.commands import compare as command
 from harness.runfolder.history import trial_folders
 from tests.harness.report import synthetic
+from tests.harness.runner.search.simulated_run import saved_search
 from tests.support import running
 from workloads.errors import InputError
 
@@ -168,6 +170,36 @@ def test_crash_matrices_are_compared_point_by_point(compare, tmp_path):
     assert compare(base, matrix("slow", "first", ms=90))[0] == 0
     with pytest.raises(InputError, match="share no setting"):
         compare(base, trials())
+
+
+def test_searches_are_compared_by_their_limits(compare, tmp_path):
+    def search(name, rate, **fields):
+        return saved_search(tmp_path / name, [("2pc", rate)], **fields)
+
+    base = search("base", 40)
+    status, said = compare(base, search("halved", 20))
+    assert status == 1
+    assert "2pc: limit along load.rate 40/s to 50/s → 20/s to 25/s (-60% to -38%)" in said
+    assert "load.rate:" not in said
+    assert compare(base, base, "0")[0] == 0
+    status, said = compare(tmp_path / "halved", base)
+    assert (status, "Better:" in said) == (0, True)
+    assert compare(base, tmp_path / "halved", "0.55")[0] == 0
+    status, said = compare(base, tmp_path / "halved", "0.45")
+    assert (status, "a larger budget" in said) == (3, True)
+    status, said = compare(base, search("easier", 40, slo={"reply_p95": 2.0}))
+    assert (status, "different objectives" in said) == (3, True)
+    with pytest.raises(InputError, match=r"searched along load\.rate"):
+        compare(base, trials())
+
+
+def test_repeats_that_a_run_chose_itself_are_judged_more_strictly(compare, tmp_path):
+    def lower_end(name, **fields):
+        new = synthetic.save(tmp_path / name, trials(3, ms=70, **fields))
+        return int(re.search(r"reply p50 .*\(\+(\d+)%", compare(base, new)[1])[1])
+
+    base = synthetic.save(tmp_path / "base", trials(3))
+    assert lower_end("auto", adaptive=True) < lower_end("fixed")
 
 
 def test_a_joined_report_stands_for_its_runs(compare, tmp_path):
