@@ -145,7 +145,7 @@ class Limit:
         if meets:
             return f"meets the objectives at {meets}, and has no clear miss"
         return (
-            f"misses the objectives at {misses}, and clearly meets them nowhere" if misses else "is unclear"
+            f"misses the objectives at {misses}, and clearly meets them nowhere" if misses else "has no clear result yet"
         )
 
     def _violated_at(self) -> str:

@@ -47,9 +47,11 @@ def _narrow(bracket: Bracket, points: Mapping[int, Point], patience: int, afford
     cheap = {rung: point for rung, point in points.items() if point.left <= patience}
     bad = min((rung for rung, point in cheap.items() if point.over), default=bracket.high)
     good = max((rung for rung in cheap if rung < bad), default=bracket.low)
-    unsure = sorted((points[rung] for rung in (good, bad) if rung in points), key=lambda p: p.repeats)
-    confirm = Step(unsure[0].value, short=False) if unsure else None
-    if bracket.tight(good, bad) or (confirm and affordable < 1 + sum(point.left for point in unsure)):
+    unsure = [points[rung] for rung in (good, bad) if rung in points]
+    if unsure and affordable < 1 + sum(point.left for point in unsure):  # finish what can be finished
+        return Step(min(unsure, key=lambda point: point.left).value, short=False)
+    confirm = Step(min(unsure, key=lambda point: point.repeats).value, short=False) if unsure else None
+    if bracket.tight(good, bad):
         return confirm
     near = [rung for rung in points if good < rung < bad]
     gaps = [(good, near[0]), (near[-1], bad)] if near else [(good, bad)]

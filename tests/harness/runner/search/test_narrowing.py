@@ -100,3 +100,9 @@ def test_four_minutes_bracket_a_lock():
     found = brackets(40, one_lock(17.5), 240)
     assert sum(holds(bracket, 17.5) for bracket in found) >= 0.9 * len(found)
     assert np.median([width(bracket) for bracket in found]) <= 1.5
+
+
+def test_with_little_time_left_the_value_nearest_to_clear_is_finished():
+    tried = [Point(20, "unclear", False, 3, 2), Point(40, "unclear", True, 3, 1)]
+    assert next_step(Bracket(ladder(4, 400), tried), 1) == (20, False)
+    assert next_step(Bracket(ladder(4, 400), tried), 20) == (27, True)
