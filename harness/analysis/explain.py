@@ -1,5 +1,7 @@
 """One operation's timeline across processes."""
 
+import json
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,12 +11,12 @@ import pandas as pd
 
 from coordinators.marks import Mark
 from harness.analysis.measures.times import MEASURES
-from harness.analysis.reading.locating import locate
+from harness.analysis.reading.locating import knows, locate
 from harness.analysis.reading.saved import read_history, read_operations
 from harness.analysis.summary import TrialSummary
 from harness.analysis.trial import analyse_trial
-from harness.analysis.wording import VIOLATION_MEANINGS, duration, listed, printable
-from harness.runfolder.history import History, Trial
+from harness.analysis.wording import VIOLATION_MEANINGS, as_written, duration, listed, printable
+from harness.runfolder.history import History, InvariantRecord, Trial
 
 _MARKS = {
     Mark.APPLY_SENT: "commit sent",
@@ -55,6 +57,16 @@ def explain(folder: Path, op_id: str) -> str:
     return printable(_as_text(stories(locate(folder, op_id), [op_id])[0]))
 
 
+def offenders(folder: Path, invariant: InvariantRecord) -> list[str]:
+    """The operations of the trial in `folder` whose ids are in a broken invariant's first offending rows."""
+    return [op_id for op_id in _ids_in(invariant) if knows(folder, op_id)]
+
+
+def _ids_in(invariant: InvariantRecord) -> list[str]:
+    found = re.findall(r"(?<![\w-])t\d+-\d+(?![\w-])", invariant.detail) if invariant.holds is False else []
+    return list(dict.fromkeys(found))
+
+
 def stories(folder: Path, op_ids: Collection[str], summary: TrialSummary | None = None) -> list[Story]:
     """`summary` is the whole trial's, if it is at hand: its verdict limits what can be said of a part."""
     summary = summary or analyse_trial(read_history(folder)).summary
@@ -86,7 +98,7 @@ def _story(history: History, op_id: str, row: Any, summary: TrialSummary) -> Sto
     what = row.transaction if scheduled else "scheduled by no client"
     title = f"{op_id}: {what}, under {trial.protocol} (trial {trial.number})"
     return Story(
-        op_id, title, lines, [*_facts(history, op_id, row), ("Audit", _finding(history, row, summary))]
+        op_id, title, lines, [*_facts(history, op_id, row), ("Audit", _finding(history, op_id, row, summary))]
     )
 
 
@@ -164,7 +176,7 @@ def _facts(history: History, op_id: str, row: Any) -> list[tuple[str, str]]:
     left += ["open saga state or an undelivered message"] * (op_id in evidence.unfinished)
     left += [f"parked: {evidence.parked[op_id]}"] if op_id in evidence.parked else []
     facts = [
-        ("Parameters", "".join(history.clients["params"].dropna())),
+        ("Parameters", "".join(as_written(json.loads(text)) for text in history.clients["params"].dropna())),
         ("Client", _told(row) if pd.notna(row.outcome) else ""),
         ("Witnesses", "; ".join(rows) or "none"),
         ("Left over", "; ".join(left)),
@@ -173,12 +185,14 @@ def _facts(history: History, op_id: str, row: Any) -> list[tuple[str, str]]:
     return [(label, text) for label, text in facts if text]
 
 
-def _finding(history: History, row: Any, summary: TrialSummary) -> str:
+def _finding(history: History, op_id: str, row: Any, summary: TrialSummary) -> str:
     effect = _EFFECTS[row.effect]
     if pd.notna(row.violation):
         meaning = (row.violation == "partial" and _misplaced(history)) or VIOLATION_MEANINGS[row.violation]
         return f"{effect}; violation {row.violation} ({meaning})"
     invariants = history.trial.evidence.invariants
+    if named := listed(f"“{found.name}”" for found in invariants if op_id in _ids_in(found)):
+        return f"{effect}; violation invariant (its id is in a row that breaks {named})"
     if broken := listed(f"“{found.name}”" for found in invariants if found.holds is False):
         return f"{effect}; but the trial broke {broken}, and it may have had a part in that"
     if summary.verdict == "inconclusive":

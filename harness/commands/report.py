@@ -12,7 +12,8 @@ from harness.report import write_report
 def show_report(folders: Sequence[Path], out: Path | None) -> int:
     report, console = write_report(folders, out), Console(highlight=False)
     report.show(console)
-    console.print(f"Report: {report.path}", markup=False, soft_wrap=True)
+    for title, path in (("\nDecision record", report.path.with_name("decision.md")), ("Report", report.path)):
+        console.print(f"{title}: {path}", markup=False, emoji=False, soft_wrap=True)
     return report.exit_status
 
 

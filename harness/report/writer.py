@@ -1,8 +1,9 @@
 """From run folders to the report's files."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ import pyarrow.parquet as pq
 from rich.console import Console
 
 from harness.analysis.frames import flat_summary, of_trial
-from harness.analysis.judging.decision import decide
+from harness.analysis.judging.decision import Decision, decide
 from harness.analysis.judging.entry import Entry
 from harness.analysis.judging.run_summary import summarise
 from harness.analysis.judging.study import Study
@@ -24,11 +25,24 @@ from harness.analysis.reading.saved import read_history
 from harness.analysis.trial import analyse_trial
 from harness.analysis.wording import as_written
 from harness.report import formats, terminal
+from harness.report.answer import Answer
 from harness.report.caveats import caveats
 from harness.report.compose import compose
 from harness.report.document import Chart, Table
 from harness.report.outline import Document
+from harness.report.record.contents import Contents
+from harness.report.record.markdown import decision_record
 from workloads.errors import InputError
+
+_OURS = re.compile(r"charts/[\w-]+\.svg|tables/[\w-]+\.csv")
+# What the version that kept no list of its files could write. This never grows.
+_UNLISTED = re.compile(
+    r"charts/(distributions|settings|(timeline|load|sweep)-\d+)\.svg"
+    r"|tables/((crash-matrix|map)-\d+|audit|broken-invariants|bystanders|bystanders-without-faults|comparison"
+    r"|costs|cpu|crashes|differences|invariants|load-held|lock|lock-expiry|messaging|objectives"
+    r"|objectives-by-setting|parts|ratios|readers|recovery|redis|scenario|servers|trials|variants|versions"
+    r"|violations|warnings|worst-cases)\.csv"
+)
 
 
 @dataclass(frozen=True)
@@ -36,11 +50,12 @@ class Report:
     summary: dict[str, Any]  # as in summary.json
     path: Path  # of report.html
     exit_status: int
+    answer: Answer
     _study: Study = field(repr=False)
-    _document: Document = field(repr=False)
+    _decision: Decision = field(repr=False)
 
     def show(self, console: Console) -> None:
-        terminal.show(console, self._study, self._document)
+        terminal.show(console, self._study, self._decision, self.answer)
 
 
 def write_report(folders: Sequence[Path], out: Path | None = None) -> Report:
@@ -60,12 +75,31 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> Report:
             partial.replace(out / "operations.parquet")
         finally:
             partial.unlink(missing_ok=True)
-        for name, text in _files(summary, document):
+        files = dict(_files(summary, document))
+        files["decision.md"] = decision_record(
+            Contents(study, decision, document.answer, document.charts, out)
+        )
+        summary["files"] = sorted(files)
+        files["summary.json"] = json.dumps(summary, indent=1, allow_nan=False) + "\n"
+        for name in _written_before(out) - files.keys():
+            (out / name).unlink(missing_ok=True)
+        for name, text in files.items():
             (out / name).parent.mkdir(exist_ok=True)
             (out / name).write_text(text, encoding="utf-8")
     except OSError as error:
         raise InputError(f"{out}: cannot write the report: {error.strerror or error}") from None
-    return Report(summary, out / "report.html", decision.exit_status, study, document)
+    return Report(summary, out / "report.html", decision.exit_status, document.answer, study, decision)
+
+
+def _written_before(out: Path) -> set[str]:
+    """The charts and tables of the report that is being replaced. The user's own files are not among them."""
+    with suppress(OSError, ValueError, TypeError):
+        earlier = dict(json.loads((out / "summary.json").read_bytes()))
+        if "files" in earlier:
+            return set(filter(_OURS.fullmatch, earlier["files"]))
+        names = (path.relative_to(out).as_posix() for path in out.glob("*/*"))
+        return set(filter(_UNLISTED.fullmatch, names)) if "exit_status" in earlier else set()
+    return set()
 
 
 def _analyse(runs: Sequence[Sequence[Path]], operations: Path) -> list[Entry]:
@@ -94,7 +128,6 @@ def _analyse(runs: Sequence[Sequence[Path]], operations: Path) -> list[Entry]:
 
 
 def _files(summary: dict[str, Any], document: Document) -> Iterator[tuple[str, str]]:
-    yield "summary.json", json.dumps(summary, indent=1, allow_nan=False) + "\n"
     yield "report.html", formats.html(document)
     yield "report.md", formats.markdown(document)
     for block in document.blocks:

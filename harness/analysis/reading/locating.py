@@ -22,9 +22,9 @@ def relative(folder: Path, start: Path) -> str:
 def locate(folder: Path, op_id: str) -> Path:
     """`folder` holds a trial, a run, or the report of runs that are elsewhere."""
     if (folder / "trial.json").exists():
-        found, lost = [folder] * _knows(folder, op_id), 0
+        found, lost = [folder] * knows(folder, op_id), 0
     else:
-        runs, lost = _reported_runs(folder)
+        runs, lost = reported_runs(folder)
         found = [path for run in runs if (path := _in_run(run, op_id))]
     if len(found) == 1 and not lost:
         return found[0]
@@ -39,7 +39,7 @@ def locate(folder: Path, op_id: str) -> Path:
     raise InputError(f"{folder}: {cause}. Give the trial's own folder{':' if found else '.'}{commands}")
 
 
-def _reported_runs(folder: Path) -> tuple[list[Path], int]:
+def reported_runs(folder: Path) -> tuple[list[Path], int]:
     """The folder's own run and those that its report covers, and how many of those cannot be found."""
     own = [folder] * (folder / "run.json").exists()
     with reading(path := folder / "summary.json"):
@@ -62,10 +62,10 @@ def _in_run(folder: Path, op_id: str) -> Path | None:
     # An id begins with its trial's number, so the first folder tried is nearly always the one.
     trials = open_run(folder).trials
     trials.sort(key=lambda path: not op_id.startswith(f"t{read_trial(path).number}-"))
-    return next((path for path in trials if _knows(path, op_id)), None)
+    return next((path for path in trials if knows(path, op_id)), None)
 
 
-def _knows(folder: Path, op_id: str) -> bool:
+def knows(folder: Path, op_id: str) -> bool:
     evidence = read_trial(folder).evidence
     return op_id in {*evidence.unfinished, *evidence.parked, *(b.op_id for b in evidence.prepared)} or any(
         (read_table(folder, name, ["op_id"])["op_id"] == op_id).any() for name in ("clients", "witnesses")

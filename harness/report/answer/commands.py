@@ -3,6 +3,7 @@
 import shlex
 from pathlib import Path
 
+from harness.analysis.explain import offenders
 from harness.analysis.judging.entry import Entry
 from harness.analysis.judging.study import Study
 from harness.analysis.reading.locating import explain_command, relative
@@ -17,7 +18,8 @@ def broken(study: Study) -> list[Entry]:
 def explain_commands(entry: Entry, start: Path | None = None) -> list[str]:
     """One for each kind of violation."""
     examples = [op_ids[0] for op_ids in entry.summary.violation_examples.values()]
-    return [explain_command(entry.folder, op_id, start) for op_id in examples]
+    examples += [op_id for i in entry.trial.evidence.invariants for op_id in offenders(entry.folder, i)[:1]]
+    return [explain_command(entry.folder, op_id, start) for op_id in dict.fromkeys(examples)]
 
 
 def replay_command(entry: Entry, start: Path | None = None) -> str | None:
@@ -29,7 +31,9 @@ def replay_command(entry: Entry, start: Path | None = None) -> str | None:
     return shlex.join(["indoubt", "run", *["--"] * path.startswith("-"), path])
 
 
-def for_violations(study: Study, start: Path | None = None) -> list[str]:
-    """For each trial with a violation, those that explain it and then the one that replays it."""
-    lines = (line for e in broken(study) for line in (*explain_commands(e, start), replay_command(e, start)))
+def for_violations(study: Study, start: Path | None = None, most: int = 12) -> list[str]:
+    """For the first `most` trials with a violation, those that explain it and the one that replays it."""
+    lines = (
+        line for e in broken(study)[:most] for line in (*explain_commands(e, start), replay_command(e, start))
+    )
     return list(filter(None, lines))

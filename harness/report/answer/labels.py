@@ -39,15 +39,15 @@ _TIMES = {
     },
 }
 _OTHERS = {
-    "load.rate": ("operations a second", "{} operations a second"),
-    "load.clients": ("clients", "{} clients"),
+    "load.rate": ("load", "{} operations a second"),
+    "load.clients": ("number of clients", "{} clients"),
     "load.retries": ("client retries", "{} client retries"),
     "reader.rate": ("reads a second", "{} reads a second"),
-    "coordinators": ("coordinators", "{} coordinators"),
+    "coordinators": ("number of coordinators", "{} coordinators"),
     "tuning.pool_size": ("connections in a pool", "pools of {} connections"),
     "tuning.max_in_flight": ("operations in flight", "at most {} operations in flight"),
     "saga.relay": ("kind of relay", "the {} relay"),
-    "saga.relays": ("relays", "{} relays"),
+    "saga.relays": ("number of relays", "{} relays"),
     "redis.appendfsync": ("Redis's appendfsync", "Redis's appendfsync {}"),
     "lock.kind": ("kind of lock", "a {} lock"),
     "lock.key": ("lock key", "the lock key “{}”"),
@@ -145,19 +145,25 @@ class Labels:
             return brief(amount * 1000)
         if family == "params.*.chance":
             return _share(amount)
-        return value if isinstance(value, str) else f"{value:,.10g}"
+        return value if isinstance(value, str) else f"{value:,.10g}{'/s' * key.endswith('.rate')}"
 
     def phrase(self, key: str, value: Any, among: Mapping[str, Any] | None = None) -> str:
         """It can follow "with"."""
         return self.either(key, [value], among)
 
-    def either(
-        self, key: str, values: Sequence[Any], among: Mapping[str, Any] | None = None, word: str = "or"
-    ) -> str:
+    def bound(self, word: str, key: str, value: Any, among: Mapping[str, Any] | None = None) -> str:
+        """One end of a range, after the `word` "up to", "down to" or "from"."""
+        if hot := self._hot(key, among):
+            share = self.value(key, value, among)
+            amount = f"{word} {share}" if word == "up to" else f"{share} or more"
+            return f"while the hottest {hot[0]} gets {amount} of operations"
+        return f"{word} {self.phrase(key, value, among)}" + " up" * (word == "from")
+
+    def either(self, key: str, values: Sequence[Any], among: Mapping[str, Any] | None = None) -> str:
         """A phrase for several values: "a 1 ms or 10 ms round trip"."""
         family, middle = _family(key)
-        *first, last = (self.value(key, value, among) for value in values)
-        text = f" {word} ".join(filter(None, (", ".join(first), last)))
+        *first, last = (self.value(key, value, among).removesuffix("/s") for value in values)
+        text = " or ".join(filter(None, (", ".join(first), last)))
         if hot := self._hot(key, among):
             return f"the hottest {hot[0]} getting {text} of operations"
         if family not in _TIMES | _OTHERS:
@@ -165,7 +171,7 @@ class Labels:
         if text == "none":
             return f"no {self.key(key).removeprefix('kind of ')}"
         if text == "1" and family in ("coordinators", "saga.relays", "load.clients"):
-            return f"1 {self.key(key)[:-1]}"
+            return f"1 {self.key(key).split()[-1][:-1]}"
         before, after = (part.replace("<>", middle) for part in (_TIMES | _OTHERS)[family][1].split("{}"))
         if before == "a " and re.match(r"8|1[18](?![\d,])", text):
             before = "an "
@@ -182,6 +188,9 @@ class Labels:
         for labels in self._study.labels.values():
             for key, value in labels.items():
                 written.setdefault(key, {})[as_written(value)] = value
+        for search in self._study.searches:
+            key = search.range.key
+            text = text.replace(f"along {key}", f"along the {self.key(key, search.labels)}")
         for key, values in written.items():
             one = "|".join(map(re.escape, sorted(values, key=len, reverse=True)))
             pattern = rf"(?<![\w.]){re.escape(key)} = ((?:{one})(?: or (?:{one}))*)"

@@ -75,7 +75,8 @@ def test_a_fault_that_struck_one_side_is_named_wherever_the_two_are_compared(tmp
         planted.trial.faults = [FaultRecord(kind="kill", target="coordinator", fired=None)]
     report = write_report([synthetic.save(tmp_path, trials, baselines=["saga"])])
     text, why = record(report), "the kill of coordinator at half-done did not strike saga"
-    assert "spared a fault" in printed(report)
+    assert "spared a fault" in text
+    assert "no winner, because the comparison is not fair" in " ".join(printed(report).split())
     assert why in (tmp_path / "tables/ratios.csv").read_text()
     assert text.count(f"Not like for like: {why}") == 2  # of the outage, and of the readers
     assert "No violation under saga: 60 operations, but no fault struck" in text

@@ -1,0 +1,1 @@
+"""decision.md: the short record to hand in."""
