@@ -37,8 +37,8 @@ class Tried:
 
     @cached_property
     def growth(self) -> Samples | None:
-        found = [entry.summary.queue_growth for entry in self.group.ran]
-        margins = [growth_margin(growth, short=self.short) for growth in found if growth is not None]
+        found = [(e.summary.queue_growth, e.summary.judged["reply_p99"].count) for e in self.group.ran]
+        margins = [growth_margin(growth, count) for growth, count in found if growth is not None]
         return Samples(margins) if margins else None
 
     @cached_property
@@ -145,7 +145,9 @@ class Limit:
         if meets:
             return f"meets the objectives at {meets}, and has no clear miss"
         return (
-            f"misses the objectives at {misses}, and clearly meets them nowhere" if misses else "has no clear result yet"
+            f"misses the objectives at {misses}, and clearly meets them nowhere"
+            if misses
+            else "has no clear result yet"
         )
 
     def _violated_at(self) -> str:

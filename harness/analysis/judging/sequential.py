@@ -21,6 +21,7 @@ Status = Literal["met", "missed", "unclear"]
 LEAST_TO_MISS = 2
 LEAST_TO_MEET = 3  # two calm repeats say too little of a trouble that comes in bursts
 STEADY_GROWTH = 0.03  # the most by which a backlog may grow, as a share of the arrivals
+_STEADY_OPERATIONS = 4  # or, in a trial with few arrivals, in number
 
 # Spreads between repeats, as margins.
 _LEAST_SPREAD = 0.01
@@ -54,9 +55,9 @@ def share_margin(share: float, allowance: float) -> float:
     return 2 * (math.sqrt(share / allowance) - 1)
 
 
-def growth_margin(growth: float, *, short: bool) -> float:
-    """Capped, so that one stall does not outweigh the other repeats. Chance moves a short trial more."""
-    return min(growth / (STEADY_GROWTH * (2 if short else 1)) - 1, 2.0)
+def growth_margin(growth: float, operations: int) -> float:
+    """Capped, so that one stall does not outweigh the other repeats."""
+    return min(growth / max(STEADY_GROWTH, _STEADY_OPERATIONS / (operations or 1)) - 1, 2.0)
 
 
 @dataclass(frozen=True)

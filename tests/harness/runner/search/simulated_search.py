@@ -59,6 +59,6 @@ def search(chance, system, easy, hard, budget_s, limit_ms=LIMIT_MS):
         p95 = np.sort(waited_ms)[math.ceil(0.95 * len(waited_ms)) - 1]
         tally = Tally(int((waited_ms > limit_ms).sum()), len(waited_ms))
         own = trials.setdefault((step.value, step.short), [])
-        own.append((time_margin(p95, limit_ms), tally, growth_margin(growth, short=step.short)))
+        own.append((time_margin(p95, limit_ms), tally, growth_margin(growth, len(waited_ms))))
         points[step.value] = _point(step.value, own, not step.short)
     return Bracket(rungs, list(points.values())), spent_s

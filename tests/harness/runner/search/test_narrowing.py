@@ -106,3 +106,9 @@ def test_with_little_time_left_the_value_nearest_to_clear_is_finished():
     tried = [Point(20, "unclear", False, 3, 2), Point(40, "unclear", True, 3, 1)]
     assert next_step(Bracket(ladder(4, 400), tried), 1) == (20, False)
     assert next_step(Bracket(ladder(4, 400), tried), 20) == (27, True)
+
+
+def test_one_twentieth_too_much_shows_as_growth_and_a_busy_queue_does_not():
+    chance, lock = np.random.default_rng(1), one_lock(20, spread=0)
+    over, under = (np.median([lock(chance, rate, 15)[1] for _ in range(50)]) for rate in (21, 18))
+    assert (0.03 < over < 0.07, under) == (True, 0)
