@@ -6,7 +6,7 @@ from harness.analysis.judging.entry import Entry
 from harness.analysis.judging.study import Study
 from harness.analysis.reading.inputs import read_inputs
 from harness.analysis.reading.joining import join
-from harness.analysis.reading.locating import _reported_runs
+from harness.analysis.reading.locating import reported_runs
 from harness.analysis.reading.saved import read_history
 from harness.analysis.trial import analyse_trial
 from workloads.errors import InputError
@@ -14,7 +14,7 @@ from workloads.errors import InputError
 
 def read_side(folder: Path) -> Study:
     """A run's folder means that run alone, even if its last report joined it with the other side."""
-    folders, lost = ([folder], 0) if (folder / "run.json").exists() else _reported_runs(folder)
+    folders, lost = ([folder], 0) if (folder / "run.json").exists() else reported_runs(folder)
     if lost:
         raise InputError(
             f"{folder}: its report joins a run whose folder cannot be found; "

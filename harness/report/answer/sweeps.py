@@ -165,7 +165,7 @@ class Sweep:
         return found or [f"Other objectives, or a setting beyond the {len(self._settings)} that were tried."]
 
     def _gap(self) -> list[str]:
-        """Where the headline has the whole of one sweep, it only remains to say how well the flip is known."""
+        """Where the headline has the whole of one sweep, what remains is how well the flip is known."""
         keys, wins = swept(self._settings), list(self._winners().values())
         if self._choice.protocol or len(wins) != 2 or len(keys) != 1 or len(cases(self._settings)) > 1:
             return []
