@@ -7,11 +7,27 @@ class Mark(StrEnum):
     NONE = ""  # only for an operation's timeline
 
     # An action in a local transaction. These carry op_id, store, step and verb.
-    STARTED = "started"  # about to run its statements (2PC branches too)
+    STARTED = "started"  # about to run its statements (2PC branches too); value: seconds spent opening it
     REFUSED = "refused"  # a rule or a constraint said no (2PC branches too); detail is the reason
     APPLY_SENT = "apply-sent"  # about to send COMMIT; a retry records it again
     APPLIED = "applied"  # COMMIT was answered
     SEEN = "seen"  # the observer first saw the action's witness (2PC branches too)
+
+    # Where an action's time went, in a local transaction or a branch. Value is the round trips on its
+    # connection since the last of these, as it is for APPLIED.
+    READ = "read"  # statements that take no lock were answered
+    WROTE = "wrote"  # statements that take locks were answered
+    FAILED = "failed"  # this try ended in a transient error, or ran out of time
+    LOCK_TIMEOUT = "lock-timeout"  # the same, where the server gave up waiting for a lock
+    RELEASED = "released"  # what was open and not prepared has been rolled back, or its connection closed
+    OPENED = "opened"  # about to write an inbox entry with no action
+    RECORDED = "recorded"  # that was committed
+
+    # Work outside the stores, stamped when it ended. Value is its seconds.
+    DELAYED = "delayed"  # a step's delay
+    LOGGED = "logged"  # a durable write to the protocol's log
+    LOG_READ = "log-read"
+    COUNTED = "counted"  # a peer has its reply; value is all its round trips, which follow each other
 
     # A 2PC branch. These carry attempt and store; the saved history has op_id as well.
     PREPARE_SENT = "prepare-sent"

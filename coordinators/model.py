@@ -204,6 +204,10 @@ class Failed(StoreError):
     """A transient failure, such as a lock timeout or a deadlock. Nothing was changed."""
 
 
+class LockTimeout(Failed):
+    """The server gave up waiting for a lock."""
+
+
 class Unknown(Failed):
     """No answer came to a durable write. It may have happened, and it may still happen."""
 

@@ -2,13 +2,14 @@
 
 import asyncio
 import random
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from coordinators.marks import Mark
-from coordinators.model import Failed, Step, Transaction, Tuning, Verb, now_ms
+from coordinators.model import Failed, Operation, Step, Transaction, Tuning, Verb, now_ms
 from coordinators.points import NOBODY, Points, Subject
 
 T = TypeVar("T")
@@ -63,11 +64,23 @@ def expiry_ms(step: Step, deadline_ms: int) -> int:
     return min(deadline_ms, now_ms() + round(1000 * step.timeout_s))
 
 
-async def sit_out_delay(step: Step, expires_ms: int) -> None:
+@contextmanager
+def delaying(points: Points, op_id: str, step: Step) -> Iterator[None]:
+    """Record the time spent in a step's delay."""
+    began_s = time.monotonic()
+    try:
+        yield
+    finally:
+        subject = Subject(op_id, step.store, step.index, Verb.DO)
+        points.note("delayed", subject, Mark.DELAYED, value=time.monotonic() - began_s)
+
+
+async def sit_out_delay(points: Points, op_id: str, step: Step, expires_ms: int) -> None:
     """Wait for a slow step, but not past its time."""
     left_s = (expires_ms - now_ms()) / 1000
     if step.delay_s:
-        await asyncio.sleep(min(step.delay_s, left_s))
+        with delaying(points, op_id, step):
+            await asyncio.sleep(min(step.delay_s, left_s))
     if step.delay_s >= left_s:
         raise _NotBegun(step)
 
@@ -91,9 +104,11 @@ async def _until(step: Step, expires_ms: int) -> AsyncIterator[None]:
 class Clock:
     """One operation's time, and where it went, over attempts that each start from the first step."""
 
-    def __init__(self, transaction: Transaction, tuning: Tuning) -> None:
-        self._pivot = transaction.pivot
-        self._deadline_ms = deadline_ms(transaction, tuning)
+    def __init__(self, operation: Operation, tuning: Tuning, points: Points) -> None:
+        self._op_id = operation.id
+        self._points = points
+        self._pivot = operation.transaction.pivot
+        self._deadline_ms = deadline_ms(operation.transaction, tuning)
         self._expiries: dict[int, int] = {}  # of the steps that have begun and not yet succeeded
         self._step: Step | None = None
         self._begun = False
@@ -108,7 +123,7 @@ class Clock:
         if step.index <= self._pivot:
             expires = self._expiries.setdefault(step.index, expiry_ms(step, self._deadline_ms))
         self._begun = False
-        await sit_out_delay(step, expires or self._deadline_ms)
+        await sit_out_delay(self._points, self._op_id, step, expires or self._deadline_ms)
         self._begun = True
         return expires
 

@@ -21,7 +21,7 @@ from coordinators.model import (
     now_ms,
 )
 from coordinators.points import HALF_DONE, Need, Point, Points, Subject, around
-from coordinators.retry import Backoff, Expired, deadline_ms, expiry_ms, sit_out_delay
+from coordinators.retry import Backoff, Expired, deadline_ms, delaying, expiry_ms, sit_out_delay
 from coordinators.runtime.resources import Resources
 from coordinators.stores.inbox import Store, Write
 from coordinators.stores.message import Message, new_id
@@ -71,9 +71,10 @@ class DualWrite:
                 await self.points.pass_by(HALF_DONE, Subject(operation.id, step.store))
             expires = expiry_ms(step, deadline) if step.index <= transaction.pivot else None
             if expires:
-                await sit_out_delay(step, expires)
+                await sit_out_delay(self.points, operation.id, step, expires)
             elif step.delay_s:
-                await asyncio.sleep(step.delay_s)
+                with delaying(self.points, operation.id, step):
+                    await asyncio.sleep(step.delay_s)
             returned.append(await self._write(operation, step, verb, returned, expires))
 
     async def _write(

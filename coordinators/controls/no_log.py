@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from coordinators.marks import Mark
 from coordinators.model import (
     Coordinator,
     Reply,
@@ -13,6 +14,8 @@ from coordinators.twophase.log import Attempt, Decision
 
 class NoLog:
     """Every proposal stands, so recovery rolls back whatever it finds."""
+
+    mark = Mark.NONE
 
     async def decide(self, attempt: Attempt, op_id: str | None, reply: Reply) -> Decision:
         return Decision(attempt.id, reply, final=op_id is not None)

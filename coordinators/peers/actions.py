@@ -9,7 +9,9 @@ import sqlalchemy as sa
 from psycopg.types.numeric import Int4
 from sqlalchemy.util import await_
 
+from coordinators.marks import Mark
 from coordinators.model import Action, Failed, Invalid, Params, Refused, Statement, Typed, Value
+from coordinators.stores.action import takes_locks
 from coordinators.stores.connection import SEPARATOR
 from coordinators.stores.mysql import errors as mysql
 from coordinators.stores.mysql import values as mysql_values
@@ -22,11 +24,17 @@ _BATCHED = "indoubt_batched"  # among a statement's execution options
 _PREPARABLE = re.compile(r"\s*(SELECT|INSERT|UPDATE|DELETE|WITH)\b", re.IGNORECASE)
 
 
-def run_action(connection: sa.Connection, action: Action, params: Params) -> Params:
+def run_action(
+    connection: sa.Connection,
+    action: Action,
+    params: Params,
+    answered: Callable[[Mark], None] = lambda mark: None,
+) -> Params:
     """Send the witness with the first statement. Returns the columns that the action returned."""
     returned: dict[str, Value] = {}
     if not action.statements:  # as with `undo = []`
         _execute(connection, params, action.witness)
+        answered(Mark.READ)
     for index, statement in enumerate(action.statements):
         batch = (statement,) if index else (action.witness, statement)
         result = _execute(connection, {**params, **returned}, *batch)
@@ -35,6 +43,7 @@ def run_action(connection: sa.Connection, action: Action, params: Params) -> Par
             matched = _changed(connection, result, statement) if rows is None else len(rows)
             if matched != action.rows:
                 raise Refused(f"matched {matched} rows, not {action.rows}")
+        answered(Mark.WROTE if takes_locks(statement.texts) else Mark.READ)
         if rows is not None:
             for place, name in enumerate(result.keys()):
                 if name.isidentifier() and name.lower() != "op_id":

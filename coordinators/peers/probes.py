@@ -6,7 +6,10 @@ SQLAlchemy's events come only before a commit, and slow every statement, so thes
 import os
 import re
 import socket
-from collections.abc import Callable, Coroutine
+import time
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -21,7 +24,17 @@ from coordinators.stores.mysql.internals import descriptor
 Call = Callable[..., Any]
 
 WROTE = "wrote"  # among a connection's notes
+BEGAN = "began"  # and when its transaction's first statement was sent
 _WRITES = re.compile(r"\b(INSERT INTO|UPDATE \S+ SET|DELETE FROM)\b")
+
+
+@dataclass
+class Serving:
+    op_id: str
+    round_trips: int = 0
+
+
+serving = ContextVar[Serving | None]("serving", default=None)
 
 
 @dataclass(frozen=True)
@@ -31,8 +44,21 @@ class Probe:
     points: Points
     wait: Callable[[Coroutine[Any, Any, None]], object]
 
-    def reach(self, point: str, subject: Subject, mark: Mark = Mark.NONE) -> None:
-        self.points.note(point, subject, mark)
+    @contextmanager
+    def serve(self, op_id: str) -> Iterator[None]:
+        """Count the round trips that this thread or task makes for one operation."""
+        token = serving.set(operation := Serving(op_id))
+        try:
+            yield
+        finally:
+            serving.reset(token)
+            self.note(Subject(op_id), Mark.COUNTED, operation.round_trips)
+
+    def note(self, subject: Subject, mark: Mark, value: float = 0) -> None:
+        self.points.note(mark, subject, mark, "", value)
+
+    def reach(self, point: str, subject: Subject, mark: Mark = Mark.NONE, value: float = 0) -> None:
+        self.points.note(point, subject, mark, "", value)
         self.pass_by(point, subject)
 
     def pass_by(self, point: str, subject: Subject) -> None:
@@ -64,13 +90,18 @@ def count(engine: sa.Engine, points: Points) -> None:
     counts, postgres = points.counts, engine.dialect.name == "postgresql"
     counts.update(round_trips=0, commits=0)
 
+    def travelled(round_trips: int) -> None:
+        counts["round_trips"] += round_trips
+        if operation := serving.get():
+            operation.round_trips += round_trips
+
     def execute(send: Call, cursor: Any, statement: str, parameters: Any, context: Any = None) -> None:
-        counts["round_trips"] += 1
         pooled = context.root_connection.connection
         alone = postgres and pooled.driver_connection.autocommit
-        if postgres and not alone and _idle(pooled):
-            counts["round_trips"] += 1  # psycopg sends BEGIN by itself
-        if WROTE not in (kept := notes(pooled)) and _WRITES.search(statement):
+        travelled(1 + (postgres and not alone and _idle(pooled)))  # psycopg sends BEGIN by itself
+        if BEGAN not in (kept := notes(pooled)):
+            kept[BEGAN] = time.monotonic()
+        if WROTE not in kept and _WRITES.search(statement):
             if alone:
                 counts["commits"] += 1
             else:
@@ -78,12 +109,13 @@ def count(engine: sa.Engine, points: Points) -> None:
         send(cursor, statement, parameters, context)
 
     def end(commit: bool, send: Call, pooled: Any) -> None:
-        counts["round_trips"] += not (postgres and _idle(pooled))
+        travelled(not (postgres and _idle(pooled)))
+        notes(pooled).pop(BEGAN, None)
         counts["commits"] += notes(pooled).pop(WROTE, False) and commit
         send(pooled)
 
     def two_phase(send: Call, *arguments: Any, **options: Any) -> None:
-        counts["round_trips"] += 1
+        travelled(1)
         send(*arguments, **options)
 
     wrap(engine, "do_execute", execute)
@@ -92,6 +124,12 @@ def count(engine: sa.Engine, points: Points) -> None:
     if postgres:  # MySQL's are statements like any other
         for phase in ("begin", "prepare", "commit", "rollback"):
             wrap(engine, f"do_{phase}_twophase", two_phase)
+
+
+def open_for_s(pooled: Any) -> float:
+    """How long ago the first statement of its local transaction was sent."""
+    now_s = time.monotonic()
+    return float(now_s - notes(pooled).get(BEGAN, now_s))
 
 
 def _idle(pooled: Any) -> bool:

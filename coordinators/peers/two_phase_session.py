@@ -6,6 +6,7 @@ a crash after the first prepare leaves branches that nobody will finish.
 
 import asyncio
 import secrets
+import time
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -93,7 +94,11 @@ class TwoPhaseSession:
                 )
 
     async def execute(self, operation: Operation) -> Reply:
-        clock = Clock(operation.transaction, self._tuning)
+        with self._probe.serve(operation.id):
+            return await self._try_until_decided(operation)
+
+    async def _try_until_decided(self, operation: Operation) -> Reply:
+        clock = Clock(operation, self._tuning, self._points)
         backoff = Backoff(self._points, Subject(operation.id))
         while True:
             _attempt.set(_Attempt(operation.id))
@@ -142,11 +147,17 @@ class TwoPhaseSession:
             expires_ms = await_(clock.begin(step, verb))
             with naming(step, subject, self._points):
                 try:
+                    began_s = time.monotonic()
                     connection = session.connection({"bind": self._engines[step.store]})
                     attempt.connections[step.store] = connection
-                    self._probe.reach("before-step", subject, Mark.STARTED)
+                    self._probe.reach("before-step", subject, Mark.STARTED, time.monotonic() - began_s)
                     with within(step, expires_ms, connection, self._loop):
-                        columns = run_action(connection, action, operation.at(step, returned).params)
+                        columns = run_action(
+                            connection,
+                            action,
+                            operation.at(step, returned).params,
+                            partial(self._probe.note, subject),
+                        )
                 except DATABASE_ERRORS as error:
                     raise meaning(error) from None
             self._probe.pass_by("after-step", subject)
@@ -160,11 +171,14 @@ class TwoPhaseSession:
     def _mark(
         self, store: str, site: str, phase: str, send: probes.Call, connection: sa.Connection, *rest: Any
     ) -> None:
-        if phase == "rollback" and not rest[-1]:  # it was never prepared
-            send(connection, *rest)
-            return
         attempt, (sent, answered, halfway) = _attempt.get(), _PHASES[phase]
         subject = Subject(attempt.op_id, store, attempt=attempt.id)
+        if phase == "rollback" and not rest[-1]:  # it was never prepared
+            try:
+                send(connection, *rest)
+            finally:
+                self._probe.note(subject, Mark.RELEASED)
+            return
         if halfway and phase in attempt.phases:
             self._probe.pass_by(halfway, subject)
         attempt.phases.add(phase)

@@ -40,10 +40,10 @@ from coordinators.peers.actions import DATABASE_ERRORS, meaning, run_action
 from coordinators.peers.engines import log_engine, store_engine
 from coordinators.peers.timeouts import within
 from coordinators.points import HALF_DONE, Points, Subject
-from coordinators.retry import FIRST_PAUSE_S, LONGEST_PAUSE_S, Expired, deadline_ms, expiry_ms
+from coordinators.retry import FIRST_PAUSE_S, LONGEST_PAUSE_S, Expired, deadline_ms, delaying, expiry_ms
 from coordinators.runtime.spec import Site
 from coordinators.stores import codec
-from coordinators.stores.action import naming
+from coordinators.stores.action import naming, note_failure
 from coordinators.stores.inbox import Status
 
 _ENTER = (
@@ -52,6 +52,7 @@ _ENTER = (
 )
 _KEY = "WHERE op_id = %s AND step = %s AND verb = %s"
 _COMMITTING = "committing"  # in a connection's notes: the action that its next commit applies
+_RUNNING = "running"  # and the action that its next rollback ends
 
 
 class _Late(Exception):
@@ -107,7 +108,7 @@ class Workflows:
         for site, engine in (("log", self._log), *((stores[s].server, e) for s, e in self._engines.items())):
             probes.count(engine, points)
             probes.wrap(engine, "do_commit", partial(self._commit, site))
-            probes.wrap(engine, "do_rollback", _roll_back)
+            probes.wrap(engine, "do_rollback", self._roll_back)
         # The process is ready once DBOS is, or at once if a server is away.
         tried = threading.Event()
         self._launched = loop.run_in_executor(self._threads, self._launch, name, tried)
@@ -163,7 +164,7 @@ class Workflows:
     def _call(self, operation: Operation, deadline: int) -> Reply:
         """A repeated request has the same workflow id, and so gets the first one's answer."""
         try:
-            with SetWorkflowID(operation.id):
+            with self._probe.serve(operation.id), SetWorkflowID(operation.id):
                 return self._workflow(operation.pack(), deadline)
         except (dbos_error.DBOSException, sa.exc.SQLAlchemyError) as error:
             return Reply(Outcome.UNKNOWN, str(error))
@@ -205,7 +206,8 @@ class Workflows:
         if verb is Verb.DO and step.delay_s:
             left_s = step.delay_s if expires_ms is None else (expires_ms - now_ms()) / 1000
             # A replay must meet the same steps, and DBOS skips a sleep of no length.
-            DBOS.sleep(max(min(step.delay_s, left_s + 0.001), 0.001))
+            with delaying(self._points, operation.id, step):
+                DBOS.sleep(max(min(step.delay_s, left_s + 0.001), 0.001))
         name, datasource = f"{step.name}: {verb}", self._datasources.get(step.store)
         with naming(step, order.subject, self._points):
             if datasource is None:
@@ -256,13 +258,21 @@ class Workflows:
             raise _Late(str(Expired(order.step)))
         action = order.step.action(order.verb)
         assert action
-        self._points.note("started", order.subject, Mark.STARTED)
+        subject = connection.info[_RUNNING] = order.subject
+        self._probe.note(subject, Mark.STARTED, probes.open_for_s(connection))
         try:
             with within(order.step, order.expires_ms, connection, self._loop):
-                columns = run_action(connection, action, order.operation.params)
+                columns = run_action(
+                    connection, action, order.operation.params, partial(self._probe.note, subject)
+                )
         except Expired as expired:
+            note_failure(expired, subject, self._points)
             raise _Late(str(expired)) from None
-        connection.info[_COMMITTING] = order.subject
+        except DATABASE_ERRORS as error:
+            if isinstance(failure := meaning(error), Failed):
+                note_failure(failure, subject, self._points)
+            raise
+        connection.info[_COMMITTING] = subject
         return columns
 
     def _park(self, order: _Order, reason: str) -> None:
@@ -275,16 +285,23 @@ class Workflows:
 
     def _commit(self, site: str, send: probes.Call, pooled: Any) -> None:
         subject = pooled.info.pop(_COMMITTING, None)
+        pooled.info.pop(_RUNNING, None)
+        began_s, wrote = pooled.info.get(probes.BEGAN), probes.WROTE in pooled.info
         if subject:
             self._probe.reach(f"before-{subject.verb}-commit", subject, Mark.APPLY_SENT)
             self._probe.sending(site, subject.op_id, pooled.driver_connection)
-        elif site == "log" and self._points.losses and probes.WROTE in pooled.info:
+        elif site == "log" and self._points.losses and wrote:
             self._probe.sending(site, DBOS.workflow_id or "", pooled.driver_connection)
         send(pooled)
         if subject:
             self._probe.reach(f"after-{subject.verb}-commit", subject, Mark.APPLIED)
+        elif site == "log" and began_s and (operation := probes.serving.get()):
+            mark = Mark.LOGGED if wrote else Mark.LOG_READ
+            self._probe.note(Subject(operation.op_id), mark, time.monotonic() - began_s)
 
-
-def _roll_back(send: probes.Call, pooled: Any) -> None:
-    probes.notes(pooled).pop(_COMMITTING, None)
-    send(pooled)
+    def _roll_back(self, send: probes.Call, pooled: Any) -> None:
+        probes.notes(pooled).pop(_COMMITTING, None)
+        subject = probes.notes(pooled).pop(_RUNNING, None)
+        send(pooled)
+        if subject:
+            self._probe.note(subject, Mark.RELEASED)

@@ -11,6 +11,7 @@ After a restart, or when another coordinator's lease ends, open sagas are loaded
 """
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
@@ -202,8 +203,9 @@ class Orchestrator:
         new = new._replace(version=old.version + 1)
         staged = await self._dispatch.stage(messages)
         await self._points.pass_by(f"before-save-{name}", subject)
+        began_s = time.monotonic()
         stored = await self._log.save(new, staged)
-        await self._points.reach(f"after-save-{name}", subject)
+        await self._points.reach(f"after-save-{name}", subject, Mark.LOGGED, value=time.monotonic() - began_s)
         self._dispatch.committed(messages if stored is new else ())
         return stored, stored is new
 

@@ -16,7 +16,7 @@ from coordinators.marks import Mark
 from coordinators.messaging import follow_ups
 from coordinators.model import Action, Failed, Operation, Params, Refused, Step, Unknown, Verb, now_ms
 from coordinators.points import Need, Point, Points, Subject, around
-from coordinators.retry import Backoff, Expired, not_begun, outage_since
+from coordinators.retry import Backoff, Expired, delaying, not_begun, outage_since
 from coordinators.saga.machine import Command, answered_as, may_expire
 from coordinators.stores import codec
 from coordinators.stores.connection import Lost
@@ -73,7 +73,8 @@ class Participant:
             self._trying.setdefault(subject, None)
         try:
             if step.delay_s and order.command.verb is Verb.DO and step in order.operation.transaction.steps:
-                await self._sit_out_delay(order)
+                with delaying(self._points, subject.op_id, step):
+                    await self._sit_out_delay(order)
             entry = await self._persist(order, subject)
         finally:
             self._trying.pop(subject, None)

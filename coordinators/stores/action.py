@@ -1,16 +1,30 @@
 """Runs a workload's action on an open connection, in as few round trips as its data allows."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 
 from coordinators.marks import Mark
-from coordinators.model import Action, Invalid, Params, Refused, Step, Value
-from coordinators.points import Points, Subject
+from coordinators.model import Action, Failed, Invalid, LockTimeout, Params, Refused, Step, Value
+from coordinators.points import NOBODY, Points, Subject
+from coordinators.retry import Expired
 from coordinators.stores.connection import ENDS_TRANSACTION, Connection, Result
+
+_QUERY = re.compile(r"\s*(SELECT|WITH|SHOW|VALUES)\b", re.IGNORECASE)
+_LOCKING = re.compile(r"\b(INSERT|UPDATE|DELETE|MERGE|SHARE)\b|\bFROM\s+[\w.]+\s*\(", re.IGNORECASE)
+_FROM = re.compile(r"\bFROM\b", re.IGNORECASE)
+
+
+@cache
+def takes_locks(texts: tuple[str, ...]) -> bool:
+    """False for a plain query. One that selects from no table, but calls a function, may write."""
+    sql = "?".join(texts)
+    return not _QUERY.match(sql) or bool(_LOCKING.search(sql)) or ("(" in sql and not _FROM.search(sql))
 
 
 async def run_action(
-    connection: Connection, opening: Sequence[str], action: Action, params: Params
+    connection: Connection, opening: Sequence[str], action: Action, params: Params, subject: Subject = NOBODY
 ) -> tuple[list[Result], dict[str, Value]]:
     """Send `opening` and the witness with the first statements.
 
@@ -19,11 +33,13 @@ async def run_action(
     opened: list[Result] = []
     returned: dict[str, Value] = {}
     batch = [*opening, connection.bind(action.witness, params)]
-    ours = len(batch)
+    ours, locks = len(batch), False
     if not action.statements:  # as with `undo = []`
         opened = (await connection.call(*batch))[: len(opening)]
+        connection.note(subject, Mark.READ)
     for index, statement in enumerate(action.statements):
         batch.append(connection.bind(statement, params))
+        locks = locks or takes_locks(statement.texts)
         # A guard that matched nothing is no error to the server, so nothing is sent behind it unchecked.
         guard = index == 0 and action.rows is not None
         if not (guard or statement.returns or index == len(action.statements) - 1):
@@ -35,6 +51,7 @@ async def run_action(
             opened, results = results[: len(opening)], results[ours:]
         if guard and results[0].matched != action.rows:
             raise Refused(f"matched {results[0].matched} rows, not {action.rows}")
+        connection.note(subject, Mark.WROTE if locks else Mark.READ)
         for result in results:
             row = result.rows[0] if result.rows else [None] * len(result.columns)
             returned.update(
@@ -42,17 +59,25 @@ async def run_action(
             )
         returned.pop("op_id", None)  # witnesses are bound to it, so no column replaces it
         params = {**params, **returned} if returned else params
-        batch, ours = [], 0
+        batch, ours, locks = [], 0, False
     return opened, returned
 
 
 @contextmanager
 def naming(step: Step, subject: Subject, points: Points) -> Iterator[None]:
-    """Say which step a refusal or a mistake in SQL came from."""
+    """Say which step a refusal or a mistake in SQL came from, and record a try that failed."""
     try:
         yield
     except Refused as refusal:
         points.note("refused", subject, Mark.REFUSED, str(refusal))
         raise Refused(f"{step.name}: {refusal}") from None
+    except (Failed, Expired) as failure:
+        note_failure(failure, subject, points)
+        raise
     except Invalid as mistake:
         raise Invalid(f'step "{step.name}", {subject.verb}: {mistake}') from None
+
+
+def note_failure(failure: BaseException, subject: Subject, points: Points) -> None:
+    mark = Mark.LOCK_TIMEOUT if isinstance(failure, LockTimeout) else Mark.FAILED
+    points.note(mark, subject, mark)

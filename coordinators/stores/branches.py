@@ -31,8 +31,9 @@ class Branches:
     @asynccontextmanager
     async def branch(self, op_id: str, attempt: str) -> AsyncIterator["Branch"]:
         """Leaving rolls back a branch that is not prepared, and never one that is or may be."""
-        async with self.database.session() as connection:
-            yield Branch(self, connection, Subject(op_id, self.name, attempt=attempt))
+        subject = Subject(op_id, self.name, attempt=attempt)
+        async with self.database.session(subject) as connection:
+            yield Branch(self, connection, subject)
 
     async def prepared(self) -> list[str]:
         """The attempts that are prepared here. The servers list other people's too."""
@@ -105,7 +106,7 @@ class Branch:
         await self._points.reach("before-step", subject, Mark.STARTED)
         with naming(step, subject, self._points):
             async with within(step, expires_ms):
-                _, returned = await run_action(self._connection, opening, action, params)
+                _, returned = await run_action(self._connection, opening, action, params, subject)
         await self._points.pass_by("after-step", subject)
         return returned
 

@@ -10,8 +10,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from typing import ClassVar, NamedTuple, Self
 
+from coordinators.marks import Mark
 from coordinators.model import Address, Failed, Invalid, Params, Statement, StoreError, Tuning, Unknown, Value
-from coordinators.points import Points
+from coordinators.points import Points, Subject
 
 SEPARATOR = "\n;"  # a statement may end in a comment
 ENDS_TRANSACTION = "it begins, commits or rolls back a transaction, which is the protocol's job"
@@ -67,6 +68,7 @@ class Connection(ABC):
         self._used_s = time.monotonic()
         self._due_s: float | None = None  # when the call under way runs out of time
         self._watched = False
+        self.round_trips = 0  # since it was taken from its pool, or since `note`
         self.fell_silent = False
         self.cut_short = False  # we closed it while the server ran a statement
         self.abandon: Sequence[str] = ()  # set while a transaction is open: how to end it
@@ -111,10 +113,16 @@ class Connection(ABC):
     def values(self, *values: Value) -> str:
         return f"({', '.join(map(self.literal, values))})"
 
+    def note(self, subject: Subject, mark: Mark) -> None:
+        """Record an answer, with the round trips that led to it."""
+        self._points.note(mark, subject, mark, "", self.round_trips)
+        self.round_trips = 0
+
     async def call(self, *statements: str, patience_s: float = 0) -> list[Result]:
         if self.closed:
             raise Lost(f"lost the connection to {self._site}")
         self._points.counts["round_trips"] += 1
+        self.round_trips += 1
         self._due_s = time.monotonic() + self._timeout_s + patience_s
         if not self._watched:
             self._watch()

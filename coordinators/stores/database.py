@@ -6,8 +6,9 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
+from coordinators.marks import Mark
 from coordinators.model import Address, Engine, Failed, Invalid, Tuning
-from coordinators.points import Points
+from coordinators.points import Points, Subject
 from coordinators.retry import Expired
 from coordinators.stores.connection import Connection, Lost
 from coordinators.stores.mysql.driver import MysqlConnection
@@ -42,9 +43,15 @@ class Database:
         self._ending: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
-    async def session(self, *, chore: bool = False) -> AsyncIterator[Connection]:
-        """A connection with no open transaction, and none left open afterwards."""
+    async def session(
+        self, subject: Subject | None = None, *, chore: bool = False
+    ) -> AsyncIterator[Connection]:
+        """A connection with no open transaction, and none left open afterwards.
+
+        With a `subject`, a rollback is recorded as the end of its locks.
+        """
         connection = await self._pool.take(chore)
+        connection.round_trips = 0
         try:
             yield connection
         except asyncio.CancelledError:
@@ -58,6 +65,8 @@ class Database:
             try:
                 if connection.abandon:
                     await connection.end_transaction()
+                    if subject:
+                        connection.note(subject, Mark.RELEASED)
             finally:
                 self._pool.give_back(connection, chore)
                 if connection.fell_silent:

@@ -37,7 +37,7 @@ class SqlStore:
 
     async def apply(self, write: Write) -> Params:
         subject = write.subject
-        async with self._database.session() as connection:
+        async with self._database.session(subject) as connection:
             try:
                 with naming(write.step, subject, self._points):
                     async with within(write.step, write.expires_ms):
@@ -50,14 +50,15 @@ class SqlStore:
                             0, f"UPDATE indoubt_inbox SET returned = {text} {_where(connection, write)}"
                         )
                     sent, applied = (
-                        (Mark.APPLY_SENT, Mark.APPLIED) if write.action else (Mark.NONE, Mark.NONE)
+                        (Mark.APPLY_SENT, Mark.APPLIED) if write.action else (Mark.NONE, Mark.RECORDED)
                     )
                     await self._points.reach(f"before-{write.name}-commit", subject, sent)
                     await connection.write(*closing, op_ids=(write.operation.id,))
+                    round_trips = connection.round_trips
             except Conflict:
                 self._dispatch.committed(())  # perhaps by our own earlier try, whose answer was lost
                 raise Duplicate(await self._recorded(connection, write)) from None
-        await self._points.reach(f"after-{write.name}-commit", subject, applied)
+        await self._points.reach(f"after-{write.name}-commit", subject, applied, value=round_trips)
         self._dispatch.committed(messages)
         return returned
 
@@ -68,7 +69,7 @@ class SqlStore:
         self._dispatch.committed(messages)
 
     async def _run(self, connection: Connection, write: Write) -> Params:
-        operation, entry = write.operation, write.entry
+        operation, entry, subject = write.operation, write.entry, write.subject
         opening = fence.begin(connection.dialect, write.fence)
         if entry:
             row = connection.values(
@@ -85,9 +86,10 @@ class SqlStore:
         connection.abandon = ("ROLLBACK",)
         returned: Params = {}
         if write.action:
-            self._points.note("started", write.subject, Mark.STARTED)
-            opened, returned = await run_action(connection, opening, write.action, operation.params)
+            self._points.note("started", subject, Mark.STARTED)
+            opened, returned = await run_action(connection, opening, write.action, operation.params, subject)
         else:
+            self._points.note("opened", subject, Mark.OPENED)
             opened = await connection.call(*opening)
         if entry and not opened[-1].matched:
             raise Stale
@@ -97,6 +99,7 @@ class SqlStore:
         query = f"SELECT status, returned, reason, trace FROM indoubt_inbox {_where(connection, write)}"
         rows: Any = (await connection.call("ROLLBACK", query))[-1].rows
         connection.abandon = ()
+        connection.note(write.subject, Mark.RELEASED)
         if not rows:
             raise Stale
         status, returned, reason, trace = rows[0]

@@ -12,6 +12,7 @@ No clean-up here rolls back a prepared branch unless the decision is known not t
 """
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from functools import partial
@@ -74,7 +75,7 @@ class TwoPhase:
 
     async def _decide(self, operation: Operation) -> tuple[Decision, bool]:
         """Try until the operation has a final outcome. Also says whether our own attempt committed."""
-        clock = Clock(operation.transaction, self._tuning)
+        clock = Clock(operation, self._tuning, self._points)
         backoff = Backoff(self._points, Subject(operation.id))
         while True:
             try:
@@ -144,9 +145,11 @@ class TwoPhase:
         name = "commit" if reply is COMMITTED else reply.outcome
         subject = Subject(operation.id, attempt=attempt.id)
         await self._points.pass_by(f"before-log-{name}", subject)
+        began_s = time.monotonic()
         decision = await self._log.decide(attempt, operation.id, reply)
+        said = f"the log says {decision.reply.outcome}"
         await self._points.reach(
-            f"after-log-{name}", subject, detail=f"the log says {decision.reply.outcome}"
+            f"after-log-{name}", subject, self._log.mark, said, time.monotonic() - began_s
         )
         return decision
 
@@ -166,9 +169,12 @@ class TwoPhase:
         if left:
             subject = Subject(operation.id, attempt=attempt.id)
             await self._points.pass_by("before-log-abandoned", subject)
+            began_s = time.monotonic()
             with suppress(Stale):
                 await self._log.decide(attempt, None, ABANDONED)
-            await self._points.reach("after-log-abandoned", subject)
+            await self._points.reach(
+                "after-log-abandoned", subject, self._log.mark, value=time.monotonic() - began_s
+            )
 
     async def _complete(self, operation: Operation, attempt: str) -> None:
         """An earlier attempt committed. Its outcome must be in effect before we repeat it."""

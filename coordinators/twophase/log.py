@@ -12,6 +12,7 @@ or free a branch that its coordinator may not be able to reach.
 from collections.abc import Collection
 from typing import NamedTuple, Protocol
 
+from coordinators.marks import Mark
 from coordinators.model import Outcome, Reply
 from coordinators.stores.database import Database
 from coordinators.stores.group import GroupCommit
@@ -67,6 +68,8 @@ class Decision(NamedTuple):
 
 
 class Log(Protocol):
+    mark: Mark  # what the answer to `decide` means to the measures
+
     async def decide(self, attempt: Attempt, op_id: str | None, reply: Reply) -> Decision:
         """Propose `reply` and return what stands. Raises Stale if nothing stands and nothing ever can."""
 
@@ -75,6 +78,8 @@ class Log(Protocol):
 
 
 class DecisionLog:
+    mark = Mark.LOGGED
+
     def __init__(self, database: Database, group: GroupCommit) -> None:
         self._database = database
         self._group = group

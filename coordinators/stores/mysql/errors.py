@@ -2,15 +2,16 @@
 
 from pymysql import err
 
-from coordinators.model import Failed, Invalid, Refused
+from coordinators.model import Failed, Invalid, LockTimeout, Refused
 
 # NOT NULL, unique, foreign keys, CHECK, a view's check, out of range.
 _REFUSED = {1048, 1062, 1586, 1216, 1217, 1451, 1452, 3819, 1369, 1264, 1690}
 _TRANSIENT = {
-    *(1205, 1213, 3024, 3572),  # lock waits and deadlocks
+    *(1213, 3024, 3572),  # lock waits and deadlocks
     *(1399, 1402, 1440, 1613, 1614),  # XA states
     *(1040, 1053, 1317, 1180, 1290, 1114, 1021),  # a server that is stopping, full or read-only for now
 }
+_LOCK_TIMEOUT = 1205
 _CLOSED = {1152, 1158, 1159, 1160, 1161, 1927, 4031}
 # uvloop raises RuntimeError for a write to a connection that was reset a moment ago.
 DRIVER_ERRORS = (err.MySQLError, OSError, EOFError, RuntimeError)
@@ -34,6 +35,8 @@ def by_sqlstate(code: int, state: str, text: str) -> Refused | Failed | None:
 def by_number(code: int, text: str) -> Refused | Failed | Invalid:
     if code in _REFUSED:
         return Refused(text)
+    if code == _LOCK_TIMEOUT:
+        return LockTimeout(text)
     return Failed(text) if is_lost(code) or code in _TRANSIENT else Invalid(f"{text} (error {code})")
 
 

@@ -67,6 +67,7 @@ class Link:
         self._site = site
         self._timeout_s = timeout_s
         self._points = points
+        self.round_trips = 0  # since its user last set it
         self._loaded: set[str] = set()  # a restart empties the script cache, but also ends this connection
 
     async def open(self) -> Self:
@@ -95,6 +96,7 @@ class Link:
         if self.closed:  # the driver would connect again, and so forget what is watched
             raise Lost(f"lost the connection to {self._site}")
         self._points.counts["round_trips"] += 1
+        self.round_trips += 1
         packed = self._driver.pack_commands(commands)
         try:
             async with asyncio.timeout(self._timeout_s):

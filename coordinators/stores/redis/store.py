@@ -39,17 +39,21 @@ class RedisStore:
     async def apply(self, write: Write) -> Params:
         subject, program = write.subject, write.action and write.action.program
         async with self._keyspace.session() as link:
+            link.round_trips = 0
             try:
                 with naming(write.step, subject, self._points):
-                    if write.action:
-                        self._points.note("started", subject, Mark.STARTED)
+                    begun = Mark.STARTED if write.action else Mark.OPENED
+                    self._points.note(begun, subject, begun)
                     run = self._run_function if program and program.function else self._run_script
                     returned = await run(link, write, program or Program(""))
-            except Duplicate:
-                self._dispatch.committed(())  # perhaps by our own earlier try, whose answer was lost
+            except Exception as error:
+                self._points.note("released", subject, Mark.RELEASED, value=link.round_trips)
+                if isinstance(error, Duplicate):
+                    self._dispatch.committed(())  # perhaps by our own earlier try, whose answer was lost
                 raise
-        applied = Mark.APPLIED if write.action else Mark.NONE
-        await self._points.reach(f"after-{write.name}-commit", subject, applied)
+            round_trips = link.round_trips
+        applied = Mark.APPLIED if write.action else Mark.RECORDED
+        await self._points.reach(f"after-{write.name}-commit", subject, applied, value=round_trips)
         self._dispatch.committed([message._replace(returned=returned) for message in write.messages])
         return returned
 
