@@ -16,6 +16,7 @@ JUDGED = {
     "reply_p95": ("reply", "p95"),
     "reply_p99": ("reply", "p99"),
     "settle_p99": ("settle", "p99"),
+    "locked_p99": ("locked", "p99"),
     "bystander_p99": ("bystander", "p99"),
 }
 # The parts of a reply time, each to its label.

@@ -23,11 +23,16 @@ from harness.analysis.audit.verdict import verdict
 from harness.analysis.measures import curves, figures
 from harness.analysis.measures.branches import branches
 from harness.analysis.measures.growth import growth_of
+from harness.analysis.measures.holds import Holds, holds, timed
+from harness.analysis.measures.hottest import hottest_key
 from harness.analysis.measures.isolation import Dirty, possibly_dirty
+from harness.analysis.measures.keys import Keys, step_keys
 from harness.analysis.measures.locks import lock_figures
 from harness.analysis.measures.recovery import recoveries
+from harness.analysis.measures.split import time_split
 from harness.analysis.measures.times import Measures, measure
 from harness.analysis.measures.visibility import visibility
+from harness.analysis.measures.waits import Holders, lock_timeouts, lock_waits
 from harness.analysis.summary import Timing, TrialSummary
 from harness.runfolder.history import History
 
@@ -47,17 +52,22 @@ def analyse_trial(history: History) -> TrialResult:
     findings = audit(arrays)
     prepared = branches(arrays)
     visible = visibility(arrays, findings.changes, prepared)
-    measures = measure(arrays, findings, prepared, visible)
-    dirty = possibly_dirty(arrays, findings.changes, visible)
+    held = holds(arrays, prepared) if timed(arrays) else None
+    measures = measure(arrays, findings, prepared, visible, held)
+    keys = step_keys(arrays)
+    dirty = possibly_dirty(arrays, findings.changes, visible, keys)
+    summary = _summary(arrays, findings, measures, dirty, held is not None)
     return TrialResult(
-        _summary(arrays, findings, measures, dirty),
+        _with_reasons(summary, arrays, measures, keys, held) if held else summary,
         _operations(arrays, findings, measures, dirty),
         curves.timeline(arrays, measures),
         curves.histograms(arrays, measures),
     )
 
 
-def _summary(arrays: TrialArrays, findings: Audit, measures: Measures, dirty: Dirty) -> TrialSummary:
+def _summary(
+    arrays: TrialArrays, findings: Audit, measures: Measures, dirty: Dirty, locks_timed: bool
+) -> TrialSummary:
     trial, counted, reads = arrays.trial, arrays.counted, arrays.history.reads
     ran = trial.not_applicable is None and not (trial.unjudged and arrays.history.clients.empty)
     applied = int((findings.applied & counted).sum())
@@ -109,7 +119,8 @@ def _summary(arrays: TrialArrays, findings: Audit, measures: Measures, dirty: Di
         settle_ms=timing("settle"),
         in_doubt_ms=timing("in_doubt") if trial.prepares else None,
         exposed_ms=timing("exposed"),
-        judged=figures.judged(arrays, measures),
+        locked_ms=timing("locked") if locks_timed else None,
+        judged=figures.judged(arrays, measures, locks_timed),
         bystanders=bystanders,
         bystander_success=figures.share(int((served & arrays.bystander).sum()), bystanders),
         bystander_ms=figures.timing(arrays, measures, "bystander") if bystanders else None,
@@ -128,6 +139,19 @@ def _summary(arrays: TrialArrays, findings: Audit, measures: Measures, dirty: Di
         warnings=list(dict.fromkeys([*figures.warnings(arrays, generator), *caveats])),
         databases=trial.databases,
     )
+
+
+def _with_reasons(
+    summary: TrialSummary, arrays: TrialArrays, measures: Measures, keys: Keys, held: Holds
+) -> TrialSummary:
+    holders = Holders(held, keys)
+    waits = lock_waits(arrays, keys, holders)
+    reasons = {
+        "time_split": time_split(arrays, measures.by_name["reply"].ms, keys, held, waits),
+        "hottest_key": hottest_key(arrays, keys, holders, waits),
+        "lock_timeouts": lock_timeouts(arrays, keys, holders, waits),
+    }
+    return summary.model_copy(update=reasons)
 
 
 def _operations(arrays: TrialArrays, findings: Audit, measures: Measures, dirty: Dirty) -> pd.DataFrame:

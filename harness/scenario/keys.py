@@ -13,7 +13,15 @@ RATE = number(0.001, 100_000)
 
 _FRACTION = Takes[float]("a number from 0 to 1", float, Field(ge=0, le=1))
 _INTERVALS = ("lease", "recovery_interval", "resend_interval", "poll_interval", "retention")
-_SLO_DURATIONS = ("reply_p50", "reply_p95", "reply_p99", "settle_p99", "in_doubt_max", "exposed_max")
+_SLO_DURATIONS = (
+    "reply_p50",
+    "reply_p95",
+    "reply_p99",
+    "settle_p99",
+    "locked_p99",
+    "in_doubt_max",
+    "exposed_max",
+)
 
 # By section and key: the field that it fills, which holds its default, and the values or words that it takes.
 KEYS: Mapping[str, Mapping[str, tuple[str, Takes[Any] | tuple[str, ...]]]] = {

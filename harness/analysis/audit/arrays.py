@@ -85,6 +85,12 @@ class Events:
         values, meaning = self.arrays.event_columns[column]
         return values[self.rows] if meaning is None else take(meaning, values[self.rows], -1)
 
+    def where(self, chosen: Bools | Ints) -> "Events":
+        return Events(self.arrays, self.rows[chosen])
+
+    def marked(self, *marks: Mark) -> Bools:
+        return self.arrays.marked(marks, self.rows)
+
     @property
     def action(self) -> Ints:
         return self.arrays.action(self["op_id"], self["step"], self["verb"])
@@ -163,11 +169,14 @@ class TrialArrays:
         return positions(self.ids, op_ids) >= 0
 
     def events(self, *marks: Mark) -> Events:
-        codes, names = self._marks
+        return Events(self, np.flatnonzero(self.marked(marks, slice(None))))
+
+    def marked(self, marks: tuple[Mark, ...], rows: Ints | slice) -> Bools:
+        codes, names = self._marks[0][rows], self._marks[1]
         chosen = np.zeros(len(codes), bool)
         for code in (names.index(mark) for mark in marks if mark in names):
             chosen |= codes == code
-        return Events(self, np.flatnonzero(chosen))
+        return chosen
 
     def first_event_s(self) -> Floats:
         """By operation, whatever the event's mark."""

@@ -78,13 +78,15 @@ def judged_percentile(times_ms: Floats, fraction: float, limit_s: float | None) 
     )
 
 
-def judged(arrays: TrialArrays, measures: Measures) -> dict[str, JudgedPercentile]:
+def judged(arrays: TrialArrays, measures: Measures, locks_timed: bool) -> dict[str, JudgedPercentile]:
     """The percentiles as they are judged: an operation that failed is slower than any other."""
     failed = (arrays.outcome == UNKNOWN) | (arrays.outcome == ABORTED) | np.isnan(arrays.answered_s)
 
     found = {}
     for objective, (name, percentile) in JUDGED.items():
         measure, chosen = _source(arrays, measures, name)
+        if name == "locked" and not locks_timed:
+            chosen = np.zeros_like(chosen)
         times_ms = np.where(failed | measure.open, np.inf, measure.ms)[chosen]
         found[objective] = judged_percentile(
             times_ms, PERCENTILES[percentile][0], arrays.trial.slo.get(objective)

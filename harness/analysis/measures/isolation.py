@@ -1,6 +1,5 @@
 """Possibly dirty reads and refusals: those that overlapped a write to their key that was later undone."""
 
-import json
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +21,7 @@ from harness.analysis.audit.arrays import (
     tally,
 )
 from harness.analysis.audit.audit import Changes
+from harness.analysis.measures.keys import Keys
 from harness.analysis.measures.visibility import Visibility
 from harness.analysis.summary import Isolation
 
@@ -35,7 +35,7 @@ class Dirty:
     counts: Isolation | None  # None if no step declares a key
 
 
-def possibly_dirty(arrays: TrialArrays, changes: Changes, visible: Visibility) -> Dirty:
+def possibly_dirty(arrays: TrialArrays, changes: Changes, visible: Visibility, keys: Keys) -> Dirty:
     keyed = np.zeros_like(arrays.own)
     for k, kind in enumerate(arrays.trial.kinds):
         keyed[k, : len(kind.steps)] = [step.key is not None for step in kind.steps]
@@ -45,8 +45,8 @@ def possibly_dirty(arrays: TrialArrays, changes: Changes, visible: Visibility) -
     looks, undone = _looks(arrays, keyed), _undone(arrays, changes, visible, keyed)
     dirty = np.zeros(len(looks), bool)
     if len(looks) and len(undone):
-        keys = _keys(arrays, pd.concat([looks, undone]))
-        looks["key"], undone["key"] = keys[: len(looks)], keys[len(looks) :]
+        for steps in (looks, undone):
+            steps["key"] = keys.text[steps["op"], steps["step"]]
         dirty = _overlapping(looks, undone[undone["key"] >= 0])
     op, refused = looks["op"].to_numpy(), looks["refused"].to_numpy()
     counts = {
@@ -96,20 +96,6 @@ def _undone(arrays: TrialArrays, changes: Changes, visible: Visibility, keyed: B
     start_s = visible.from_s[do]
     columns = (changes.op[undo], changes.step[undo], start_s, np.fmax(start_s, visible.by_s[undo]))
     return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)))
-
-
-def _keys(arrays: TrialArrays, steps: pd.DataFrame) -> Ints:
-    def render(kind: int, step: int, params: str, op_id: str) -> str | None:
-        template = arrays.trial.kinds[kind].steps[step].key or ""
-        try:
-            return template.format_map({"op_id": op_id, **json.loads(params)})
-        except KeyError:  # it names a column that a statement returned, and those are not saved
-            return None
-
-    op = steps["op"].to_numpy()
-    params = arrays.history.clients["params"].iloc[op].fillna("{}")
-    rendered = map(render, arrays.kind[op].tolist(), steps["step"], params, arrays.ids.iloc[op])
-    return pd.factorize(np.array(list(rendered), object))[0]
 
 
 def _overlapping(looks: pd.DataFrame, undone: pd.DataFrame) -> Bools:

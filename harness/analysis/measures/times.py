@@ -1,4 +1,4 @@
-"""The four measures of each operation: reply, settle, in doubt and exposed."""
+"""The measures of each operation: reply, settle, in doubt, exposed and locked."""
 
 from dataclasses import dataclass
 
@@ -17,9 +17,10 @@ from harness.analysis.audit.arrays import (
 )
 from harness.analysis.audit.audit import Audit
 from harness.analysis.measures.branches import Branches, Spans, in_doubt
+from harness.analysis.measures.holds import Holds
 from harness.analysis.measures.visibility import Visibility
 
-MEASURES = ("reply", "settle", "in_doubt", "exposed")
+MEASURES = ("reply", "settle", "in_doubt", "exposed", "locked")
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,9 @@ class Measures:
     exposed: Spans
 
 
-def measure(arrays: TrialArrays, audit: Audit, branches: Branches, visible: Visibility) -> Measures:
+def measure(
+    arrays: TrialArrays, audit: Audit, branches: Branches, visible: Visibility, holds: Holds | None
+) -> Measures:
     doubt_spans = in_doubt(branches)
     doubt = Measure(
         _total_ms(arrays, doubt_spans),
@@ -49,7 +52,9 @@ def measure(arrays: TrialArrays, audit: Audit, branches: Branches, visible: Visi
     )
     exposed, exposed_spans = _exposed(arrays, audit, visible)
     settle, settled_s = _settle(arrays, audit, branches, visible)
-    by_name = dict(zip(MEASURES, (_reply(arrays), settle, doubt, exposed), strict=True))
+    by_name = dict(
+        zip(MEASURES, (_reply(arrays), settle, doubt, exposed, _locked(arrays, holds)), strict=True)
+    )
     finished_s = np.fmax(settled_s, latest(arrays.size, audit.changes.op, visible.by_s))
     return Measures(by_name, settled_s, finished_s, doubt_spans, exposed_spans)
 
@@ -65,6 +70,15 @@ def _reply(arrays: TrialArrays) -> Measure:
     waited_s = np.where(failed & ~arrays.stranger, np.fmax(waited_s, arrays.trial.timeout_s), waited_s)
     never = np.zeros(arrays.size, bool)
     return Measure(waited_s * 1000, never, never)
+
+
+def _locked(arrays: TrialArrays, holds: Holds | None) -> Measure:
+    if holds is None:
+        return Measure(np.full(arrays.size, np.nan), np.zeros(arrays.size, bool), np.zeros(arrays.size, bool))
+    held_s = holds.end_s - holds.start_s
+    longest_s = latest(arrays.size, holds.op, held_s)
+    bounded = tally(arrays.size, holds.op[holds.bounded & (held_s == longest_s[holds.op])]) > 0
+    return Measure(longest_s * 1000, bounded, tally(arrays.size, holds.op[holds.open]) > 0)
 
 
 def _exposed(arrays: TrialArrays, audit: Audit, visible: Visibility) -> tuple[Measure, Spans]:
