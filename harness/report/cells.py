@@ -10,7 +10,7 @@ from harness.analysis.judging.entry import Entry
 from harness.analysis.judging.study import METRICS, Group, Setting, Study
 from harness.analysis.summary import Meanwhile, Recovery
 from harness.analysis.wording import duration, number, percent
-from harness.report.answer.labels import Labels
+from harness.report.answer.labels import Labels, metric_words
 from harness.report.document import NOTHING, Cell, Link, Timeline, Tone
 
 _Number = TypeVar("_Number", bound=float)
@@ -99,6 +99,11 @@ def span(low: str, high: str) -> str:
 def _too_wide(group: Group, name: str) -> bool:
     found = group.estimate(name)
     return METRICS[name].unit == "ms" and found is not None and (found.high or 0) > 5 * found.value
+
+
+def objective(group: Group, name: str) -> str:
+    kind = METRICS[name]
+    return f"{metric_words(name)} {'≥' if kind.more_is_better else '≤'} {kind.text(group.limits[name])}"
 
 
 def failed(group: Group, name: str) -> str:

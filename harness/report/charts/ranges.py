@@ -33,7 +33,11 @@ def limits(study: Study) -> list[Chart]:
     ]
     if any(_ceiling(limit) for search in shown for limit in search.limits.values()):
         keys.append(Key("where the hottest key is always locked", marks.rule(50, 50, 0, 12, "limit")))
-    caption = "Further right is harder."
+    groups = [limit.group for search in shown for limit in search.limits.values()]
+    asked = dict.fromkeys(listed(cells.objective(group, name) for name in group.limits) for group in groups)
+    caption = (
+        f"Further right is harder. The objectives{' differ by case' * (len(asked) > 1)}: {'; '.join(asked)}."
+    )
     if rest := study.searches[_MOST_PANELS:]:
         caption += (
             f" The table of limits also has {listed(labels.setting(search.labels) for search in rest)}."

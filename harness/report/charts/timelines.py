@@ -19,7 +19,7 @@ from harness.runfolder.history import Trial
 
 _LANES = {  # by column of the timeline: its title, and the measure that it counts
     "long_replies": ("Clients waiting for an answer", "reply"),
-    "long_bystanders": ("Other work on the same rows (bystanders), waiting", "bystander"),
+    "long_bystanders": ("Bystanders waiting: other work on the same rows", "bystander"),
     "long_in_doubt": ("Operations in doubt: holding locks until they hear the outcome", "in_doubt"),
     "long_exposed": ("Operations half done, where readers can see it", "exposed"),
 }
@@ -65,20 +65,20 @@ def held_up(study: Study, setting: Setting) -> list[Chart]:
 def _lane(palette: Palette, entry: Entry, column: str, measure: str, across: Scale, peak: float) -> Row:
     counts, protocol = entry.timeline[column].to_numpy(), entry.trial.protocol
     # One operation among hundreds must still show.
-    heights = np.where(counts > 0, _LEAST_PX + (_LANE_PX - _LEAST_PX) * counts / peak, 0)
-    plot = _shading([entry], across, _LANE_PX + 2) + marks.rule(0, 100, _LANE_PX, _LANE_PX, "grid")
-    plot += marks.area(
-        _steps(entry, across, (_LANE_PX - heights).tolist()), _LANE_PX, palette.colour(protocol)
-    )
-    timing = entry.summary.timing(measure)
+    heights = np.where(counts > 0, _LEAST_PX + (_LANE_PX - _LEAST_PX - 1) * counts / peak, 0)
+    timing, points = entry.summary.timing(measure), _steps(entry, across, (_LANE_PX - heights).tolist())
+    if timing and timing.open:  # another trial may have run for longer than this one
+        points.append((100, points[-1][1]))
+    plot = _shading([entry], across, _LANE_PX + 3) + marks.rule(0, 100, _LANE_PX, _LANE_PX, "grid")
+    plot += marks.area(points, _LANE_PX, palette.colour(protocol))
     if timing and timing.open:
-        return Row(plot, _LANE_PX, protocol, f"{timing.open:,} never ended", "bad")
+        return Row(plot, _LANE_PX + 1, protocol, f"{timing.open:,} never ended", "bad")
     if not counts.any():
-        return Row(plot, _LANE_PX, protocol, f"none over {LONG_S:g} s", "quiet")
+        return Row(plot, _LANE_PX + 1, protocol, f"none over {LONG_S:g} s", "quiet")
     note = f"up to {duration(timing.max)}" if timing and timing.max else ""
     if measure in ("reply", "bystander"):
         note = f"{cells.kept_waiting([entry], measure == 'bystander'):,} waited over {LONG_S:g} s"
-    return Row(plot, _LANE_PX, protocol, note)
+    return Row(plot, _LANE_PX + 1, protocol, note)
 
 
 def curves(study: Study, setting: Setting) -> list[Chart]:

@@ -8,13 +8,15 @@ from harness.analysis.wording import number
 from harness.report import cells
 from harness.report.answer.labels import Labels
 from harness.report.cells import TONES, Row
-from harness.report.charts import ranges
-from harness.report.document import Block, Cell, Points, Section, Table, table
+from harness.report.charts import ranges, time_split
+from harness.report.document import Block, Cell, Chart, Points, Section, Table, table
+
+_MOST_SPLITS = 4
 
 
 def section(study: Study) -> Section:
     labels = Labels(study)
-    blocks: list[Block] = [*ranges.limits(study), *_limits(study), *_tried(study)]
+    blocks: list[Block] = [*ranges.limits(study), *_limits(study), *_time_at_limits(study), *_tried(study)]
     if unfinished := [Cell(labels.reworded(found.text), tone="unsure") for found in still_open(study)]:
         blocks.append(Points("What the budget left open", unfinished))
     return Section("limits", "Limits", "How far does each protocol go, and what stops it?", blocks)
@@ -55,6 +57,22 @@ def _limits(study: Study) -> list[Table]:
     if any(ceiling(limit) for _, limit in study.limits):
         caption += " The ceiling is the rate of operations at which the hottest key would always be locked."
     return table("limits", "Limits", rows, caption)
+
+
+def _time_at_limits(study: Study) -> list[Chart]:
+    labels, found = Labels(study), []
+    for index, search in enumerate(study.searches[:_MOST_SPLITS], 1):
+        groups = {
+            f"{name} at {limit.text(value)} ({status})": limit.tried[value].group
+            for name, limit in search.limits.items()
+            for value, status in ((limit.meets, "met"), (limit.misses, "missed"))
+            if value is not None
+        }
+        where = f" ({labels.setting(search.labels)})" if search.labels else ""
+        found += time_split.stacked(
+            f"time-at-limit-{index}", f"Where the reply time goes at the limit{where}", groups
+        )
+    return found
 
 
 def _tried(study: Study) -> list[Table]:

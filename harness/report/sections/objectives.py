@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from harness.analysis.judging.decision import Choice, Decision, where
-from harness.analysis.judging.study import METRICS, Group, Setting, Study
+from harness.analysis.judging.study import Group, Setting, Study
 from harness.analysis.wording import counted, listed
 from harness.report import cells
 from harness.report.answer.labels import Labels, metric_words
@@ -39,16 +39,11 @@ def _names(decision: Decision) -> list[str]:
     return list(dict.fromkeys(group.protocol for group in _groups(decision)))
 
 
-def _limit(group: Group, name: str) -> str:
-    metric = METRICS[name]
-    return f"{metric_words(name)} {'≥' if metric.more_is_better else '≤'} {metric.text(group.limits[name])}"
-
-
 def _caption(study: Study, decision: Decision) -> str:
     sets: dict[str, list[Setting]] = {}
     for setting in decision.by_setting:
         group = setting.candidates[0]
-        sets.setdefault(", ".join(_limit(group, name) for name in group.limits), []).append(setting)
+        sets.setdefault(", ".join(cells.objective(group, name) for name in group.limits), []).append(setting)
     usual, *others = sorted(sets, key=lambda limits: -len(sets[limits]))
     caption = f"Objectives: {usual}." + "".join(f" At {where(sets[own])}: {own}." for own in others[:5])
     if all(len(group.entries) == 1 for group in _groups(decision)):
@@ -68,7 +63,9 @@ def _by_objective(groups: Sequence[Group]) -> Table:
 
     rows = [[Cell("No violation"), *(cells.verdict(group) for group in groups)]]
     for name in groups[0].limits:
-        rows.append([Cell(capital(_limit(groups[0], name))), *(judged(group, name) for group in groups)])
+        rows.append(
+            [Cell(capital(cells.objective(groups[0], name))), *(judged(group, name) for group in groups)]
+        )
     head = [Cell("Objective"), *(cells.protocol(group.protocol) for group in groups)]
     return Table("objectives", "Objectives", head, rows, cells.how_to_read(groups, list(groups[0].limits)))
 

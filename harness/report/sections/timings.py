@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean, median_low
 
-from harness.analysis.judging.study import Group, Setting, Study
-from harness.analysis.summary import PARTS, Split, TimeSplit
-from harness.analysis.wording import counted, listed, number, percent
+from harness.analysis.judging.study import Setting, Study
+from harness.analysis.wording import counted, number, percent
 from harness.report import cells
 from harness.report.cells import Row, Timelines, mean, titled
-from harness.report.charts import bars, distributions, timelines
+from harness.report.charts import distributions, time_split, timelines
 from harness.report.charts.palette import Palette
 from harness.report.document import Block, Cell, Chart, Section, Table, table
 from harness.report.sections.outage import bystanders
@@ -43,47 +42,31 @@ def section(study: Study, stories: Timelines) -> Section:
     return Section("timings", "Timings", "How long do operations take, and why?", blocks)
 
 
-def _splits(group: Group) -> list[TimeSplit]:
-    return [entry.summary.time_split for entry in group.entries if entry.summary.time_split]
-
-
 def _slowest(settings: Sequence[Setting]) -> list[Setting]:
     """The first, as a baseline, and those with the most time to account for."""
 
     def time_ms(setting: Setting) -> float:
-        return max((s.slow.reply_ms for g in setting.groups.values() for s in _splits(g)), default=0)
+        return max(
+            (s.slow.reply_ms for g in setting.groups.values() for s in time_split.splits(g)), default=0
+        )
 
     chosen = [*settings[:1], *sorted(settings[1:], key=time_ms, reverse=True)][:_MOST_SPLITS]
     return [setting for setting in settings if setting in chosen]
 
 
-def _parts(splits: Sequence[Split]) -> dict[str, float]:
-    return {label: fmean(split.parts_ms.get(name, 0) for split in splits) for name, label in PARTS.items()}
-
-
 def _where_time_goes(study: Study, setting: Setting) -> list[Chart]:
-    found = {name: splits for name, group in setting.groups.items() if (splits := _splits(group))}
-    panels = {
-        "A typical operation (near the median)": {
-            n: _parts([s.typical for s in own]) for n, own in found.items()
-        },
-        "A slow one (near p99)": {n: _parts([s.slow for s in own]) for n, own in found.items()},
-    }
-    every = [split for own in found.values() for split in own]
-    caption = "The two panels have scales of their own."
-    if unkeyed := listed(dict.fromkeys(step for split in every for step in split.unkeyed_steps)):
-        caption += f" Lock waits in {unkeyed} count as steps, since the workload gives no key there."
-    if failing := listed(name for name, own in found.items() if any(split.slow.failed for split in own)):
-        caption += f" Under {failing}, some of these operations failed, and count until they did."
-    name = f"time-{study.settings.index(setting) + 1}"
-    return bars.stacked(name, titled(study, "Where the reply time goes", setting), panels, caption)
+    name, title = (
+        f"time-{study.settings.index(setting) + 1}",
+        titled(study, "Where the reply time goes", setting),
+    )
+    return time_split.stacked(name, title, setting.groups)
 
 
 def _waits(study: Study) -> list[Table]:
     rows = []
     for setting, group in study.groups:
         row: Row = {}
-        if typical := [split.typical for split in _splits(group)]:
+        if typical := [split.typical for split in time_split.splits(group)]:
             row["Round trips in a row"] = cells.count(median_low(split.round_trips for split in typical))
             row["Fsyncs in a row"] = cells.count(median_low(split.fsyncs for split in typical))
         if locked := group.timings("locked"):
