@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from flask import Flask, Response, current_app, request
-from locust.runners import STATE_MISSING, MasterRunner, Runner
+from locust.runners import STATE_MISSING, STATE_STOPPED, MasterRunner, Runner
 from locust.stats import update_stats_history
 from locust.web import WebUI
 
@@ -60,6 +60,9 @@ def with_charts(response: Response, figures: Callable[[], Mapping[str, float]]) 
     elif request.endpoint == "locust.request_stats":
         report = response.get_json()
         report["current_response_time_percentiles"] |= figures()  # the page keeps each as a series
+        if report["state"] == STATE_STOPPED:  # the page shows its last answer for good
+            for figures_now in (report, *report["stats"]):
+                figures_now |= {"current_rps": 0, "current_fail_per_sec": 0}
         response.set_data(current_app.json.dumps(report))
     return response
 

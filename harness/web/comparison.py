@@ -76,6 +76,7 @@ class Comparison:
             self._stopped_s = min(round(self._at_s() + 0.001, 3), self.setting.load.duration_s)
             for trial in self._trials:
                 trial.enough.set()
+                trial.fault_schedule.heal()  # now, so that the clients that wait can still be answered
 
     def state(self) -> dict[str, Any]:
         pairs = zip(self._trials, self._gauges, strict=False)

@@ -36,7 +36,7 @@ function scale(some, least) {
 function peaks(some, { held, digits = 0 }) {
   const [during, after] = [inStage(some, "fault"), inStage(some, "after")];
   if (!held || !during.length) return `peak ${peak(some).toFixed(digits)}`;
-  return `${peak(during)} in fault${after.length ? `, ${peak(after)} after` : ""}`;
+  return `peak ${peak(during)} in fault${after.length ? `, ${peak(after)} after` : ""}`;
 }
 
 export function drawFigures(table, state) {
@@ -59,9 +59,9 @@ export function drawFigures(table, state) {
         { "data-measure": key, class: `${held ? "held" : ""} ${now ? "some" : ""}` },
         label,
         element("span", { class: "now" }, now.toFixed(digits)),
-        element("small", { class: "top" }, unseen ? "last known" : peaks(some, measure)),
+        element("small", { class: "unseen" }, unseen ? `${figures.unseen.join(", ")} unseen` : ""),
         chart(`${title} of ${name}`, some, fromS, figures.t_s, tops[column], faults),
-        ...(unseen ? [element("small", { class: "unseen" }, `${figures.unseen.join(", ")} unseen`)] : []),
+        element("small", {}, unseen ? "as far as is known" : peaks(some, measure)),
       );
     });
     const attributes = { "data-protocol": name, class: figures.stalled ? "stalled" : "" };

@@ -140,6 +140,8 @@ def test_a_frozen_store_stays_in_doubt_and_a_withdrawn_fault_leaves_no_trace(ui)
     state = ui.state()
     last = [state["protocols"]["2pc"][key] for key in ("in_doubt", "goodput_per_s", "stalled", "unseen")]
     assert last == [0, 0, False, []]
+    locust = ui.run.until(lambda: (now := ui.ask("GET", "/stats/requests")[1])["state"] == "stopped" and now)
+    assert locust["current_rps"] == 0
     assert state["reports"][-1]["report"] == answer["report"]
     saved = tomllib.loads((ui.folder / f"test-{state['test']}" / "scenario.toml").read_text())
     assert [fault["kind"] for fault in saved["fault"]] == ["pause"]
