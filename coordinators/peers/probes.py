@@ -99,13 +99,16 @@ def count(engine: sa.Engine, points: Points) -> None:
         pooled = context.root_connection.connection
         alone = postgres and pooled.driver_connection.autocommit
         travelled(1 + (postgres and not alone and _idle(pooled)))  # psycopg sends BEGIN by itself
+        if alone:
+            began_s, wrote = time.monotonic(), bool(_WRITES.search(statement))
+            counts["commits"] += wrote
+            send(cursor, statement, parameters, context)
+            note_bookkeeping(points, began_s, wrote)
+            return
         if BEGAN not in (kept := notes(pooled)):
             kept[BEGAN] = time.monotonic()
         if WROTE not in kept and _WRITES.search(statement):
-            if alone:
-                counts["commits"] += 1
-            else:
-                kept[WROTE] = True
+            kept[WROTE] = True
         send(cursor, statement, parameters, context)
 
     def end(commit: bool, send: Call, pooled: Any) -> None:
@@ -124,6 +127,13 @@ def count(engine: sa.Engine, points: Points) -> None:
     if postgres:  # MySQL's are statements like any other
         for phase in ("begin", "prepare", "commit", "rollback"):
             wrap(engine, f"do_{phase}_twophase", two_phase)
+
+
+def note_bookkeeping(points: Points, began_s: float | None, wrote: bool) -> None:
+    """A transaction of the library's own has ended. Its records are its log, wherever it keeps them."""
+    if began_s and (operation := serving.get()):
+        mark = Mark.LOGGED if wrote else Mark.LOG_READ
+        points.note(mark, Subject(operation.op_id), mark, "", time.monotonic() - began_s)
 
 
 def open_for_s(pooled: Any) -> float:

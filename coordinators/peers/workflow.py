@@ -295,13 +295,15 @@ class Workflows:
         send(pooled)
         if subject:
             self._probe.reach(f"after-{subject.verb}-commit", subject, Mark.APPLIED)
-        elif site == "log" and began_s and (operation := probes.serving.get()):
-            mark = Mark.LOGGED if wrote else Mark.LOG_READ
-            self._probe.note(Subject(operation.op_id), mark, time.monotonic() - began_s)
+        else:
+            probes.note_bookkeeping(self._points, began_s, wrote)
 
     def _roll_back(self, send: probes.Call, pooled: Any) -> None:
-        probes.notes(pooled).pop(_COMMITTING, None)
-        subject = probes.notes(pooled).pop(_RUNNING, None)
+        notes = probes.notes(pooled)
+        notes.pop(_COMMITTING, None)
+        subject, began_s = notes.pop(_RUNNING, None), notes.get(probes.BEGAN)
         send(pooled)
         if subject:
             self._probe.note(subject, Mark.RELEASED)
+        else:
+            probes.note_bookkeeping(self._points, began_s, wrote=False)

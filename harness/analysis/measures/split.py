@@ -149,8 +149,7 @@ def _stretches(events: Sequence[_Event], answered_s: float) -> Iterator[tuple[st
         if previous is None:
             yield "waiting", t_s - value * (mark in _TIMED)
         if mark in _TIMED:
-            gap = "messages" if previous is Mark.PUBLISHED else "waiting" if mark in _STARTS else "rest"
-            yield gap, t_s - value
+            yield _gap(previous, mark), t_s - value
             yield _TIMED[mark], t_s
         elif mark in _SENDS:
             yield _SENDS[mark] if previous is mark else "rest", t_s
@@ -163,6 +162,12 @@ def _stretches(events: Sequence[_Event], answered_s: float) -> Iterator[tuple[st
             yield _ENDS[mark], t_s
         previous = mark
     yield "messages" if previous is Mark.PUBLISHED else "rest", answered_s
+
+
+def _gap(previous: Mark | None, mark: Mark) -> str:
+    if previous is Mark.PUBLISHED:
+        return "messages"
+    return "waiting" if mark in _STARTS else "rest"
 
 
 def _counts(events: Sequence[_Event]) -> tuple[int, int]:

@@ -29,7 +29,7 @@ from harness.runfolder.history import (
 )
 from workloads.errors import InputError
 
-_TIMELINE_ONLY = ("process", "point", "detail")
+_TIMELINE_ONLY = ("detail",)
 
 
 @dataclass(frozen=True)
