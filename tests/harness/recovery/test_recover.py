@@ -152,6 +152,6 @@ def test_bad_input_is_refused_before_any_server_is_asked(tmp_path):
     path.parent.mkdir(parents=True)
     manifest = {"protocol": "2pc", "namespace": "indoubt_0123abcd", "stores": [], "servers": {"log": "db:5"}}
     path.write_text(json.dumps({**manifest, "log": "indoubt_0123abcd"}))
-    assert "--log (it was at db:5)" in refusal(InputError)
+    assert "--log URL (it was at db:5)" in refusal(InputError)
     path.write_text(json.dumps({**manifest, "log": "production"}))
     assert "databases.json is damaged: log" in refusal(InputError, drop=True)
