@@ -10,8 +10,8 @@ from harness.analysis.judging.entry import Entry
 from harness.analysis.judging.study import METRICS, Group, Setting, Study
 from harness.analysis.summary import Meanwhile, Recovery
 from harness.analysis.wording import duration, number, percent
-from harness.report.answer.labels import Labels, metric_words
 from harness.report.document import NOTHING, Cell, Link, Timeline, Tone
+from harness.report.labels import Labels, metric_words
 
 _Number = TypeVar("_Number", bound=float)
 Row = dict[str, Cell | str]

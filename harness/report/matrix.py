@@ -10,9 +10,9 @@ from harness.analysis.judging.study import Study, worst_verdict
 from harness.analysis.summary import Meanwhile
 from harness.analysis.wording import duration
 from harness.report import cells
-from harness.report.answer.labels import Labels
 from harness.report.cells import NEVER_ENDED, TONES, Row, Timelines, capital, most
 from harness.report.document import Cell, Table, table
+from harness.report.labels import Labels
 
 _HEAL = "Time to heal runs from the start of the restart until the work that had begun is finished."
 

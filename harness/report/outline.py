@@ -24,5 +24,5 @@ class Document:
 
     @property
     def blocks(self) -> list[Block]:
-        first = [*self.charts, *filter(None, [self.objectives])]
+        first: list[Block] = [*self.charts, self.objectives] if self.objectives else [*self.charts]
         return [*first, *(block for section in self.sections for block in section.blocks)]

@@ -9,7 +9,7 @@ from harness.analysis.judging.decision import Decision
 from harness.analysis.judging.study import Study
 from harness.analysis.wording import printable
 from harness.report.answer import Answer, commands
-from harness.report.answer.labels import Labels
+from harness.report.labels import Labels
 
 _MOST_REASONS = 3
 

@@ -20,8 +20,8 @@ def audits(before: Sequence[Subject], after: Subject) -> Iterator[Finding]:
     elif violated:
         yield Finding("note", f"{after.name} is violated, as in BASE: {violated[0].summary.why}.")
     elif known and after.group.verdict == "consistent":
-        kind = "note" if meant else "better"
-        yield Finding(kind, f"{after.name} was violated in BASE, and is consistent in NEW.")
+        mended = f"{after.name} was violated in BASE, and is consistent in NEW."
+        yield Finding("note" if meant else "better", mended)
     for side, entries in (("NEW", after.group.ran), ("BASE", earlier)):
         if unjudged := next((entry for entry in entries if entry.summary.verdict == "inconclusive"), None):
             text = f"{after.name} is inconclusive in {side}: {unjudged.summary.why.rstrip('.')}."

@@ -61,4 +61,5 @@ def _step_lock_s(arrays: TrialArrays, holders: Holders, waits: Waits) -> Floats:
     alike = frame.groupby(["kind", "step", "verb", "outcome"])["own_s"].agg(["median", "size"]).reset_index()
     step_s = np.zeros(arrays.own.shape)
     np.add.at(step_s, (alike["kind"], alike["step"]), (alike["median"] * alike["size"]).to_numpy())
-    return step_s / tally(len(step_s), arrays.kind[served]).clip(1)[:, None]
+    step_s /= tally(len(step_s), arrays.kind[served]).clip(1)[:, None]
+    return step_s

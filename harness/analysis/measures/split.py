@@ -94,7 +94,8 @@ def time_split(
 
 def _between(ranked: Ints, low: float, high: float) -> Ints:
     first, last = (math.ceil(round(share * len(ranked), 6)) - 1 for share in (low, high))
-    return ranked[np.linspace(first, last, min(last - first + 1, _MOST)).round().astype(int)]
+    places: Ints = np.linspace(first, last, min(last - first + 1, _MOST)).round().astype(int)
+    return ranked[places]
 
 
 def paths(arrays: TrialArrays, reply_ms: Floats, waits: Waits, ops: Ints) -> dict[int, Path]:

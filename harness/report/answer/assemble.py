@@ -6,11 +6,11 @@ from harness.analysis.judging.decision import Decision
 from harness.analysis.judging.study import Study
 from harness.analysis.wording import listed
 from harness.report.answer import context, facts, locks, objectives, safety, tradeoffs
-from harness.report.answer.labels import Labels
 from harness.report.answer.limits import Limits
 from harness.report.answer.model import Answer
 from harness.report.answer.sweeps import Sweep
 from harness.report.document import Cell, Tone
+from harness.report.labels import Labels
 
 _MOST_FINDINGS = 5
 _MOST_CHANGES = 3

@@ -8,8 +8,8 @@ from harness.analysis.judging.entry import Entry
 from harness.analysis.judging.study import Study
 from harness.analysis.wording import brief, counted, listed
 from harness.report.answer import facts
-from harness.report.answer.labels import Labels
 from harness.report.answer.places import cases, swept
+from harness.report.labels import Labels
 
 
 def compared(study: Study) -> str:

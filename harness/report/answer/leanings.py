@@ -19,7 +19,7 @@ _CHANCE = 0.001
 _CONCERNS = {
     "bystander_p99": (
         "other work on the same rows must not wait",
-        "its slowest 1% took {} under {} and {} under {}",
+        "the slowest 1% of that work took {} under {} and {} under {}",
     ),
     "success": ("operations must not fail", "{} succeeded under {} and {} under {}"),
     "torn_reads": ("readers should seldom see half an operation", "{} of reads did under {} and {} under {}"),

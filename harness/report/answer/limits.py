@@ -9,12 +9,12 @@ from harness.analysis.judging.limits import Limit, Search
 from harness.analysis.judging.study import Setting, Study
 from harness.analysis.wording import listed
 from harness.report.answer import facts, objectives
-from harness.report.answer.labels import Labels
 from harness.report.answer.model import Answer
 from harness.report.answer.places import Places
 from harness.report.answer.sweeps import Sweep
 from harness.report.cells import capital
 from harness.report.document import Cell
+from harness.report.labels import Labels
 
 
 class Limits:

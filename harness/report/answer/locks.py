@@ -9,12 +9,12 @@ from harness.analysis.judging.study import Setting, Study
 from harness.analysis.summary import LockFigures
 from harness.analysis.wording import counted, duration, number, percent
 from harness.report.answer import facts, safety
-from harness.report.answer.labels import Labels
 from harness.report.answer.model import Answer
 from harness.report.answer.places import line_through, swept
 from harness.report.answer.tradeoffs import without_objectives
 from harness.report.cells import capital, most
 from harness.report.document import Cell
+from harness.report.labels import Labels
 
 _TIMES_LONGER = 3  # in every repeat, for one lock to be preferred
 

@@ -10,9 +10,9 @@ from harness.analysis.judging.decision import Decision
 from harness.analysis.judging.study import METRICS, Group, Setting, Study
 from harness.analysis.wording import listed
 from harness.report.answer import facts, safety
-from harness.report.answer.labels import metric_words
 from harness.report.answer.model import Answer
 from harness.report.cells import capital
+from harness.report.labels import metric_words
 
 
 def against(group: Group, name: str) -> str:

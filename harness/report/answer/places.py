@@ -7,7 +7,7 @@ from typing import Any
 
 from harness.analysis.judging.study import Setting, Study
 from harness.analysis.wording import as_written, counted, listed
-from harness.report.answer.labels import Labels, size
+from harness.report.labels import Labels, size
 
 _NAMES = ("scenario", "case")
 # What a case is most likely to be about, where it sweeps nothing.

@@ -6,10 +6,10 @@ from harness.analysis.judging.entry import Entry
 from harness.analysis.judging.study import Study, worst_verdict
 from harness.analysis.wording import counted, duration, listed
 from harness.report.answer import facts
-from harness.report.answer.labels import Labels
 from harness.report.answer.model import Answer
 from harness.report.cells import capital, most, unsafe
 from harness.report.document import Cell
+from harness.report.labels import Labels
 
 
 def by_verdict(study: Study) -> dict[str, list[str]]:

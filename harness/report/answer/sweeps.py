@@ -7,11 +7,11 @@ from harness.analysis.judging.choice import Choice
 from harness.analysis.judging.study import Group, Setting, Study
 from harness.analysis.wording import listed
 from harness.report.answer import facts, objectives
-from harness.report.answer.labels import Labels
 from harness.report.answer.model import Answer
 from harness.report.answer.places import Places, cases, line_through, ordered, swept
 from harness.report.cells import capital
 from harness.report.document import Cell
+from harness.report.labels import Labels
 
 _MOST_SIDE_BY_SIDE = 8
 

@@ -1,1 +1,1 @@
-"""Charts that reflow: across the page they are drawn in percent, so their text keeps its size at any width."""
+"""Charts that reflow: they are drawn in percent of the width, so their text keeps its size."""

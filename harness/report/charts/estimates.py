@@ -8,12 +8,12 @@ from rich.cells import cell_len
 from harness.analysis.judging.statistics import Estimate
 from harness.analysis.judging.study import METRICS, Group, Setting, Study
 from harness.report import cells
-from harness.report.answer.labels import Labels, metric_words
 from harness.report.charts import bars, marks, scales
 from harness.report.charts.layout import Key, Panel, Row, axis_row, chart, pen_keys
 from harness.report.charts.palette import Palette
 from harness.report.charts.scales import Scale
 from harness.report.document import Chart
+from harness.report.labels import Labels, metric_words
 
 _CURVE_PX = 150
 _AXIS_LETTERS = 28  # that fit under the narrowest plot

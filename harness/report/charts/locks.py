@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from harness.analysis.judging.study import Group, Study
 from harness.analysis.summary import LockFigures
 from harness.analysis.wording import duration, number, percent
-from harness.report.answer.labels import Labels
 from harness.report.cells import mean, most
 from harness.report.charts import bars
 from harness.report.charts.layout import Panel, chart
 from harness.report.charts.palette import Palette
 from harness.report.document import Chart
+from harness.report.labels import Labels
 
 _MOST_ROWS = 6
 

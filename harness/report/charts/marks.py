@@ -57,7 +57,7 @@ def _stretched(points: Iterable[tuple[float, float]], height: int, **style: str 
         if not math.isnan(y):
             steps.append(f"{command}{x:.2f} {y:.1f}")
         command = "M" if math.isnan(y) else "L"
-    path = _tag("path", d="".join(steps), vector_effect="non-scaling-stroke", **style)
+    path = _tag("path", "", d="".join(steps), vector_effect="non-scaling-stroke", **style)
     box = f"0 0 100 {height}"
     return _tag("svg", path, viewBox=box, height=height, preserveAspectRatio="none", overflow="visible")
 

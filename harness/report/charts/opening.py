@@ -6,10 +6,10 @@ from itertools import islice
 from harness.analysis.judging.decision import Decision
 from harness.analysis.judging.study import Setting, Study
 from harness.report.answer import Answer
-from harness.report.answer.labels import Labels
 from harness.report.charts import estimates, locks, ranges, tiles, timelines
 from harness.report.charts.palette import Palette
 from harness.report.document import Chart
+from harness.report.labels import Labels
 
 _MOST_SETTINGS = 8
 

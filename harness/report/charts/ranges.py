@@ -5,12 +5,12 @@ from harness.analysis.judging.limits import Limit, Search
 from harness.analysis.judging.study import Study
 from harness.analysis.wording import listed
 from harness.report import cells
-from harness.report.answer.labels import Labels
 from harness.report.charts import marks
 from harness.report.charts.layout import Key, Panel, Row, axis_row, chart, paint_key
 from harness.report.charts.palette import Palette
 from harness.report.charts.scales import Scale
 from harness.report.document import Chart
+from harness.report.labels import Labels
 
 _ROW_PX = 30
 _WIDE = 10  # a range of this ratio or more is drawn logarithmically

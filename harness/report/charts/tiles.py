@@ -8,11 +8,11 @@ from markupsafe import Markup
 from harness.analysis.judging.study import Setting, Study, worst_verdict
 from harness.analysis.wording import counted, duration, listed
 from harness.report import matrix
-from harness.report.answer.labels import Labels, metric_words
 from harness.report.cells import TONES, capital
 from harness.report.charts import marks
 from harness.report.charts.layout import Key, Panel, Row, chart
-from harness.report.document import Chart
+from harness.report.document import Chart, Tone
+from harness.report.labels import Labels, metric_words
 
 _TILE_PX = 16
 _LEAST_PLACES = 10  # so that a few tiles are not stretched into bars
@@ -34,7 +34,7 @@ def _row(label: str, results: Sequence[tuple[str, str]], places: int, note: str)
         for index, (name, result) in enumerate(results)
     )
     tones = {TONES[result] for _, result in results}
-    tone = "bad" if "bad" in tones else "unsure" if "unsure" in tones else ""
+    tone: Tone = "bad" if "bad" in tones else "unsure" if "unsure" in tones else ""
     return Row(marks.joined(tiles), _TILE_PX + 2, label, note, tone)
 
 
@@ -64,7 +64,10 @@ def crashes(study: Study) -> list[Chart]:
             rows.append(_row(name, results, places, note))
         panels.append(Panel(grid.title if grids[1:] else "", rows))
     words = {"consistent": "all or nothing held", "violated": "violated", "inconclusive": "inconclusive"}
-    caption = "A tile is one crash, at one point of the protocol. The time is the longest from a restart until the work was finished."
+    caption = (
+        "A tile is one crash, at one point of the protocol. "
+        "The time is the longest from a restart until the work was finished."
+    )
     return chart("crashes", "What the audit found after each crash", panels, _keys(words), caption)
 
 

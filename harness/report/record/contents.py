@@ -9,8 +9,8 @@ from harness.analysis.judging.study import METRICS, Group, Study
 from harness.analysis.wording import counted, listed
 from harness.report import evidence
 from harness.report.answer import Answer, facts
-from harness.report.answer.labels import metric_words
 from harness.report.document import Block, Cell, Chart, Commands, Paragraph, Points, Section
+from harness.report.labels import metric_words
 from harness.report.record import on_call
 from harness.report.record.model import modelled
 

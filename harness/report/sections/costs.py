@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from harness.analysis.judging.study import Group, Ratio, Setting, Study
 from harness.analysis.wording import listed, number
 from harness.report import answers, cells
-from harness.report.answer.labels import Labels
 from harness.report.caveats import uneven
 from harness.report.cells import Row, capital, mean, most
 from harness.report.document import Cell, Section, Table, table
+from harness.report.labels import Labels
 
 _PER_OPERATION = "Per operation answered in the measured window, averaged over repeats."
 _RESTARTED = "a fault ended it"

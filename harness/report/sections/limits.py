@@ -6,10 +6,10 @@ from harness.analysis.judging.study import Study
 from harness.analysis.judging.unfinished import still_open
 from harness.analysis.wording import number
 from harness.report import cells
-from harness.report.answer.labels import Labels
 from harness.report.cells import TONES, Row
 from harness.report.charts import ranges, time_split
 from harness.report.document import Block, Cell, Chart, Points, Section, Table, table
+from harness.report.labels import Labels
 
 _MOST_SPLITS = 4
 
@@ -51,8 +51,8 @@ def _limits(study: Study) -> list[Table]:
             )
         rows.append(_identity(study, search, limit) | row)
     caption = (
-        "The hardest value at which every objective was clearly met, and the easiest at which one was clearly "
-        "missed."
+        "The hardest value at which every objective was clearly met, and the easiest at which one was "
+        "clearly missed."
     )
     if any(ceiling(limit) for _, limit in study.limits):
         caption += " The ceiling is the rate of operations at which the hottest key would always be locked."

@@ -8,9 +8,9 @@ from harness.analysis.judging.decision import Choice, Decision, where
 from harness.analysis.judging.study import Group, Setting, Study
 from harness.analysis.wording import counted, listed
 from harness.report import cells
-from harness.report.answer.labels import Labels, metric_words
 from harness.report.cells import TONES, capital
 from harness.report.document import Cell, Table
+from harness.report.labels import Labels, metric_words
 
 _MOST_SETTINGS_FIRST = 8
 

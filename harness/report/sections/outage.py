@@ -64,8 +64,8 @@ def _clients(study: Study, settings: Sequence[Setting]) -> list[Table]:
         }
         rows.append(cells.identity(study, setting, group) | row)
     caption = (
-        "A client who got no answer cannot tell whether the operation took effect, so sending it again may do it "
-        "twice. Locks are held from the first write, and in doubt is only the part after the prepare. "
+        "A client who got no answer cannot tell whether the operation took effect, so sending it again "
+        "may do it twice. Locks are held from the first write, and in doubt is only the part after the prepare. "
         "Counts are totals over repeats."
     )
     return table("clients", "Clients", rows, caption)

@@ -22,7 +22,7 @@ _MOST_COMMANDS = 12
 def section(study: Study, timelines: Timelines, out: Path) -> Section:
     broken = commands.broken(study)
     lines = commands.for_violations(study, out)[:_MOST_COMMANDS]
-    how = "Run these in this report's folder. explain prints an operation's timeline, and run replays its trial."
+    how = "Run these in this report's folder. explain prints a timeline, and run replays the trial."
     violations = _violations(study, broken, timelines)  # before the matrix, so that surprises get links first
     blocks: list[Block] = [
         *_totals(study),

@@ -8,10 +8,10 @@ from harness.analysis.judging.decision import Choice, Decision
 from harness.analysis.judging.study import METRICS, Setting, Study
 from harness.analysis.wording import as_written, counted, listed
 from harness.report import answers, cells
-from harness.report.answer.labels import Labels, metric_words, size
 from harness.report.cells import Row, capital
 from harness.report.charts import estimates
 from harness.report.document import Block, Cell, Paragraph, Section, Table, table
+from harness.report.labels import Labels, metric_words, size
 from harness.report.sections import objectives
 
 _LOADS = ("load.rate", "load.clients")
@@ -140,7 +140,8 @@ def _measured_at(study: Study, settings: list[Setting]) -> str:
         else ("load.clients", trial.scenario.get("load.clients"))
         for trial in trials
     )
-    return f"Measured with {listed(Labels(study).phrase(*load) for load in loads)}. Another load may move the borders."
+    phrases = (Labels(study).phrase(*load) for load in loads)
+    return f"Measured with {listed(phrases)}. Another load may move the borders."
 
 
 def _winner(study: Study, setting: Setting | None, choices: dict[Setting, Choice]) -> Cell:

@@ -80,8 +80,8 @@ def _waits(study: Study) -> list[Table]:
                 row["Queued behind one"] = cells.count(sum(own.behind_deadlock or 0 for own in timeouts))
         rows += [cells.identity(study, setting, group) | row] * bool(row)
     caption = (
-        "Round trips and fsyncs are those that a typical reply waits for, one after another. Lock time is the "
-        "longest that an operation held its locks in any one store."
+        "Round trips and fsyncs are those that a typical reply waits for, one after another. Lock time is "
+        "the longest that an operation held its locks in any one store."
     )
     if any("Lock timeouts" in row for row in rows):
         caption += (

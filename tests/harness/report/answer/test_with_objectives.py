@@ -94,7 +94,8 @@ def test_it_depends_says_on_what_with_numbers():
 def test_a_rival_is_not_blamed_where_the_winner_misses_too():
     found = answered(along_round_trips((FAST, FAST), (FAST, FAST), (SLOW, FAST), (SLOW, SLOW)))
     assert found.headline == (
-        "Choose saga: it meets the objectives at 3 of the 4 settings. 2pc misses them with a 30 ms round trip."
+        "Choose saga: it meets the objectives at 3 of the 4 settings. "
+        "2pc misses them with a 30 ms round trip."
     )
     assert "With a 60 ms round trip, no protocol clearly meets the objectives." in found.changes
 

@@ -56,7 +56,8 @@ def test_it_has_its_parts_in_order_and_ends_with_on_call():
         "What on-call will face",
     ]
     assert re.search(
-        r"step +debit +--> credit\n +has an undo +no undo\n +store +a +b\n +server +PostgreSQL +far \(MySQL\)",
+        r"step +debit +--> credit\n +has an undo +no undo\n"
+        r" +store +a +b\n +server +PostgreSQL +far \(MySQL\)",
         text,
     )
     on_call = text.partition("## What on-call")[2]

@@ -1,7 +1,7 @@
 import pytest
 
 from harness.analysis.reading.inputs import read_inputs
-from harness.report.answer.labels import Labels, hottest_share
+from harness.report.labels import Labels, hottest_share
 from tests.harness.report import synthetic
 from tests.harness.report.answer.answered import study_of
 
