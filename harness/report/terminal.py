@@ -27,7 +27,7 @@ def show(console: Console, study: Study, decision: Decision, answer: Answer) -> 
     part("", [_text(f"{p.note}: " * bool(p.note), "bold") + _text(p.text) for p in answer.findings])
     console.print(_text("\nHow sure: ", "bold") + _text(answer.sure))
     part("What would change it", list(map(_text, answer.changes)))
-    part("What weakens this", list(map(_text, answer.weakens)), "bold yellow")
+    part("What weakens it", list(map(_text, answer.weakens)), "bold yellow")
     if decision.exit_status:
         reasons = [Labels(study).reworded(text) for text in decision.exit_reasons[:_MOST_REASONS]]
         rest = len(decision.exit_reasons) - len(reasons)

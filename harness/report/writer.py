@@ -93,6 +93,8 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> Report:
 
 def _written_before(out: Path) -> set[str]:
     """The charts and tables of the report that is being replaced. The user's own files are not among them."""
+    if not (out / "summary.json").is_file():
+        return set()
     with suppress(OSError, ValueError, TypeError):
         earlier = dict(json.loads((out / "summary.json").read_bytes()))
         if "files" in earlier:

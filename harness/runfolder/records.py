@@ -124,6 +124,7 @@ class Trial(BaseModel):
     number: int
     protocol: str
     about: str = ""  # a sentence on the system
+    unfinished_query: str = ""  # lists its open operations: on the log server, or with none in each store
     control: bool  # a protocol or a variant that is unsafe on purpose
     expect_violation: bool
     repeat: int

@@ -107,6 +107,7 @@ def describe(plan: Plan, number: int) -> Trial:
         number=number,
         protocol=plan.protocol,
         about=system.about,
+        unfinished_query=layout.unfinished_query,
         control=system.control or setting.workload.control or unfenced,
         expect_violation=plan.expect_violation,
         repeat=plan.repeat,

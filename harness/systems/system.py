@@ -54,6 +54,12 @@ class Layout:
         return [*services, *self.extra_relays, *self.coordinators, *bystander]
 
     @property
+    def unfinished_query(self) -> str:
+        if self.log:
+            return self.log.unfinished
+        return "SELECT op_id FROM indoubt_outbox" * (self.messages and all_sql(self.setting.workload))
+
+    @property
     def tailed(self) -> bool:
         """Whether relays follow the transaction logs."""
         return self.messages and self.setting.relay == "log"

@@ -13,7 +13,7 @@ from harness.analysis.summary import HottestKey
 from harness.analysis.wording import duration, listed, number, percent
 
 _LOCK_BUSY = 0.75  # of the time; from about here, random arrivals queue long for a lock
-_ONE_CORE = ("coordinator", "participant", "relay", "locust")  # processes of ours that cannot use a second
+_ONE_CORE = ("coordinator", "service", "relay", "locust")  # processes of ours that cannot use a second
 
 
 @dataclass(frozen=True)

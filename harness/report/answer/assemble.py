@@ -24,7 +24,7 @@ def answer(study: Study, decision: Decision) -> Answer:
         found,
         compared=context.compared(study),
         findings=_findings(study, found),
-        sure=context.sure(study, decision, len(weakens)),
+        sure=context.sure(study, decision),
         changes=found.changes[:_MOST_CHANGES],
         weakens=weakens,
         tone=_tone(decision),

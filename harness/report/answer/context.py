@@ -75,14 +75,11 @@ def _struck(entries: Sequence[Entry]) -> str:
     return f"{opening}, {', or '.join(kinds)}{half}{lasted}."
 
 
-def sure(study: Study, decision: Decision, warnings: int) -> str:
+def sure(study: Study, decision: Decision) -> str:
     if not facts.by_protocol(study.entries):
         return "Nothing was measured."
     early = "Incomplete: the run stopped early." * bool(stopped_early(study))
-    weakened = (
-        f"{counted(warnings, 'warning').capitalize()} below {'weaken' if warnings > 1 else 'weakens'} it."
-    )
-    return facts.sentences(early, _basis(study, decision), weakened * bool(warnings))
+    return facts.sentences(early, _basis(study, decision))
 
 
 def _of_limits(decision: Decision) -> str:

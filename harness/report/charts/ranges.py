@@ -18,6 +18,8 @@ _MOST_PANELS = 6
 
 
 def limits(study: Study) -> list[Chart]:
+    if not study.searches:
+        return []
     labels, palette, panels = Labels(study), Palette(study.protocols), []
     shown = study.searches[:_MOST_PANELS]
     for search in shown:

@@ -33,7 +33,7 @@ class Length:
         text = facts.sentences(*map(self.clipped, parts))
         return [Paragraph(text)] if text else []
 
-    def points_of(self, points: Sequence[Cell | str], extra: int = 0) -> list[Block]:
+    def points_of(self, points: Sequence[Cell | str], extra: int = 0) -> list[Points]:
         """What is left out is counted."""
         cells = [Cell(point) if isinstance(point, str) else point for point in points]
         room, short = self.points + extra, replace(self, words=8)
@@ -75,7 +75,7 @@ class Contents:
                 *charts[:1],
                 *(() if judged else figures),
                 *length.paragraph(answer.sure),
-                *length.points_of(answer.weakens),
+                *(replace(own, title="What weakens it") for own in length.points_of(answer.weakens)),
             ],
             "Where it flips, and why": [
                 *length.points_of(answer.changes),
@@ -157,9 +157,8 @@ class Contents:
     def _on_call(self, length: Length) -> list[Block]:
         names = self._open()[: max(2, length.points - 1)]
         faced = on_call.faced(self.study, names)
-        blocks = length.points_of(faced, extra=1) or length.paragraph(
-            "No fault struck, so this run cannot say."
-        )
+        blocks = [] if faced else length.paragraph("No fault struck, so this run cannot say.")
+        blocks += length.points_of(faced, extra=1)
         if queries := on_call.queries(self.study, names):
             blocks.append(Commands("These list what is stuck:", queries[:4]))
         if examples := on_call.examples(self.study, names, self.out):

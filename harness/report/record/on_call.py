@@ -78,6 +78,9 @@ def queries(study: Study, protocols: Sequence[str]) -> list[str]:
             trial = struck[0][0].trial
             engines = {*trial.engines.values(), *map(trial.servers.get, trial.store_servers.values())}
             found = [query for engine, query in _PREPARED.items() if trial.prepares and engine in engines]
+            if trial.unfinished_query:
+                where = "the log server" if "log" in trial.servers else "each store"
+                found.append(f"{trial.unfinished_query};  -- {where}")
             for query in found:
                 users.setdefault(query, {})[name] = None
     return [f"{query}, under {listed(names, 3)}" for query, names in users.items()]

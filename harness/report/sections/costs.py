@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from harness.analysis.judging.study import Group, Ratio, Setting, Study
 from harness.analysis.wording import listed, number
-from harness.report import answers, cells
+from harness.report import cells
 from harness.report.caveats import uneven
 from harness.report.cells import Row, capital, mean, most
 from harness.report.document import Cell, Section, Table, table
 from harness.report.labels import Labels
+from harness.report.sections import leads
 
 _PER_OPERATION = "Per operation answered in the measured window, averaged over repeats."
 _RESTARTED = "a fault ended it"
@@ -17,7 +18,7 @@ _RESTARTED = "a fault ended it"
 def section(study: Study) -> Section:
     blocks = [*ratios(study), *_costs(study), *_cpu(study), *_parts(study), *_messaging(study)]
     # With one setting, the first table is as short as its summary would be.
-    answer = answers.costs(study, _calmest(study)) if len(study.settings) > 1 else []
+    answer = leads.costs(study, _calmest(study)) if len(study.settings) > 1 else []
     return Section("costs", "Costs", "What does each cost to run?", blocks, answer)
 
 

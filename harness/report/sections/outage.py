@@ -8,10 +8,11 @@ from harness.analysis.judging.study import Group, Setting, Study
 from harness.analysis.measures.curves import LONG_S
 from harness.analysis.summary import Recovery
 from harness.analysis.wording import counted
-from harness.report import answers, cells
+from harness.report import cells
 from harness.report.cells import Row, most
 from harness.report.charts import timelines
 from harness.report.document import Block, Cell, Paragraph, Section, Table, table
+from harness.report.sections import leads
 
 _MOST_TIMELINES = 5
 _WAITED = f"Waited over {LONG_S:g} s"
@@ -26,7 +27,7 @@ def section(study: Study) -> Section:
         *_timelines(study, settings),
     ]
     title = "Who suffers during an outage, and for how long?"
-    return Section("outage", "Outage", title, blocks, answers.outage(study, settings))
+    return Section("outage", "Outage", title, blocks, leads.outage(study, settings))
 
 
 def _timelines(study: Study, settings: Sequence[Setting]) -> list[Block]:
@@ -65,8 +66,8 @@ def _clients(study: Study, settings: Sequence[Setting]) -> list[Table]:
         rows.append(cells.identity(study, setting, group) | row)
     caption = (
         "A client who got no answer cannot tell whether the operation took effect, so sending it again "
-        "may do it twice. Locks are held from the first write, and in doubt is only the part after the prepare. "
-        "Counts are totals over repeats."
+        "may do it twice. Locks are held from the first write, and in doubt is only the part after the "
+        "prepare. Counts are totals over repeats."
     )
     return table("clients", "Clients", rows, caption)
 

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from harness.analysis.judging.study import Group, Setting, Study
 from harness.analysis.wording import listed
-from harness.report import answers, cells
+from harness.report import cells
 from harness.report.cells import Row
 from harness.report.document import Cell, Section, Table, table
+from harness.report.sections import leads
 
 _DIRTY = "A read or a refusal is possibly dirty when it overlapped a write that was later undone."
 _COSTS = ("goodput", "reply_p50", "reply_p99")
@@ -19,9 +20,7 @@ def section(study: Study) -> Section:
     title = (
         "What do readers see, and what does each countermeasure cost?" if variants else "What do readers see?"
     )
-    return Section(
-        "readers", "Readers", title, blocks, [*answers.readers(study), *answers.variants(variants)]
-    )
+    return Section("readers", "Readers", title, blocks, [*leads.readers(study), *leads.variants(variants)])
 
 
 def _variants(study: Study, settings: Sequence[Setting]) -> list[Table]:

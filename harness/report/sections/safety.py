@@ -11,10 +11,11 @@ from harness.analysis.judging.entry import Entry
 from harness.analysis.judging.study import Study
 from harness.analysis.reading.saved import read_table
 from harness.analysis.wording import VIOLATION_MEANINGS, counted
-from harness.report import answers, cells, matrix
+from harness.report import cells, matrix
 from harness.report.answer import commands
 from harness.report.cells import Row, Timelines, capital
 from harness.report.document import Block, Cell, Commands, Link, Section, Table, table
+from harness.report.sections import leads
 
 _MOST_COMMANDS = 12
 
@@ -32,7 +33,7 @@ def section(study: Study, timelines: Timelines, out: Path) -> Section:
         *([Commands(how, lines)] if lines else []),
         *_invariants(study, broken, timelines),
     ]
-    return Section("safety", "Safety", "Can money be lost?", blocks, answers.safety(study))
+    return Section("safety", "Safety", "Can money be lost?", blocks, leads.safety(study))
 
 
 def _totals(study: Study) -> list[Table]:

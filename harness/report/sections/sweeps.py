@@ -7,12 +7,12 @@ from harness.analysis.judging import fairness
 from harness.analysis.judging.decision import Choice, Decision
 from harness.analysis.judging.study import METRICS, Setting, Study
 from harness.analysis.wording import as_written, counted, listed
-from harness.report import answers, cells
+from harness.report import cells
 from harness.report.cells import Row, capital
 from harness.report.charts import estimates
 from harness.report.document import Block, Cell, Paragraph, Section, Table, table
 from harness.report.labels import Labels, metric_words, size
-from harness.report.sections import objectives
+from harness.report.sections import leads, objectives
 
 _LOADS = ("load.rate", "load.clients")
 _MOST_CURVES = 6
@@ -105,7 +105,7 @@ def winner(study: Study, decision: Decision) -> Section:
             study, "settings", "Settings side by side", shown, estimates.telling(shown)
         )
     blocks += [*objectives.in_full(study, decision), *_differences(study)]
-    answer = answers.differences(study, decision)
+    answer = leads.differences(study, decision)
     if len(study.settings) == 1:
         return Section("differences", "Differences", "Which differences are real?", blocks, answer)
     title = "Where does the winner change?" if decision.by_setting else "How do the settings compare?"

@@ -77,7 +77,7 @@ def test_the_command_line_comes_before_the_environment(monkeypatch, tmp_path):
     monkeypatch.setenv("INDOUBT_BROKER_URL", "")
     monkeypatch.setenv("INDOUBT_BINARIES", str(tmp_path))
     options = ServerOptions.from_environment({"log": "postgres://flag", "mysql": None}, None)
-    assert {role: options.address(role).host for role in options.urls} == {
+    assert {role: options.address(role, ROLES[role]).host for role in options.urls} == {
         "mysql": "environment",
         "log": "flag",
     }

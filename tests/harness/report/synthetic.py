@@ -82,12 +82,12 @@ def printed(report):
 
 
 def everywhere(report, text):
-    """Whether it is on the terminal, among summary.json's warnings, and in the headline of both reports."""
+    """Whether it is on the terminal, in summary.json's warnings, and above the folds of both reports."""
     places = [
         " ".join(printed(report).split()),
         " ".join(report.summary["warnings"]),
-        html.unescape(report.path.read_text().partition('<div class="answer')[2].partition("\n</div>")[0]),
-        report.path.with_suffix(".md").read_text().partition("## Context")[0].replace("\\", ""),
+        html.unescape(report.path.read_text().partition("<main")[2].partition("</main>")[0]),
+        report.path.with_suffix(".md").read_text().partition("## The evidence")[0].replace("\\", ""),
     ]
     return all(text in place for place in places)
 

@@ -34,7 +34,8 @@ def test_a_warning_stands_beside_the_result_and_in_each_trial_that_it_concerns(t
     first, second = (trial["warnings"] for trial in report.summary["trials"])
     assert first == ["Few branches fit.", "Nothing is synced."]
     assert second[4:] == ["The broker is slow.", "Nothing is synced."]
-    assert 'class="answer unsure"' in report.path.read_text()
+    headline = report.path.read_text().partition('class="answer unsure"')[2].partition("<figure")[0]
+    assert report.answer.weakens[0] in headline
 
 
 def test_an_inconclusive_trial_is_not_said_to_have_no_violation(tmp_path):

@@ -1,4 +1,5 @@
 import csv
+import html
 import io
 import json
 import re
@@ -39,28 +40,32 @@ def test_a_rebuild_elsewhere_gives_the_same_files(report, copy):
     assert json.loads((copy / "summary.json").read_text()) == report.summary
 
 
-def test_the_terminal_gives_the_verdicts_and_the_ratios(report):
+def test_the_terminal_gives_the_pages_answer_in_the_same_words(report):
     text = " ".join(printed(report).split())
-    assert "Audit consistent consistent violated" in text
-    assert "2pc dual-write 1.00" in text
-    assert "2pc and saga stayed consistent." in text
+    page = html.unescape(re.sub("<.*?>", "", report.path.read_text())).replace("\N{NO-BREAK SPACE}", " ")
+    answer = report.answer
+    for said in (answer.compared, answer.headline, answer.sure, *(point.text for point in answer.findings)):
+        assert said in text and said in page
+    assert "Both stayed consistent" in text
+    assert "The audit caught it" in text
     assert report.exit_status == 0
 
 
-def test_the_markdown_is_a_decision_record_whose_links_all_lead_somewhere(report):
+def test_the_markdown_opens_with_the_answer_and_its_links_all_lead_somewhere(report):
     folder = report.path.parent
     text = (folder / "report.md").read_text()
     headings = re.findall(r"^## (.*)", text, re.MULTILINE)
-    assert headings == ["Context", "Options", "Evidence", "Decision", "Consequences", "Appendix"]
+    assert headings == ["Who was held up", "How sure", "What would change it", "The evidence"]
     targets = re.findall(r"\]\((.*?)\)", text)
     assert "charts/timeline-1.svg" in targets
     assert all(f'id="{t[1:]}"' in text if t.startswith("#") else (folder / t).exists() for t in targets)
 
 
-def test_a_joined_report_says_which_operations_it_counts(report, copy, tmp_path):
+def test_a_joined_report_counts_the_crash_matrix_apart(report, copy, tmp_path):
     joined = write_report([copy, synthetic.crash_run(tmp_path / "crash")], tmp_path / "out")
-    assert "operations outside the crash matrix:" in (joined.path.parent / "report.md").read_text()
-    assert "outside the crash matrix" not in (report.path.parent / "report.md").read_text()
+    *timed, crashes = joined.answer.findings
+    assert timed[:2] == report.answer.findings[:2]
+    assert (crashes.note, crashes.text) == ("Crashes", "2pc and saga stayed consistent through all 4.")
 
 
 def test_csv_has_bare_numbers(report):

@@ -32,7 +32,7 @@ def test_new_systems_and_a_new_fault_on_two_servers_of_one_engine(tmp_path):
     report = write_report([run])
     for words in (
         "**orders**: All about orders.",
-        "Workload transfer: It pays.",
+        "**Workload transfer**: It pays.",
         "(south was flooded)",
         "| flood south |",
         "Faults of kind drought.",

@@ -65,7 +65,6 @@ def test_an_unfair_comparison_names_no_winner_and_its_warning_stands_beside_it()
     found = answered(grid([({}, {"2pc": SLOW, "saga": FAST})]), caveats=caveats)
     assert found.headline.startswith("No winner, because the comparison is not fair: 2pc was not tried")
     assert (found.weakens, found.tone) == (["Few branches fit."], "unsure")
-    assert found.sure.endswith("1 warning below weakens it.")
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def test_a_fault_says_who_waited_and_what_to_prefer():
         "During the load, the coordinator was killed with an operation half done, for 3 s."
     )
     assert found.headline.startswith(
-        "Prefer saga if other work on the same rows must not wait: its slowest 1% took 1.00 s"
+        "Prefer saga if other work on the same rows must not wait: the slowest 1% of that work took 1.00 s"
     )
     assert "both left an operation half done for at least 3.6" in found.headline
     assert findings(found)["saga"].startswith(
@@ -76,8 +76,8 @@ def test_a_preference_reaches_no_further_than_its_setting():
         for rtt, a, b in (("1ms", 5, 50), ("9ms", 50, 5))
     ]
     found = answered(synthetic.grid(cases, ops=20))
-    assert found.headline.startswith("With a 1 ms round trip, prefer 2pc")
-    assert found.changes[0].startswith("With a 9 ms round trip, prefer saga")
+    assert found.headline.startswith("With a 9 ms round trip, prefer saga")
+    assert found.changes[0].startswith("With a 1 ms round trip, prefer 2pc")
 
 
 def test_an_unsafe_variant_makes_no_protocol_a_control():

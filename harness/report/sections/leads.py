@@ -7,50 +7,16 @@ from harness.analysis.judging.decision import Decision
 from harness.analysis.judging.entry import Entry
 from harness.analysis.judging.study import METRICS, Setting, Study
 from harness.analysis.wording import counted, duration, listed, number, percent
+from harness.report.answer.facts import about, by_protocol, bystanders, clients
 from harness.report.caveats import across_settings, uneven
 from harness.report.cells import mean, most, span
 from harness.report.document import Cell
 
 
-def _by_protocol(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
-    found: dict[str, list[Entry]] = {}
-    for entry in entries:
-        if entry.trial.not_applicable is None:
-            found.setdefault(entry.trial.protocol, []).append(entry)
-    return found
-
-
-def _about(name: str, *sentences: str) -> Cell:
-    return Cell(" ".join(filter(None, sentences)), name, protocol=name)
-
-
-def waits(entries: Sequence[Entry]) -> str:
-    parts = []
-    for measure, state in (("in_doubt", "held locks in doubt"), ("exposed", "stood visibly half done")):
-        timings = [timing for entry in entries if (timing := entry.summary.timing(measure))]
-        if longest := most(timing.max for timing in timings):
-            still = any(timing.open for timing in timings)
-            parts.append(
-                f"{state} " + ("until the trial ended" if still else f"for up to {duration(longest)}")
-            )
-    return f"Operations {', and '.join(parts)}." if parts else ""
-
-
-def bystanders(entries: Sequence[Entry]) -> str:
-    found = [entry.summary for entry in entries if entry.summary.bystanders]
-    if not found:
-        return ""
-    total = sum(summary.bystanders for summary in found)
-    failed = sum(round(summary.bystanders * (1 - (summary.bystander_success or 0))) for summary in found)
-    text = f"Of {counted(total, 'bystander')} on the same rows, {f'{failed:,}' if failed else 'none'} failed"
-    slowest = most(summary.bystander_ms.max for summary in found if summary.bystander_ms)
-    return f"{text}, and the slowest took {duration(slowest)}." if slowest and not failed else f"{text}."
-
-
 def safety(study: Study) -> list[Cell]:
     clean: dict[bool, list[Entry]] = {True: [], False: []}  # by whether a fault struck the protocol
     violated, unsure = [], []
-    for name, entries in _by_protocol(study.entries).items():
+    for name, entries in by_protocol(study.entries).items():
         for control in (False, True):
             own = [entry for entry in entries if entry.trial.control == control]
             verdicts = Counter(entry.summary.verdict for entry in own)
@@ -68,9 +34,7 @@ def safety(study: Study) -> list[Cell]:
         operations = counted(sum(entry.summary.scheduled for entry in entries), "operation")
         faults = sum(bool(fault.fired) for entry in entries for fault in entry.trial.faults)
         through = f"through {counted(faults, 'fault')}" if faults else "but no fault struck"
-        found.append(
-            Cell(f"No violation under {listed(_by_protocol(entries), 11)}: {operations}, {through}.")
-        )
+        found.append(Cell(f"No violation under {listed(by_protocol(entries), 11)}: {operations}, {through}."))
     if unsure:
         found.append(Cell(f"Not known: the audit is inconclusive for {listed(unsure, 11)}.", tone="unsure"))
     return found + [Cell(f"Violations under {listed(violated, 11)}.")] * bool(violated)
@@ -82,14 +46,11 @@ def _warned(text: str) -> list[Cell]:
 
 def outage(study: Study, settings: Sequence[Setting]) -> list[Cell]:
     points = []
-    for name, entries in _by_protocol([entry for s in settings for entry in s.entries]).items():
+    for name, entries in by_protocol([entry for s in settings for entry in s.entries]).items():
         faults = [fault for entry in entries for fault in entry.summary.faults if fault.fired]
         if not faults:
-            points.append(_about(name, "No fault struck it."))
+            points.append(about(name, "No fault struck it."))
             continue
-        told = sum((Counter(entry.summary.outcomes) for entry in entries), Counter[str]())
-        unserved = told["aborted"] + told["unknown"]
-        failed = f"{unserved:,} of {counted(told.total(), 'operation')} aborted or got no answer."
         repairs = [fault.catch_up_s for fault in faults if fault.ready_s is not None]
         repair = "Some work was never finished." if None in repairs else ""
         if repairs and not repair:
@@ -97,7 +58,7 @@ def outage(study: Study, settings: Sequence[Setting]) -> list[Cell]:
             if (longest_s := most(repairs) or 0) > 0:
                 took = "took up to" if repairs[1:] else "took"
                 repair = f"Catching up afterwards {took} {duration(longest_s * 1000)}."
-        points.append(_about(name, failed, bystanders(entries), repair))
+        points.append(about(name, clients(entries), bystanders(entries), repair))
     return points + _warned(across_settings(study)) if points else []
 
 
@@ -127,7 +88,7 @@ def differences(study: Study, decision: Decision) -> list[Cell]:
             doubt = f" Its audit is {group.verdict}." * (group.verdict != "consistent")
             chosen = decision.choice.protocol == group.protocol
             alone = " That alone does not make it the choice." * (not chosen)
-            points.append(_about(group.protocol, f"Clearly the best on {best}.{doubt}{alone}"))
+            points.append(about(group.protocol, f"Clearly the best on {best}.{doubt}{alone}"))
     return points or [Cell("No protocol is clearly the best on any measure.")]
 
 
@@ -147,7 +108,7 @@ def readers(study: Study) -> list[Cell]:
 
 def variants(settings: Sequence[Setting]) -> list[Cell]:
     points = []
-    for name, entries in _by_protocol([entry for s in settings for entry in s.entries]).items():
+    for name, entries in by_protocol([entry for s in settings for entry in s.entries]).items():
         results: dict[str, set[bool | None]] = {}
         for trial in (entry.trial for entry in entries):
             variant = str(trial.settings.get("variant", trial.scenario.get("variant")))
@@ -156,13 +117,13 @@ def variants(settings: Sequence[Setting]) -> list[Cell]:
         held = listed((variant for variant, holds in results.items() if holds == {True}), 12)
         if broke or held:
             held = held and f"The invariants held with {held}."
-            points.append(_about(name, broke and f"An invariant broke with {broke}.", held))
+            points.append(about(name, broke and f"An invariant broke with {broke}.", held))
     return points
 
 
 def costs(study: Study, setting: Setting) -> list[Cell]:
     points = []
-    for name, entries in _by_protocol(setting.entries).items():
+    for name, entries in by_protocol(setting.entries).items():
         spent = [entry.summary.cost for entry in entries]
         cpu_ms = mean(cost.protocol_cpu_ms_per_op for cost in spent)
         parts = [f"{duration(cpu_ms)} of CPU"] if cpu_ms else []
@@ -172,7 +133,7 @@ def costs(study: Study, setting: Setting) -> list[Cell]:
         if parts:
             running = len(spent[0].processes)
             points.append(
-                _about(
+                about(
                     name, f"{listed(parts)} an operation" + f", in {running} processes" * bool(running) + "."
                 )
             )
