@@ -4,16 +4,18 @@ import asyncio
 import json
 import sys
 
+from harness.engines.launch import open_servers
 from harness.engines.options import ServerOptions
 from harness.processes.supervisor import Supervisor
-from tests.support.servers import open_servers
+from harness.scenario.model import DEFAULT_SERVERS
 
 
 async def main(roles):
     options = ServerOptions.from_environment()
+    engines = {role: DEFAULT_SERVERS[role] for role in roles}
     async with (
         Supervisor() as supervisor,
-        open_servers(roles, options, supervisor, supervisor.folder / "logs") as servers,
+        open_servers(engines, options, supervisor, supervisor.folder / "logs") as servers,
     ):
         await supervisor.spawn(["sh", "-c", "(sleep 600 &); sleep 600"], log=supervisor.folder / "orphan.log")
         await servers[roles[0]].pause()
