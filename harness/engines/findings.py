@@ -3,7 +3,7 @@
 from enum import Enum
 from typing import NamedTuple
 
-from harness.runfolder.history import Caveat
+from harness.runfolder.records import Caveat
 
 
 class Level(Enum):

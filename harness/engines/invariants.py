@@ -6,7 +6,7 @@ from typing import Any
 
 from coordinators.model import Failed, Invalid
 from harness.engines.engine import StoreDatabase
-from harness.runfolder.history import InvariantRecord
+from harness.runfolder.records import InvariantRecord
 from workloads.errors import InputError
 from workloads.model import Invariant, Workload
 
