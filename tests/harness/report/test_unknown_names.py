@@ -33,7 +33,7 @@ def test_new_systems_and_a_new_fault_on_two_servers_of_one_engine(tmp_path):
     for words in (
         "**orders**: All about orders.",
         "**Workload transfer**: It pays.",
-        "(south was flooded)",
+        "During the load, south was flooded",
         "| flood south |",
         "Faults of kind drought.",
         "| north: fsync | on |",

@@ -1,0 +1,96 @@
+"""Lock times and the parts of a reply time, in trials whose every instant is chosen."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from coordinators.marks import Mark
+from harness.runfolder.history import KindRecord, StepRecord
+from tests.harness.analysis.planted import Planted
+
+STEPS = [
+    StepRecord(name="debit", store="a", undo=True, key="a/{source}"),
+    StepRecord(name="credit", store="b", key="b/{target}"),
+]
+THERE = KindRecord(name="there", steps=STEPS)
+BACK = KindRecord(name="back", steps=STEPS[::-1])
+
+
+def statement(trial, op_id, step, sent, answered, mark="wrote"):
+    store = trial.trial.kinds[trial.kinds[op_id]].steps[step].store
+    columns = {"store": store, "step": step, "verb": "do", "attempt": f"{op_id}/x1"}
+    trial.event(sent, "started", op_id, **columns).event(answered, mark, op_id, value=1, **columns)
+
+
+def transfer(trial, op_id, at, source=1, waits=0.0):
+    """Ten milliseconds for each exchange with a server, and so 50 in all."""
+    t = at + waits
+    trial.op(op_id, at=at, answered=t + 0.05, did="do0 do1", params={"source": source, "target": op_id})
+    statement(trial, op_id, 0, at, t + 0.01)
+    statement(trial, op_id, 1, t + 0.01, t + 0.02)
+    for store in "ab":
+        times = {"prepare_sent": 0.02, "prepared": 0.03, "commit_sent": 0.04, "committed": 0.05}
+        trial.branch(op_id, store, **{mark: t + after for mark, after in times.items()})
+    return trial.event(t + 0.0399999, "logged", op_id, value=0.0099999)
+
+
+def parts(split):
+    return {name: round(ms) for name, ms in split.parts_ms.items() if round(ms)}
+
+
+def test_each_stretch_lands_in_its_part_and_branches_side_by_side_count_once():
+    typical = transfer(Planted("2pc", [THERE]), "only", 2).analyse().summary.time_split.typical
+    assert parts(typical) == {"steps": 20, "prepare": 10, "log": 10, "commit": 10}
+    assert (typical.round_trips, typical.fsyncs) == (5, 3)
+
+
+def test_a_wait_for_a_lock_is_neither_step_time_nor_time_locked():
+    trial = Planted("2pc", [THERE])
+    transfer(trial, "holder", 2)
+    transfer(trial, "waiter", 2.02, waits=0.03)
+    for n in (3, 4):
+        transfer(trial, f"alone {n}", n, source=n)
+    summary = trial.analyse().summary
+    assert parts(summary.time_split.slow) == parts(summary.time_split.typical) | {"lock_wait": 30}
+    assert summary.locked_ms.max == pytest.approx(40)
+    hottest = summary.hottest_key
+    assert (hottest.key, hottest.share, hottest.locked_ms) == ("a/1", 0.5, pytest.approx(40))
+    assert hottest.ceiling_per_s == pytest.approx(50)
+
+
+@pytest.mark.parametrize(("crossed", "broke"), [(True, 1), (False, 0)])
+def test_a_timeout_that_broke_a_deadlock_across_stores_is_counted_apart(crossed, broke):
+    trial = Planted("2pc", [THERE, BACK])
+    trial.op("victim", "aborted", answered=3.2, params={"source": 1, "target": 1})
+    trial.op("other", answered=3.3, kind=1, did="do0 do1", params={"source": 2 - crossed, "target": 1})
+    statement(trial, "victim", 0, 2, 2.01)
+    statement(trial, "other", 0, 2, 2.01)
+    statement(trial, "victim", 1, 2.02, 3.02, mark="lock-timeout")
+    trial.event(3.03, "released", "victim", store="a", attempt="victim/x1")
+    statement(trial, "other", 1, 2.03, 3.04)
+    for store in "ab":
+        trial.branch("other", store, prepare_sent=3.1, prepared=3.15, commit_sent=3.2, committed=3.25)
+    timeouts = trial.analyse().summary.lock_timeouts
+    assert (timeouts.count, timeouts.broke_deadlock) == (1, broke)
+
+
+ACTION_MARKS = [Mark.STARTED, Mark.READ, Mark.WROTE, Mark.APPLY_SENT, Mark.APPLIED, Mark.FAILED]
+OTHER_MARKS = [Mark.LOGGED, Mark.DELAYED, Mark.PUBLISHED, Mark.RELEASED, Mark.LOCK_TIMEOUT]
+
+
+@given(
+    events=st.lists(
+        st.tuples(st.floats(1.5, 9), st.sampled_from(ACTION_MARKS + OTHER_MARKS), st.floats(0, 2)),
+        max_size=12,
+    ),
+    outcome=st.sampled_from(["committed", "rejected", "aborted", "unknown"]),
+    answered=st.floats(2.001, 7),
+)
+def test_whatever_was_recorded_the_parts_add_up_to_the_reply_time(events, outcome, answered):
+    trial = Planted(kinds=[THERE]).op("one", outcome, answered=answered, params={"source": 1, "target": 1})
+    for t_s, mark, value in [(2.0005, Mark.READ, 1), *events]:
+        trial.event(t_s, mark.value, "one", store="a", step=0, verb="do", value=value)
+    summary = trial.analyse().summary
+    found = summary.time_split.typical.parts_ms.values()
+    assert min(found) >= 0
+    assert sum(found) == pytest.approx(summary.reply_ms.p50, abs=0.01)
