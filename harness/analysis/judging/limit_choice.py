@@ -61,7 +61,9 @@ def choose_with_limits(
     if len(by_search) == 1 and not by_setting:
         return next(iter(by_search.values()))
     parts = [*by_search.values(), *by_setting.values()]
-    winners = list(dict.fromkeys(part.protocol for part in (*parts, fixed) if part.protocol))
+    # Where one protocol is the choice over all fixed settings, a rival's lead at one of them is no win.
+    deciding = (*by_search.values(), fixed) if fixed.protocol else parts
+    winners = list(dict.fromkeys(part.protocol for part in deciding if part.protocol))
     qualified = tuple(dict.fromkeys(name for part in parts for name in part.qualified))
     facts = [_facts(study, search) for search in by_search]
     facts += [f"At {_settings(by_setting)}: {fixed.reason.removeprefix('No winner: ')}"] if by_setting else []

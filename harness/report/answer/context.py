@@ -21,7 +21,8 @@ def compared(study: Study) -> str:
     controls = f"the control {unsafe[0]}" if len(unsafe) == 1 else f"{len(unsafe)} controls"
     who = listed(names, 7) + f"{', beside ' * bool(names)}{controls}{',' * bool(names)}" * bool(unsafe)
     workloads = list(dict.fromkeys(entry.trial.workload for entry in entries))
-    what = f"{who} on the {listed(workloads, 3)} workload{'s' * (len(workloads) > 1)}{_load(study)}"
+    named = "your" if workloads == ["workload"] else f"the {listed(workloads, 3)}"  # as init names its file
+    what = f"{who} on {named} workload{'s' * (len(workloads) > 1)}{_load(study)}"
     what += ", taking a lock in Redis" * any(entry.summary.lock for entry in entries)
     return facts.sentences(f"{what}{_varied(study)}.", _faults(study))
 

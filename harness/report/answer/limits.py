@@ -127,17 +127,20 @@ class Limits:
         )
 
     def _advantage(self, search: Search, name: str) -> str:
-        meets, rivals = search.limits[name].meets, [one for one in search.candidates if one.protocol != name]
-        against = [
-            f"{one.protocol} misses at {self._value(search, one.misses)}"
-            for one in rivals
-            if one.misses is not None
-        ]
-        return (
-            self._bound(search, meets or 0)
-            + self._case(search)
-            + f", where {listed(against, 2)}" * bool(against)
-        )
+        """The range in which it alone meets the objectives."""
+        meets = search.limits[name].meets or 0
+        misses = {
+            one.protocol: one.misses
+            for one in search.candidates
+            if one.protocol != name and one.misses is not None
+        }
+        if not misses:
+            return self._bound(search, meets) + self._case(search)
+        start = max(misses.values(), key=lambda value: abs(value - search.range.easy))
+        way = "up to" if search.range.easy < search.range.hard else "down to"
+        rivals = f"{listed(misses, 2)} {'miss' if len(misses) > 1 else 'misses'}"
+        further = f", and {way} {self._value(search, meets)}" * (meets != start)
+        return f"with {self._at(search, start)}{self._case(search)}, where {rivals}{further}"
 
     def _case(self, search: Search) -> str:
         """Only where the key alone does not say which search is meant."""

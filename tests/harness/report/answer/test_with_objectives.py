@@ -149,10 +149,24 @@ def test_searches_that_disagree_say_where_each_wins():
     trials += [synthetic.trial(25, "saga", ops=20, slo=SLO, settings={"case": "outage"})]
     found = answered(trials)
     assert found.headline == (
-        "It depends on the case. Choose 2pc up to 160 operations a second, where saga misses at 50/s; "
-        "saga up to an 80 ms round trip, where 2pc misses at 15 ms."
+        "It depends on the case. Choose 2pc with 50 operations a second, where saga misses, and up to 160/s; "
+        "saga with a 15 ms round trip, where 2pc misses, and up to 80 ms."
     )
     assert findings(found)["Outage"] == "saga meets every objective."
+
+
+def test_a_lead_where_both_will_do_does_not_outweigh_a_limit():
+    trials = searched("network.rtt", 0.001, 0.2, ROUND_TRIPS, case="distance")
+    cases = [
+        ({"case": "calm"}, {"2pc": FAST, "saga": {"ms": 50}}),
+        ({"case": "hot"}, {"2pc": SLOW, "saga": FAST}),
+    ]
+    for planted in grid(cases):
+        planted.trial.number += 100
+        trials.append(planted)
+    assert answered(trials).headline.startswith(
+        "Choose saga: it meets the objectives wherever any protocol does."
+    )
 
 
 def test_a_violation_in_a_joined_crash_matrix_rules_out_the_faster():
