@@ -72,6 +72,7 @@ class Step:
     confirm: Action | None = None
     delay_s: float = 0.0  # slow work before `do`, outside the store
     timeout_s: float | None = None
+    api: bool = False  # its store is another company's service, which is called and cannot prepare
 
     def action(self, verb: Verb) -> Action | None:
         return {Verb.DO: self.do, Verb.UNDO: self.undo, Verb.CONFIRM: self.confirm}.get(verb)
@@ -132,6 +133,10 @@ class Operation:
             for columns in (self.params, *returned[: step.index + 1]):
                 params.update(columns)
         return Operation(self.id, self.transaction, params, self.created_ms)
+
+    def delay_s(self, step: Step) -> float:
+        """This operation's slow work before the step. It is at most the step's `delay_s`."""
+        return step.delay_s
 
     def pack(self) -> list[Any]:
         return [self.id, self.transaction.index, self.params, self.created_ms]

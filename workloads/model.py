@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from coordinators.model import Engine, Transaction
+from workloads.latency import Latency
 
 
 @dataclass(frozen=True)
@@ -16,11 +17,21 @@ class SetupStatement:
 
 
 @dataclass(frozen=True)
+class Api:
+    """How a store that stands for another company's service behaves."""
+
+    latency: Latency
+    lost_replies: float = 0.0  # the share of calls that take effect and never answer
+    idempotent: bool = True
+
+
+@dataclass(frozen=True)
 class StoreSpec:
     name: str
     engine: Engine
     setup: tuple[SetupStatement, ...]
     from_file: bool = field(default=False, compare=False)
+    api: Api | None = None
 
 
 @dataclass(frozen=True)

@@ -137,6 +137,7 @@ class _Compiler:
             undo=self._action(table, index, Verb.UNDO, scope)[0] if "undo" in table else None,
             delay_s=table.duration_s("delay", 0, zero=True),
             timeout_s=table.duration_s("timeout") if "timeout" in table else None,
+            api=self._stores[table.choice("store", self._stores)].api is not None,
         )
         return step, scope
 

@@ -28,6 +28,7 @@ class Spec:
     log: Address | None
     broker: Address | None
     coordinators: tuple[str, ...]
+    apis: Mapping[str, Address] = field(default_factory=dict)  # by store: where each API store takes calls
     extra_relays: tuple[str, ...] = ()
     relay: Literal["poll", "log"] = "poll"
     tuning: Tuning = field(default_factory=Tuning)
