@@ -53,6 +53,14 @@ class Verb(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class ForEach:
+    """An action's statements run once for each item of a list."""
+
+    name: str  # of the parameter that holds the list, as JSON text
+    step: int  # the index of the action's step
+
+
+@dataclass(frozen=True, slots=True)
 class Action:
     """What runs in one local transaction. The first of `statements` must match `rows` rows."""
 
@@ -60,6 +68,7 @@ class Action:
     statements: tuple[Statement, ...]
     rows: int | None = None
     program: Program | None = None
+    for_each: ForEach | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,9 +79,15 @@ class Step:
     do: Action
     undo: Action | None = None
     confirm: Action | None = None
-    delay_s: float = 0.0  # slow work before `do`, outside the store
+    delay_s: float = 0.0  # slow work before `do`, outside the store; the longest, if it varies
     timeout_s: float | None = None
     api: bool = False  # its store is another company's service, which is called and cannot prepare
+    delay_percentiles_s: tuple[float, float] | None = None  # p50 and p99, if the delay varies
+
+    @property
+    def delay_name(self) -> str:
+        """Among an operation's params, if the delay varies. No workload can use this name."""
+        return f"#delay {self.name}"
 
     def action(self, verb: Verb) -> Action | None:
         return {Verb.DO: self.do, Verb.UNDO: self.undo, Verb.CONFIRM: self.confirm}.get(verb)
@@ -89,6 +104,13 @@ class Transaction:
     name: str
     steps: tuple[Step, ...]
     follow_ups: tuple[Step, ...] = ()
+    decimals: frozenset[str] = frozenset()  # the parameters that are exact decimals
+
+    def typed(self, sent: Mapping[str, Any]) -> Params:
+        """An operation's params, from its client's JSON. There a decimal is text, which nothing rounds."""
+        if not self.decimals:
+            return sent
+        return {name: Decimal(value) if name in self.decimals else value for name, value in sent.items()}
 
     @cached_property
     def all_steps(self) -> tuple[Step, ...]:
@@ -136,7 +158,8 @@ class Operation:
 
     def delay_s(self, step: Step) -> float:
         """This operation's slow work before the step. It is at most the step's `delay_s`."""
-        return step.delay_s
+        drawn_s = self.params.get(step.delay_name) if step.delay_percentiles_s else None
+        return min(drawn_s, step.delay_s) if isinstance(drawn_s, float) else step.delay_s
 
     def pack(self) -> list[Any]:
         return [self.id, self.transaction.index, self.params, self.created_ms]

@@ -1,10 +1,19 @@
 """Parameter generators. Each is a pure function of 64 random bits, so no draw depends on another."""
 
+import json
 import math
+import zlib
 from collections.abc import Callable, Mapping
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any
+from uuid import UUID
 
-# From 64 random bits and the number of operations scheduled before this one, to a value.
+from coordinators.model import Transaction
+from workloads.latency import Latency
+
+# From 64 random bits and the number of operations scheduled before this one, to a plain JSON value.
+# A decimal is its text, until `Transaction.typed`. A list is its JSON text throughout.
 Generator = Callable[[int, int], Any]
 
 _MASK = 2**64 - 1
@@ -25,8 +34,11 @@ def fraction(bits: int) -> float:
 
 
 def generator(table: Mapping[str, Any], prefix: str) -> Generator:
-    """The generator of one entry of `Workload.params`. Operation ids start with `prefix`."""
+    """The generator of one entry of `Workload.params` or `delays`. Operation ids start with `prefix`."""
     match table:
+        case {"uniform": ends, "decimals": places}:
+            units = generator({"uniform": [int(Fraction(str(end)) * 10**places) for end in ends]}, prefix)
+            return lambda bits, before: format(Decimal(f"{units(bits, before)}e-{places}"), "f")
         case {"uniform": [low, high]}:
             return lambda bits, _: low + (bits * (high - low + 1) >> 64)
         case {"zipf": [low, high], "skew": skew}:
@@ -39,7 +51,48 @@ def generator(table: Mapping[str, Any], prefix: str) -> Generator:
         case {"recent": window}:
             # The first operation has none before it, and gets the id of number -1, which never runs.
             return lambda bits, before: f"{prefix}{before - 1 - (bits * min(window, before) >> 64)}"
+        case {"uuid": True}:
+            return lambda bits, _: str(UUID(int=bits << 64 | random_bits(bits, 0), version=4))
+        case {"each": item, "count": count}:
+            return _list(item, generator({"uniform": count}, prefix), prefix)
+        case {"latency": [p50_s, p99_s]}:
+            latency = Latency(p50_s, p99_s)
+            return lambda bits, _: round(latency.at(fraction(bits)), 6)
     raise ValueError(f"not a generator: {table}")
+
+
+def delays(transaction: Transaction) -> dict[str, dict[str, Any]]:
+    """The delays that vary. They are drawn and carried as parameters are, so every retry has the same."""
+    return {
+        step.delay_name: {"latency": step.delay_percentiles_s}
+        for step in transaction.all_steps
+        if step.delay_percentiles_s
+    }
+
+
+def _list(item: Mapping[str, Mapping[str, Any]], count: Generator, prefix: str) -> Generator:
+    """Each name has its own stream, so changing one leaves the others as they were."""
+    fields = [
+        (_json(name), zlib.crc32(name.encode()), generator(table, prefix), "decimals" in table)
+        for name, table in item.items()
+    ]
+
+    def one(bits: int, before: int) -> str:
+        # A decimal's text is a JSON number as it stands, with all its digits.
+        pairs = (
+            f"{key}:{(str if decimal else _json)(draw(random_bits(bits, stream), before))}"
+            for key, stream, draw, decimal in fields
+        )
+        return f"{{{','.join(pairs)}}}"
+
+    def items(bits: int, before: int) -> str:
+        return f"[{','.join(one(random_bits(bits, n), before) for n in range(count(bits, before)))}]"
+
+    return items
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 class _Zipf:

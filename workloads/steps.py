@@ -1,14 +1,17 @@
 """Compiling one transaction's steps, and holding them to the pivot rule."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from string import Formatter
+from typing import Any
 
-from coordinators.model import Action, Statement, Step, Transaction, Verb
-from workloads.dialects import DIALECTS
+from coordinators.model import Action, ForEach, Statement, Step, Transaction, Verb
+from workloads.dialects import DIALECTS, Dialect
+from workloads.latency import read_latency
 from workloads.model import Kind, StoreSpec
 from workloads.programs import FUNCTION, Modules, compile_lua
-from workloads.reading import Table, shown, whole
+from workloads.reading import MAX_DURATION_S, Table, find, shown, whole
 from workloads.sql_compile import Scope, compile_sql
 from workloads.sql_scan import SqlError
 from workloads.witness import redis_witness, witness
@@ -21,7 +24,7 @@ MAX_WEIGHT = 1_000_000
 
 _KEYS = (
     *("name", "store", "do", "rows", "undo", "undo_rows", "confirm"),
-    *("delay", "timeout", "after_commit", "key"),
+    *("delay", "timeout", "after_commit", "key", "for_each"),
 )
 _ROWS_KEYS = {Verb.DO: "rows", Verb.UNDO: "undo_rows"}
 
@@ -31,7 +34,7 @@ def read_kind(
     index: int,
     name: str,
     stores: Mapping[str, StoreSpec],
-    params: Collection[str],
+    params: Mapping[str, Mapping[str, Any]],
     modules: Modules,
 ) -> Kind:
     named = table.named_tables("step", MAX_STEPS)
@@ -43,12 +46,15 @@ def read_kind(
     else:
         _check_pivot(tables[:count])
     drawn = [*params, "op_id"]
-    steps = _Compiler(index, stores, modules).steps(tables, count, Scope(frozenset(drawn)))
+    lists = {name: Scope(frozenset(param["each"])) for name, param in params.items() if "each" in param}
+    steps = _Compiler(index, stores, modules, lists).steps(tables, count, Scope(frozenset(drawn)))
+    decimals = frozenset(name for name, param in params.items() if "decimals" in param)
+    of_items = {name for scope in lists.values() for name in scope.names}
     return Kind(
-        Transaction(index, name, steps[:count], steps[count:]),
+        Transaction(index, name, steps[:count], steps[count:], decimals),
         weight=table.number("weight", 0, MAX_WEIGHT, 1),
         bystander=bystander,
-        keys={n: read_key(step, drawn) for n, step in enumerate(tables) if "key" in step},
+        keys={n: read_key(step, drawn, of_items) for n, step in enumerate(tables) if "key" in step},
     )
 
 
@@ -91,13 +97,17 @@ def _check_bystander(steps: list[Table], stores: Collection[str]) -> None:
         _forbid(step, ("undo", "confirm", "after_commit"), reason)
 
 
-def read_key(step: Table, drawn: Collection[str]) -> str:
+def read_key(step: Table, drawn: Collection[str], of_items: Collection[str] = ()) -> str:
     try:
         parts = list(Formatter().parse(step.name("key")))
     except ValueError:
         parts = None
     if parts is None or any(spec or conversion for _, _, spec, conversion in parts):
         raise step.wrong("key", 'text with plain parameter names in braces, such as "stock/{product}"')
+    for _, name, _, _ in parts:
+        if name and find(name, of_items):
+            cause = f"{name} differs from item to item, and a step has one key; use another name, or no key"
+            raise step.error("key", cause)
     return "".join(
         text.replace("{", "{{").replace("}", "}}")
         + ("" if name is None else f"{{{step.match('key', name, drawn, 'parameter')}}}")
@@ -106,36 +116,58 @@ def read_key(step: Table, drawn: Collection[str]) -> str:
 
 
 class _Compiler:
-    def __init__(self, kind: int, stores: Mapping[str, StoreSpec], modules: Modules) -> None:
+    def __init__(
+        self, kind: int, stores: Mapping[str, StoreSpec], modules: Modules, lists: Mapping[str, Scope]
+    ) -> None:
         self._kind = kind
+        self._lists = dict(lists)  # what an item of each has, with the columns returned for it so far
         self._modules = modules
         self._stores = stores
 
     def steps(self, tables: list[Table], count: int, scope: Scope) -> tuple[Step, ...]:
-        """An undo sees what the steps up to its own return; confirms and follow-ups see what all do."""
-        steps = []
+        """An undo sees what the steps up to its own return; confirms and follow-ups see what all do.
+
+        What is returned for an item is seen only for that item, in the same step and later ones.
+        """
+        steps, afters = [], []
         for index, table in enumerate(tables):
-            step, after = self._step(table, index, scope)
+            each = self._list(table)
+            step, after = self._step(table, index, scope | self._lists[each] if each else scope)
             steps.append(step)
-            scope = after if index < count else scope
+            afters.append(after)
+            if index < count and each:
+                self._lists[each] = after
+            elif index < count:
+                scope = after
         return tuple(
-            replace(step, confirm=self._action(table, step.index, Verb.CONFIRM, scope)[0])
+            replace(step, confirm=self._action(table, step.index, Verb.CONFIRM, scope | after)[0])
             if "confirm" in table
             else step
-            for step, table in zip(steps, tables, strict=True)
+            for step, table, after in zip(steps, tables, afters, strict=True)
         )
+
+    def _list(self, table: Table) -> str | None:
+        if "for_each" not in table:
+            return None
+        if not self._lists:
+            raise table.error("for_each", "needs a list in [params]: { each = { ... }, count = [1, 5] }")
+        return table.match("for_each", table.text("for_each").strip().removeprefix(":"), self._lists, "list")
 
     def _step(self, table: Table, index: int, scope: Scope) -> tuple[Step, Scope]:
         if "undo_rows" in table and not table.values.get("undo"):
             raise table.error("undo_rows", "needs an undo")
         do, scope = self._action(table, index, Verb.DO, scope)
+        delay = read_latency(table, "delay")
+        if delay.longest_s > MAX_DURATION_S:
+            raise table.error("delay", "p99 is so far above p50 that the longest delay would be over 7 days")
         step = Step(
             index,
             table.name("name"),
             table.choice("store", self._stores),
             do,
             undo=self._action(table, index, Verb.UNDO, scope)[0] if "undo" in table else None,
-            delay_s=table.duration_s("delay", 0, zero=True),
+            delay_s=delay.longest_s,
+            delay_percentiles_s=(delay.p50_s, delay.p99_s) if delay.p50_s < delay.p99_s else None,
             timeout_s=table.duration_s("timeout") if "timeout" in table else None,
             api=self._stores[table.choice("store", self._stores)].api is not None,
         )
@@ -155,7 +187,8 @@ class _Compiler:
             try:
                 more, scope = compile_sql(script, DIALECTS[engine], scope)
             except SqlError as error:
-                raise table.error(verb, str(error)) from None
+                hint = "" if "for_each" in table else self._item_hint(script, DIALECTS[engine], scope)
+                raise table.error(verb, f"{error}{hint}") from None
             statements += more
         if len(statements) > MAX_STATEMENTS:
             raise table.error(verb, f"has {len(statements):,} statements; the limit is {MAX_STATEMENTS:,}")
@@ -164,10 +197,21 @@ class _Compiler:
             raise table.error(verb, f"has no statement{hint}")
         rows_key = _ROWS_KEYS.get(verb)
         rows = table.value(rows_key, whole(0, MAX_ROWS)) if rows_key and rows_key in table else None
-        return Action(witness(self._kind, index, verb), tuple(statements), rows), scope
+        for_each = ForEach(each, index) if (each := self._list(table)) else None
+        return Action(witness(self._kind, index, verb), tuple(statements), rows, for_each=for_each), scope
+
+    def _item_hint(self, script: str, dialect: Dialect, scope: Scope) -> str:
+        """If all that is wrong with the script is that it uses an item's names."""
+        for name, item in self._lists.items():
+            with suppress(SqlError):
+                compile_sql(script, dialect, scope | item)
+                return f' (the items of {name} have it, in a step with for_each = "{name}")'
+        return ""
 
     def _redis_action(self, table: Table, index: int, verb: Verb, scope: Scope) -> tuple[Action, Scope]:
         _forbid(table, _ROWS_KEYS.values(), "Redis matches no rows; call refuse(reason) in the step")
+        reason = "Redis cannot roll back the earlier items; loop over cjson.decode(params.LIST) in the script"
+        _forbid(table, ("for_each",), reason)
         witnessed = Action(redis_witness(self._kind, index, verb), ())
         scripts = table.texts(verb)
         if not scripts and verb is Verb.UNDO:

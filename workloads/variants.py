@@ -7,12 +7,13 @@ from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
-from workloads.params import GENERATORS
+from workloads.params import GENERATORS, OPTIONS
 from workloads.reading import Table, find, fold_keys, split_key, unknown
 
 CHANGEABLE = ("store", "params", "step", "transaction", "invariant")
 DEFAULT = "default"  # the file as it stands, so that a sweep can set it beside the variants
 MAX_CHANGES = 1000
+_MERGED = ("api", "latency", "delay")  # a change to one key of these tables keeps the others
 
 Document = dict[str, Any]
 
@@ -72,16 +73,32 @@ def _change_store(store: Document, changes: Table) -> None:
     if "setup" in changes or "setup_file" in changes:
         store.pop("setup", None)
         store.pop("setup_file", None)
-    store.update(changes.values)
+    _update(store, changes.values)
+
+
+def _update(table: Document, changes: Mapping[str, Any]) -> None:
+    for key, value in changes.items():
+        if key in _MERGED and isinstance(value, dict) and isinstance(table.get(key), dict):
+            table[key] = dict(table[key])
+            _update(table[key], value)
+        else:
+            table[key] = value
 
 
 def _change_param(param: Document, changes: Table) -> None:
     if any(name in changes and name not in param for name in GENERATORS):
         for name in GENERATORS:
             param.pop(name, None)
-        if "zipf" not in changes:
-            param.pop("skew", None)
+        for option, owner in OPTIONS.items():
+            if owner not in changes:
+                param.pop(option, None)
+    item = param.get("each")
     param.update(changes.values)
+    if "each" in changes and isinstance(item, dict):
+        param["each"] = dict(item)
+        for name in changes.table("each").values:
+            param["each"][name] = dict(item[name]) if isinstance(item.get(name), dict) else {}
+            _change_param(param["each"][name], changes.table("each").table(name))
 
 
 def _change_entry(
@@ -136,6 +153,4 @@ def _change_keys(entries: list[Document], index: int, changes: Table, skip: tupl
     entry = entries[index]
     for key in changes.texts("remove") if remove else ():
         del entry[changes.match("remove", key, entry, "key")]
-    entry.update(
-        {key: value for key, value in changes.values.items() if key not in ("name", "remove", *skip)}
-    )
+    _update(entry, {k: v for k, v in changes.values.items() if k not in ("name", "remove", *skip)})

@@ -13,6 +13,7 @@ from coordinators.marks import Mark
 from coordinators.model import Action, Failed, Invalid, Params, Refused, Statement, Typed, Value
 from coordinators.stores.action import takes_locks
 from coordinators.stores.connection import SEPARATOR
+from coordinators.stores.items import handed_on, items
 from coordinators.stores.mysql import errors as mysql
 from coordinators.stores.mysql import values as mysql_values
 from coordinators.stores.mysql.internals import last_result
@@ -31,24 +32,26 @@ def run_action(
     answered: Callable[[Mark], None] = lambda mark: None,
 ) -> Params:
     """Send the witness with the first statement. Returns the columns that the action returned."""
-    returned: dict[str, Value] = {}
-    if not action.statements:  # as with `undo = []`
-        _execute(connection, params, action.witness)
+    runs = items(action, params)
+    returned: list[dict[str, Value]] = [{} for _ in runs]
+    unsent = [action.witness]
+    if not runs or not action.statements:  # an empty list, or `undo = []`
+        _execute(connection, params, *unsent)
         answered(Mark.READ)
-    for index, statement in enumerate(action.statements):
-        batch = (statement,) if index else (action.witness, statement)
-        result = _execute(connection, {**params, **returned}, *batch)
-        rows = _rows(connection, result) if result.returns_rows else None
-        if index == 0 and action.rows is not None:
-            matched = _changed(connection, result, statement) if rows is None else len(rows)
-            if matched != action.rows:
-                raise Refused(f"matched {matched} rows, not {action.rows}")
-        answered(Mark.WROTE if takes_locks(statement.texts) else Mark.READ)
-        if rows is not None:
-            for place, name in enumerate(result.keys()):
+    for item, columns in zip(runs, returned, strict=True):
+        for index, statement in enumerate(action.statements):
+            result = _execute(connection, {**params, **item, **columns}, *unsent, statement)
+            unsent = []
+            rows = _rows(connection, result) if result.returns_rows else None
+            if index == 0 and action.rows is not None:
+                matched = _changed(connection, result, statement) if rows is None else len(rows)
+                if matched != action.rows:
+                    raise Refused(f"matched {matched} rows, not {action.rows}")
+            answered(Mark.WROTE if takes_locks(statement.texts) else Mark.READ)
+            for place, name in enumerate(() if rows is None else result.keys()):
                 if name.isidentifier() and name.lower() != "op_id":
-                    returned[name.lower()] = rows[0][place] if rows else None
-    return returned
+                    columns[name.lower()] = rows[0][place] if rows else None
+    return handed_on(action, returned)
 
 
 def meaning(error: BaseException) -> BaseException:

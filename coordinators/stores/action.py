@@ -10,6 +10,7 @@ from coordinators.model import Action, Failed, Invalid, LockTimeout, Params, Ref
 from coordinators.points import NOBODY, Points, Subject
 from coordinators.retry import Expired
 from coordinators.stores.connection import ENDS_TRANSACTION, Connection, Result
+from coordinators.stores.items import handed_on, items
 
 _QUERY = re.compile(r"\s*(SELECT|WITH|SHOW|VALUES)\b", re.IGNORECASE)
 _LOCKING = re.compile(r"\b(INSERT|UPDATE|DELETE|MERGE|SHARE)\b|\bFROM\s+[\w.]+\s*\(", re.IGNORECASE)
@@ -30,37 +31,9 @@ async def run_action(
 
     Returns the results of `opening`, and the columns that the action returned.
     """
-    opened: list[Result] = []
-    returned: dict[str, Value] = {}
-    batch = [*opening, connection.bind(action.witness, params)]
-    ours, locks = len(batch), False
-    if not action.statements:  # as with `undo = []`
-        opened = (await connection.call(*batch))[: len(opening)]
-        connection.note(subject, Mark.READ)
-    for index, statement in enumerate(action.statements):
-        batch.append(connection.bind(statement, params))
-        locks = locks or takes_locks(statement.texts)
-        # A guard that matched nothing is no error to the server, so nothing is sent behind it unchecked.
-        guard = index == 0 and action.rows is not None
-        if not (guard or statement.returns or index == len(action.statements) - 1):
-            continue
-        results = await connection.call(*batch)
-        if not connection.in_transaction:  # a MySQL procedure can end it without an error
-            raise Invalid(ENDS_TRANSACTION)
-        if ours:
-            opened, results = results[: len(opening)], results[ours:]
-        if guard and results[0].matched != action.rows:
-            raise Refused(f"matched {results[0].matched} rows, not {action.rows}")
-        connection.note(subject, Mark.WROTE if locks else Mark.READ)
-        for result in results:
-            row = result.rows[0] if result.rows else [None] * len(result.columns)
-            returned.update(
-                (n.lower(), v) for n, v in zip(result.columns, row, strict=True) if n.isidentifier()
-            )
-        returned.pop("op_id", None)  # witnesses are bound to it, so no column replaces it
-        params = {**params, **returned} if returned else params
-        batch, ours, locks = [], 0, False
-    return opened, returned
+
+
+BODY
 
 
 @contextmanager
