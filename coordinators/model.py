@@ -82,6 +82,7 @@ class Step:
     delay_s: float = 0.0  # slow work before `do`, outside the store; the longest, if it varies
     timeout_s: float | None = None
     api: bool = False  # its store is another company's service, which is called and cannot prepare
+    latency_s: float = 0.0  # the longest that its API takes to answer
     delay_percentiles_s: tuple[float, float] | None = None  # p50 and p99, if the delay varies
 
     @property

@@ -160,6 +160,7 @@ class _Compiler:
         delay = read_latency(table, "delay")
         if delay.longest_s > MAX_DURATION_S:
             raise table.error("delay", "p99 is so far above p50 that the longest delay would be over 7 days")
+        api = self._stores[table.choice("store", self._stores)].api
         step = Step(
             index,
             table.name("name"),
@@ -169,7 +170,8 @@ class _Compiler:
             delay_s=delay.longest_s,
             delay_percentiles_s=(delay.p50_s, delay.p99_s) if delay.p50_s < delay.p99_s else None,
             timeout_s=table.duration_s("timeout") if "timeout" in table else None,
-            api=self._stores[table.choice("store", self._stores)].api is not None,
+            api=api is not None,
+            latency_s=api.latency.longest_s if api else 0.0,
         )
         return step, scope
 

@@ -32,8 +32,43 @@ async def run_action(
     Returns the results of `opening`, and the columns that the action returned.
     """
 
+    opened: list[Result] = []
+    runs = items(action, params)
+    returned: list[dict[str, Value]] = [{} for _ in runs]
+    batch = [*opening, connection.bind(action.witness, params)]
+    ours, locks, left = len(batch), False, len(runs) * len(action.statements)
+    if not left:  # as with `undo = []`, or an empty list
+        opened = (await connection.call(*batch))[: len(opening)]
+        connection.note(subject, Mark.READ)
+    for item, columns in zip(runs, returned, strict=True):
+        seen = {**params, **item} if item else params
+        for index, statement in enumerate(action.statements):
+            batch.append(connection.bind(statement, seen))
+            locks, left = locks or takes_locks(statement.texts), left - 1
+            # A guard that matched nothing is no error to the server, so nothing is sent behind it unchecked.
+            guard = index == 0 and action.rows is not None
+            if left and not (guard or statement.returns):
+                continue
+            results = await connection.call(*batch)
+            if not connection.in_transaction:  # a MySQL procedure can end it without an error
+                raise Invalid(ENDS_TRANSACTION)
+            if guard and (matched := results[len(batch) - 1].matched) != action.rows:
+                raise Refused(f"matched {matched} rows, not {action.rows}")
+            if ours:
+                opened, results = results[: len(opening)], results[ours:]
+            connection.note(subject, Mark.WROTE if locks else Mark.READ)
+            columns.update(_first_rows(results))
+            seen = {**seen, **columns} if columns else seen
+            batch, ours, locks = [], 0, False
+    return opened, handed_on(action, returned)
 
-BODY
+
+def _first_rows(results: Sequence[Result]) -> Iterator[tuple[str, Value]]:
+    for result in results:
+        row = result.rows[0] if result.rows else [None] * len(result.columns)
+        for name, value in zip(result.columns, row, strict=True):
+            if name.isidentifier() and name.lower() != "op_id":  # witnesses are bound to that one
+                yield name.lower(), value
 
 
 @contextmanager
