@@ -10,7 +10,7 @@ from workloads.files import MAX_FILE_BYTES, Files
 from workloads.model import Invariant, Kind, StoreSpec, Workload
 from workloads.params import read_params
 from workloads.programs import Modules, compile_lua
-from workloads.reading import Table, abouts, locate
+from workloads.reading import Table, abouts, locate, shown
 from workloads.sql_compile import Scope, compile_query
 from workloads.sql_scan import SqlError
 from workloads.steps import read_kind
@@ -87,10 +87,15 @@ def _kinds(
         raise file.error("step", "beside [[transaction]], write each step as [[transaction.step]]")
     if "transaction" not in file:
         return (read_kind(file, 0, file.name("name"), stores, params, modules),)
+    tables = file.named_tables("transaction", MAX_TRANSACTIONS)
     kinds = tuple(
         read_kind(table.only(("name", "weight", "bystander", "step")), index, name, stores, params, modules)
-        for index, (name, table) in enumerate(file.named_tables("transaction", MAX_TRANSACTIONS).items())
+        for index, (name, table) in enumerate(tables.items())
     )
+    for kind, table in zip(kinds, tables.values(), strict=True):
+        if kind.bystander and (step := kind.transaction.steps[0]).api:
+            cause = f"a bystander goes straight to a database, and {shown(step.store)} is an API store"
+            raise table.error("bystander", cause)
     if not any(kind.weight > 0 and not kind.bystander for kind in kinds):
         raise file.error("transaction", "needs one that is no bystander and has a weight above zero")
     return kinds

@@ -33,6 +33,11 @@ class StoreSpec:
     from_file: bool = field(default=False, compare=False)
     api: Api | None = None
 
+    @property
+    def default_server(self) -> str:
+        """An API store has one to itself, so that no fault of another store's touches it."""
+        return f"{self.name.lower()}-api-db" if self.api else self.engine
+
 
 @dataclass(frozen=True)
 class Invariant:
@@ -62,3 +67,12 @@ class Workload:
     document: Mapping[str, Any]  # the file with variant, overrides and setup_file resolved; it loads again
     variant: str | None = None
     control: bool = False  # the variant is unsafe on purpose
+
+    @property
+    def own_stores(self) -> list[str]:
+        """Those that a protocol reaches through their server."""
+        return [name for name, store in self.stores.items() if not store.api]
+
+    @property
+    def api_stores(self) -> list[str]:
+        return [name for name, store in self.stores.items() if store.api]

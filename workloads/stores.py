@@ -2,15 +2,16 @@
 
 import re
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from coordinators.model import Engine
 from workloads.dialects import DIALECTS
 from workloads.errors import InputError
 from workloads.files import Files
-from workloads.model import SetupStatement, StoreSpec
+from workloads.latency import read_latency
+from workloads.model import Api, SetupStatement, StoreSpec
 from workloads.programs import compile_lua
-from workloads.reading import Table
+from workloads.reading import FLAG, Table, duration_text, plain
 from workloads.sql_compile import Scope
 from workloads.sql_guard import Refusals, setup_statements
 from workloads.sql_scan import SqlError
@@ -37,8 +38,9 @@ def read_stores(stores: Table, folder: Path, files: Files | None) -> dict[str, S
             raise stores.error(
                 name, f"a store's name has 1 to {MAX_STORE_NAME_LENGTH} letters, digits, _ or -"
             )
-        table = stores.table(name).only(("engine", "setup", "setup_file", "more_setup"))
+        table = stores.table(name).only(("engine", "setup", "setup_file", "more_setup", "api"))
         engine: Engine = table.choice("engine", get_args(Engine))
+        api = _api(table, engine) if "api" in table else None
         from_file, setup = "setup_file" in table, tuple[SetupStatement, ...]()
         if files:
             script, place = _main_script(table, engine, folder, files)
@@ -49,11 +51,32 @@ def read_stores(stores: Table, folder: Path, files: Files | None) -> dict[str, S
             # The document must load again with no other file beside it.
             stores.values[name].pop("setup_file", None)
             stores.values[name].update(engine=engine, setup=script)
-        specs[name] = StoreSpec(name, engine, setup, from_file)
+        specs[name] = StoreSpec(name, engine, setup, from_file, api)
     if refusals:
         in_sql = all(spec.engine != "redis" for spec in specs.values())
         raise InputError("\n".join(refusals + [_TO_MEND] * in_sql))
     return specs
+
+
+def _api(store: Table, engine: Engine) -> Api:
+    if engine == "redis":
+        raise store.error("api", "an API store's steps are SQL, so its engine must be postgres or mysql")
+    if not isinstance(store.values["api"], dict):
+        raise store.wrong("api", 'a table, such as { latency = "80ms" }')
+    table = store.table("api").only(("latency", "lost_replies", "idempotent"))
+    return Api(
+        read_latency(table, "latency"),
+        table.number("lost_replies", 0, 1, 0),
+        table.value("idempotent", FLAG, True),
+    )
+
+
+def api_keys(store: StoreSpec) -> dict[str, Any]:
+    """The keys of its `api` table that are in force, dotted, with durations as text."""
+    assert store.api
+    p50, p99 = map(duration_text, (store.api.latency.p50_s, store.api.latency.p99_s))
+    latency = {"latency": p50} if p50 == p99 else {"latency.p50": p50, "latency.p99": p99}
+    return {**latency, "lost_replies": plain(store.api.lost_replies), "idempotent": store.api.idempotent}
 
 
 def _main_script(store: Table, engine: Engine, folder: Path, files: Files) -> tuple[str, str]:

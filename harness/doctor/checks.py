@@ -165,6 +165,8 @@ class Examination:
     async def _probe(self, stores: Iterable[StoreDatabase]) -> None:
         """What needs a database to ask in, but concerns its whole server."""
         for store in stores:
+            if store.place.store.api:  # it prepares nothing, and no relay follows it
+                continue
             server = store.place.server
             check = server.storage.check_recovery
             if check and server.name not in self._probed and (self.thorough or not server.local):
@@ -236,7 +238,7 @@ def _with_distinct_sql(written: Iterable[Setting]) -> list[Setting]:
         workload = setting.workload
         steps = (step for kind in workload.kinds if kind.weight > 0 for step in kind.transaction.all_steps)
         key = (
-            tuple(workload.stores.values()),
+            tuple((replace(store, api=None), bool(store.api)) for store in workload.stores.values()),
             tuple(map(setting.server_of, workload.stores)),
             tuple((step.store, step.do, step.undo, step.confirm) for step in steps),
             repr(workload.invariants),

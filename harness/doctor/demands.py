@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from coordinators.model import Tuning
 from coordinators.runtime.spec import BYSTANDER, LOG
 from coordinators.stores.pool import CHORE_CONNECTIONS
 from harness.engines.model import Demand
@@ -31,10 +32,13 @@ def _connections(layout: Layout, server: str) -> int:
     chores = CHORE_CONNECTIONS * (setting.coordinators + setting.relays + 1)  # the last is the harness
     if server == LOG:
         return chores + setting.coordinators if layout.log else 0
+    if server in layout.provider_servers:
+        apis = list(map(setting.server_of, setting.workload.api_stores)).count(server)
+        return apis * (Tuning().pool_size + 2 * CHORE_CONNECTIONS)
     pools = layout.messages + setting.coordinators * (not layout.services_run_steps)
     pools += BYSTANDER in layout.processes
     return _stores(layout, server) * (pools * setting.tuning.pool_size + chores)
 
 
 def _stores(layout: Layout, server: str) -> int:
-    return list(map(layout.setting.server_of, layout.setting.workload.stores)).count(server)
+    return list(map(layout.setting.server_of, layout.own_stores)).count(server)

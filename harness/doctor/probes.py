@@ -40,8 +40,9 @@ async def prepares(
                 columns = await branches[step.store].run(step, verb, action, seen)
                 if verb is Verb.DO:
                     returned.append(columns)
-            for branch in branches.values():
-                await branch.prepare()
+            for name, branch in branches.items():
+                if not stores[name].place.store.api:  # that one is only rolled back
+                    await branch.prepare()
     except Refused:
         return False
     finally:

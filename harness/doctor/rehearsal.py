@@ -13,6 +13,7 @@ from dataclasses import replace
 from coordinators.model import Action, Invalid, Operation, Params, Refused, Step, Verb, now_ms
 from coordinators.stores.connection import ENDS_TRANSACTION
 from coordinators.stores.inbox import Store, Write
+from coordinators.stores.items import items
 from coordinators.stores.values import Rounded
 from harness.doctor import casts, procedures
 from harness.engines.findings import Finding, Level
@@ -62,7 +63,7 @@ class Rehearsal:
         self._rounded: set[tuple[str, str]] = set()  # steps, each with a FLOAT that it used
 
     def draw(self, kind: Kind) -> Params:
-        return self._draws[kind.transaction.index].at(next(self._seqs))[1]
+        return kind.transaction.typed(self._draws[kind.transaction.index].at(next(self._seqs))[1])
 
     async def run(self) -> list[Finding]:
         """After a mistake in SQL, `kinds` is empty: nothing more can be tried."""
@@ -149,6 +150,8 @@ class Rehearsal:
     async def _write(self, write: Write) -> Params:
         step, spec, params = write.step, self._specs[write.step.store], write.operation.params
         statements = write.action.statements if write.action else ()
+        if write.action:
+            params = {**params, **next(iter(items(write.action, params)), {})}
         used = {name: params[name] for each in statements for name in each.names if name in params}
         if found := casts.never_equal(spec, statements, used):
             raise Mistake(f'step "{step.name}", {write.verb}: {found[0]}', found[1])

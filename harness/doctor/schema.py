@@ -104,7 +104,7 @@ async def examine_schema(
     findings = list(_unsafe_tables(await store.query(_UNSAFE_TABLES[engine]), reached, where))
     if engine == "postgres":
         findings += _bypassed_policies(await store.query(_BYPASSED_POLICIES), reached, where)
-    for kind in (kind for kind in kinds if preparing and not kind.bystander):
+    for kind in (kind for kind in kinds if preparing and not kind.bystander and not store.place.store.api):
         for step, verb in (each for each in kind.transaction.path if each[0].store == name):
             found = _reach([step.action(verb)], engine, links)
             findings += _unpreparable(found, f'{workload.source}: step "{step.name}", {verb}', preparing)

@@ -29,8 +29,10 @@ class SqlDatabase:
     async def create(
         self, source: str, *, inbox: bool, outbox: bool, tailed: bool, fenced: bool = False
     ) -> None:
-        self._inbox, self._outbox = inbox, outbox
         store = self.place.store
+        if store.api:  # no protocol has a table there; the inbox is the provider's, for its keys
+            inbox, outbox, fenced = True, False, False
+        self._inbox, self._outbox = inbox, outbox
         where = f"{source}: store.{store.name}.setup"
         await create_database(
             self.place.server, self.place.database, store.setup, self._ours(tailed, fenced), where=where
@@ -71,7 +73,7 @@ class SqlDatabase:
         return list(map(Witness._make, result.rows))
 
     async def prepared(self) -> list[str]:
-        return await self._branches.prepared()
+        return [] if self.place.store.api else await self._branches.prepared()
 
     async def finish(self, attempt: str, commit: bool) -> bool:
         async with self._database.session(chore=True) as connection:

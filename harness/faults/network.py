@@ -11,6 +11,7 @@ from harness.load.job import NOBODY_THERE
 from harness.scenario.model import Fault, Setting
 
 CLIENT = "client"
+API = "api"  # the role of an API store's process
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,8 +95,10 @@ def rtt_s(setting: Setting, source: str, site: str) -> float:
     """A coordinator sits beside its log. A service, a relay or a bystander sits beside its store."""
     role, _, store = source.partition(":")
     own = {name: server.rtt_s for name, server in setting.servers.items() if server.rtt_s is not None}
-    if role == CLIENT:
+    if role in (CLIENT, API):
         return 0
+    if site.startswith(f"{API}:"):  # its latency is the whole round trip, whichever process calls
+        return own.get(setting.server_of(site.partition(":")[2]), 0)
     if site == LOG:
         return own.get(LOG, setting.local_rtt_s)
     if role != "coordinator" and site not in ("broker", LOCKS):
@@ -109,6 +112,8 @@ def _targets(*ends: str) -> tuple[str, ...]:
     return tuple("redis" if end == LOCKS else end for end in ends)
 
 
-def _between(fault: Fault, *ends: str) -> bool:
-    ends = _targets(*ends)
+def _between(fault: Fault, source: str, site: str) -> bool:
+    if source == fault.target and source.startswith(f"{API}:"):  # its callers lose it; it keeps its database
+        return fault.other_end == site
+    ends = _targets(source, site)
     return fault.target in ends and fault.other_end in (None, *ends)

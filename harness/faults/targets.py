@@ -7,7 +7,7 @@ from coordinators.points import Point
 from coordinators.runtime.spec import BYSTANDER
 from harness.engines.engine import Server, StoreDatabase
 from harness.errors import RunError
-from harness.faults.network import Network
+from harness.faults.network import API, Network
 from harness.faults.outages import Breakable, Outages
 from harness.processes.nodes import Nodes
 from harness.scenario.model import Setting
@@ -37,5 +37,7 @@ class Targets:
     def by_name(self) -> Mapping[str, Breakable]:
         return {**{name: self.nodes[name] for name in self.processes}, **self.servers}
 
-    def stores_on(self, server: str) -> list[str]:
-        return [name for name, store in self.stores.items() if store.place.server.name == server]
+    def stores_on(self, target: str) -> list[str]:
+        """Those of a server, or the one of an API store's process."""
+        stores = self.stores.items()
+        return [name for name, store in stores if target in (store.place.server.name, f"{API}:{name}")]

@@ -24,6 +24,7 @@ class StoreEntry(BaseModel):
     engine: Engine
     database: OurName
     server: str = ""
+    api: bool = False
 
     def model_post_init(self, _: object) -> None:
         self.server = self.server or self.engine  # as in format 1

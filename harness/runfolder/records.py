@@ -24,6 +24,15 @@ class KindRecord(BaseModel):
     steps: list[StepRecord]
 
 
+class ApiRecord(BaseModel):
+    """How an API store was set to behave."""
+
+    idempotent: bool = True
+    lost_replies: float = 0.0  # a share of its calls
+    latency_p50_s: float = 0.0
+    latency_p99_s: float = 0.0
+
+
 class FaultRecord(BaseModel):
     kind: str
     target: str
@@ -136,6 +145,7 @@ class Trial(BaseModel):
     workload_about: str = ""
     kinds: list[KindRecord] = []
     engines: dict[str, str] = {}  # by store
+    apis: dict[str, ApiRecord] = {}  # by store
     servers: dict[str, str] = {}  # each server that it used or that a fault could strike, to its engine
     store_servers: dict[str, str] = {}  # each store, to its server
     prepares: bool = False  # whether "in doubt" exists for this protocol

@@ -1,9 +1,11 @@
-"""What a protocol costs to run, over the measured window."""
+"""What a protocol costs to run, over the measured window. An API store's work is another company's."""
 
 import asyncio
 import time
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 import psutil
 
@@ -12,6 +14,8 @@ from harness.engines.databases import fsyncs
 from harness.processes.process import Process
 from harness.runfolder.history import Cost
 from harness.runner.deployment import Deployment
+
+T = TypeVar("T")
 
 RSS_EVERY_S = 2.0
 
@@ -29,6 +33,7 @@ class Meter:
     def __init__(self, deployment: Deployment, locust: Process) -> None:
         self._deployment = deployment
         self._locust = locust
+        self._providers = {*deployment.layout.providers, *deployment.layout.provider_servers}
         self._readings: list[_Reading] = []
         self._rss_mb: dict[str, float] = {}
         self._fsyncs: dict[str, int | None] = {}
@@ -54,7 +59,7 @@ class Meter:
     async def watch_memory(self) -> None:
         while True:
             await asyncio.sleep(RSS_EVERY_S)
-            nodes = self._deployment.nodes.items()
+            nodes = self._without_providers(self._deployment.nodes).items()
             self._note_rss({name: node.process.rss_mb(tree=False) for name, node in nodes if node.process})
 
     async def settled(self) -> None:
@@ -65,7 +70,9 @@ class Meter:
         """Call this once they have ended. A server's work for several trials cannot be told apart."""
         deployment = self._deployment
         cost = Cost(
-            processes=list(deployment.targets.by_name), tables=deployment.tables, peak_rss_mb=self._rss_mb
+            processes=list(self._without_providers(deployment.targets.by_name)),
+            tables=deployment.tables,
+            peak_rss_mb=self._rss_mb,
         )
         if len(self._readings) < 2:
             return cost
@@ -93,11 +100,15 @@ class Meter:
         return total
 
     async def _read_fsyncs(self) -> dict[str, int | None]:
-        servers = self._deployment.databases.servers.items()
+        servers = self._without_providers(self._deployment.databases.servers).items()
         return {name: await fsyncs(each) for name, each in servers if each.engine.storage}
 
     async def _counts(self) -> Counter[str] | None:
-        nodes = [node for name, node in self._deployment.nodes.items() if name != BYSTANDER]
+        nodes = [
+            node
+            for name, node in self._without_providers(self._deployment.nodes).items()
+            if name != BYSTANDER
+        ]
         total = Counter[str]()
         for status in await asyncio.gather(*(node.status() for node in nodes)):
             if status is None:
@@ -111,7 +122,11 @@ class Meter:
             **{n: each.process for n, each in nodes.items()},
             **{n: s.process for n, s in servers.items()},
         }
-        return {name: process for name, process in running.items() if process} | {"locust": self._locust}
+        counted = self._without_providers(running).items()
+        return {name: process for name, process in counted if process} | {"locust": self._locust}
+
+    def _without_providers(self, by_name: Mapping[str, T]) -> dict[str, T]:
+        return {name: each for name, each in by_name.items() if name not in self._providers}
 
     def _note_rss(self, rss_mb: dict[str, float | None]) -> None:
         for name, size in rss_mb.items():

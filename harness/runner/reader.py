@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from coordinators.model import Failed, Step, Verb
+from coordinators.stores.action import takes_locks
 from harness.engines.engine import StoreDatabase
 from harness.engines.model import Witness
 from workloads.model import Workload
@@ -26,6 +27,8 @@ def writes(step: Step) -> bool:
     if step.do.program:
         return any(action and action.program and action.program.writes for action in (step.do, step.undo))
     statements = (*step.do.statements, *(step.undo.statements if step.undo else ()))
+    if step.api and any(takes_locks(statement.texts) for statement in statements):  # as SELECT charge(...)
+        return True
     return any(statement.texts[0].lstrip()[:6].lower() != "select" for statement in statements)
 
 

@@ -19,7 +19,7 @@ from harness.faults.table import FAULTS
 from harness.runfolder.dumps import DUMPS, store_dumps
 from harness.runfolder.history import KindRecord, Run, StepRecord, Trial
 from harness.runfolder.manifest import START, Start, save
-from harness.runfolder.records import FaultRecord, SearchPlace, SearchRange
+from harness.runfolder.records import ApiRecord, FaultRecord, SearchPlace, SearchRange
 from harness.runner.reader import writes
 from harness.scenario.faults import fault_table
 from harness.scenario.model import Fault, Load, Plan, Probe, Scenario, Setting
@@ -27,7 +27,7 @@ from harness.scenario.setting import flat_settings, setting_document
 from harness.systems.system import LOCK_SERVER
 from harness.systems.table import SYSTEMS
 from workloads.errors import InputError
-from workloads.model import Kind, Workload
+from workloads.model import Api, Kind, Workload
 
 _LIBRARIES = ("indoubt", "psycopg", "aiomysql", "aiomqtt", "locust")
 
@@ -119,6 +119,7 @@ def describe(plan: Plan, number: int) -> Trial:
         workload_about=setting.workload.document.get("about", ""),
         kinds=[_kind(kind) for kind in setting.workload.kinds],
         engines={name: store.engine for name, store in setting.workload.stores.items()},
+        apis={name: _api(store.api) for name, store in setting.workload.stores.items() if store.api},
         servers=layout.servers | ({LOCK_SERVER: setting.engine_of(LOCK_SERVER)} if setting.lock else {}),
         store_servers={name: setting.server_of(name) for name in setting.workload.stores},
         prepares=system.prepares,
@@ -130,6 +131,15 @@ def describe(plan: Plan, number: int) -> Trial:
         duration_s=setting.load.duration_s,
         timeout_s=setting.load.timeout_s,
         caveats=system.caveats(plan.protocol, setting),
+    )
+
+
+def _api(api: Api) -> ApiRecord:
+    return ApiRecord(
+        idempotent=api.idempotent,
+        lost_replies=api.lost_replies,
+        latency_p50_s=api.latency.p50_s,
+        latency_p99_s=api.latency.p99_s,
     )
 
 

@@ -25,8 +25,10 @@ class Databases:
         self.namespace = new_namespace()
         self.servers = {name: servers[name] for name in layout.servers}
         self.stores = {}
-        for number, (name, store) in enumerate(layout.setting.workload.stores.items()):
-            server = servers[layout.setting.server_of(name)]
+        workload = layout.setting.workload
+        # A branch's id has its store's number, and a protocol counts only the stores that it reaches.
+        for number, name in enumerate(workload.own_stores + workload.api_stores):
+            store, server = workload.stores[name], servers[layout.setting.server_of(name)]
             suffix = name if re.fullmatch(r"[a-z0-9_]+", name) else f"store-{number + 1}"
             place = Place(store, number, self.namespace, f"{self.namespace}_{suffix}", server)
             self.stores[name] = server.storage.open(place)
@@ -44,7 +46,13 @@ class Databases:
             namespace=self.namespace,
             log=self.namespace if self.log else None,
             stores=[
-                StoreEntry(name=name, engine=at.store.engine, database=at.database, server=at.server.name)
+                StoreEntry(
+                    name=name,
+                    engine=at.store.engine,
+                    database=at.database,
+                    server=at.server.name,
+                    api=bool(at.store.api),
+                )
                 for name, at in places.items()
             ],
             servers={name: server.place for name, server in self.servers.items() if not server.local},

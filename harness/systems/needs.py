@@ -49,7 +49,13 @@ def check_installed(name: str) -> None:
 
 
 def check_servers(scenario: Scenario, options: ServerOptions) -> None:
-    options.check_names([name for plan in scenario.plans for name in plan.setting.servers])
+    options.check_names(
+        [
+            name
+            for plan in scenario.plans
+            for name in (*plan.setting.servers, *layout_of(plan).provider_servers)
+        ]
+    )
     try:
         needed = needed_servers(scenario.plans)
     except InputError as error:

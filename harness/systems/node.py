@@ -1,4 +1,4 @@
-"""One process of a protocol, and its side of the control channel to the harness.
+"""One process of a protocol or an API store, and its side of the control channel to the harness.
 
 Messages on the channel are lines of JSON. The process ends when the channel does. SIGTERM cancels its
 work where it stands, so that every clean-up path runs; recovery is left to finish the rest.
@@ -22,6 +22,8 @@ from coordinators.runtime.spec import BYSTANDER, Spec
 from coordinators.unable import Unable
 from harness.errors import first_cause
 from harness.systems.endpoint import Endpoint
+from harness.systems.listener import listening
+from harness.systems.provider import Provider, ProviderSpec
 from harness.systems.table import SYSTEMS
 
 
@@ -68,9 +70,14 @@ class _Tasks(asyncio.TaskGroup):
 async def _work(spec: Spec, control: "_Control", reader: asyncio.StreamReader) -> None:
     async with _Tasks() as tasks:
         with closing(Resources(spec, control.points, tasks)) as resources, ExitStack() as opened:
-            if coordinator := assemble(resources):
+            if isinstance(spec, ProviderSpec):
+                control.endpoint = opened.enter_context(closing(Provider(spec, control.points, tasks)))
+            elif coordinator := assemble(resources):
                 control.endpoint = Endpoint(spec, coordinator, control.points, tasks)
-                opened.enter_context(control.endpoint.listening())
+            if endpoint := control.endpoint:
+                assert spec.listen
+                cancels = isinstance(endpoint, Provider)  # a lost answer waits for that
+                opened.enter_context(listening(spec.listen, endpoint.handle, cancels=cancels))
             control.tell("ready")
             resources.start()
             async for line in reader:
@@ -81,7 +88,7 @@ async def _work(spec: Spec, control: "_Control", reader: asyncio.StreamReader) -
 class _Control:
     def __init__(self, points: Points, writer: asyncio.StreamWriter) -> None:
         self.points = points
-        self.endpoint: Endpoint | None = None
+        self.endpoint: Endpoint | Provider | None = None
         self._writer = writer
         self._hooks: dict[int, Trap | Loss] = {}
         self._released: dict[int, asyncio.Event] = {}

@@ -11,6 +11,7 @@ from coordinators.runtime.resources import Resources
 from coordinators.runtime.spec import BYSTANDER, LOG
 from harness.engines.engine import StoreDatabase
 from harness.engines.table import ENGINES
+from harness.faults.network import API
 from harness.runfolder.records import Caveat
 from harness.scenario.model import Setting
 from harness.systems.log_database import LogDatabase, LogTables
@@ -39,6 +40,25 @@ class Layout:
         return {name: self.setting.engine_of(name) for name in names}
 
     @property
+    def own_stores(self) -> list[str]:
+        return self.setting.workload.own_stores
+
+    @property
+    def calling_store(self) -> str | None:
+        """It keeps the inbox and outbox rows of steps on API stores, and its service makes their calls."""
+        stores = self.setting.workload.stores
+        return next((name for name in self.own_stores if stores[name].engine != "redis"), None)
+
+    @property
+    def providers(self) -> list[str]:
+        """The processes of API stores. They are no part of the system, and so not among `processes`."""
+        return [f"{API}:{name}" for name in self.setting.workload.api_stores]
+
+    @property
+    def provider_servers(self) -> set[str]:
+        return set(map(self.setting.server_of, self.setting.workload.api_stores))
+
+    @property
     def coordinators(self) -> tuple[str, ...]:
         return ("coordinator", "coordinator:2")[: self.setting.coordinators]
 
@@ -49,7 +69,7 @@ class Layout:
     @property
     def processes(self) -> list[str]:
         workload = self.setting.workload
-        services = [f"service:{name}" for name in workload.stores if self.messages]
+        services = [f"service:{name}" for name in self.own_stores if self.messages]
         bystander = [BYSTANDER] * any(kind.bystander for kind in workload.kinds)
         return [*services, *self.extra_relays, *self.coordinators, *bystander]
 
@@ -110,7 +130,7 @@ class System(ABC):
         return Finishing.NOT_OURS
 
     async def tables(self, layout: Layout, log: LogDatabase | None, stores: Collection[StoreDatabase]) -> int:
-        """How many of its own it has, once it has started."""
+        """How many of its own it has, once it has started. No API store is among `stores`."""
         in_store = 2 * (layout.inbox or layout.messages)  # the inbox and its watermark
         return (self.log.count if self.log else 0) + (in_store + layout.messages + layout.fenced) * len(
             stores

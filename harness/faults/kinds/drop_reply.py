@@ -5,11 +5,15 @@ import asyncio
 from harness.faults.fault_type import FaultType
 from harness.faults.strike import Strike
 from harness.faults.targets import Targets
+from harness.scenario.model import Fault
 
 
 class DropReply(FaultType):
     def offered(self, kind: str, target: str, targets: Targets) -> bool:
-        return not target.startswith("relay:")
+        return not target.startswith("relay:") and not _behind_an_api(target, targets)
+
+    def applies(self, fault: Fault, targets: Targets) -> bool:
+        return not _behind_an_api(fault.target, targets)
 
     async def strike(self, strike: Strike) -> None:
         targets, target = strike.targets, strike.fault.target
@@ -29,6 +33,11 @@ class DropReply(FaultType):
         if await strike.comes(dropped):
             strike.struck()
             strike.ended()
+
+
+def _behind_an_api(target: str, targets: Targets) -> bool:
+    """Such a server never answers a protocol."""
+    return target in map(targets.setting.server_of, targets.setting.workload.api_stores)
 
 
 DROP_REPLY = DropReply("a reply from {} was lost", needs_proxies=True, on_next_call=True)

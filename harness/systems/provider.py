@@ -1,0 +1,163 @@
+"""The process of an API store: another company's service, which commits each call at once.
+
+A call's key, its effect and its witness commit in one local transaction, and so does a refusal with its
+key. So a key gets one answer for ever, through kills and however calls overlap. The effect comes half way
+through the call's latency, so a caller that hears nothing cannot tell whether it came.
+"""
+
+import asyncio
+import random
+import time
+from collections import OrderedDict
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from aiohttp import web
+
+from coordinators.marks import Mark
+from coordinators.messaging.assembly import NoMessages
+from coordinators.model import Failed, Invalid, Operation, Params, Refused, Unknown, Verb, now_ms
+from coordinators.points import Points, Subject
+from coordinators.retry import Backoff
+from coordinators.runtime.spec import Spec
+from coordinators.stores import codec
+from coordinators.stores.database import Database
+from coordinators.stores.inbox import Duplicate, Entry, Status, Write
+from coordinators.stores.local import SqlStore
+from coordinators.stores.message import new_id
+from workloads.model import Api
+
+MAX_KEY_LENGTH = 255
+COUNTED_ACTIONS = 100_000  # the latest; the calls of an older one are counted from zero again
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProviderSpec(Spec):
+    api: Api
+    seed: int
+
+
+class Luck(NamedTuple):
+    latency_s: float
+    lost: bool
+
+
+def luck(api: Api, seed: int, action: Subject, earlier_calls: int) -> Luck:
+    """The same for every protocol, since an operation's id ends in its number whatever the trial."""
+    number = action.op_id.rpartition("-")[2]
+    dice = random.Random(f"call {seed} {number} {action.step} {action.verb} {earlier_calls}")
+    return Luck(api.latency.at(dice.random()), dice.random() < api.lost_replies)
+
+
+class Provider:
+    def __init__(self, spec: ProviderSpec, points: Points, tasks: asyncio.TaskGroup) -> None:
+        self._spec = spec
+        self._points = points
+        self._tasks = tasks
+        # Its local transactions are no protocol's: no fault waits at their points, and no measure reads them.
+        engine, address, server = spec.stores[spec.store]
+        self._database = Database(engine, address, spec.tuning, Points(), site=server)
+        self._store = SqlStore(self._database, NoMessages())
+        self._calls = OrderedDict[Subject, int]()
+        self.in_flight: set[asyncio.Task[web.Response | None]] = set()
+
+    def close(self) -> None:
+        self._database.close()
+
+    async def handle(self, request: web.BaseRequest) -> web.Response:
+        """It is cancelled when its caller hangs up. The call goes on."""
+        try:
+            write = self._read(request, await request.content.read())
+        except (ValueError, ConnectionError) as error:
+            return _answer(400, {"reason": f"not a call that {self._spec.store} takes: {error}"})
+        task = self._tasks.create_task(self._serve(write))
+        self.in_flight.add(task)
+        task.add_done_callback(self.in_flight.remove)
+        answer = await asyncio.shield(task)
+        return await asyncio.Future[web.Response]() if answer is None else answer
+
+    def _read(self, request: web.BaseRequest, body: bytes) -> Write:
+        name, _, word = request.raw_path.removeprefix("/").rpartition("/")
+        verb, params, kind = (
+            Verb(word),
+            codec.loads(body.decode()),
+            request.headers.get("Indoubt-Transaction"),
+        )
+        if not isinstance(params, dict) or not isinstance(params.get("op_id"), str):
+            raise ValueError("the body must be a JSON object with an op_id")
+        # Where keys are ignored, one of our own still keeps this call's retries from applying it twice.
+        key = (self._spec.api.idempotent and request.headers.get("Idempotency-Key")) or new_id()
+        if len(key) > MAX_KEY_LENGTH:
+            raise ValueError(f"an Idempotency-Key has at most {MAX_KEY_LENGTH} characters")
+        wanted = self._spec.store, unquote(name)
+        for transaction in self._spec.transactions:
+            for step in transaction.all_steps if kind in (None, str(transaction.index)) else ():
+                if request.method == "POST" and (step.store, step.name) == wanted and step.action(verb):
+                    operation = Operation(key, transaction, params, now_ms())
+                    return Write(verb, operation, step, verb, step.action(verb), Entry(Status.DONE))
+        raise ValueError(f"no step answers {request.method} {request.path}")
+
+    async def _serve(self, write: Write) -> web.Response | None:
+        """None if the answer is lost."""
+        subject = write.subject._replace(op_id=str(write.operation.params["op_id"]))
+        latency_s, lost = luck(self._spec.api, self._spec.seed, subject, self._count(subject))
+        due_s = time.monotonic() + latency_s
+        self._points.note("called", subject, Mark.CALLED)
+        await asyncio.sleep(latency_s / 2)
+        try:
+            entry = await self._decide(write, subject)
+        except Invalid as mistake:  # the caller names the step
+            return _answer(
+                400, {"reason": str(mistake).removeprefix(f'step "{write.step.name}", {write.verb}: ')}
+            )
+        except Failed as failure:
+            self._points.note("unavailable", subject, detail=str(failure))
+            return _answer(503, {"reason": str(failure)})
+        if lost:
+            self._points.note("withheld", subject, Mark.WITHHELD)
+            return None
+        await asyncio.sleep(due_s - time.monotonic())
+        if entry.status is Status.DONE:
+            return _answer(200, entry.returned)
+        return _answer(422, {"reason": entry.reason})
+
+    def _count(self, action: Subject) -> int:
+        """How many calls of it came before this one."""
+        earlier = self._calls.pop(action, 0)
+        self._calls[action] = earlier + 1
+        if len(self._calls) > COUNTED_ACTIONS:
+            self._calls.popitem(last=False)
+        return earlier
+
+    async def _decide(self, write: Write, subject: Subject) -> Entry:
+        """The key's one answer. Raises Failed if the database stays away for the whole retry budget."""
+        backoff, until_s = Backoff(Points()), time.monotonic() + self._spec.tuning.retry_budget_s
+        unsure = False  # whether a commit of this call's own went unanswered
+        while True:
+            try:
+                return await self._commit(write, subject)
+            except Duplicate as duplicate:
+                if not unsure:
+                    self._points.note("repeated", subject, Mark.REPEATED)
+                return duplicate.entry
+            except Failed as failure:
+                if time.monotonic() > until_s:
+                    raise
+                unsure |= isinstance(failure, Unknown)
+                await backoff.after(failure)
+
+    async def _commit(self, write: Write, subject: Subject) -> Entry:
+        try:
+            returned = await self._store.apply(write)
+        except Refused as refusal:
+            entry = Entry(Status.REFUSED, reason=str(refusal).removeprefix(f"{write.step.name}: "))
+            await self._store.apply(replace(write, action=None, entry=entry))
+            self._points.note("refused", subject, detail=entry.reason)
+            return entry
+        self._points.note("served", subject, Mark.SERVED)
+        return Entry(Status.DONE, returned)
+
+
+def _answer(status: int, body: Params) -> web.Response:
+    return web.Response(status=status, body=codec.dumps(body).encode(), content_type="application/json")
