@@ -212,11 +212,14 @@ def explain(
 @app.command()
 def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write them.")] = Path(),
+    example: Annotated[
+        str, typer.Option(metavar="NAME", help="booking, or checkout: a card provider and an order log.")
+    ] = "booking",
 ) -> None:
     """Write a commented workload and scenario to start from."""
     from harness.commands import init as command
 
-    raise typer.Exit(command.init(folder))
+    raise typer.Exit(command.init(folder, example))
 
 
 @app.command()

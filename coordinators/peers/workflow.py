@@ -204,10 +204,11 @@ class Workflows:
     ) -> Params:
         order = _Order(operation.at(step, returned), step, verb, expires_ms)
         if verb is Verb.DO and step.delay_s:
-            left_s = step.delay_s if expires_ms is None else (expires_ms - now_ms()) / 1000
+            delay_s = operation.delay_s(step)
+            left_s = delay_s if expires_ms is None else (expires_ms - now_ms()) / 1000
             # A replay must meet the same steps, and DBOS skips a sleep of no length.
             with delaying(self._points, operation.id, step):
-                DBOS.sleep(max(min(step.delay_s, left_s + 0.001), 0.001))
+                DBOS.sleep(max(min(delay_s, left_s + 0.001), 0.001))
         name, datasource = f"{step.name}: {verb}", self._datasources.get(step.store)
         with naming(step, order.subject, self._points):
             if datasource is None:

@@ -3,28 +3,47 @@
 import shlex
 from pathlib import Path
 
+import workloads
 from workloads.errors import InputError
+from workloads.reading import find, unknown
 
 STARTER = Path(__file__).parent / "starter"
-NAMES = ("workload.toml", "scenario.toml")
+EXAMPLES = {
+    "booking": {"workload.toml": STARTER / "workload.toml", "scenario.toml": STARTER / "scenario.toml"},
+    "checkout": {
+        "workload.toml": Path(workloads.__file__).parent / "card-checkout.toml",
+        "scenario.toml": STARTER / "checkout/scenario.toml",
+        "orders.csv": STARTER / "checkout/orders.csv",
+    },
+}
+_ABOUT = {
+    "workload.toml": "your transaction",
+    "scenario.toml": "what to compare",
+    "orders.csv": "an order log",
+}
 
 
-def init(folder: Path) -> int:
-    paths = [folder / name for name in NAMES]
+def init(folder: Path, example: str = "booking") -> int:
+    if not (name := find(example, EXAMPLES)):
+        raise InputError(f"--example: {unknown('example', example, EXAMPLES)}")
+    sources = {folder / file: source for file, source in EXAMPLES[name].items()}
     try:
-        for path in paths:
+        for path in sources:
             if path.exists() or path.is_symlink():
                 raise InputError(f"{path} exists and is never overwritten; name another folder: init DIR")
         folder.mkdir(parents=True, exist_ok=True)
-        for path in paths:
+        for path, source in sources.items():
             with path.open("xb") as file:
-                file.write((STARTER / path.name).read_bytes())
+                file.write(source.read_bytes())
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from None
-    workload, scenario = (shlex.quote(str(path)) for path in paths)
+    *others, last = (f"{shlex.quote(str(path))} ({_ABOUT[path.name]})" for path in sources)
+    scenario = shlex.quote(str(folder / "scenario.toml"))
     print(
-        f"Wrote {workload} (your transaction) and {scenario} (what to compare). They run as they are:\n"
+        f"Wrote {', '.join(others)} and {last}. They run as they are:\n"
         f"  indoubt doctor {scenario}\n"
         f"  indoubt run {scenario}"
     )
+    if name == "booking":
+        print("For a card provider, line items and an order log: indoubt init DIR --example checkout")
     return 0

@@ -25,7 +25,8 @@ def load(name, variant=None, **overrides):
 
 def operations(workload, count):
     for arrival in arrivals(workload, seed=1, rate_per_s=count, seconds=1, prefix="op"):
-        yield workload.kinds[arrival.kind], arrival.params
+        kind = workload.kinds[arrival.kind]
+        yield kind, kind.transaction.typed(arrival.params)
 
 
 def saga(transaction, params):
@@ -92,6 +93,7 @@ def isolation(variant):
         ("transfer", "bystanders"),
         ("transfer", "ordered"),
         ("checkout", None),
+        ("card-checkout", None),
         ("top-up", None),
         (STARTER, None),
     ],
