@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -30,7 +31,12 @@ _MARKS = {
     Mark.LISTED: "listed as prepared",
     Mark.UNLISTED: "no longer listed",
     Mark.DUPLICATE: "duplicate absorbed",
+    Mark.CALLED: "call received",
+    Mark.SERVED: "took effect",
+    Mark.REPEATED: "key known, so not applied again",
+    Mark.WITHHELD: "answer lost",
 }
+_CALL_MARKS = {Mark.APPLY_SENT: "call sent", Mark.APPLIED: "call answered", Mark.FAILED: "no answer"}
 _EFFECTS = {
     "whole": "wholly in effect",
     "none": "no effect",
@@ -120,7 +126,8 @@ def _event_lines(history: History, kind: int) -> list[tuple[float, str, str]]:
     lines: list[tuple[float, str, str]] = []
     for event in events.to_dict("records"):
         subject = _action(history.trial, kind, event["step"], event["verb"], event["store"])
-        happened = _MARKS.get(event["mark"], event["mark"])
+        words = _MARKS | _CALL_MARKS if event["store"] in history.trial.apis else _MARKS
+        happened = words.get(event["mark"], event["mark"])
         notes = [
             f"attempt {attempts.index(event['attempt']) + 1}" if event["attempt"] and attempts[1:] else "",
             event["detail"],
@@ -189,7 +196,7 @@ def _finding(history: History, op_id: str, row: Any, summary: TrialSummary) -> s
     effect = _EFFECTS[row.effect]
     if pd.notna(row.violation):
         meaning = (row.violation == "partial" and _misplaced(history)) or VIOLATION_MEANINGS[row.violation]
-        return f"{effect}; violation {row.violation} ({meaning})"
+        return f"{effect}; violation {row.violation} ({meaning}){_at_apis(history, row.violation)}"
     invariants = history.trial.evidence.invariants
     if named := listed(f"“{found.name}”" for found in invariants if op_id in _ids_in(found)):
         return f"{effect}; violation invariant (its id is in a row that breaks {named})"
@@ -200,6 +207,25 @@ def _finding(history: History, op_id: str, row: Any, summary: TrialSummary) -> s
     if row.effect == "unread" or any(found.holds is None for found in invariants):
         return f"{effect}; but not all of the trial's evidence was read"
     return f"{effect}; no violation"
+
+
+def _at_apis(history: History, violation: str) -> str:
+    """What a broken operation did in another company's books."""
+    trial, witnesses = history.trial, history.witnesses.to_dict("records")
+    times = Counter(
+        (w["kind"], w["step"], w["verb"], w["store"]) for w in witnesses if w["store"] in trial.apis
+    )
+    said = ""
+    for (kind, step, verb, store), count in times.items():
+        action = _action(trial, kind, step, verb, store)
+        if count > 1:
+            cause = (
+                "" if trial.apis[store].idempotent else ", since that API ignores keys and was asked again"
+            )
+            said += f"; {action} took effect {count} times{cause}"
+        elif violation == "partial" and verb == "do" and (kind, step, "undo", store) not in times:
+            said += f"; {action} stands, and no database can roll it back"
+    return said
 
 
 def _misplaced(history: History) -> str:

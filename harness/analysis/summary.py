@@ -24,6 +24,7 @@ PARTS = {
     "waiting": "waiting to start",
     "lock_wait": "lock waits",
     "steps": "steps",
+    "api": "API calls",
     "prepare": "prepare",
     "log": "log",
     "commit": "commit",
@@ -142,6 +143,19 @@ class Messaging(_Record):
     expired: int
 
 
+class ApiFigures(_Record):
+    """One API store. Operations are counted by its own witnesses; None is where a store was not read."""
+
+    idempotent: bool
+    calls: int  # that reached it
+    lost_replies: int
+    repeats: int  # the calls of an action after its first
+    applied: int | None  # a write of theirs stands there, net of undos
+    applied_unknown: int | None  # of those, their client got no answer
+    applied_partial: int | None  # of those, the rest of the operation does not stand
+    applied_twice: int | None  # a write of theirs ran there more than once
+
+
 class CostFigures(_Record):
     operations: int
     cpu_ms_per_op: dict[str, float | None]  # by process or server
@@ -208,6 +222,7 @@ class TrialSummary(_Record):
     lock: LockFigures | None
     client_resends: int
     messaging: Messaging
+    apis: dict[str, ApiFigures] = {}  # by store
     cost: CostFigures
     generator: GeneratorFigures
     warnings: list[str]

@@ -21,6 +21,7 @@ from harness.analysis.audit.arrays import (
 from harness.analysis.audit.audit import EFFECTS, UNREAD, VIOLATIONS, Audit, audit
 from harness.analysis.audit.verdict import verdict
 from harness.analysis.measures import curves, figures
+from harness.analysis.measures.apis import api_figures
 from harness.analysis.measures.branches import branches
 from harness.analysis.measures.growth import growth_of
 from harness.analysis.measures.holds import Holds, holds, timed
@@ -134,6 +135,7 @@ def _summary(
         lock=lock_figures(arrays),
         client_resends=int(arrays.history.clients["resends"].sum()),
         messaging=figures.messaging(arrays),
+        apis=api_figures(arrays, findings) if ran else {},
         cost=figures.cost(arrays),
         generator=generator,
         warnings=list(dict.fromkeys([*figures.warnings(arrays, generator), *caveats])),

@@ -40,9 +40,15 @@ _TIMED = {**_STARTS, Mark.LOGGED: "log", Mark.LOG_READ: "log"}
 _SENDS = {Mark.PREPARE_SENT: "prepare", Mark.COMMIT_SENT: "commit", Mark.ROLLBACK_SENT: "commit"}
 _MARKS = (*_ENDS, *_TIMED, *_SENDS, Mark.COUNTED)
 
+_CALL_ENDS = (Mark.APPLIED, Mark.REFUSED, Mark.FAILED)
+_CALL = Mark.CALLED  # stands for whichever of those ended a call to an API store
+
 _BRANCH_ANSWERS = (Mark.PREPARED, Mark.COMMITTED, Mark.ROLLED_BACK)
 _DURABLE = (*_BRANCH_ANSWERS, Mark.APPLIED, Mark.RECORDED, Mark.LOGGED)
-_ONE_TRIP = (*_BRANCH_ANSWERS, Mark.GONE, Mark.LOGGED, Mark.PUBLISHED, Mark.LOCK_RELEASED, Mark.LOCK_LOST)
+_ONE_TRIP = {
+    *(*_BRANCH_ANSWERS, Mark.GONE, Mark.LOGGED, Mark.PUBLISHED),
+    *(Mark.LOCK_RELEASED, Mark.LOCK_LOST, _CALL),
+}
 
 
 class _Event(NamedTuple):
@@ -51,6 +57,7 @@ class _Event(NamedTuple):
     value: float
     free_s: float  # when its wait for a lock ended; NaN with none
     one_trip: bool  # its store takes a step and its commit together
+    api: bool  # it is about an API store
 
 
 @dataclass
@@ -134,17 +141,34 @@ def _events(arrays: TrialArrays, waits: Waits, ops: Ints) -> dict[int, list[_Eve
         events["value"].tolist(),
         (free_s.get(row, math.nan) for row in events.rows.tolist()),
         in_one_trip(arrays, events["store"]).tolist(),
+        np.isin(
+            events["store"], [n for n, name in enumerate(arrays.stores) if name in arrays.trial.apis]
+        ).tolist(),
     )
     found: dict[int, list[_Event]] = {op: [] for op in ops.tolist()}
     for op, event in zip(events["op_id"].tolist(), map(_Event, *columns), strict=True):
         found[op].append(event)
-    return found
+    return {op: _with_whole_calls(own) for op, own in found.items()}
+
+
+def _with_whole_calls(events: Sequence[_Event]) -> list[_Event]:
+    """Leaves out what happened during a call, such as a resend: the operation was waiting for the call."""
+    kept: list[_Event] = []
+    sent = 0  # how many were kept when the call under way was sent
+    for event in events:
+        if event.api and sent and event.mark in _CALL_ENDS:
+            kept[sent:], sent = [event._replace(mark=_CALL)], 0
+            continue
+        kept.append(event)
+        if event.api and event.mark in (Mark.STARTED, Mark.APPLY_SENT):  # a killed caller records no end
+            sent = len(kept) * (event.mark is Mark.APPLY_SENT)
+    return kept
 
 
 def _stretches(events: Sequence[_Event], answered_s: float) -> Iterator[tuple[str, float]]:
     """Each part with the time until which it lasts. One that would end before it began is empty."""
     previous: Mark | None = None
-    for t_s, mark, value, free_s, one_trip in events:
+    for t_s, mark, value, free_s, one_trip, _ in events:
         if mark is Mark.COUNTED:
             continue
         if previous is None:
@@ -154,6 +178,8 @@ def _stretches(events: Sequence[_Event], answered_s: float) -> Iterator[tuple[st
             yield _TIMED[mark], t_s
         elif mark in _SENDS:
             yield _SENDS[mark] if previous is mark else "rest", t_s
+        elif mark is _CALL:
+            yield "api", t_s
         elif mark is Mark.FAILED and previous is Mark.APPLY_SENT:
             yield "commit", t_s
         elif (mark is Mark.RELEASED and previous in _STARTS) or (mark is Mark.APPLIED and one_trip):

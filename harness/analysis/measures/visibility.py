@@ -46,6 +46,8 @@ def visibility(arrays: TrialArrays, changes: Changes, branches: Branches) -> Vis
         return take(earliest(arrays.places, events.place, events["t_s"]), place)
 
     answer, sent, seen = (earliest(*of_action(m)) for m in (Mark.APPLIED, Mark.APPLY_SENT, Mark.SEEN))
+    # An API store says itself when it committed. Its answer comes later, if at all.
+    answer = np.fmin(answer, earliest(*of_action(Mark.SERVED)))
     in_branch = arrays.own[changes.kind, changes.step] & np.isnan(answer) & np.isnan(sent)
     in_branch &= arrays.trial.prepares
     if in_branch.any():
@@ -56,7 +58,9 @@ def visibility(arrays: TrialArrays, changes: Changes, branches: Branches) -> Vis
     from_s = np.fmin(answer, seen)
     by_s = from_s.copy()
     if (changes.rows > 1).any():
-        by_s = np.where(changes.rows > 1, np.fmax(by_s, latest(*of_action(Mark.APPLIED))), by_s)
+        served_s, answered_s = (latest(*of_action(mark)) for mark in (Mark.SERVED, Mark.APPLIED))
+        last_s = np.where(np.isnan(served_s), answered_s, served_s)
+        by_s = np.where(changes.rows > 1, np.fmax(by_s, last_s), by_s)
     if not bounded.any():
         return Visibility(from_s, by_s, bounded)
 

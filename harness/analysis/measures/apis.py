@@ -1,0 +1,37 @@
+"""What each API store was asked, and what took effect there."""
+
+import numpy as np
+
+from coordinators.marks import Mark
+from harness.analysis.audit.arrays import DO, OTHER, UNDO, UNKNOWN, Bools, TrialArrays, find, take, tally
+from harness.analysis.audit.audit import PARTIAL, Audit
+from harness.analysis.summary import ApiFigures
+
+
+def api_figures(arrays: TrialArrays, findings: Audit) -> dict[str, ApiFigures]:
+    """A store that no step uses is left out."""
+    return {name: _figures(arrays, findings, name) for name in arrays.trial.apis if name in arrays.stores}
+
+
+def _figures(arrays: TrialArrays, findings: Audit, name: str) -> ApiFigures:
+    store, changes, unread = arrays.stores.index(name), findings.changes, arrays.trial.evidence.unread
+    calls, lost = (arrays.events(mark) for mark in (Mark.CALLED, Mark.WITHHELD))
+    calls = calls.where(calls["store"] == store)
+    place = changes.kind, changes.step
+    here = (arrays.step_store[place] == store) & arrays.writes[place] & (changes.verb != OTHER)
+    undos = take(changes.rows, find(changes.action, changes.action + UNDO - DO), 0)
+    stands = tally(arrays.size, changes.op[here & (changes.verb == DO) & (changes.rows > undos)]) > 0
+
+    def count(operations: Bools) -> int | None:
+        return None if name in unread else int(operations.sum())
+
+    return ApiFigures(
+        idempotent=arrays.trial.apis[name].idempotent,
+        calls=len(calls),
+        lost_replies=int((lost["store"] == store).sum()),
+        repeats=len(calls) - len(np.unique(calls.action)),
+        applied=count(stands),
+        applied_unknown=count(stands & (arrays.outcome == UNKNOWN)),
+        applied_partial=None if unread else count(stands & (findings.effect == PARTIAL)),
+        applied_twice=count(tally(arrays.size, changes.op[here & (changes.rows > 1)]) > 0),
+    )
