@@ -6,7 +6,7 @@ from enum import StrEnum
 class Mark(StrEnum):
     NONE = ""  # only for an operation's timeline
 
-    # An action in a local transaction. These carry op_id, store, step and verb.
+    # An action in a local transaction, or a call to an API store. These carry op_id, store, step and verb.
     STARTED = "started"  # about to run its statements (2PC branches too); value: seconds spent opening it
     REFUSED = "refused"  # a rule or a constraint said no (2PC branches too); detail is the reason
     APPLY_SENT = "apply-sent"  # about to send COMMIT; a retry records it again
@@ -48,6 +48,12 @@ class Mark(StrEnum):
     EXPIRED = "expired"  # a command was dead-lettered
     BACKLOG = "backlog"  # carries store only; value is the undelivered messages that one relay holds
     RETRY = "retry"  # a transient failure; detail is the reason
+
+    # An API store's own account of a call. These carry op_id, store, step and verb.
+    CALLED = "called"  # it arrived
+    SERVED = "served"  # it took effect
+    REPEATED = "repeated"  # its key was known, so it got the first answer
+    WITHHELD = "withheld"  # its answer is lost
 
     # A saga's lock. These carry op_id, and verb if a step takes the lock again; detail is the lock's key.
     # Value is the commands sent to the lock server since the last of these.

@@ -36,6 +36,10 @@ class Need(StrEnum):
     PARKING = "a refusal with no way back"
     PARKED_FOLLOW_UP = "a refused after_commit step"
     REDIS_UNDO = "an undo on Redis"
+    TWO_BRANCHES = "two stores that prepare"
+    CALL = "a step on an API store"
+    LAST_RESOURCE = "a step on an API store, before the commit"
+    INTENT = "a step on an API store, up to the pivot"
 
     @property
     def kind(self) -> str:
@@ -49,6 +53,7 @@ class Point:
     process: str = "coordinator"  # or "service": whichever one gets there first
     needs: Need = Need.NOTHING
     after: str | None = None  # an earlier crash at this point
+    after_if_calling: str | None = None  # or at this one, where the transaction has a last resource
 
 
 def around(

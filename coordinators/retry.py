@@ -3,7 +3,7 @@
 import asyncio
 import random
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
 from typing import TypeVar
 from weakref import WeakKeyDictionary
@@ -52,9 +52,14 @@ def outage_since(points: Points, since_ms: int) -> str:
     return cause if at_ms >= since_ms else ""
 
 
+def slowest_s(steps: Iterable[Step]) -> float:
+    """The longest that these steps wait when nothing fails: for their delays, and for API stores."""
+    return sum(step.delay_s + step.latency_s for step in steps)
+
+
 def deadline_ms(transaction: Transaction, tuning: Tuning) -> int:
     """When an operation that starts now stops trying to go forward."""
-    return now_ms() + round(1000 * (tuning.retry_budget_s + sum(step.delay_s for step in transaction.steps)))
+    return now_ms() + round(1000 * (tuning.retry_budget_s + slowest_s(transaction.steps)))
 
 
 def expiry_ms(step: Step, deadline_ms: int) -> int:
@@ -75,13 +80,13 @@ def delaying(points: Points, op_id: str, step: Step) -> Iterator[None]:
         points.note("delayed", subject, Mark.DELAYED, value=time.monotonic() - began_s)
 
 
-async def sit_out_delay(points: Points, op_id: str, step: Step, expires_ms: int) -> None:
+async def sit_out_delay(points: Points, operation: Operation, step: Step, expires_ms: int) -> None:
     """Wait for a slow step, but not past its time."""
-    left_s = (expires_ms - now_ms()) / 1000
-    if step.delay_s:
-        with delaying(points, op_id, step):
-            await asyncio.sleep(min(step.delay_s, left_s))
-    if step.delay_s >= left_s:
+    delay_s, left_s = operation.delay_s(step), (expires_ms - now_ms()) / 1000
+    if delay_s:
+        with delaying(points, operation.id, step):
+            await asyncio.sleep(min(delay_s, left_s))
+    if delay_s >= left_s:
         raise _NotBegun(step)
 
 
@@ -105,7 +110,7 @@ class Clock:
     """One operation's time, and where it went, over attempts that each start from the first step."""
 
     def __init__(self, operation: Operation, tuning: Tuning, points: Points) -> None:
-        self._op_id = operation.id
+        self._operation = operation
         self._points = points
         self._pivot = operation.transaction.pivot
         self._deadline_ms = deadline_ms(operation.transaction, tuning)
@@ -123,7 +128,7 @@ class Clock:
         if step.index <= self._pivot:
             expires = self._expiries.setdefault(step.index, expiry_ms(step, self._deadline_ms))
         self._begun = False
-        await sit_out_delay(self._points, self._op_id, step, expires or self._deadline_ms)
+        await sit_out_delay(self._points, self._operation, step, expires or self._deadline_ms)
         self._begun = True
         return expires
 

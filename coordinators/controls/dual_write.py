@@ -23,6 +23,7 @@ from coordinators.model import (
 from coordinators.points import HALF_DONE, Need, Point, Points, Subject, around
 from coordinators.retry import Backoff, Expired, deadline_ms, delaying, expiry_ms, sit_out_delay
 from coordinators.runtime.resources import Resources
+from coordinators.stores.api.client import call_points
 from coordinators.stores.inbox import Store, Write
 from coordinators.stores.message import Message, new_id
 
@@ -31,6 +32,7 @@ POINTS = (
     Point(HALF_DONE, needs=Need.TWO_STORES),
     *around("undo-commit", needs=Need.UNDO),
     *around("confirm-commit", needs=Need.CONFIRM),
+    *call_points("coordinator"),
 )
 
 
@@ -71,10 +73,10 @@ class DualWrite:
                 await self.points.pass_by(HALF_DONE, Subject(operation.id, step.store))
             expires = expiry_ms(step, deadline) if step.index <= transaction.pivot else None
             if expires:
-                await sit_out_delay(self.points, operation.id, step, expires)
+                await sit_out_delay(self.points, operation, step, expires)
             elif step.delay_s:
                 with delaying(self.points, operation.id, step):
-                    await asyncio.sleep(step.delay_s)
+                    await asyncio.sleep(operation.delay_s(step))
             returned.append(await self._write(operation, step, verb, returned, expires))
 
     async def _write(

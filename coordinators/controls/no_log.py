@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from coordinators.controls.no_intent import NoIntent
 from coordinators.marks import Mark
 from coordinators.model import (
     Coordinator,
@@ -25,4 +26,4 @@ class NoLog:
 
 
 def without_log(resources: Resources) -> Coordinator:
-    return two_phase(resources, NoLog())
+    return two_phase(resources, NoLog(), NoIntent)

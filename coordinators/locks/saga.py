@@ -65,7 +65,8 @@ class _LockedStore:
         ):  # after_commit steps are outside
             return await self.store.apply(write)
         key = str(params[_KEY])
-        if may_expire(transaction, Command(write.step.index, write.verb)):
+        called = write.step.api and write.expires_ms is None  # so it can no longer turn back
+        if may_expire(transaction, Command(write.step.index, write.verb)) and not called:
             if not isinstance(token := params[TOKEN], int):
                 raise _Unlocked("the wait for the lock ran out")
             return await self._fenced(write, key, token, _Unlocked)

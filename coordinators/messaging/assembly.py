@@ -27,8 +27,8 @@ class Messaging:
     def bus(self) -> Bus:
         own, spec = self.resources, self.resources.spec
         assert spec.broker
-        store = spec.store if spec.role == "service" else ""
-        limit = PacketLimit(spec.packet_limit or MQTT_MOST, spec.transactions, store)
+        served = (spec.store, *spec.apis) if spec.role == "service" else ()
+        limit = PacketLimit(spec.packet_limit or MQTT_MOST, spec.transactions, served)
         bus = Bus(spec.broker, spec.namespace, spec.name, own.tuning, own.points, limit)
         own.chores.append(bus.run)
         return bus
@@ -39,7 +39,8 @@ class Messaging:
 
     def stores(self) -> dict[str, Store]:
         own = self.resources
-        return {name: own.store(name, self.store_dispatch(name)) for name in own.spec.stores}
+        stores = {name: own.store(name, self.store_dispatch(name)) for name in own.spec.stores}
+        return own.with_apis(stores, own.apis)
 
     def store_dispatch(self, store: str) -> Dispatch:
         """The way out for a store's messages. Its service, and each extra relay, also sends them."""

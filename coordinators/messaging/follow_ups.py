@@ -27,7 +27,7 @@ def messages(
             topic(step.store),
             trace,
             {"operation": operation.at(step, returned).pack(), "step": step.index, "more": more},
-            wait_s=step.delay_s,
+            wait_s=operation.delay_s(step),
         )
         for step in operation.transaction.follow_ups
     ]

@@ -15,7 +15,7 @@ MQTT_MOST = 268_435_455
 class PacketLimit:
     bytes: int = MQTT_MOST
     transactions: Sequence[Transaction] = ()
-    store: str = ""  # the one that this process serves, if any
+    stores: Sequence[str] = ()  # those that this process serves, if any
 
     def exceeded(self, message: Message, size: int) -> Unable:
         values = dict(message.returned)
@@ -42,5 +42,5 @@ class PacketLimit:
         index = payload["result"][0]  # a reply does not say which transaction it belongs to
         steps = (step for each in self.transactions for step in each.steps if step.index == index)
         return " or ".join(
-            dict.fromkeys(f'"{step.name}"' for step in steps if self.store in ("", step.store))
+            dict.fromkeys(f'"{step.name}"' for step in steps if not self.stores or step.store in self.stores)
         )

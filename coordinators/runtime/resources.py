@@ -1,15 +1,18 @@
 """The pools and logs of one process. Each is made once, when a protocol first asks for it."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from functools import cached_property, partial
 from typing import Any
 
 from coordinators.model import Coordinator
 from coordinators.points import Points
+from coordinators.retry import slowest_s
 from coordinators.runtime.lease import Lease
 from coordinators.runtime.pruning import Memory, Pruner, Requests, inbox_memory
 from coordinators.runtime.spec import LOG, Spec
+from coordinators.stores.api.client import Api, HttpApi
+from coordinators.stores.api.store import ApiStore
 from coordinators.stores.branches import Branches
 from coordinators.stores.database import Database
 from coordinators.stores.group import GroupCommit
@@ -38,7 +41,7 @@ class Resources:
 
     @property
     def longest_delay_s(self) -> float:
-        return max(sum(step.delay_s for step in each.steps) for each in self.spec.transactions)
+        return max(slowest_s(each.steps) for each in self.spec.transactions)
 
     def start(self) -> None:
         for chore in self.chores:
@@ -62,6 +65,17 @@ class Resources:
         if keyspace := self.keyspaces.get(name):
             return RedisStore(keyspace, dispatch)
         return SqlStore(self.database(name), dispatch)
+
+    @cached_property
+    def apis(self) -> Mapping[str, Api]:
+        apis = {name: HttpApi(name, at, self.tuning, self.points) for name, at in self.spec.apis.items()}
+        self.chores += (api.run for api in apis.values())
+        return apis
+
+    def with_apis(self, stores: Mapping[str, Store], apis: Mapping[str, Api]) -> dict[str, Store]:
+        """These stores, and the API stores, whose inbox and outbox are those of the first SQL one."""
+        own = next((store for store in stores.values() if isinstance(store, SqlStore)), None)
+        return {**stores, **{name: ApiStore(api, own, self.points) for name, api in apis.items()}}
 
     def branches(self) -> dict[str, Branches]:
         return {

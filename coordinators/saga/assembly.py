@@ -42,24 +42,29 @@ class SagaProcess:
         gateway = choreography.Gateway(spec.name, relay, messaging.consumer, spec.transactions, own.tuning)
         return own.pruned(self._admitting(gateway), Pruner(own.inboxes(), own.tuning, own.points), None)
 
-    def follow_up_service(self) -> Participant:
-        """What every protocol's service does: relay its store's outbox, and run after_commit steps."""
-        name = self._spec.store
-        store = self._own.store(name, self._dispatch(self._messaging.store_dispatch(name)))
-        participant = self._participant(store)
-        couriers.take_follow_ups(self._messaging.consumer, name, participant, self._spec.transactions)
-        return participant
+    def follow_up_service(self) -> dict[str, Participant]:
+        """What every protocol's service does: relay its store's outbox, and run after_commit steps.
+
+        It runs the steps of its own store, and of each API store that it was given.
+        """
+        own, spec = self._own, self._spec
+        mine = own.store(spec.store, self._dispatch(self._messaging.store_dispatch(spec.store)))
+        stores = own.with_apis({spec.store: mine}, own.apis)
+        participants = {name: self._participant(store) for name, store in stores.items()}
+        for name, participant in participants.items():
+            couriers.take_follow_ups(self._messaging.consumer, name, participant, spec.transactions)
+        return participants
 
     def command_service(self) -> None:
-        participant, spec = self.follow_up_service(), self._spec
-        couriers.take_commands(self._messaging.consumer, spec.store, participant, spec.transactions)
+        for name, participant in self.follow_up_service().items():
+            couriers.take_commands(self._messaging.consumer, name, participant, self._spec.transactions)
 
     def event_service(self) -> None:
         spec, consumer = self._spec, self._messaging.consumer
-        participant = self.follow_up_service()
-        choreography.take_events(
-            consumer, spec.store, participant, spec.transactions, spec.coordinators, self._own.points
-        )
+        for name, participant in self.follow_up_service().items():
+            choreography.take_events(
+                consumer, name, participant, spec.transactions, spec.coordinators, self._own.points
+            )
 
     def _orchestrator(self, courier: Courier, dispatch: Dispatch) -> Orchestrator:
         own, spec = self._own, self._spec

@@ -4,11 +4,14 @@ Each step has one inbox key for `do`, one for `undo` and one for `confirm`. The 
 wins and is the answer for ever. A cancel, and the first half of an undo, try to take the `do` key.
 That one rule makes three things harmless: a duplicate, an undo with nothing to undo, and a step that
 arrives after its undo.
+
+A step on an API store cannot be barred once its call may have been sent. Whatever then tries to bar it
+carries it out instead.
 """
 
 import asyncio
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from weakref import WeakValueDictionary
 
@@ -19,8 +22,9 @@ from coordinators.points import Need, Point, Points, Subject, around
 from coordinators.retry import Backoff, Expired, delaying, not_begun, outage_since
 from coordinators.saga.machine import Command, answered_as, may_expire
 from coordinators.stores import codec
+from coordinators.stores.api.store import caller_points
 from coordinators.stores.connection import Lost
-from coordinators.stores.inbox import Duplicate, Entry, Status, Store, Write
+from coordinators.stores.inbox import Called, Duplicate, Entry, Status, Store, Write
 from coordinators.stores.message import Message
 
 
@@ -32,6 +36,7 @@ def points_in(process: str, timeout: str) -> tuple[Point, ...]:
         *around("undo-commit", process, Need.UNDO),
         *around(f"{timeout}-commit", process, Need.TIMEOUT),
         *around("confirm-commit", process, Need.CONFIRM),
+        *caller_points(process),
     )
 
 
@@ -63,6 +68,7 @@ class Participant:
         self._store = store
         self._points = points
         self._slow: WeakValueDictionary[Subject, asyncio.Event] = WeakValueDictionary()
+        self._calling: WeakValueDictionary[Subject, asyncio.Lock] = WeakValueDictionary()
         self._trying: dict[Subject, Failed | None] = {}  # the steps under way, and how each last failed
         self._started_ms = now_ms()
 
@@ -75,7 +81,9 @@ class Participant:
             if step.delay_s and order.command.verb is Verb.DO and step in order.operation.transaction.steps:
                 with delaying(self._points, subject.op_id, step):
                     await self._sit_out_delay(order)
-            entry = await self._persist(order, subject)
+            # A copy or a cancel waits for the call under way: a provider with no keys would apply both.
+            async with self._calling.setdefault(subject, asyncio.Lock()) if step.api else nullcontext():
+                entry = await self._persist(order, subject)
         finally:
             self._trying.pop(subject, None)
         if decided := self._slow.get(subject):
@@ -87,6 +95,8 @@ class Participant:
         while True:
             try:
                 return await self._try(order)
+            except Called:
+                order = replace(order, command=answered_as(order.command), expires_ms=None)
             except Failed as failure:
                 # Once its time is up, a lock that we wait for is only the inbox key.
                 if isinstance(failure, Lost | Unknown) or now_ms() < (order.expires_ms or 0):
@@ -102,15 +112,16 @@ class Participant:
 
     async def _sit_out_delay(self, order: Order) -> None:
         """Slow work ends when its step is given up: the undo of an earlier one may be queued behind it."""
+        delay_s = order.operation.delay_s(order.step)
         if order.expires_ms is not None:
             left_s = (order.expires_ms - now_ms()) / 1000
-            if left_s <= 0 or (left_s <= order.step.delay_s and not order.watched):
+            if left_s <= 0 or (left_s <= delay_s and not order.watched):
                 while (left_ms := order.expires_ms - now_ms()) > 0:
                     await asyncio.sleep(left_ms / 1000)
                 return
         decided = self._slow.setdefault(order.subject, asyncio.Event())
         with suppress(TimeoutError):
-            async with asyncio.timeout(order.step.delay_s):
+            async with asyncio.timeout(delay_s):
                 await decided.wait()
 
     async def _try(self, order: Order) -> Entry:
@@ -160,6 +171,7 @@ class Participant:
             order.admits,
             codec.dumps(order.cause._asdict()) if order.cause and keep else "",
             expires_ms=order.expires_ms if action else None,
+            request=order.cause if order.admits else None,
         )
         try:
             returned = await self._store.apply(write)

@@ -119,9 +119,9 @@ class Branch:
         await self._points.reach("before-prepare", self.subject, Mark.PREPARE_SENT)
         self.may_be_prepared = True
         try:
-            await connection.write(
-                *self._last, *self._sql(connection.dialect.prepare), op_ids=(self.subject.op_id,)
-            )
+            closing = (*self._last, *self._sql(connection.dialect.prepare))
+            # A branch that only carries messages has not begun yet.
+            await connection.write(*self._opening, *closing, op_ids=(self.subject.op_id,))
         except Refused as refusal:  # a deferred constraint
             self.may_be_prepared = False
             raise Refused(f"{self.subject.store}: {refusal}") from None

@@ -57,6 +57,8 @@ class Write:
     letter: str = ""  # the command, kept beside an expired or parked entry for a person
     fence: Fence | None = None
     expires_ms: int | None = None  # if the step has a `timeout`, its action is stopped then
+    request: Message | None = None  # the one that it admits
+    returned: Params = field(default_factory=dict)  # with no action: the columns that an API store gave
 
     @property
     def subject(self) -> Subject:
@@ -68,6 +70,10 @@ class Duplicate(Exception):
 
     def __init__(self, entry: Entry) -> None:
         self.entry = entry
+
+
+class Called(Exception):
+    """Too late to bar the step: its API store may have been called, and only the answer can end it."""
 
 
 class Stale(Exception):

@@ -68,6 +68,17 @@ class SqlStore:
                 await connection.write(*outbox.insert(connection, staged))
         self._dispatch.committed(messages)
 
+    async def check_unanswered(self, write: Write) -> None:
+        """Raise what `apply` would if the inbox has, or may have had, the entry. It writes nothing."""
+        async with self._database.session() as connection:
+            found, kept = await connection.call(
+                _entry_query(connection, write), _watermark_query(connection, write, "pruned_ms")
+            )
+        if found.rows:
+            raise Duplicate(_entry(found.rows[0]))
+        if not kept.matched:
+            raise Stale
+
     async def _run(self, connection: Connection, write: Write) -> Params:
         operation, entry, subject = write.operation, write.entry, write.subject
         opening = fence.begin(connection.dialect, write.fence)
@@ -80,11 +91,10 @@ class SqlStore:
             part, lock = ("closed_ms", " FOR SHARE") if write.admits else ("pruned_ms", "")
             opening += (
                 f"INSERT INTO indoubt_inbox VALUES {row}",
-                f"{connection.dialect.probe} FROM indoubt_watermark"
-                f" WHERE id = 1 AND {part} <= {operation.created_ms}{lock}",
+                _watermark_query(connection, write, part) + lock,
             )
         connection.abandon = ("ROLLBACK",)
-        returned: Params = {}
+        returned = write.returned
         if write.action:
             self._points.note("started", subject, Mark.STARTED)
             opened, returned = await run_action(connection, opening, write.action, operation.params, subject)
@@ -96,14 +106,27 @@ class SqlStore:
         return fence.passed(write.fence, opened, returned)
 
     async def _recorded(self, connection: Connection, write: Write) -> Entry:
-        query = f"SELECT status, returned, reason, trace FROM indoubt_inbox {_where(connection, write)}"
-        rows: Any = (await connection.call("ROLLBACK", query))[-1].rows
+        rows = (await connection.call("ROLLBACK", _entry_query(connection, write)))[-1].rows
         connection.abandon = ()
         connection.note(write.subject, Mark.RELEASED)
         if not rows:
             raise Stale
-        status, returned, reason, trace = rows[0]
-        return Entry(Status(status), codec.loads(returned or "{}"), reason, trace)
+        return _entry(rows[0])
+
+
+def _entry(row: Sequence[Any]) -> Entry:
+    status, returned, reason, trace = row
+    return Entry(Status(status), codec.loads(returned or "{}"), reason, trace)
+
+
+def _entry_query(connection: Connection, write: Write) -> str:
+    return f"SELECT status, returned, reason, trace FROM indoubt_inbox {_where(connection, write)}"
+
+
+def _watermark_query(connection: Connection, write: Write, part: str) -> str:
+    """It matches a row if the operation is no older than that part of the watermark."""
+    born_ms = write.operation.created_ms
+    return f"{connection.dialect.probe} FROM indoubt_watermark WHERE id = 1 AND {part} <= {born_ms}"
 
 
 def _where(connection: Connection, write: Write) -> str:

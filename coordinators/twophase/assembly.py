@@ -5,20 +5,28 @@ from coordinators.model import Coordinator
 from coordinators.runtime.pruning import Pruner, SqlMemory
 from coordinators.runtime.resources import Resources
 from coordinators.twophase.coordinator import TwoPhase
-from coordinators.twophase.log import DecisionLog, Log
-from coordinators.twophase.recovery import Attempts, Recovery
+from coordinators.twophase.intents import Intents
+from coordinators.twophase.last_resource import LastResource
+from coordinators.twophase.log import INTENTS, DecisionLog, Log
+from coordinators.twophase.recovery import Attempts, IntentRecovery, Recovery
 
 
-def two_phase(resources: Resources, log: Log | None = None) -> Coordinator:
+def two_phase(
+    resources: Resources, log: Log | None = None, last_resource: type[LastResource] = LastResource
+) -> Coordinator:
     tuning, points, stores = resources.tuning, resources.points, resources.branches()
     log = log or DecisionLog(resources.log, resources.group)
     attempts = Attempts(resources.lease.owner)
     recovery = Recovery(list(stores.values()), log, attempts, resources.lease.others, tuning, points)
     resources.chores.append(recovery.run)
+    intents = Intents(resources.log, resources.group, resources.spec.transactions)
+    last = last_resource(resources.apis, intents, log, points)
+    if resources.apis:
+        resources.chores.append(IntentRecovery(recovery, last, resources.tasks).run)
     messaging = Messaging(resources)
     dispatches = {name: messaging.store_dispatch(name) for name in stores}
     inboxes = resources.inboxes() if resources.spec.broker else []
-    memories = [SqlMemory(resources.log, "indoubt_decision", ()), *inboxes]
+    memories = [SqlMemory(resources.log, "indoubt_decision", (INTENTS,)), *inboxes]
     pruner = Pruner(memories, tuning, points, recovery.prepared_ms)
-    coordinator = TwoPhase(stores, dispatches, log, attempts, tuning, points)
+    coordinator = TwoPhase(stores, dispatches, log, last, attempts, tuning, points)
     return resources.pruned(coordinator, pruner, resources.lease)

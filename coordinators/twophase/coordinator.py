@@ -8,6 +8,8 @@ What is durable at each stage, and so what a crash there means:
 3. The log has the commit. The transaction has happened; recovery finishes it.
 4. Every branch is committed, and the client is told.
 
+A step on an API store is kept for last, between 2 and 3, and its answer is the decision: see last_resource.py.
+
 No clean-up here rolls back a prepared branch unless the decision is known not to be commit.
 """
 
@@ -18,20 +20,35 @@ from contextlib import AsyncExitStack, suppress
 from functools import partial
 
 from coordinators.messaging import follow_ups
-from coordinators.model import Failed, Invalid, Operation, Outcome, Params, Refused, Reply, Tuning, Verb
+from coordinators.model import (
+    Failed,
+    Invalid,
+    Operation,
+    Outcome,
+    Params,
+    Refused,
+    Reply,
+    Transaction,
+    Tuning,
+    Verb,
+)
 from coordinators.points import HALF_DONE, Need, Point, Points, Subject, around
-from coordinators.retry import Backoff, Clock, Expired, until_done, within
+from coordinators.retry import LONGEST_PAUSE_S, Backoff, Clock, Expired, until_done, within
+from coordinators.stores.api.client import call_points
 from coordinators.stores.branches import Branch, Branches
 from coordinators.stores.inbox import Stale
 from coordinators.stores.message import Dispatch, new_id
-from coordinators.twophase.log import Attempt, Decision, Log
+from coordinators.twophase.intents import Request
+from coordinators.twophase.last_resource import LastResource, last_step
+from coordinators.twophase.log import COMMITTED, Attempt, Decision, Log, write_at
 from coordinators.twophase.recovery import Attempts
 
 HALF_PREPARED = "half-prepared"
 POINTS = (
     *around("step"),
     *around("prepare"),
-    Point(HALF_PREPARED, needs=Need.TWO_STORES),
+    Point(HALF_PREPARED, needs=Need.TWO_BRANCHES),
+    *call_points("coordinator"),
     *around("log-commit"),
     *around("commit"),
     Point(HALF_DONE, needs=Need.TWO_STORES),
@@ -41,7 +58,6 @@ POINTS = (
     *around("rollback", needs=Need.LOST_VOTE),
     *around("log-abandoned", needs=Need.LOST_VOTE),
 )
-COMMITTED = Reply(Outcome.COMMITTED)
 ABANDONED = Reply(Outcome.ABORTED, "abandoned by its coordinator")
 
 
@@ -51,6 +67,7 @@ class TwoPhase:
         stores: Mapping[str, Branches],
         dispatches: Mapping[str, Dispatch],
         log: Log,
+        last_resource: LastResource,
         attempts: Attempts,
         tuning: Tuning,
         points: Points,
@@ -58,6 +75,7 @@ class TwoPhase:
         self._stores = stores
         self._dispatches = dispatches
         self._log = log
+        self._last_resource = last_resource
         self._attempts = attempts
         self._tuning = tuning
         self._points = points
@@ -67,6 +85,10 @@ class TwoPhase:
     async def execute(self, operation: Operation) -> Reply:
         try:
             decision, mine = await self._decide(operation)
+            while decision.open:  # an earlier attempt's intent: its owner, or recovery, is asking
+                await asyncio.sleep(LONGEST_PAUSE_S)
+                with self._attempts.begin(operation) as attempt:  # the id is pinned, so this only reads
+                    decision = await self._log.decide(attempt, operation.id, ABANDONED)
         except Stale as stale:
             return Reply(Outcome.UNKNOWN, str(stale))
         if decision.reply.outcome is Outcome.COMMITTED and not mine:
@@ -97,40 +119,57 @@ class TwoPhase:
                     return await self._propose(operation, attempt, reply), False
 
     async def _attempt(self, operation: Operation, attempt: Attempt, clock: Clock) -> Decision:
+        calls = last_step(operation.transaction) is not None
         async with AsyncExitStack() as sessions:
-            branches = await self._run_steps(operation, attempt, clock, sessions)
+            branches, request = await self._run_steps(operation, attempt, clock, sessions)
             try:
                 await self._all(branches, Branch.prepare, HALF_PREPARED)
-                # A crash before this write aborts the transaction; a crash after it commits it.
-                decision = await self._propose(operation, attempt, COMMITTED)
+                # A crash before this write aborts the transaction. A crash after it commits it, or, after
+                # an intent, leaves it to the provider.
+                if calls:
+                    decision = await self._last_resource.intend(attempt, request)
+                else:
+                    decision = await self._propose(operation, attempt, COMMITTED)
             except (Failed, Refused, Invalid, Stale) as error:
                 await self._abandon(operation, attempt, branches, lost_vote=isinstance(error, Failed))
                 raise
+            if decision.open and decision.attempt == attempt.id:
+                decision = await self._last_resource.settle(attempt, request)
+                if decision.reply.outcome is Outcome.REJECTED:
+                    await self._points.pass_by("before-abandon", Subject(operation.id))
+                elif len(branches) == 1:  # the provider is the half that is done
+                    await self._points.pass_by(HALF_DONE, branches[0].subject)
             if decision.commits(attempt.id):
                 await self._all(branches, self._commit, HALF_DONE)
                 if operation.transaction.follow_ups:
-                    self._dispatches[operation.transaction.path[-1][0].store].committed(())
+                    self._dispatches[self._outbox_store(operation.transaction)].committed(())
             else:
                 await self._abandon(operation, attempt, branches, lost_vote=False)
             return decision
 
     async def _run_steps(
         self, operation: Operation, attempt: Attempt, clock: Clock, sessions: AsyncExitStack
-    ) -> list[Branch]:
+    ) -> tuple[list[Branch], Request]:
+        """Of a step on an API store, only the delay is run here."""
         branches: dict[str, Branch] = {}
         returned: list[Params] = []
+
+        async def branch_in(store: str) -> Branch:
+            if store not in branches:
+                opened = self._stores[store].branch(operation.id, attempt.id)
+                branches[store] = await sessions.enter_async_context(opened)
+            return branches[store]
+
         try:
             for step, verb in operation.transaction.path:
                 expires_ms = await clock.begin(step, verb)
-                if step.store not in branches:
-                    opened = self._stores[step.store].branch(operation.id, attempt.id)
+                columns: Params = {}
+                if not step.api:
                     async with within(step, expires_ms):
-                        branches[step.store] = await sessions.enter_async_context(opened)
-                action = step.action(verb)
-                assert action
-                columns = await branches[step.store].run(
-                    step, verb, action, operation.at(step, returned).params, expires_ms
-                )
+                        branch = await branch_in(step.store)
+                    action, params = step.action(verb), operation.at(step, returned).params
+                    assert action
+                    columns = await branch.run(step, verb, action, params, expires_ms)
                 clock.end(step)
                 if verb is Verb.DO:
                     returned.append(columns)
@@ -138,20 +177,20 @@ class TwoPhase:
             await self._points.pass_by("before-abandon", Subject(operation.id))
             raise
         if messages := follow_ups.messages(operation, returned, new_id()):
-            await branches[step.store].enclose(messages, self._dispatches[step.store])
-        return list(branches.values())
+            store = self._outbox_store(operation.transaction)
+            await (await branch_in(store)).enclose(messages, self._dispatches[store])
+        return list(branches.values()), Request(operation, returned)
+
+    def _outbox_store(self, transaction: Transaction) -> str:
+        """The one whose branch carries the messages for after_commit steps."""
+        own = (step.store for step, _ in reversed(transaction.path) if not step.api)
+        return next(own, next(iter(self._stores)))
 
     async def _propose(self, operation: Operation, attempt: Attempt, reply: Reply) -> Decision:
         name = "commit" if reply is COMMITTED else reply.outcome
         subject = Subject(operation.id, attempt=attempt.id)
-        await self._points.pass_by(f"before-log-{name}", subject)
-        began_s = time.monotonic()
-        decision = await self._log.decide(attempt, operation.id, reply)
-        said = f"the log says {decision.reply.outcome}"
-        await self._points.reach(
-            f"after-log-{name}", subject, self._log.mark, said, time.monotonic() - began_s
-        )
-        return decision
+        write = partial(self._log.decide, attempt, operation.id, reply)
+        return await write_at(self._points, f"log-{name}", subject, self._log.mark, write)
 
     async def _commit(self, branch: Branch) -> None:
         await until_done(partial(branch.finish, True), self._points, branch.subject)
@@ -178,7 +217,9 @@ class TwoPhase:
 
     async def _complete(self, operation: Operation, attempt: str) -> None:
         """An earlier attempt committed. Its outcome must be in effect before we repeat it."""
-        for name in operation.transaction.stores:
+        transaction = operation.transaction
+        names = [name for name in transaction.stores if name in self._stores]
+        for name in names or ([self._outbox_store(transaction)] if transaction.follow_ups else []):
             subject = Subject(operation.id, name, attempt=attempt)
             await until_done(
                 partial(self._stores[name].finish, subject, True, "commit"), self._points, subject

@@ -1,23 +1,31 @@
 """The decision log: the only place that knows a transaction's outcome.
 
-A row is written once and never changed. Its two unique keys do all the deciding:
+An outcome is written once and never changed. Two unique keys do all the deciding:
 
 - `attempt`: the coordinator's commit and recovery's abort race for it, and the loser adopts the winner.
 - `op_id`: only an operation's final outcome has one, so of two attempts at most one commits.
 
 An attempt with no row has not committed. Aborts are written only where one must bar a commit,
 or free a branch that its coordinator may not be able to reach.
+
+A row may also be an intent (see intents.py), which holds both keys until an answer takes its place.
 """
 
-from collections.abc import Collection
-from typing import NamedTuple, Protocol
+import time
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from coordinators.marks import Mark
 from coordinators.model import Outcome, Reply
+from coordinators.points import Points, Subject
 from coordinators.stores.database import Database
 from coordinators.stores.group import GroupCommit
 from coordinators.stores.inbox import Stale
 
+COMMITTED = Reply(Outcome.COMMITTED)
+UNANSWERED = Reply(Outcome.UNKNOWN, "an intent stands")
+INTENT = "intent"  # in place of a row's outcome; its reason is then the request
+INTENTS = f"indoubt_decision WHERE outcome = '{INTENT}'"
 SCHEMA = (
     """CREATE TABLE indoubt_decision (
         attempt text COLLATE "C" PRIMARY KEY, op_id text COLLATE "C" UNIQUE,
@@ -35,6 +43,18 @@ SCHEMA = (
         IF NOT FOUND THEN
             SELECT * INTO stored FROM indoubt_decision WHERE attempt = _attempt OR op_id = _op_id
             ORDER BY op_id NULLS LAST LIMIT 1;
+        END IF;
+        RETURN stored;
+    END $$""",
+    f"CREATE INDEX ON indoubt_decision (born_ms) WHERE outcome = '{INTENT}'",
+    f"""CREATE FUNCTION indoubt_answer(_attempt text, _outcome text, _reason text)
+    RETURNS indoubt_decision LANGUAGE plpgsql SET enable_seqscan = off AS $$
+    DECLARE stored indoubt_decision;
+    BEGIN
+        UPDATE indoubt_decision SET outcome = _outcome, reason = _reason
+        WHERE attempt = _attempt AND outcome = '{INTENT}' RETURNING * INTO stored;
+        IF NOT FOUND THEN
+            SELECT * INTO stored FROM indoubt_decision WHERE attempt = _attempt;
         END IF;
         RETURN stored;
     END $$""",
@@ -63,6 +83,20 @@ class Decision(NamedTuple):
     reply: Reply
     final: bool  # false: recovery aborted this attempt, and the operation may be tried again
 
+    @classmethod
+    def of(cls, row: Sequence[Any]) -> "Decision":
+        """From the answer of one of the log's functions."""
+        attempt, op_id, outcome, reason, _ = row
+        if attempt is None:
+            raise Stale
+        reply = UNANSWERED if outcome == INTENT else Reply(Outcome(outcome), reason)
+        return cls(attempt, reply, final=op_id is not None)
+
+    @property
+    def open(self) -> bool:
+        """Whether it is an intent, so that only the provider's answer can decide."""
+        return self.reply is UNANSWERED
+
     def commits(self, attempt: str) -> bool:
         return self.attempt == attempt and self.reply.outcome is Outcome.COMMITTED
 
@@ -74,7 +108,19 @@ class Log(Protocol):
         """Propose `reply` and return what stands. Raises Stale if nothing stands and nothing ever can."""
 
     async def read(self, attempts: Collection[Attempt]) -> dict[Attempt, bool]:
-        """Whether each attempt that has a row committed. One without may still go either way."""
+        """Whether each attempt that has an outcome committed. One without may still go either way."""
+
+
+async def write_at(
+    points: Points, name: str, subject: Subject, mark: Mark, write: Callable[[], Awaitable[Decision]]
+) -> Decision:
+    """A write to the log, between the points before-NAME and after-NAME."""
+    await points.pass_by(f"before-{name}", subject)
+    began_s = time.monotonic()
+    decision = await write()
+    said = UNANSWERED.reason if decision.open else f"the log says {decision.reply.outcome}"
+    await points.reach(f"after-{name}", subject, mark, said, time.monotonic() - began_s)
+    return decision
 
 
 class DecisionLog:
@@ -85,12 +131,10 @@ class DecisionLog:
         self._group = group
 
     async def decide(self, attempt: Attempt, op_id: str | None, reply: Reply) -> Decision:
-        winner, pinned, outcome, reason, _ = await self._group.write(
+        row = await self._group.write(
             op_id or "", "indoubt_decide", attempt.id, op_id, reply.outcome, reply.reason, attempt.born_ms
         )
-        if winner is None:
-            raise Stale
-        return Decision(winner, Reply(Outcome(outcome), reason), final=pinned is not None)
+        return Decision.of(row)
 
     async def read(self, attempts: Collection[Attempt]) -> dict[Attempt, bool]:
         by_id = {attempt.id: attempt for attempt in attempts}
@@ -98,4 +142,6 @@ class DecisionLog:
             (result,) = await connection.call(
                 f"SELECT attempt, outcome FROM indoubt_decision WHERE attempt IN {connection.values(*by_id)}"
             )
-        return {by_id[str(id)]: outcome == Outcome.COMMITTED for id, outcome in result.rows}
+        return {
+            by_id[str(id)]: outcome == Outcome.COMMITTED for id, outcome in result.rows if outcome != INTENT
+        }

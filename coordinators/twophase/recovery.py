@@ -6,27 +6,34 @@ is written first, so a coordinator that was only paused meets it when it wakes.
 
 A living coordinator's branch is not ours to decide. But its owner may be cut off from that store, and
 a decision never changes, so if the branch lingers and the log has its outcome, we carry that out.
+
+Where the abort meets an intent, the branch stays until `IntentRecovery` has the provider's answer.
 """
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 
-from coordinators.model import Operation, Outcome, Reply, Tuning
-from coordinators.points import Point, Points, Subject, around
+from coordinators.model import Failed, Operation, Outcome, Reply, Tuning
+from coordinators.points import Need, Point, Points, Subject, around
 from coordinators.retry import every
 from coordinators.stores.branches import Branches
 from coordinators.stores.inbox import Stale
-from coordinators.twophase.log import Attempt, Log
+from coordinators.twophase.intents import Request
+from coordinators.twophase.last_resource import LastResource
+from coordinators.twophase.log import UNANSWERED, Attempt, Log
 
+_OF_AN_ABORT = (Point("after-recovery-scan"), *around("recovery-log"), *around("recovery-rollback"))
 POINTS = (
-    Point("after-recovery-scan", after="before-log-commit"),
-    *around("recovery-log", after="before-log-commit"),
-    *around("recovery-rollback", after="before-log-commit"),
+    *(
+        replace(each, after="before-log-commit", after_if_calling="before-log-intent")
+        for each in _OF_AN_ABORT
+    ),
     *around("recovery-commit", after="after-log-commit"),
 )
+INTENT_POINTS = around("recovery-answer", needs=Need.LAST_RESOURCE, after="after-log-intent")
 PRESUMED = Reply(Outcome.ABORTED, "presumed by recovery")
 
 
@@ -96,7 +103,11 @@ class Recovery:
         subject = Subject(store=store.name, attempt=attempt.id)
         await self.points.pass_by("before-recovery-log", subject)
         try:
-            commit = (await self.log.decide(attempt, None, PRESUMED)).commits(attempt.id)
+            decision = await self.log.decide(attempt, None, PRESUMED)
+            if decision.open:
+                await self.points.reach("after-recovery-log", subject, detail=UNANSWERED.reason)
+                return
+            commit = decision.commits(attempt.id)
         except Stale:
             commit = False  # a commit is never pruned while a branch of it is prepared
         await self.points.reach(
@@ -106,6 +117,44 @@ class Recovery:
 
     async def prepared_ms(self) -> list[int]:
         return [Attempt.parse(attempt).born_ms for store in self.stores for attempt in await store.prepared()]
+
+
+@dataclass(frozen=True)
+class IntentRecovery:
+    """Asks the provider again for each intent whose coordinator is gone.
+
+    It reads the log, not the stores: an intent may have no branch, or none that we can reach.
+    """
+
+    recovery: Recovery
+    last_resource: LastResource
+    tasks: asyncio.TaskGroup
+    _asking: set[Attempt] = field(default_factory=set)
+
+    async def run(self) -> None:
+        await every(self.recovery.tuning.recovery_interval_s, self.sweep, self.recovery.points)
+
+    async def sweep(self) -> None:
+        asking, us = set(self._asking), self.recovery.attempts.owner  # the list may show one that ends now
+        standing = await self.last_resource.intents.standing()
+        if foreign := [attempt for attempt in standing if attempt.owner != us and attempt not in asking]:
+            alive = (await self.recovery.others()).values()
+            for attempt in (attempt for attempt in foreign if attempt.owner not in alive):
+                self._asking.add(attempt)
+                self.tasks.create_task(self._resolve(attempt, standing[attempt]))
+
+    async def _resolve(self, attempt: Attempt, request: Request) -> None:
+        async def finish(store: Branches, commit: bool) -> None:
+            with suppress(Failed):  # the store's own sweep will
+                await _finish(store, attempt, commit)
+
+        with suppress(Stale):  # another has finished it, and it was pruned since
+            decision = await self.last_resource.settle(attempt, request, "recovery-answer")
+            stores = (
+                each for each in self.recovery.stores if each.name in request.operation.transaction.stores
+            )
+            await asyncio.gather(*(finish(store, decision.commits(attempt.id)) for store in stores))
+        self._asking.remove(attempt)
 
 
 async def _finish(store: Branches, attempt: Attempt, commit: bool) -> None:
