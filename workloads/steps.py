@@ -11,7 +11,7 @@ from workloads.dialects import DIALECTS, Dialect
 from workloads.latency import read_latency
 from workloads.model import Kind, StoreSpec
 from workloads.programs import FUNCTION, Modules, compile_lua
-from workloads.reading import MAX_DURATION_S, Table, find, shown, whole
+from workloads.reading import Table, find, shown, whole
 from workloads.sql_compile import Scope, compile_sql
 from workloads.sql_scan import SqlError
 from workloads.witness import redis_witness, witness
@@ -158,8 +158,6 @@ class _Compiler:
             raise table.error("undo_rows", "needs an undo")
         do, scope = self._action(table, index, Verb.DO, scope)
         delay = read_latency(table, "delay")
-        if delay.longest_s > MAX_DURATION_S:
-            raise table.error("delay", "p99 is so far above p50 that the longest delay would be over 7 days")
         api = self._stores[table.choice("store", self._stores)].api
         step = Step(
             index,

@@ -53,6 +53,8 @@ def _apply(document: Document, changes: Table, *, may_add: bool) -> None:
                 what = "store" if section == "store" else "parameter"
                 raise changes.table(section).error(wanted, unknown(what, wanted, entries))
             entry = entries[name or wanted] = dict(file.table(section).table(name or wanted).values)
+            if not may_add and section == "params":
+                _check_item_names(entry, changes.table(section).table(wanted))
             change(entry, changes.table(section).table(wanted))
     for section in ("invariant", "transaction"):
         for name, table in _by_name(changes, section):
@@ -83,6 +85,14 @@ def _update(table: Document, changes: Mapping[str, Any]) -> None:
             _update(table[key], value)
         else:
             table[key] = value
+
+
+def _check_item_names(param: Document, changes: Table) -> None:
+    """A name that the list lacks would be drawn, and change nothing."""
+    if isinstance(item := param.get("each"), dict):
+        for name in changes.table("each").values:
+            if name not in item:
+                raise changes.table("each").error(name, unknown("name of an item", name, item))
 
 
 def _change_param(param: Document, changes: Table) -> None:

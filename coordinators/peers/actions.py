@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
 import psycopg
@@ -121,6 +122,8 @@ def _bind(statement: Statement, params: Params, values: dict[str, Value], in_mys
 def _in_postgres(value: Value) -> tuple[str, Value]:
     if isinstance(value, Typed):
         return f"(%s::{value.type})", value.text
+    if isinstance(value, Decimal):
+        return "(%s::numeric)", value  # one with no point would divide as an integer
     if type(value) is int and abs(value) < 2**31:
         value = Int4(value)  # as a literal is; psycopg would send a smallint, and a product could overflow
     return ("%s" if isinstance(value, str) else "(%s)"), value  # a cast binds tighter than a minus sign

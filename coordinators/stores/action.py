@@ -31,7 +31,6 @@ async def run_action(
 
     Returns the results of `opening`, and the columns that the action returned.
     """
-
     opened: list[Result] = []
     runs = items(action, params)
     returned: list[dict[str, Value]] = [{} for _ in runs]

@@ -102,6 +102,8 @@ def test_a_change_inside_a_table_keeps_the_rest_and_its_draws(workload_of):
 
     assert column(changed, "price") == column(workload_of(FILE), "price")
     assert column(changed, "sku") != column(workload_of(FILE), "sku")
+    with pytest.raises(InputError, match='sk: unknown name of an item "sk"; did you mean "sku"'):
+        workload_of(FILE, overrides={"params.lines.each.sk.uniform": [1, 2]})
     replaced = workload_of(FILE, overrides={"params.fee.column": "Fee"})
     assert replaced.params["fee"] == {"column": "Fee"} and not replaced.kinds[0].transaction.decimals
 
@@ -152,7 +154,8 @@ def test_a_delay_has_its_percentiles_and_stays_with_its_operation(workload_of):
         ),
         ('"shop"\nfor_each', '"cache"\nfor_each', "step.pick.for_each: Redis cannot roll back"),
         ('"400ms"', '"40ms"', "step.pick.delay.p99: must be at least p50"),
-        ('"400ms"', '"100h"', "the longest delay would be over 7 days"),
+        ('"400ms"', '"400m"', "step.pick.delay.p99: must be at most 10,000 times p50"),
+        ('"80ms", p99 = "400ms"', '"1h", p99 = "100h"', "the longest delay would be over 7 days"),
     ],
     ids=lambda value: value[:20],
 )
