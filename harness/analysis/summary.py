@@ -146,6 +146,7 @@ class Messaging(_Record):
 class ApiFigures(_Record):
     """One API store. Operations are counted by its own witnesses; None is where a store was not read."""
 
+    steps: list[str]
     idempotent: bool
     calls: int  # that reached it
     lost_replies: int

@@ -10,6 +10,7 @@ from coordinators.model import Failed, Invalid
 from coordinators.runtime.resources import Resources
 from coordinators.runtime.spec import LOG
 from harness.doctor import probes
+from harness.doctor.apis import examine_apis
 from harness.doctor.demands import demands
 from harness.doctor.rehearsal import TRIES, Rehearsal
 from harness.doctor.schema import TO_PREPARE, examine_schema
@@ -76,6 +77,9 @@ class Examination:
     async def run(self, written: Iterable[Setting]) -> None:
         for findings in await together(map(self._server, self.servers.values())):
             for finding in findings:
+                self.report(finding)
+        for plan in self.plans if self.thorough else ():
+            for finding in examine_apis(plan.setting):
                 self.report(finding)
         for setting in _with_distinct_sql(written):
             if Layout(setting).servers.keys() <= self.servers.keys() - self._unusable:

@@ -7,6 +7,7 @@ through the call's latency, so a caller that hears nothing cannot tell whether i
 
 import asyncio
 import random
+import re
 import time
 from collections import OrderedDict
 from dataclasses import dataclass, replace
@@ -30,6 +31,7 @@ from workloads.model import Api
 
 MAX_KEY_LENGTH = 255
 COUNTED_ACTIONS = 100_000  # the latest; the calls of an older one are counted from zero again
+_OP_ID = re.compile(r"[!-~]{1,64}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,13 +81,7 @@ class Provider:
 
     def _read(self, request: web.BaseRequest, body: bytes) -> Write:
         name, _, word = request.raw_path.removeprefix("/").rpartition("/")
-        verb, params, kind = (
-            Verb(word),
-            codec.loads(body.decode()),
-            request.headers.get("Indoubt-Transaction"),
-        )
-        if not isinstance(params, dict) or not isinstance(params.get("op_id"), str):
-            raise ValueError("the body must be a JSON object with an op_id")
+        verb, params, kind = Verb(word), _params(body), request.headers.get("Indoubt-Transaction")
         # Where keys are ignored, one of our own still keeps this call's retries from applying it twice.
         key = (self._spec.api.idempotent and request.headers.get("Idempotency-Key")) or new_id()
         if len(key) > MAX_KEY_LENGTH:
@@ -157,6 +153,18 @@ class Provider:
             return entry
         self._points.note("served", subject, Mark.SERVED)
         return Entry(Status.DONE, returned)
+
+
+def _params(body: bytes) -> Params:
+    try:
+        params = codec.loads(body.decode())
+    except (LookupError, ArithmeticError, TypeError):
+        raise ValueError('a value that has a "$" needs a "text" of that type') from None
+    if not isinstance(params, dict) or any(isinstance(value, dict | list) for value in params.values()):
+        raise ValueError("the body must be a JSON object, with a single value for each parameter")
+    if not isinstance(op_id := params.get("op_id"), str) or not _OP_ID.fullmatch(op_id):
+        raise ValueError("the body needs an op_id of 1 to 64 ASCII characters, with no space")
+    return params
 
 
 def _answer(status: int, body: Params) -> web.Response:

@@ -4,7 +4,7 @@ import numpy as np
 
 from coordinators.marks import Mark
 from harness.analysis.audit.arrays import DO, OTHER, UNDO, UNKNOWN, Bools, TrialArrays, find, take, tally
-from harness.analysis.audit.audit import PARTIAL, Audit
+from harness.analysis.audit.audit import WHOLE, Audit
 from harness.analysis.summary import ApiFigures
 
 
@@ -25,13 +25,15 @@ def _figures(arrays: TrialArrays, findings: Audit, name: str) -> ApiFigures:
     def count(operations: Bools) -> int | None:
         return None if name in unread else int(operations.sum())
 
+    steps = (step.name for kind in arrays.trial.kinds for step in kind.steps if step.store == name)
     return ApiFigures(
+        steps=list(dict.fromkeys(steps)),
         idempotent=arrays.trial.apis[name].idempotent,
         calls=len(calls),
         lost_replies=int((lost["store"] == store).sum()),
         repeats=len(calls) - len(np.unique(calls.action)),
         applied=count(stands),
         applied_unknown=count(stands & (arrays.outcome == UNKNOWN)),
-        applied_partial=None if unread else count(stands & (findings.effect == PARTIAL)),
+        applied_partial=None if unread else count(stands & (findings.effect != WHOLE)),
         applied_twice=count(tally(arrays.size, changes.op[here & (changes.rows > 1)]) > 0),
     )

@@ -1,0 +1,87 @@
+"""A card provider in whole runs: its faults, its record, and the figures that come of them."""
+
+import pandas as pd
+import pytest
+
+from harness.faults.network import rtt_s
+from harness.scenario.file import load_scenario
+from harness.systems.table import CATALOG
+from tests.support.running import indoubt, url, urls
+
+CHECKOUT = """
+workload = "card-checkout"
+store.cards.api = { latency = "100ms", lost_replies = 0.1 }
+tuning.call_timeout = "1s"
+"""
+
+
+@pytest.fixture
+def checkout(tmp_path, servers):
+    def checkout(text, command="run", own_server=False):
+        (tmp_path / "s.toml").write_text(CHECKOUT + text)
+        env = urls(servers) | ({} if own_server else {"INDOUBT_SERVER_CARDS_API_DB_URL": url(servers["log"])})
+        return indoubt(
+            command, tmp_path / "s.toml", out=tmp_path / "run" if command == "run" else None, env=env
+        )
+
+    return checkout
+
+
+def test_each_card_is_charged_once_whatever_befalls_the_provider(checkout):
+    text = """
+        load = { rate = 15, warmup = 0, duration = "4s", timeout = "1s" }
+        fault = [
+            { kind = "drop-reply", target = "api:cards", at = 0 },
+            { kind = "kill", target = "api:cards", at = "800ms", for = "200ms" },
+            { kind = "pause", target = "api:cards", at = "1200ms", for = "1300ms" },
+            { kind = "partition", target = "api:cards", at = "2600ms", for = "500ms" },
+            { kind = "kill", target = "cards-api-db", at = "3300ms", for = "200ms" },
+        ]
+    """
+    done = checkout(text, own_server=True)
+    assert (done.status, done.verdicts) == (0, {"2pc": "consistent", "saga": "consistent"}), done.output
+    operations = pd.read_parquet(done.folder / "operations.parquet")
+    for trial in done.trials:
+        card, own = trial["apis"]["cards"], operations[operations["trial"] == trial["number"]]
+        assert all(fault["fired"] for fault in trial["faults"])
+        assert card["repeats"] >= card["lost_replies"] > 0
+        assert (card["applied"], card["applied_twice"], card["applied_partial"]) == (trial["applied"], 0, 0)
+        assert card["applied_unknown"] == (own["applied"] & (own["outcome"] == "unknown")).sum() > 0
+        assert trial["time_split"]["typical"]["parts_ms"]["api"] > 0
+        assert not {"api:cards", "cards-api-db"} & {*trial["cost"]["processes"]}
+    assert done.of("2pc")["locked_ms"]["p50"] > 100
+
+
+def test_without_keys_each_lost_answer_is_a_second_charge(checkout):
+    text = """
+        protocols = ["saga"]
+        variant = "no-keys"
+        load = { rate = 20, warmup = 0, duration = "2s", timeout = "10s" }
+    """
+    done = checkout(text)
+    trial = done.of("saga")
+    witnesses = pd.read_parquet(done.folder / "trials/001-saga/witnesses.parquet")
+    charges = witnesses[witnesses["store"] == "cards"]["op_id"].value_counts()
+    assert (
+        trial["apis"]["cards"]["applied_twice"] == trial["violations"]["duplicate"] == (charges > 1).sum() > 0
+    )
+    story = indoubt("explain", done.folder, charges.index[0]).output
+    assert "answer lost" in story and "since that API ignores keys" in story, story
+
+
+def test_the_doctor_tries_the_providers_steps_and_warns_of_one_without_keys(checkout):
+    done = checkout('variant = "no-keys"', "doctor")
+    assert done.status == 0, done.output
+    for words in (
+        "cards-api-db: scratch databases can",
+        "every step and undo ran",
+        "api.idempotent is false",
+    ):
+        assert words in done.output
+
+
+def test_the_networks_round_trip_is_no_part_of_a_call(tmp_path):
+    (tmp_path / "s.toml").write_text(f'{CHECKOUT}network = {{ rtt = "30ms", local_rtt = "1ms" }}')
+    setting = load_scenario(str(tmp_path / "s.toml"), catalog=CATALOG).plans[0].setting
+    links = [("coordinator", "api:cards"), ("service:orders", "api:cards"), ("api:cards", "cards-api-db")]
+    assert [rtt_s(setting, *link) for link in links] == [0, 0, 0]
