@@ -8,12 +8,12 @@ import hashlib
 import heapq
 import math
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import accumulate
 from string import Formatter
 from typing import Any, NamedTuple
 
-from workloads.generators import fraction, generator, random_bits
+from workloads.generators import delays, fraction, generator, random_bits
 from workloads.model import Kind, Workload
 
 
@@ -33,13 +33,15 @@ class _Mix:
         self._prefix = prefix
         self._stream = _stream(seed, "kind")
         self._bounds = list(accumulate(kind.weight / self.weight for kind in kinds[:-1]))
-        params = [
-            (name, _stream(seed, f"param {name}"), generator(table, prefix))
-            for name, table in workload.params.items()
-        ]
         self._kinds = [
-            (kind.transaction.index, [param for param in params if param[0] in used])
-            for kind, used in zip(kinds, map(used_names, kinds), strict=True)
+            (
+                kind.transaction.index,
+                [
+                    (name, _stream(seed, f"param {name}"), generator(table, prefix))
+                    for name, table in _drawn(workload, kind).items()
+                ],
+            )
+            for kind in kinds
         ]
 
     def at(self, seq: int, before: int) -> tuple[int, dict[str, Any]]:
@@ -94,9 +96,15 @@ def _stream(seed: int, purpose: str) -> int:
     return int.from_bytes(hashlib.blake2b(f"{seed} {purpose}".encode(), digest_size=8).digest())
 
 
+def _drawn(workload: Workload, kind: Kind) -> dict[str, Mapping[str, Any]]:
+    used = used_names(kind)
+    return {**{name: t for name, t in workload.params.items() if name in used}, **delays(kind.transaction)}
+
+
 def used_names(kind: Kind) -> set[str]:
     actions = [action for step in kind.transaction.all_steps for action in (step.do, step.undo, step.confirm)]
     in_sql = {name for action in actions if action for sql in action.statements for name in sql.names}
     in_programs = {name for action in actions if action and action.program for name in action.program.names}
     in_keys = {name for key in kind.keys.values() for _, name, _, _ in Formatter().parse(key) if name}
-    return in_sql | in_programs | in_keys
+    lists = {action.for_each.name for action in actions if action and action.for_each}
+    return in_sql | in_programs | in_keys | lists

@@ -13,12 +13,12 @@ class FaultKeys:
     sized: bool = False  # it needs `by`
     between: bool = False  # it may have `from`
     engines: tuple[str, ...] = ()  # if any, its target is a server of one of these
-    holds_stores: bool = False  # and so is not the log
+    holds_stores: bool = False  # and so is neither the log nor behind an API
 
     def allows(self, target: str, setting: Setting) -> bool:
-        servers = set(map(setting.server_of, setting.workload.stores))
+        servers = set(map(setting.server_of, setting.workload.own_stores))
         if not self.holds_stores:
-            servers |= DEFAULT_SERVERS.keys()
+            servers |= {*DEFAULT_SERVERS, *map(setting.server_of, setting.workload.api_stores)}
         return not self.engines or (target in servers and setting.engine_of(target) in self.engines)
 
 

@@ -6,7 +6,7 @@ from typing import Any, get_args
 from coordinators.model import Engine
 from harness.scenario.catalog import Catalog
 from harness.scenario.model import DEFAULT_SERVERS, Fault, Setting
-from workloads.reading import Table, duration_text, find, fold
+from workloads.reading import Table, duration_text, find, fold, shown
 
 FAULT_KEYS = ("kind", "target", "at", "for", "point", "by", "from")
 
@@ -55,12 +55,13 @@ def fault_table(fault: Fault) -> dict[str, Any]:
 
 def _target(table: Table, key: str, setting: Setting, *also: str) -> str:
     name = re.sub(r"\s*:\s*", ":", table.text(key))
-    stores = setting.workload.stores
-    servers = [*map(setting.server_of, stores), *(["redis"] if setting.lock else [])]
+    workload = setting.workload
+    servers = [*map(setting.server_of, workload.stores), *(["redis"] if setting.lock else [])]
     known = [
         *("coordinator", "coordinator:2")[: setting.coordinators],
         *("log", "broker", *dict.fromkeys(servers)),
-        *(f"service:{store}" for store in stores),
+        *(f"service:{store}" for store in workload.own_stores),
+        *(f"api:{store}" for store in workload.api_stores),
         *(f"relay:{n}" for n in range(2, setting.relays + 1)),
         *also,
     ]
@@ -73,11 +74,16 @@ def _target(table: Table, key: str, setting: Setting, *also: str) -> str:
         if folded.startswith("relay"):
             cause = f"relay:N needs N from 2 to saga.relays, which is {setting.relays}"
             raise table.error(key, f"{cause}; the first relay is part of the process whose outbox it reads")
+        role, _, store = folded.partition(":")
+        if role == "api" and (own := find(store, workload.own_stores)):
+            raise table.error(key, f"{shown(own)} is no API store; it lives on {setting.server_of(own)}")
+        if role == "service" and (api := find(store, workload.api_stores)):
+            raise table.error(key, f"{shown(api)} is an API store, and has no service; write api:{api}")
         if folded in get_args(Engine):
             raise table.error(
                 key,
                 f"no store of the workload is on a server named {folded}"
-                if setting.servers
+                if setting.servers or workload.api_stores
                 else f"the workload has no store on {folded}",
             )
     return table.match(key, name, known, "target")

@@ -21,6 +21,12 @@ DEFAULT_SERVERS = {
 }
 
 
+def default_servers(workload: Workload) -> dict[str, str]:
+    """The engine of each server that no scenario needs to declare. Every API store adds one."""
+    own = {store.default_server: store.engine for store in workload.stores.values() if store.api}
+    return {**DEFAULT_SERVERS, **own}
+
+
 @dataclass(frozen=True)
 class Fault:
     kind: str
@@ -85,12 +91,13 @@ class Setting:
     servers: Mapping[str, NamedServer] = field(default_factory=dict)
 
     def server_of(self, store: str) -> str:
-        """A store that no [server.NAME] claims lives on the server that is named after its engine."""
         claims = (name for name, server in self.servers.items() if store in server.stores)
-        return next(claims, self.workload.stores[store].engine)
+        return next(claims, self.workload.stores[store].default_server)
 
     def engine_of(self, server: str) -> str:
-        return self.servers[server].engine if server in self.servers else DEFAULT_SERVERS[server]
+        if server in self.servers:
+            return self.servers[server].engine
+        return default_servers(self.workload)[server]
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,12 @@
 """A scenario's [server.NAME] tables: reading them, and writing them again."""
 
+import itertools
 import re
 from collections.abc import Mapping
 from typing import Any, get_args
 
 from coordinators.model import Engine
-from harness.scenario.model import DEFAULT_SERVERS, NamedServer
+from harness.scenario.model import DEFAULT_SERVERS, NamedServer, default_servers
 from workloads.model import Workload
 from workloads.reading import Table, duration_text, shown
 
@@ -18,7 +19,8 @@ _TAKEN = ("coordinator", "client", "bystander", "locks")
 
 
 def read_servers(tables: Table, workload: Workload, outermost: tuple[str, ...]) -> dict[str, NamedServer]:
-    _check_names(tables)
+    defaults = default_servers(workload)
+    _check_names(tables, defaults)
     servers = {name: _server(name, tables.table(name), workload, outermost) for name in tables.values}
     homes: dict[str, str] = {}
     for name, server in servers.items():
@@ -26,15 +28,19 @@ def read_servers(tables: Table, workload: Workload, outermost: tuple[str, ...]) 
             if homes.setdefault(store, name) != name:
                 cause = f"{shown(store)} is already on {shown(homes[store])}; a store lives on one server"
                 raise tables.table(name).error("stores", cause)
-    used = {homes.get(store.name, store.engine) for store in workload.stores.values()}
-    for name in ("postgres", "mysql"):
-        if name in servers and name not in used:
+    homes = {name: homes.get(name, store.default_server) for name, store in workload.stores.items()}
+    for name in servers:
+        if name not in ("log", "broker", "redis", *homes.values()):
             raise tables.error(name, "no store of the workload lives on this server")
+    for api, own in itertools.product(workload.api_stores, workload.own_stores):
+        if homes[api] == homes[own]:
+            cause = f"{shown(api)} is an API store, and cannot share a server with {shown(own)}"
+            raise tables.table(homes[api]).error("stores", cause)
     return servers
 
 
-def _check_names(tables: Table) -> None:
-    further = [name for name in tables.values if name not in DEFAULT_SERVERS]
+def _check_names(tables: Table, defaults: Mapping[str, str]) -> None:
+    further = [name for name in tables.values if name not in defaults]
     if len(further) > MAX_SERVERS:
         raise tables.error("", f"has {len(further):,} further servers; the limit is {MAX_SERVERS}")
     variables: dict[str, str] = {}
@@ -56,8 +62,9 @@ def _server(name: str, table: Table, workload: Workload, outermost: tuple[str, .
     if "replica" in table:
         raise table.error("replica", "replicas are not supported")
     table.only(("engine", "stores", "rtt"), outermost)
-    if name in DEFAULT_SERVERS:
-        engine = DEFAULT_SERVERS[name]
+    defaults = default_servers(workload)
+    if name in defaults:
+        engine = defaults[name]
         if table.choice("engine", sorted(set(DEFAULT_SERVERS.values())), engine) != engine:
             raise table.wrong("engine", f"{engine} for the default server {name}")
     else:
@@ -65,7 +72,7 @@ def _server(name: str, table: Table, workload: Workload, outermost: tuple[str, .
     listed = table.texts("stores") if "stores" in table else []
     names = (part for text in listed for part in text.split(","))
     stores = tuple(dict.fromkeys(table.match("stores", part, workload.stores, "store") for part in names))
-    if not stores and name not in DEFAULT_SERVERS:
+    if not stores and name not in defaults:
         raise table.error("stores", f"needs at least one of the workload's: {', '.join(workload.stores)}")
     if stores and name in ("log", "broker"):
         raise table.error("stores", f"no store can live on the {name} server")

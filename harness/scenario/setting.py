@@ -10,12 +10,13 @@ from coordinators.model import Locking, Tuning
 from harness.scenario.catalog import Catalog
 from harness.scenario.faults import FAULT_KEYS, fault_table, read_fault
 from harness.scenario.keys import KEYS, RATE, read_fields, write_fields
-from harness.scenario.model import DEFAULT_SERVERS, Load, Setting
+from harness.scenario.model import Load, Setting, default_servers
 from harness.scenario.servers import read_servers, server_keys
 from workloads.model import Workload
 from workloads.reading import Table, duration_text, plain, shown
 from workloads.schedule import used_names
 from workloads.steps import read_key
+from workloads.stores import api_keys
 
 MAX_OPERATIONS = 5_000_000  # in one trial
 MAX_FAULTS = 10_000
@@ -34,7 +35,7 @@ def read_setting(file: Table, workload: Workload, catalog: Catalog) -> Setting:
         for name in SECTIONS
     }
     servers = read_servers(file.table("server"), workload, _OUTERMOST)
-    commands = file.table("commands").only(DEFAULT_SERVERS | servers, _OUTERMOST)
+    commands = file.table("commands").only(default_servers(workload) | servers, _OUTERMOST)
     setting = Setting(
         workload,
         load=_load(tables.pop("load"), workload),
@@ -140,16 +141,26 @@ def flat_settings(setting: Setting) -> dict[str, Any]:
     """Every key in force but faults and commands, dotted, with durations as text."""
     workload = setting.workload
     flat: dict[str, Any] = {"workload": workload.name, **_keys(setting)}
-    for name, table in workload.params.items():
-        flat |= {f"params.{name}.{key}": value for key, value in table.items()}
+    flat |= _dotted(workload.params, "params")
+    for name in workload.api_stores:
+        flat |= _dotted(api_keys(workload.stores[name]), f"store.{name}.api")
     for kind in workload.kinds:
         scope = f"transaction.{kind.transaction.name}." if len(workload.kinds) > 1 else ""
         if scope:
             flat[f"{scope}weight"] = plain(kind.weight)
         for step in kind.transaction.all_steps:
             durations = {"delay": step.delay_s, "timeout": step.timeout_s}
+            if step.delay_percentiles_s:
+                del durations["delay"]
+                durations["delay.p50"], durations["delay.p99"] = step.delay_percentiles_s
             flat |= {f"{scope}step.{step.name}.{key}": duration_text(s) for key, s in durations.items() if s}
     return flat
+
+
+def _dotted(value: Any, key: str) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        return {key: value}
+    return {k: v for name, inner in value.items() for k, v in _dotted(inner, f"{key}.{name}").items()}
 
 
 def setting_document(setting: Setting, protocol: str, *, workload: str) -> dict[str, Any]:
