@@ -21,6 +21,14 @@ class Request(NamedTuple):
     operation: Operation
     returned: Sequence[Params]  # by each step
 
+    def encode(self) -> str:
+        return codec.dumps([self.operation.pack(), self.returned])
+
+    @classmethod
+    def decode(cls, body: str, transactions: Sequence[Transaction]) -> "Request":
+        operation, returned = codec.loads(body)
+        return cls(Operation.unpack(operation, transactions), returned)
+
 
 @dataclass(frozen=True)
 class Intents:
@@ -30,20 +38,17 @@ class Intents:
 
     async def write(self, attempt: Attempt, request: Request) -> Decision:
         """Returns what stands, which may be an abort, or another attempt's intent or outcome."""
-        op_id, body = request.operation.id, codec.dumps([request.operation.pack(), request.returned])
+        op_id, body = request.operation.id, request.encode()
         return Decision.of(
             await self.group.write(op_id, "indoubt_decide", attempt.id, op_id, INTENT, body, attempt.born_ms)
         )
 
     async def answer(self, attempt: Attempt, op_id: str, reply: Reply) -> Decision:
         """The first answer to be written stands."""
-        return Decision.of(await self.group.write(op_id, "indoubt_answer", attempt.id, *reply))
+        return Decision.of(
+            await self.group.write(op_id, "indoubt_answer", attempt.id, op_id, *reply, attempt.born_ms)
+        )
 
     async def standing(self) -> dict[Attempt, Request]:
-        requests = {}
-        for attempt, body in await self.database.rows(f"SELECT attempt, reason FROM {INTENTS}"):
-            operation, returned = codec.loads(body)
-            requests[Attempt.parse(attempt)] = Request(
-                Operation.unpack(operation, self.transactions), returned
-            )
-        return requests
+        rows = await self.database.rows(f"SELECT attempt, reason FROM {INTENTS}")
+        return {Attempt.parse(attempt): Request.decode(body, self.transactions) for attempt, body in rows}

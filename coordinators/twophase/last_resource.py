@@ -29,6 +29,26 @@ def last_step(transaction: Transaction) -> Step | None:
     return next((step for step in transaction.steps if step.api), None)
 
 
+async def ask(request: Request, call: Callable[[Operation, Step, Verb], Awaitable[Params]]) -> Reply:
+    """The provider's answer, as the operation's outcome."""
+    operation, returned = request.operation, list(request.returned)
+    step = last_step(operation.transaction)
+    assert step
+    try:
+        returned[step.index] = await call(operation.at(step, returned[: step.index]), step, Verb.DO)
+    except Refused as refusal:
+        return Reply(Outcome.REJECTED, str(refusal))
+    if step.confirm:  # under the same intent, so that a crash cannot lose it
+        try:
+            await call(operation.at(step, returned), step, Verb.CONFIRM)
+        except Refused as refusal:
+            raise Unable(
+                f'store "{step.store}" took a step and then refused its confirm ({refusal}), and'
+                " two-phase commit has no way back from a call. Let the step's do make that check"
+            ) from None
+    return COMMITTED
+
+
 @dataclass(frozen=True)
 class LastResource:
     apis: Mapping[str, Api]
@@ -42,32 +62,13 @@ class LastResource:
 
     async def settle(self, attempt: Attempt, request: Request, point: str = "") -> Decision:
         """Ask the provider until it answers, and log that. Only for an attempt whose intent stands."""
-        reply = await self._ask(attempt, request)
+        reply = await ask(request, partial(self._call, attempt))
         point = point or ("log-commit" if reply is COMMITTED else "log-rejected")
         write = partial(self._record, attempt, request.operation.id, reply)
         return await self._write(point, attempt, request, write)
 
     async def _record(self, attempt: Attempt, op_id: str, reply: Reply) -> Decision:
         return await self.intents.answer(attempt, op_id, reply)
-
-    async def _ask(self, attempt: Attempt, request: Request) -> Reply:
-        operation, returned = request.operation, list(request.returned)
-        step = last_step(operation.transaction)
-        assert step
-        try:
-            seen = operation.at(step, returned[: step.index])
-            returned[step.index] = await self._call(attempt, seen, step, Verb.DO)
-        except Refused as refusal:
-            return Reply(Outcome.REJECTED, str(refusal))
-        if step.confirm:  # under the same intent, so that a crash cannot lose it
-            try:
-                await self._call(attempt, operation.at(step, returned), step, Verb.CONFIRM)
-            except Refused as refusal:
-                raise Unable(
-                    f'store "{step.store}" took a step and then refused its confirm ({refusal}), and'
-                    " two-phase commit has no way back from a call. Let the step's do make that check"
-                ) from None
-        return COMMITTED
 
     async def _call(self, attempt: Attempt, operation: Operation, step: Step, verb: Verb) -> Params:
         call = partial(self.apis[step.store].call, operation, step, verb, attempt.id)

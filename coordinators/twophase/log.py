@@ -47,14 +47,15 @@ SCHEMA = (
         RETURN stored;
     END $$""",
     f"CREATE INDEX ON indoubt_decision (born_ms) WHERE outcome = '{INTENT}'",
-    f"""CREATE FUNCTION indoubt_answer(_attempt text, _outcome text, _reason text)
+    f"""CREATE FUNCTION indoubt_answer(
+        _attempt text, _op_id text, _outcome text, _reason text, _born_ms bigint)
     RETURNS indoubt_decision LANGUAGE plpgsql SET enable_seqscan = off AS $$
     DECLARE stored indoubt_decision;
     BEGIN
         UPDATE indoubt_decision SET outcome = _outcome, reason = _reason
         WHERE attempt = _attempt AND outcome = '{INTENT}' RETURNING * INTO stored;
         IF NOT FOUND THEN
-            SELECT * INTO stored FROM indoubt_decision WHERE attempt = _attempt;
+            stored := indoubt_decide(_attempt, _op_id, _outcome, _reason, _born_ms);
         END IF;
         RETURN stored;
     END $$""",

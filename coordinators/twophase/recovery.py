@@ -11,7 +11,7 @@ Where the abort meets an intent, the branch stays until `IntentRecovery` has the
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -81,12 +81,7 @@ class Recovery:
     async def sweep(self, store: Branches) -> None:
         ended = self.attempts.ended()
         listed = [Attempt.parse(attempt) for attempt in await store.scan()]
-        orphans = [attempt for attempt in listed if attempt.owner == self.attempts.owner and ended(attempt)]
-        owned = set[Attempt]()
-        if foreign := [attempt for attempt in listed if attempt.owner != self.attempts.owner]:
-            alive = (await self.others()).values()
-            orphans += [attempt for attempt in foreign if attempt.owner not in alive]
-            owned = {attempt for attempt in foreign if attempt.owner in alive}
+        orphans, owned = await self.sort(listed, ended)
         lingering, self._watched[store.name] = owned & self._watched.get(store.name, set()), owned
         decided = await self.log.read(lingering) if lingering else {}
         if orphans:
@@ -98,6 +93,16 @@ class Recovery:
         )
         for error in filter(None, results):
             raise error
+
+    async def sort(
+        self, found: Collection[Attempt], ended: Callable[[Attempt], bool]
+    ) -> tuple[list[Attempt], set[Attempt]]:
+        """Those that nobody is working on, and those of other coordinators that are alive."""
+        orphans = [attempt for attempt in found if attempt.owner == self.attempts.owner and ended(attempt)]
+        foreign = [attempt for attempt in found if attempt.owner != self.attempts.owner]
+        alive = (await self.others() if foreign else {}).values()
+        orphans += [attempt for attempt in foreign if attempt.owner not in alive]
+        return orphans, {attempt for attempt in foreign if attempt.owner in alive}
 
     async def resolve(self, store: Branches, attempt: Attempt) -> None:
         subject = Subject(store=store.name, attempt=attempt.id)
@@ -121,7 +126,7 @@ class Recovery:
 
 @dataclass(frozen=True)
 class IntentRecovery:
-    """Asks the provider again for each intent whose coordinator is gone.
+    """Asks the provider again for each intent that nobody is working on.
 
     It reads the log, not the stores: an intent may have no branch, or none that we can reach.
     """
@@ -135,13 +140,13 @@ class IntentRecovery:
         await every(self.recovery.tuning.recovery_interval_s, self.sweep, self.recovery.points)
 
     async def sweep(self) -> None:
-        asking, us = set(self._asking), self.recovery.attempts.owner  # the list may show one that ends now
+        # Both are taken first, since the list may show an intent that is answered while we read.
+        asking, ended = set(self._asking), self.recovery.attempts.ended()
         standing = await self.last_resource.intents.standing()
-        if foreign := [attempt for attempt in standing if attempt.owner != us and attempt not in asking]:
-            alive = (await self.recovery.others()).values()
-            for attempt in (attempt for attempt in foreign if attempt.owner not in alive):
-                self._asking.add(attempt)
-                self.tasks.create_task(self._resolve(attempt, standing[attempt]))
+        orphans, _ = await self.recovery.sort(standing.keys() - asking, ended)
+        for attempt in orphans:
+            self._asking.add(attempt)
+            self.tasks.create_task(self._resolve(attempt, standing[attempt]))
 
     async def _resolve(self, attempt: Attempt, request: Request) -> None:
         async def finish(store: Branches, commit: bool) -> None:

@@ -155,18 +155,24 @@ class _Recovery:
             doubts = await stopped.doubts()
         if commits:
             print(f"  Branches: {commits.count(True)} committed, {commits.count(False)} rolled back.")
+        if self.drop and doubts and not stopped.unread and {d.ruling.action for d in doubts} == {Action.DROP}:
+            await stopped.discard(doubts)
+            print(f"  Branches: {len(doubts)} with no known outcome go with their databases.")
+            doubts = await stopped.doubts()
         for damage in stopped.damage:
             print(f"  Evidence is missing: {damage}.")
         for doubt in doubts:
             stays = f'{stopped.folder.name}: {doubt.attempt} stays prepared in "{doubt.store}"'
-            if doubt.ruling.action is Action.LEAVE:
+            if doubt.ruling.action is Action.DROP:
+                self.left.append(f"{stays}: {doubt.ruling.evidence}. Finish it by hand, or use --drop.")
+            elif doubt.ruling.action is Action.LEAVE:
                 self.left.append(
                     f"{stays}: {doubt.ruling.evidence}. Restore the evidence, or finish it by hand"
                     " (see Recover in docs/servers.md)."
                 )
             elif acting:
                 self.left.append(f"{stays}: {stopped.unread.get(doubt.store, 'another session holds it')}.")
-        self.pending |= any(doubt.ruling.action is not Action.LEAVE for doubt in doubts)
+        self.pending |= any(doubt.ruling.action not in (Action.LEAVE, Action.DROP) for doubt in doubts)
         if not doubts:
             print(f"  Nothing is prepared{' in the stores that were read' * bool(stopped.unread)}.")
         return bool(doubts)

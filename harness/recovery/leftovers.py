@@ -14,7 +14,8 @@ from coordinators.twophase.log import Attempt
 from harness.engines.databases import drop_database
 from harness.engines.engine import Place, Server, StoreDatabase
 from harness.processes.awaiting import together
-from harness.recovery.rule import Action, Facts, Ruling, rule
+from harness.recovery.providers import answer_intent
+from harness.recovery.rule import Action, Facts, Providers, Ruling, rule
 from harness.recovery.sagas import standing
 from harness.runfolder.manifest import LOCK, MANIFEST, START, Manifest, Start
 from harness.runfolder.trail import Trail, read_trail
@@ -135,19 +136,42 @@ class StoppedTrial:
         """Take each safe action. For each branch that was finished, says whether it was committed."""
         commits: list[bool] = []
         for doubt in doubts:
-            commit = doubt.ruling.action is Action.COMMIT
-            if doubt.ruling.action is Action.ASK_LOG:
-                assert self._log
-                commit = await self._log.settle(doubt.attempt)  # first, so a coordinator that lives meets it
-            if doubt.ruling.action is not Action.LEAVE and doubt.store in self.stores:
+            outcome = await self._outcome(doubt)
+            commit = outcome is Outcome.COMMITTED
+            if outcome is not Outcome.UNKNOWN and doubt.store in self.stores:
                 with self._reading(doubt.store):
                     commits += [commit] * await self.stores[doubt.store].finish(doubt.attempt, commit)
         return commits
+
+    async def discard(self, doubts: Collection[Doubt]) -> None:
+        """Only for databases that are about to be dropped, which a prepared branch prevents."""
+        for doubt in doubts:
+            await self.stores[doubt.store].finish(doubt.attempt, commit=False)
 
     async def drop(self, *, keep_log: bool) -> None:
         self.close()
         doomed = [(server, name) for server, name in self.databases if server != LOG or not keep_log]
         await together(drop_database(self._servers[server], name) for server, name in doomed)
+
+    async def _outcome(self, doubt: Doubt) -> Outcome:
+        """The log is written first, so that a coordinator that lives meets it."""
+        match doubt.ruling.action:
+            case Action.COMMIT:
+                return Outcome.COMMITTED
+            case Action.ROLL_BACK:
+                return Outcome.ABORTED
+            case Action.ASK_LOG if self._log:
+                return await self._log.settle(doubt.attempt)
+            case Action.ASK_PROVIDER if self._log:
+                return await answer_intent(self._log, doubt.attempt, self.workload, self.stores)
+        return Outcome.UNKNOWN
+
+    @property
+    def _providers(self) -> Providers:
+        missing = {entry.name for entry in self.manifest.stores if entry.api} - self.stores.keys()
+        if missing & self.unread.keys():
+            return Providers.AWAY
+        return Providers.GONE if missing else Providers.READABLE
 
     async def _facts(self, prepared: Mapping[str, set[str]]) -> Facts:
         logged = await self._logged(prepared)
@@ -159,10 +183,14 @@ class StoppedTrial:
             owed = await self._owed()
         except (InputError, Failed, Invalid) as error:
             self.damage[f"the witnesses cannot be compared: {error}"] = None
-            return Facts(prepared, self._trail, logged, log_lost, {}, all_seen=False)
+            return Facts(
+                prepared, self._trail, logged, log_lost, {}, all_seen=False, providers=self._providers
+            )
         if logged is not None and self._log:
             owed = {op_id: stores for op_id, stores in owed.items() if not await self._log.committed(op_id)}
-        return Facts(prepared, self._trail, logged, log_lost, owed, all_seen=not self.unread)
+        return Facts(
+            prepared, self._trail, logged, log_lost, owed, all_seen=not self.unread, providers=self._providers
+        )
 
     async def _logged(self, attempts: Collection[str]) -> dict[str, Outcome] | None:
         name = self.manifest.log

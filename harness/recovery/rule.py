@@ -2,12 +2,12 @@
 
 A commit needs a record of one: the log's row, the coordinator's event, or a witness in another store.
 A rollback needs something that bars a commit: the log, or the witnesses of every store. Any other
-branch stays prepared.
+branch stays prepared. Where an API store may have been called, only its answer will do.
 """
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 from coordinators.model import Outcome
@@ -18,7 +18,17 @@ class Action(StrEnum):
     COMMIT = "commit"
     ROLL_BACK = "roll back"
     ASK_LOG = "log an abort, then roll back"
+    ASK_PROVIDER = "ask the provider again, then do as it says"
     LEAVE = "none is known"
+    DROP = "none is known, but --drop removes it"
+
+
+class Providers(Enum):
+    """The databases of a trial's API stores."""
+
+    READABLE = auto()  # or it has none
+    AWAY = auto()  # one is on a server of the user's, and may come back
+    GONE = auto()  # one ended with the run
 
 
 class Ruling(NamedTuple):
@@ -30,10 +40,11 @@ class Ruling(NamedTuple):
 class Facts:
     prepared: Mapping[str, Set[str]]  # by attempt, the stores that list it
     trail: Trail
-    logged: Mapping[str, Outcome] | None  # by attempt; None if no log can be believed
+    logged: Mapping[str, Outcome] | None  # by attempt, unknown for an intent; None if no log can be believed
     log_lost: bool  # it was on a server of the user's, so it may yet come back with a commit
     owed: Mapping[str, Set[str]]  # by operation that has committed in some stores, the other stores
     all_seen: bool  # whether `owed` comes from every store that outlived the run
+    providers: Providers = Providers.READABLE
 
 
 def rule(facts: Facts, attempt: str) -> Ruling:
@@ -43,6 +54,12 @@ def rule(facts: Facts, attempt: str) -> Ruling:
         return Ruling("commit", Action.COMMIT)
     if attempt in trail.commits_sent:
         return Ruling(f"{log}; a commit was sent", Action.COMMIT)
+    if logged is Outcome.UNKNOWN:
+        if facts.providers is Providers.READABLE:
+            return Ruling("an intent", Action.ASK_PROVIDER)
+        if facts.providers is Providers.AWAY:
+            return Ruling("an intent, and the provider's record cannot be read", Action.LEAVE)
+        return _by_answer(trail, attempt, "an intent")
     if logged:
         return Ruling("abort", Action.ROLL_BACK)
     if attempt in trail.rollbacks_sent:
@@ -60,7 +77,18 @@ def rule(facts: Facts, attempt: str) -> Ruling:
         return Ruling("no log, and the events have no record of it", Action.LEAVE)
     if not facts.all_seen:
         return Ruling("no log, and a store that was not read may have committed it", Action.LEAVE)
+    if facts.providers is Providers.GONE:
+        return _by_answer(trail, attempt, "no log")
     return Ruling("no log; no commit was sent, and no store shows one", Action.ROLL_BACK)
+
+
+def _by_answer(trail: Trail, attempt: str, log: str) -> Ruling:
+    """The provider can no longer be asked, but the coordinator may have heard it."""
+    if attempt not in trail.answers:
+        return Ruling(f"{log}; a call may have taken effect, and the provider's record is gone", Action.DROP)
+    if trail.answers[attempt]:
+        return Ruling(f"{log}; the provider took the call", Action.COMMIT)
+    return Ruling(f"{log}; the provider refused", Action.ROLL_BACK)
 
 
 def _may_have_committed(facts: Facts, op_id: str) -> set[str]:

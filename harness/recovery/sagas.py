@@ -3,7 +3,8 @@
 It needs neither log nor broker. The witnesses show which operations are half done, an id gives its
 parameters again, and each inbox answers a repeated command as it did at first. So the machine is run
 from the start. Every deadline has long passed: a step that may still be cancelled is cancelled, as a
-restarted coordinator would do, and if it turns out to have run, the saga goes on.
+restarted coordinator would do, and if it turns out to have run, the saga goes on. So it does if an API
+store may have been called: that call is made again.
 """
 
 import asyncio
@@ -21,6 +22,7 @@ from coordinators.stores.inbox import Entry
 from coordinators.stores.message import Message, new_id
 from harness.engines.engine import StoreDatabase
 from harness.engines.reading import PAGE
+from harness.recovery.providers import stopped_providers
 from harness.runfolder.manifest import Start
 from workloads.errors import InputError
 from workloads.model import Workload
@@ -65,9 +67,11 @@ class Sagas:
         self._draw = Draw(workload, start.seed, start.prefix)
         self._transactions = [_without_delays(kind.transaction) for kind in workload.kinds]
         self._databases = databases
+        self._own = {name: databases[name] for name in workload.own_stores}
         self._resources = resources
         self._replays = replays
-        self._stores = {name: resources.store(name, _Kept(f"service:{name}")) for name in databases}
+        own = {name: resources.store(name, _Kept(f"service:{name}")) for name in self._own}
+        self._stores = resources.with_apis(own, stopped_providers(workload, databases, resources))
 
     async def unfinished(self) -> list[Unfinished]:
         found = {}
@@ -80,14 +84,14 @@ class Sagas:
             if (message.payload["step"], Verb.DO) not in witnessed.get(message.key, (0, ()))[1]:
                 waiting = Unfinished(message.key, "committed; an after_commit step waits", "run it")
                 found.setdefault(message.key, waiting)
-        for database in self._databases.values():
+        for database in self._own.values():
             for parked in await database.letters():
                 found[parked.op_id] = Unfinished(parked.op_id, f"parked: {parked.reason}", "retry")
         return list(found.values())
 
     async def finish(self) -> None:
         """What is refused again is parked again."""
-        for name, database in self._databases.items():
+        for name, database in self._own.items():
             for parked in await database.letters():
                 letter = Message.decode(parked.letter) if parked.letter else None
                 if letter and letter.type == follow_ups.TYPE:  # no witness would show that it is owed
@@ -122,7 +126,7 @@ class Sagas:
         kind, params = self._draw.at(int(seq)) if seq.isdecimal() else (None, {})
         if kind != transaction.index:
             raise InputError(f"{self._workload.source} is not the workload that made operation {op_id}")
-        return Operation(op_id, transaction, params, now_ms())
+        return Operation(op_id, transaction, transaction.typed(params), now_ms())
 
     def _open(self, witnessed: Mapping[str, tuple[int, Done]]) -> dict[str, tuple[Transaction, Done]]:
         """The sagas that are neither whole nor wholly undone."""
@@ -130,6 +134,8 @@ class Sagas:
         for op_id, (kind, done) in witnessed.items() if self._replays else ():
             transaction = self._transactions[kind]
             whole = all((step.index, verb) in done for step, verb in transaction.path)
+            if transaction.path[-1][0].api:  # its answer, which carries their messages, may not be recorded
+                whole &= all(_stands(step, done) for step in transaction.follow_ups)
             begun = any(_stands(step, done) for step in transaction.steps)
             if begun and not whole and not self._workload.kinds[kind].bystander:
                 sagas[op_id] = transaction, done
@@ -137,7 +143,7 @@ class Sagas:
 
     async def _follow_ups(self) -> AsyncIterator[tuple[str, int, Message]]:
         """Each with its outbox's store and its row there. Other messages are overtaken by the replay."""
-        for name in self._databases:
+        for name in self._own:
             outbox, seen = self._resources.outbox(name), list[int]()
             while rows := await outbox.read((f"service:{name}", *RELAYS), seen, PAGE):
                 seen += (row.seq for row in rows)

@@ -22,6 +22,7 @@ class Trail:
     op_ids: dict[str, str] = field(default_factory=dict)  # by attempt
     commits_sent: set[str] = field(default_factory=set)
     rollbacks_sent: set[str] = field(default_factory=set)
+    answers: dict[str, bool] = field(default_factory=dict)  # whether an API store took the attempt's call
     damage: list[str] = field(default_factory=list)
 
 
@@ -34,6 +35,8 @@ def read_trail(folder: Path) -> Trail:
             trail.commits_sent.add(attempt)
         elif mark == Mark.ROLLBACK_SENT:
             trail.rollbacks_sent.add(attempt)
+        elif attempt and mark in (Mark.APPLIED, Mark.REFUSED):  # a confirm's answer comes after its step's
+            trail.answers.setdefault(attempt, mark == Mark.APPLIED)
     return trail
 
 

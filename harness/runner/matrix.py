@@ -1,11 +1,14 @@
 """The crash matrix: one short trial for each point of each protocol, with what that point needs arranged."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
+from coordinators.model import Transaction
 from coordinators.points import Need, Point
+from coordinators.retry import slowest_s
+from coordinators.twophase.last_resource import last_step
 from harness.faults.targets import WHOEVER
 from harness.scenario.model import Fault, Load, Plan, Scenario, Setting
 from harness.systems.table import SYSTEMS
@@ -27,6 +30,15 @@ OVERFLOW = "SELECT 9223372036854775807 + 1"  # a number out of range is a refusa
 REFUSED = {"postgres": OVERFLOW, "mysql": OVERFLOW, "redis": REDIS_REFUSAL}
 
 Document = dict[str, Any]
+
+# The needs that nothing can arrange: some transaction must meet them as it is.
+_MET_BY: Mapping[Need, Callable[[Transaction], bool]] = {
+    Need.TWO_STORES: lambda each: len(each.stores) > 1,
+    Need.TWO_BRANCHES: lambda each: len({step.store for step in each.steps if not step.api}) > 1,
+    Need.CALL: lambda each: any(step.api for step in each.all_steps),
+    Need.LAST_RESOURCE: lambda each: last_step(each) is not None,
+    Need.INTENT: lambda each: any(step.api for step in each.steps[: each.pivot + 1]),
+}
 
 
 def crash_scenario(scenario: Scenario, only: Collection[str] = ()) -> Scenario:
@@ -77,21 +89,22 @@ def _setting(plan: Plan, workload: Workload, point: Point) -> Setting:
     if point.needs is Need.PRUNING:
         tuning, at_s = replace(tuning, retention_s=RETENTION_S), RETENTION_S
     elif point.needs is Need.LOST_VOTE:
-        store = next(kind for kind in workload.kinds if not kind.bystander).transaction.stores[0]
+        used = (step for kind in workload.kinds if not kind.bystander for step in kind.transaction.steps)
+        store = min(used, key=lambda step: step.api).store
         earlier.append(Fault("drop-reply", setting.server_of(store), point=system.lose_vote_at))
-    if point.after:
-        earlier.append(Fault("kill", "coordinator", for_s=DOWN_S, point=point.after))
+    if after := _earlier_crash(plan, workload, point):
+        earlier.append(Fault("kill", "coordinator", for_s=DOWN_S, point=after))
     steps = max(len(kind.transaction.all_steps) for kind in workload.kinds)
     rate_per_s = min(setting.load.rate_per_s or RATE_PER_S, RATE_PER_S, STEPS_PER_S / steps)
-    slowest_s = max(sum(step.delay_s for step in kind.transaction.all_steps) for kind in workload.kinds)
+    slow_s = max(slowest_s(kind.transaction.all_steps) for kind in workload.kinds)
     settle_s = setting.settle_timeout_s
     if not system.recovers:
-        settle_s = min(settle_s, tuning.retry_budget_s + slowest_s + CONTROL_SETTLE_S)
+        settle_s = min(settle_s, tuning.retry_budget_s + slow_s + CONTROL_SETTLE_S)
     return replace(
         setting,
         workload=workload,
         load=Load(
-            rate_per_s, None, LONGEST_S + slowest_s, WARMUP_S, setting.load.timeout_s, setting.load.retries
+            rate_per_s, None, LONGEST_S + slow_s, WARMUP_S, setting.load.timeout_s, setting.load.retries
         ),
         settle_timeout_s=settle_s,
         tuning=tuning,
@@ -99,6 +112,11 @@ def _setting(plan: Plan, workload: Workload, point: Point) -> Setting:
         chaos_every_s=None,
         slo={},
     )
+
+
+def _earlier_crash(plan: Plan, workload: Workload, point: Point) -> str | None:
+    declared = any(each.name == point.after_if_calling for each in SYSTEMS[plan.protocol].points)
+    return point.after_if_calling if declared and _arrange(workload, Need.LAST_RESOURCE) else point.after
 
 
 def _arrange(workload: Workload, need: Need) -> Workload | None:
@@ -113,8 +131,8 @@ def _arrange(workload: Workload, need: Need) -> Workload | None:
     transaction = model.transaction
     if need in (Need.NOTHING, Need.PRUNING, Need.LOST_VOTE):
         return workload
-    if need is Need.TWO_STORES:
-        return workload if len(transaction.stores) > 1 else None
+    if need in _MET_BY:
+        return workload if any(_MET_BY[need](kind.transaction) for kind in kinds) else None
     if need in (Need.UNDO, Need.CONFIRM) and transaction.pivot == 0:
         return None
     engines = [workload.stores[step.store].engine for step in transaction.steps]

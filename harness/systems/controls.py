@@ -1,17 +1,29 @@
 """The systems that are broken on purpose. The audit must catch them all."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from coordinators.controls import dual_write
 from coordinators.controls.no_inbox import WithoutInbox
+from coordinators.controls.no_intent import without_intent
 from coordinators.controls.no_log import without_log
 from coordinators.controls.no_outbox import PublishingFirst, WithoutOutbox
 from coordinators.points import HALF_DONE, around
+from coordinators.twophase.last_resource import last_step
+from harness.scenario.model import Setting
+from harness.systems import two_phase
 from harness.systems.direct import Direct
 from harness.systems.points import ONLY_FOLLOW_UPS
 from harness.systems.sagas import SAGA
 from harness.systems.system import System
-from harness.systems.two_phase import TWO_PHASE
+from harness.systems.two_phase import TWO_PHASE, TwoPhase
+
+
+@dataclass(frozen=True, kw_only=True)
+class _NoIntent(TwoPhase):
+    def obstacle(self, setting: Setting) -> str | None:
+        if not any(last_step(kind.transaction) for kind in setting.workload.kinds):
+            return "with no step on an API store before the commit, it is the same as 2pc"
+        return super().obstacle(setting)
 
 
 def _broken(system: System, about: str, *writes: str) -> System:
@@ -29,9 +41,14 @@ DUAL_WRITE = Direct(
     crash_at=tuple(point.name for point in dual_write.POINTS),
 )
 NO_LOG = _broken(
-    replace(TWO_PHASE, coordinator=without_log),
+    replace(TWO_PHASE, coordinator=without_log, points=two_phase.POINTS),
     "Two-phase commit whose recovery rolls back whatever it finds.",
     *("prepare", "commit"),
+)
+NO_INTENT = _broken(
+    _NoIntent(about="", coordinator=without_intent, points=two_phase.POINTS, log=TWO_PHASE.log),
+    "Two-phase commit that calls an API store before it has written anything to its log.",
+    *("call", "log-commit"),
 )
 NO_INBOX = _broken(
     replace(SAGA, process=WithoutInbox),

@@ -8,6 +8,7 @@ from coordinators.messaging.assembly import Messaging
 from coordinators.model import Coordinator
 from coordinators.runtime.resources import Resources
 from harness.scenario.model import Setting
+from harness.systems.calling import no_calling_store
 from harness.systems.system import Finishing, Layout, System, has_follow_ups
 from workloads.model import Workload
 
@@ -27,6 +28,9 @@ class Direct(System):
         else:
             Messaging(resources).extra_relay(of_log=False)
         return None
+
+    def obstacle(self, setting: Setting) -> str | None:
+        return super().obstacle(setting) or no_calling_store(self.layout(setting))
 
     def finishing(self, workload: Workload) -> Finishing:
         if not self.recovers:

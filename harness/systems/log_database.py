@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from coordinators.model import Outcome
+from coordinators.model import Outcome, Reply
 from coordinators.points import Points
 from coordinators.stores import outbox, tail
 from coordinators.stores.database import Database
-from coordinators.twophase.log import Attempt
+from coordinators.twophase.log import INTENT, INTENTS, Attempt
 from coordinators.twophase.recovery import PRESUMED
 from harness.engines.databases import create_database, drop_database
 from harness.engines.engine import Server
@@ -65,19 +65,39 @@ class LogDatabase:
         return bool(result.rows)
 
     async def decision(self, attempt: str) -> Outcome | None:
+        """Unknown for an intent."""
         if not self._tables.decisions:
             return None
         async with self._database.session(chore=True) as connection:
             (result,) = await connection.call(
                 f"SELECT outcome FROM indoubt_decision WHERE attempt = {connection.literal(attempt)}"
             )
-        return Outcome(str(result.rows[0][0])) if result.rows else None
+        return _outcome(result.rows[0][0]) if result.rows else None
 
-    async def settle(self, attempt: str) -> bool:
-        """Write the attempt's abort unless it has a decision. Returns whether what stands is a commit."""
-        if not self._tables.decisions:
-            return False
+    async def intent(self, attempt: str) -> str | None:
+        """Its request, if it still stands."""
         async with self._database.session(chore=True) as connection:
-            abort = connection.values(attempt, None, *PRESUMED, Attempt.parse(attempt).born_ms)
-            (result,) = await connection.write(f"SELECT outcome FROM indoubt_decide{abort}")
-        return result.rows[0][0] == Outcome.COMMITTED
+            (result,) = await connection.call(
+                f"SELECT reason FROM {INTENTS} AND attempt = {connection.literal(attempt)}"
+            )
+        return str(result.rows[0][0]) if result.rows else None
+
+    async def settle(self, attempt: str) -> Outcome:
+        """Write the attempt's abort unless it has a row. Returns what stands: unknown, for an intent."""
+        if not self._tables.decisions:
+            return Outcome.ABORTED
+        return await self._write("indoubt_decide", attempt, None, PRESUMED)
+
+    async def answer(self, attempt: str, op_id: str, reply: Reply) -> Outcome:
+        """Put the provider's answer in place of an intent. Returns what stands."""
+        return await self._write("indoubt_answer", attempt, op_id, reply)
+
+    async def _write(self, function: str, attempt: str, op_id: str | None, reply: Reply) -> Outcome:
+        async with self._database.session(chore=True) as connection:
+            row = connection.values(attempt, op_id, *reply, Attempt.parse(attempt).born_ms)
+            (result,) = await connection.write(f"SELECT outcome FROM {function}{row}")
+        return _outcome(result.rows[0][0] or Outcome.ABORTED)  # too old for a row, so it can never commit
+
+
+def _outcome(stored: object) -> Outcome:
+    return Outcome.UNKNOWN if stored == INTENT else Outcome(str(stored))

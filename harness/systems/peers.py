@@ -15,6 +15,7 @@ from harness.systems.points import ONLY_FOLLOW_UPS
 from harness.systems.system import Layout, System, all_sql
 from harness.systems.two_phase import TwoPhase
 
+_NO_CALLS = "this peer calls no API store"
 _DBOS_TABLES = (
     "SELECT 1 FROM information_schema.tables WHERE table_schema = 'dbos' AND table_type = 'BASE TABLE'"
 )
@@ -31,6 +32,8 @@ class Dbos(System):
         return assembly.workflows(resources)
 
     def obstacle(self, setting: Setting) -> str | None:
+        if setting.workload.api_stores:
+            return _NO_CALLS
         return None if all_sql(setting.workload) else "this peer runs only SQL steps"
 
     async def tables(self, layout: Layout, log: LogDatabase | None, stores: Collection[StoreDatabase]) -> int:
@@ -42,7 +45,13 @@ class Dbos(System):
         return total
 
 
-SQLALCHEMY = TwoPhase(
+@dataclass(frozen=True, kw_only=True)
+class SqlAlchemy(TwoPhase):
+    def obstacle(self, setting: Setting) -> str | None:
+        return _NO_CALLS if setting.workload.api_stores else super().obstacle(setting)
+
+
+SQLALCHEMY = SqlAlchemy(
     about="SQLAlchemy's two-phase session, which has no log and no recovery. A peer.",
     coordinator=assembly.session,
     points=(*assembly.SESSION_POINTS, *ONLY_FOLLOW_UPS),

@@ -13,6 +13,7 @@ from coordinators.saga import log, orchestrator
 from coordinators.saga.assembly import SagaProcess
 from coordinators.saga.participant import points_in
 from harness.scenario.model import Setting
+from harness.systems.calling import no_calling_store
 from harness.systems.log_database import LogTables
 from harness.systems.points import FOLLOW_UP, FOLLOW_UP_COMMIT, FOLLOW_UP_SERVICE, relayed
 from harness.systems.system import Finishing, Layout, System, has_follow_ups
@@ -40,6 +41,9 @@ class Saga(System):
         else:
             Messaging(resources).extra_relay(of_log=bool(self.log and self.log.outbox))
         return None
+
+    def obstacle(self, setting: Setting) -> str | None:
+        return no_calling_store(self.layout(setting))
 
     def finishing(self, workload: Workload) -> Finishing:
         return Finishing.SAGAS if self.recovers else Finishing.NOT_OURS

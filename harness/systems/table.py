@@ -14,6 +14,7 @@ SYSTEMS: Mapping[str, System] = {
     "choreography": sagas.CHOREOGRAPHY,
     "dual-write": controls.DUAL_WRITE,
     "2pc-no-log": controls.NO_LOG,
+    "2pc-no-intent": controls.NO_INTENT,
     "saga-no-inbox": controls.NO_INBOX,
     "saga-no-outbox": controls.NO_OUTBOX,
     "saga-publish-first": controls.PUBLISH_FIRST,

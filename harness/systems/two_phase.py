@@ -1,25 +1,38 @@
 """Two-phase commit, and the settings of `[tuning]` that would hold it alone back."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from coordinators.model import Transaction
 from coordinators.runtime import lease, pruning
-from coordinators.twophase import coordinator, log, recovery
+from coordinators.twophase import coordinator, last_resource, log, recovery
 from coordinators.twophase.assembly import two_phase
 from harness.runfolder.records import Caveat
 from harness.scenario.model import Setting
+from harness.systems.calling import no_last_resource
 from harness.systems.direct import Direct
 from harness.systems.log_database import LogTables
 from harness.systems.points import ONLY_FOLLOW_UPS
+from harness.systems.system import Layout
+from workloads.latency import Latency
 from workloads.reading import duration_text
 
 RENEWAL_S = 0.1  # what a lease must allow for its own renewal, beyond the network
+POINTS = (*coordinator.POINTS, *recovery.POINTS, *lease.POINTS, *pruning.POINTS, *ONLY_FOLLOW_UPS)
 
 
 @dataclass(frozen=True, kw_only=True)
 class TwoPhase(Direct):
     prepares: bool = True
+
+    def layout(self, setting: Setting) -> Layout:
+        layout = super().layout(setting)
+        if self.log and setting.workload.api_stores:
+            return replace(layout, log=replace(self.log, unfinished=f"SELECT op_id FROM {log.INTENTS}"))
+        return layout
+
+    def obstacle(self, setting: Setting) -> str | None:
+        return super().obstacle(setting) or no_last_resource(setting.workload)
 
     def caveats(self, name: str, setting: Setting) -> list[Caveat]:
         texts = [_small_pool(name, setting), _short_lease(name, setting) if self.log else ""]
@@ -29,19 +42,18 @@ class TwoPhase(Direct):
 TWO_PHASE = TwoPhase(
     about="Two-phase commit: every store prepares, then all commit. It has a decision log and recovery.",
     coordinator=two_phase,
-    points=(*coordinator.POINTS, *recovery.POINTS, *lease.POINTS, *pruning.POINTS, *ONLY_FOLLOW_UPS),
+    points=(*POINTS, *last_resource.POINTS, *recovery.INTENT_POINTS),
     log=LogTables((*lease.SCHEMA, *pruning.SCHEMA, *log.SCHEMA), decisions=True),
 )
 
 
 def _small_pool(name: str, setting: Setting) -> str:
-    """An attempt keeps its connections through its steps' delays, and a saga does not."""
+    """An attempt keeps its connections through its steps' delays and its call, and a saga does not."""
     load, size = setting.load, setting.tuning.pool_size
     kinds = [kind for kind in setting.workload.kinds if not kind.bystander]
     longest_s = load.warmup_s + load.duration_s
-    delay_s = sum(kind.weight * min(_held_s(kind.transaction), longest_s) for kind in kinds) / sum(
-        kind.weight for kind in kinds
-    )
+    held_s = sum(kind.weight * min(_held_s(kind.transaction, setting), longest_s) for kind in kinds)
+    delay_s = held_s / sum(kind.weight for kind in kinds)
     if load.rate_per_s:
         waiting = delay_s * max([load.rate_per_s, *(rate for _, rate in load.changes)])
     else:
@@ -49,21 +61,24 @@ def _small_pool(name: str, setting: Setting) -> str:
     needed = math.ceil(waiting / setting.coordinators)
     if needed <= size:
         return ""
+    waits = "each step's delay" + " and each call" * bool(setting.workload.api_stores)
     return (
-        f"{name} keeps a connection through each step's delay, so at this load it needs about {needed},"
+        f"{name} keeps a connection through {waits}, so at this load it needs about {needed},"
         f" and tuning.pool_size is {size}. Operations may have queued for one."
         f" Raise tuning.pool_size above {needed}."
     )
 
 
-def _held_s(transaction: Transaction) -> float:
-    """After the pivot, a timeout stops nothing."""
-    return sum(
-        min(step.delay_s, step.timeout_s)
-        if step.timeout_s and step.index <= transaction.pivot
-        else step.delay_s
-        for step in transaction.steps
-    )
+def _held_s(transaction: Transaction, setting: Setting) -> float:
+    """On average. A timeout stops no call, and nothing after the pivot."""
+    held_s = 0.0
+    for step in transaction.steps:
+        delay_s = Latency(*step.delay_percentiles_s).mean_s if step.delay_percentiles_s else step.delay_s
+        stopped = step.timeout_s if step.index <= transaction.pivot else None
+        held_s += min(delay_s, stopped or delay_s)
+        if api := setting.workload.stores[step.store].api:
+            held_s += api.latency.mean_s + api.lost_replies * (setting.tuning.call_timeout_s + step.latency_s)
+    return held_s
 
 
 def _short_lease(name: str, setting: Setting) -> str:

@@ -32,7 +32,12 @@ _DONE, _MISTAKE, _REFUSED = 200, 400, 422
 
 
 def call_points(process: str) -> tuple[Point, Point]:
+    """A refusal does not pass the second, so a fault there always follows a call that took effect."""
     return around("call", process, Need.CALL)
+
+
+def idempotency_key(operation: Operation, step: Step, verb: Verb) -> str:
+    return f"{operation.id}/{step.index}/{verb}"
 
 
 class Api(Protocol):
@@ -69,14 +74,14 @@ class HttpApi:
         if status == _MISTAKE:
             raise Invalid(f'step "{step.name}", {verb}: {answer["reason"]}')
         if status == _REFUSED:
-            await self._points.reach("after-call", subject, Mark.REFUSED, answer["reason"])
+            self._points.note("refused", subject, Mark.REFUSED, answer["reason"], value=1)
             raise Refused(f"{step.name}: {answer['reason']}")
         await self._points.reach("after-call", subject, Mark.APPLIED, value=1)
         return answer
 
     async def _post(self, operation: Operation, step: Step, verb: Verb) -> tuple[int, dict[str, Any]]:
         headers = {
-            _KEY: f"{operation.id}/{step.index}/{verb}",
+            _KEY: idempotency_key(operation, step, verb),
             "Indoubt-Transaction": str(operation.transaction.index),
             "Content-Type": "application/json",
         }
@@ -112,9 +117,7 @@ class _Connector(aiohttp.TCPConnector):
     ) -> aiohttp.connector.Connection:
         connection = await super().connect(req, traces, timeout)
         if self._points.losses and connection.transport:
-            op_id, port = (
-                req.headers[_KEY].rsplit("/", 2)[0],
-                connection.transport.get_extra_info("sockname")[1],
-            )
+            op_id = req.headers[_KEY].rsplit("/", 2)[0]
+            port = connection.transport.get_extra_info("sockname")[1]
             await self._points.sending(self._site, [op_id], port)
         return connection

@@ -1,0 +1,82 @@
+"""Asking an API store again once its process is gone.
+
+The call is applied straight to the provider's database, under the key that it always had. So it gets the
+first answer if there was one, and waits for a commit that is still on its way.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from coordinators.messaging.assembly import NoMessages
+from coordinators.model import Invalid, Operation, Outcome, Params, Refused, Reply, Step, Verb, now_ms
+from coordinators.runtime.resources import Resources
+from coordinators.stores.api.client import idempotency_key
+from coordinators.stores.inbox import Duplicate, Entry, Status, Store, Write
+from coordinators.twophase.intents import Request
+from coordinators.twophase.last_resource import ask, last_step
+from coordinators.twophase.log import COMMITTED
+from harness.engines.direct import direct_resources
+from harness.engines.engine import StoreDatabase
+from harness.engines.reading import PAGE
+from harness.systems.log_database import LogDatabase
+from workloads.model import Workload
+
+
+@dataclass(frozen=True)
+class StoppedProvider:
+    database: StoreDatabase
+    store: Store
+    idempotent: bool
+
+    async def call(self, operation: Operation, step: Step, verb: Verb, attempt: str = "") -> Params:
+        if not self.idempotent and await self.served(operation, step, verb):  # it kept no key
+            return {}
+        keyed = replace(operation, id=idempotency_key(operation, step, verb), created_ms=now_ms())
+        try:
+            return await self._commit(Write(verb, keyed, step, verb, step.action(verb), Entry(Status.DONE)))
+        except Duplicate as duplicate:
+            if duplicate.entry.status is Status.DONE:
+                return duplicate.entry.returned
+            raise Refused(f"{step.name}: {duplicate.entry.reason}") from None
+
+    async def served(self, operation: Operation, step: Step, verb: Verb) -> bool:
+        rows = await self.database.witnesses(op_ids=[operation.id], limit=PAGE)
+        return any((row.step, row.verb) == (step.index, verb) for row in rows)
+
+    async def _commit(self, write: Write) -> Params:
+        try:
+            return await self.store.apply(write)
+        except Refused as refusal:
+            entry = Entry(Status.REFUSED, reason=str(refusal).removeprefix(f"{write.step.name}: "))
+            await self.store.apply(replace(write, action=None, entry=entry))
+            raise
+
+
+def stopped_providers(
+    workload: Workload, databases: Mapping[str, StoreDatabase], resources: Resources
+) -> dict[str, StoppedProvider]:
+    return {
+        name: StoppedProvider(databases[name], resources.store(name, NoMessages()), store.api.idempotent)
+        for name, store in workload.stores.items()
+        if store.api
+    }
+
+
+async def answer_intent(
+    log: LogDatabase, attempt: str, workload: Workload, databases: Mapping[str, StoreDatabase]
+) -> Outcome:
+    """Make the call that the attempt's intent holds, and log the answer. Returns what then stands."""
+    body = await log.intent(attempt)
+    if body is None:
+        return await log.settle(attempt)
+    request = Request.decode(body, [kind.transaction for kind in workload.kinds])
+    step = last_step(request.operation.transaction)
+    assert step
+    with direct_resources(workload, databases) as resources:
+        provider = stopped_providers(workload, databases, resources)[step.store]
+        try:
+            reply = await ask(request, provider.call)
+        except Invalid as mistake:  # it would come again, so all that counts is whether the step ran
+            served = await provider.served(request.operation, step, Verb.DO)
+            reply = COMMITTED if served else Reply(Outcome.ABORTED, str(mistake))
+    return await log.answer(attempt, request.operation.id, reply)
