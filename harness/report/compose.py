@@ -19,6 +19,7 @@ from harness.report.sections import (
     modelled,
     objectives,
     outage,
+    providers,
     readers,
     redis,
     reference,
@@ -36,6 +37,7 @@ def compose(study: Study, decision: Decision, out: Path, folders: Sequence[str])
     charts = opening.charts(study, decision, found)
     evidence = [
         safety.section(study, timelines, out),
+        providers.section(study),
         redis.store(study),
         redis.lock(study),
         outage.section(study),

@@ -20,6 +20,7 @@ _TIMES = {
     "server.*.rtt": ("round trip to <>", "a {} round trip to <>"),
     "step.*.delay": ("delay in the <> step", "a {} delay in the <> step"),
     "step.*.timeout": ("timeout of the <> step", "a {} timeout on the <> step"),
+    "store.*.latency": ("latency of the <> API", "a {} latency at the <> API"),
     "load.duration": ("length of the load", "{} of load"),
     "load.warmup": ("warm-up", "{} of warm-up"),
     "load.timeout": ("client timeout", "a {} client timeout"),
@@ -42,6 +43,9 @@ _OTHERS = {
     "load.rate": ("load", "{} operations a second"),
     "load.clients": ("number of clients", "{} clients"),
     "load.retries": ("client retries", "{} client retries"),
+    "load.*.speed": ("speed of the replay", "the replay at {} times its speed"),
+    "store.*.lost_replies": ("share of answers that the <> API loses", "the <> API losing {} of its answers"),
+    "store.*.idempotent": ("idempotency keys at the <> API", "idempotency keys {} at the <> API"),
     "reader.rate": ("reads a second", "{} reads a second"),
     "coordinators": ("number of coordinators", "{} coordinators"),
     "tuning.pool_size": ("connections in a pool", "pools of {} connections"),
@@ -116,7 +120,7 @@ def _share(fraction: float) -> str:
 def _family(key: str) -> tuple[str, str]:
     """step.debit.delay is step.*.delay, of debit."""
     first, *middle, last = key.split(".") if "." in key else (key, "")
-    return (f"{first}.*.{last}", ".".join(middle)) if middle else (key, "")
+    return (f"{first}.*.{last}", ".".join(middle).removesuffix(".api")) if middle else (key, "")
 
 
 class Labels:
@@ -143,7 +147,7 @@ class Labels:
             return _share(hottest_share(hot[1], amount))
         if family in _TIMES:
             return brief(amount * 1000)
-        if family == "params.*.chance":
+        if family in ("params.*.chance", "store.*.lost_replies"):
             return _share(amount)
         return value if isinstance(value, str) else f"{value:,.10g}{'/s' * key.endswith('.rate')}"
 

@@ -6,10 +6,12 @@ from harness.analysis.judging.caveats import stopped_early
 from harness.analysis.judging.decision import Decision
 from harness.analysis.judging.entry import Entry
 from harness.analysis.judging.study import Study
-from harness.analysis.wording import brief, counted, listed
+from harness.analysis.wording import brief, counted, listed, number
 from harness.report.answer import facts
 from harness.report.answer.places import cases, swept
 from harness.report.labels import Labels
+
+_MOMENTS = {"half-done": " with an operation half done", "after-call": " just after the provider had answered"}
 
 
 def compared(study: Study) -> str:
@@ -33,6 +35,9 @@ def _load(study: Study) -> str:
     if len(loads) > 1 or any(search.range.key.startswith("load.") for search in study.searches):
         return ""
     ((rate, clients),) = loads
+    replayed = {entry.trial.scenario.get("load.replay.file") for entry in study.entries}
+    if rate and len(replayed) == 1 and all("load.replay.speed" in e.trial.scenario for e in study.entries):
+        return f", replaying {replayed.pop()} at {number(rate)} operations a second on average"
     if rate:
         return f", at {labels.phrase('load.rate', rate)}"
     return f", with {labels.phrase('load.clients', clients)}" if clients else ""
@@ -71,9 +76,10 @@ def _struck(entries: Sequence[Entry]) -> str:
         return f"{opening}, {len(kinds)} kinds of fault struck."
     lengths = {round(fault.down_s or 0, 1) for fault in faults}
     length_s = min(lengths) if max(lengths) - min(lengths) < 0.25 else 0
-    half = " with an operation half done" * all(fault.point == "half-done" for fault in faults)
-    lasted = f"{',' * bool(half)} for {brief(length_s * 1000)}" if length_s else ""
-    return f"{opening}, {', or '.join(kinds)}{half}{lasted}."
+    points = {fault.point for fault in faults}
+    moment = _MOMENTS.get(points.pop() or "", "") if len(points) == 1 else ""
+    lasted = f"{',' * bool(moment)} for {brief(length_s * 1000)}" if length_s else ""
+    return f"{opening}, {', or '.join(kinds)}{moment}{lasted}."
 
 
 def sure(study: Study, decision: Decision) -> str:

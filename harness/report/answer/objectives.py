@@ -9,7 +9,7 @@ from harness.analysis.judging.choice import Choice
 from harness.analysis.judging.decision import Decision
 from harness.analysis.judging.study import METRICS, Group, Setting, Study
 from harness.analysis.wording import listed
-from harness.report.answer import facts, safety
+from harness.report.answer import calls, facts, safety
 from harness.report.answer.model import Answer
 from harness.report.cells import capital
 from harness.report.labels import metric_words
@@ -79,7 +79,9 @@ def at_one_setting(study: Study, decision: Decision) -> Answer:
     return Answer(
         headline=_headline(study, setting, choice),
         findings=[
-            facts.about(group.protocol, _judged(study, group), *_detail(study, group))
+            facts.about(
+                group.protocol, _judged(study, group), *_detail(study, group), calls.unanswered(group.ran)
+            )
             for group in setting.candidates
         ],
         changes=[text for group in setting.candidates if (text := _change(study, group, choice))],

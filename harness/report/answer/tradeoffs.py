@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from harness.analysis.judging.study import Group, Ratio, Setting, Study
 from harness.analysis.wording import duration, listed, number
-from harness.report.answer import facts, objectives, safety
+from harness.report.answer import calls, facts, objectives, safety
 from harness.report.answer.leanings import Leaning, figure, leanings
 from harness.report.answer.model import Answer
 from harness.report.answer.places import Places
@@ -101,7 +101,8 @@ def _finding(study: Study, name: str) -> Cell:
     entries = [entry for group in groups.values() for entry in group.ran]
     trouble = facts.violation(entries) or facts.doubt(entries)
     opening = facts.clients(entries) if facts.struck(entries) else _speed(study, groups)
-    return facts.about(name, trouble, opening, facts.bystanders(entries), facts.half_done(entries))
+    provider = facts.sentences(calls.unanswered(entries), calls.locks_held(entries))
+    return facts.about(name, trouble, opening, facts.bystanders(entries), provider or facts.half_done(entries))
 
 
 def _speed(study: Study, groups: dict[Setting, Group]) -> str:

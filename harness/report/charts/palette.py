@@ -27,6 +27,7 @@ _PENS = {
     "choreography": Pen("#009e73", _DIAMOND, _MIXED),
     "dual-write": Pen("#858585", _PLUS, _SHORT),
     "2pc-no-log": Pen("#7566d9", _DOWN, _SHORT),
+    "2pc-no-intent": Pen("#9a5fc0", _RIGHT, _DOTTED),
     "saga-no-inbox": Pen("#c2447f", _LEFT, _DOTTED),
     "saga-no-outbox": Pen("#999933", _RIGHT, _SHORT),
     "saga-publish-first": Pen("#44aa99", _PLUS, _DOTTED),

@@ -13,7 +13,7 @@ from harness.report.charts.scales import Scale
 from harness.report.document import Chart
 
 _BAR_PX = 16
-_PAINTS = ("#b07430", "#d9534f", "#009e73", "#9a5fc0", "#e0b400", "#56b4e9", "#cc79a7", "#858585")
+_PAINTS = ("#b07430", "#d9534f", "#009e73", "#1a5fb4", "#9a5fc0", "#e0b400", "#56b4e9", "#cc79a7", "#858585")
 _COLOURS = dict(zip(PARTS, cycle(_PAINTS)))
 
 

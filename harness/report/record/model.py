@@ -53,6 +53,7 @@ def _diagram(trial: Trial, kind: KindRecord) -> str:
         name = _ENGINES.get(engine, engine)
         undo = "has an undo" if step.undo else "no undo" if step.writes else "only reads"
         place = name if server in ("", engine) else f"{server} ({name})"
+        place = "outside API" if step.store in trial.apis else place
         return [step.name, "after commit" if step.after_commit else undo, step.store, place]
 
     columns = [column(step) for step in kind.steps]

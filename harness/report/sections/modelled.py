@@ -51,6 +51,7 @@ def _step(trial: Trial, kind: KindRecord, place: int, step: StepRecord, several:
     server = trial.store_servers.get(step.store, "")
     engine = trial.servers.get(server, "")
     traits = {
+        "a call to another company's API": step.store in trial.apis,
         "only reads": not step.writes,
         "can be undone": step.undo,
         "confirmed afterwards": step.confirm,

@@ -5,6 +5,7 @@ import pytest
 
 from harness.faults.network import rtt_s
 from harness.scenario.file import load_scenario
+from harness.systems.needs import obstacle
 from harness.systems.table import CATALOG
 from tests.support.running import indoubt, url, urls
 
@@ -17,12 +18,11 @@ tuning.call_timeout = "1s"
 
 @pytest.fixture
 def checkout(tmp_path, servers):
-    def checkout(text, command="run", own_server=False):
+    def checkout(text, command="run", *words, own_server=False):
         (tmp_path / "s.toml").write_text(CHECKOUT + text)
         env = urls(servers) | ({} if own_server else {"INDOUBT_SERVER_CARDS_API_DB_URL": url(servers["log"])})
-        return indoubt(
-            command, tmp_path / "s.toml", out=tmp_path / "run" if command == "run" else None, env=env
-        )
+        out = None if command == "doctor" else tmp_path / "run"
+        return indoubt(command, tmp_path / "s.toml", *words, out=out, env=env)
 
     return checkout
 
@@ -85,3 +85,70 @@ def test_the_networks_round_trip_is_no_part_of_a_call(tmp_path):
     setting = load_scenario(str(tmp_path / "s.toml"), catalog=CATALOG).plans[0].setting
     links = [("coordinator", "api:cards"), ("service:orders", "api:cards"), ("api:cards", "cards-api-db")]
     assert [rtt_s(setting, *link) for link in links] == [0, 0, 0]
+
+
+def test_a_crash_after_the_charge_is_survived_only_with_an_intent(checkout):
+    text = """
+        protocols = ["2pc", "saga-direct", "2pc-no-intent"]
+        load = { rate = 15, warmup = 0, duration = "2s", timeout = "5s" }
+        fault = [{ kind = "kill", target = "coordinator", point = "after-call", at = "500ms", for = "200ms" }]
+    """
+    done = checkout(text)
+    verdicts = {"2pc": "consistent", "saga-direct": "consistent", "2pc-no-intent": "violated"}
+    assert (done.status, done.verdicts) == (0, verdicts), done.output
+    assert done.of("2pc-no-intent")["apis"]["cards"]["applied_partial"] > 0
+    unanswered = done.of("2pc")["apis"]["cards"]["applied_unknown"]
+    report = (done.folder / "report.md").read_text()
+    assert unanswered and f"{unanswered} of whom got no answer" in report
+    assert "“pay” at cards stood without the rest of the operation" in report
+
+
+@pytest.mark.parametrize(
+    ("protocols", "points"),
+    [
+        (["2pc"], ["after-log-intent", "before-recovery-answer", "before-recovery-rollback"]),
+        (["saga", "choreography"], ["after-intent-commit", "after-call"]),
+    ],
+)
+def test_a_crash_on_either_side_of_a_call_is_survived(checkout, protocols, points):
+    words = [word for point in points for word in ("--point", point)]
+    done = checkout(f"protocols = {protocols}", "crash", *words)
+    assert [trial["verdict"] for trial in done.trials] == ["consistent"] * len(protocols) * len(points)
+    assert all(fault["fired"] for trial in done.trials for fault in trial["faults"])
+
+
+def test_a_timeout_never_gives_up_a_call_that_was_sent(checkout):
+    text = """
+        protocols = ["2pc", "saga", "saga-direct", "choreography"]
+        step.pay.timeout = "300ms"
+        load = { rate = 10, warmup = 0, duration = "1500ms", timeout = "20s" }
+    """
+    done = checkout(text, "run", "--set", "store.cards.api.lost_replies=0.4")
+    assert set(done.verdicts.values()) == {"consistent"}, done.output
+    for trial in done.trials:
+        card = trial["apis"]["cards"]
+        assert card["lost_replies"] and card["applied"] == trial["outcomes"]["committed"] > 0
+
+
+@pytest.mark.parametrize(
+    ("step", "why"),
+    [
+        ('store = "cards"\ndo = "SELECT 1"', "both call an API store"),
+        ('store = "shop"\ndo = "SELECT :receipt"', 'needs :receipt from step "pay"'),
+    ],
+)
+def test_two_phase_commit_says_why_it_cannot_make_a_call_last(tmp_path, step, why):
+    (tmp_path / "w.toml").write_text(f"""
+        store.shop = {{ engine = "postgres", setup = "CREATE TABLE t (n int)" }}
+        store.cards = {{ engine = "postgres", setup = "CREATE TABLE t (n int)", api = {{}} }}
+        [[step]]
+        name = "pay"
+        store = "cards"
+        do = "INSERT INTO t VALUES (1) RETURNING n AS receipt"
+        [[step]]
+        name = "next"
+        {step}
+    """)
+    (tmp_path / "s.toml").write_text('workload = "w.toml"')
+    two_phase, saga = load_scenario(str(tmp_path / "s.toml"), catalog=CATALOG).plans
+    assert why in obstacle(two_phase) and obstacle(saga) is None

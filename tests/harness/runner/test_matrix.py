@@ -6,6 +6,8 @@ from harness.runner.matrix import crash_scenario
 from harness.scenario.file import load_scenario
 from harness.systems.table import SYSTEMS
 
+ELSEWHERE = (Need.REDIS_UNDO, Need.CALL, Need.LAST_RESOURCE, Need.INTENT)  # than in the transfer workload
+
 
 def points(*names):
     return [word for name in names for word in ("--point", name)]
@@ -15,8 +17,17 @@ def test_the_default_matrix_has_every_point_of_every_real_protocol():
     plans = crash_scenario(load_scenario("crash-matrix", catalog=CATALOG)).plans
     for name in ("2pc", "saga", "saga-direct", "choreography"):
         crashed = [plan.labels["point"] for plan in plans if plan.protocol == name]
-        assert crashed == [point.name for point in SYSTEMS[name].points if point.needs is not Need.REDIS_UNDO]
+        assert crashed == [point.name for point in SYSTEMS[name].points if point.needs not in ELSEWHERE]
         assert len(set(crashed)) == len(crashed)
+
+
+def test_a_matrix_with_an_api_store_has_the_points_of_a_call_too():
+    scenario = load_scenario("crash-matrix", catalog=CATALOG, sets=["workload=card-checkout"])
+    plans = crash_scenario(scenario).plans
+    for name in ("2pc", "saga", "saga-direct", "choreography"):
+        crashed = [plan.labels["point"] for plan in plans if plan.protocol == name]
+        assert crashed == [point.name for point in SYSTEMS[name].points if point.needs is not Need.REDIS_UNDO]
+        assert {"before-call", "after-call"} < set(crashed)
 
 
 async def test_what_a_point_needs_is_arranged(run):
@@ -43,5 +54,5 @@ async def test_each_control_is_caught(run):
         sets=["load.timeout=1s", "params.target.uniform=[1, 100]"],
     )
     caught = {trial["protocol"] for trial in done.trials if trial["verdict"] == "violated"}
-    assert caught == {name for name, protocol in SYSTEMS.items() if protocol.control}, done.output
+    assert caught == {name for name, protocol in SYSTEMS.items() if protocol.control} - {"2pc-no-intent"}  # it needs an API store
     assert done.status == 0
