@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from coordinators.model import Engine, Transaction
 from workloads.latency import Latency
+from workloads.replay.recording import Recording
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class Workload:
     document: Mapping[str, Any]  # the file with variant, overrides and setup_file resolved; it loads again
     variant: str | None = None
     control: bool = False  # the variant is unsafe on purpose
+    recording: Recording | None = None  # the rows that a scenario replays
 
     @property
     def own_stores(self) -> list[str]:

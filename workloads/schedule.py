@@ -1,7 +1,8 @@
 """Which operation arrives when: a pure function of the workload and the seed, the same for every protocol.
 
 Times, kinds and each parameter have separate random streams, so a sweep over one of them leaves the
-others as they were.
+others as they were. Operation n takes its columns from row n of the workload's recording, which starts
+again when it runs out.
 """
 
 import hashlib
@@ -13,8 +14,10 @@ from itertools import accumulate
 from string import Formatter
 from typing import Any, NamedTuple
 
-from workloads.generators import delays, fraction, generator, random_bits
+from workloads.errors import InputError
+from workloads.generators import Generator, delays, fraction, generator, random_bits
 from workloads.model import Kind, Workload
+from workloads.reading import fold
 
 
 class Arrival(NamedTuple):
@@ -37,7 +40,7 @@ class _Mix:
             (
                 kind.transaction.index,
                 [
-                    (name, _stream(seed, f"param {name}"), generator(table, prefix))
+                    (name, _stream(seed, f"param {name}"), _generator(workload, table, prefix))
                     for name, table in _drawn(workload, kind).items()
                 ],
             )
@@ -65,19 +68,35 @@ class Draw:
 def arrivals(
     workload: Workload, *, seed: int, rate_per_s: float, seconds: float, prefix: str
 ) -> Iterator[Arrival]:
-    """Every arrival in time order.
+    """Every arrival in time order, at random."""
+    times = _times(_stream(seed, "time"), range(round(rate_per_s * seconds)), seconds)
+    return _arrivals(workload, seed, prefix, times, rate_per_s * seconds, seconds)
 
-    The protocol's operations are numbered from 0, and bystanders after the last of them, so that adding
-    bystanders changes nothing that the protocol is asked to do.
+
+def replayed(
+    workload: Workload, *, seed: int, speed: float, seconds: float, prefix: str
+) -> Iterator[Arrival]:
+    """Every arrival in time order, at the times of the workload's recording. Bystanders come at random."""
+    recording = workload.recording
+    assert recording
+    count = recording.rows_before(seconds, speed)
+    times = ((recording.at_s(row, speed), row) for row in range(count))
+    return _arrivals(workload, seed, prefix, times, count, min(seconds, recording.at_s(-1, speed) or seconds))
+
+
+def _arrivals(
+    workload: Workload, seed: int, prefix: str, times: Iterator[tuple[float, int]], due: float, seconds: float
+) -> Iterator[Arrival]:
+    """The protocol's operations are numbered from 0, and bystanders after the last of them.
+
+    So adding bystanders changes nothing that the protocol is asked to do.
     """
     operations = _Mix(workload, seed, prefix, bystander=False)
     bystanders = _Mix(workload, seed, prefix, bystander=True)
-    count = round(rate_per_s * seconds)
-    extra = round(rate_per_s * seconds * bystanders.weight / operations.weight)
+    count, extra = round(due), round(due * bystanders.weight / operations.weight)
     before = 0
     for at_s, seq in heapq.merge(
-        _times(_stream(seed, "time"), range(count), seconds),
-        _times(_stream(seed, "bystander time"), range(count, count + extra), seconds),
+        times, _times(_stream(seed, "bystander time"), range(count, count + extra), seconds)
     ):
         yield Arrival(seq, at_s, *(operations if seq < count else bystanders).at(seq, before))
         before += seq < count
@@ -99,6 +118,15 @@ def _stream(seed: int, purpose: str) -> int:
 def _drawn(workload: Workload, kind: Kind) -> dict[str, Mapping[str, Any]]:
     used = used_names(kind)
     return {**{name: t for name, t in workload.params.items() if name in used}, **delays(kind.transaction)}
+
+
+def _generator(workload: Workload, table: Mapping[str, Any], prefix: str) -> Generator:
+    if "column" not in table:
+        return generator(table, prefix)
+    if not workload.recording:
+        raise InputError(f"{workload.source}: takes columns from a file, and none is replayed")
+    column = workload.recording.columns[fold(table["column"])]
+    return lambda _, before: column[before % len(column)] or None
 
 
 def used_names(kind: Kind) -> set[str]:

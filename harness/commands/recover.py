@@ -199,7 +199,7 @@ class _Recovery:
     async def _sagas(self, stopped: StoppedTrial, workload: Workload, replays: bool) -> bool:
         """Whether nothing is unfinished by the end."""
         with direct_resources(workload, stopped.stores) as resources:
-            sagas = Sagas(workload, stopped.start, stopped.stores, resources, replays)
+            sagas = Sagas(stopped.replayed_workload, stopped.start, stopped.stores, resources, replays)
             left = before = await sagas.unfinished()
             _table(("operation", "state", "safe action"), before)
             if self.apply and before:

@@ -24,12 +24,11 @@ from harness.runner.shared import Options, open_shared
 from harness.scenario.file import load_scenario
 from harness.systems.needs import check_servers, needed_servers
 from harness.systems.table import CATALOG
-from harness.web.form import Form
+from harness.web.form import GENTLE_RATE_PER_S, Form
 from harness.web.panel import Panel, Refusal, replay_command
 from workloads.errors import InputError
 
 MAX_REQUEST_BYTES = 2**20
-GENTLE_RATE_PER_S = 10  # several protocols and a browser share the machine
 
 
 def ui(

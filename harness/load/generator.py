@@ -107,7 +107,7 @@ class Generator:
             while True:
                 writer.write(json.dumps(["rate", *await feed.rates.get()]).encode() + b"\n")
 
-        writer.write(pickle.dumps(job))
+        writer.write(pickle.dumps(job.trimmed()))
         orders = asyncio.create_task(stop()), asyncio.create_task(change_rates())
         try:
             async for line in reader:

@@ -1,7 +1,8 @@
 """What the harness and the Locust process tell each other. Both sides import this; it imports no Locust."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,6 +30,17 @@ class Job:
     zero_s: float  # the start of warm-up, on the monotonic clock
     results: Path  # gets a line of JSON for each operation, with the columns of history.CLIENTS
     live: bool = False  # its rate may change while it runs, and it sends gauges
+
+    def trimmed(self) -> "Job":
+        """Without the recorded rows that it will not reach: its clock runs while it is sent."""
+        load, recording = self.load, self.workload.recording
+        if not recording or self.live or not load.rate_per_s or not load.mean_rate_per_s:
+            return self
+        if load.speed:
+            rows = recording.rows_before(load.warmup_s + load.duration_s, load.speed)
+        else:
+            rows = math.ceil(load.rate_per_s * load.warmup_s + load.mean_rate_per_s * load.duration_s)
+        return replace(self, workload=replace(self.workload, recording=recording.head(rows + 1)))
 
 
 class Setup(NamedTuple):

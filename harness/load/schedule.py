@@ -7,7 +7,7 @@ from typing import Protocol
 
 from harness.load.job import Job
 from harness.scenario.setting import MAX_OPERATIONS
-from workloads.schedule import Arrival, Draw, arrivals
+from workloads.schedule import Arrival, Draw, arrivals, replayed
 
 
 class Source(Protocol):
@@ -18,13 +18,17 @@ class Source(Protocol):
 
 
 class Schedule:
-    """Arrivals are drawn at one a second and then fitted to the rates, so a new rate moves only times."""
+    """Arrivals are drawn at one a second and then fitted to the rates, so a new rate moves only times.
+
+    Those of a replay have their times already.
+    """
 
     def __init__(self, job: Job) -> None:
         load = job.load
         self._warmup_s, self._end_s = load.warmup_s, load.warmup_s + load.duration_s
         self._due = [0.0]  # how many arrivals are due before each stretch of one rate
-        self._stretches = [(0.0, load.rate_per_s or 1.0)]  # the start and the rate of each
+        rate_per_s = None if load.speed else load.rate_per_s
+        self._stretches = [(0.0, rate_per_s or 1.0)]  # the start and the rate of each
         for change in load.changes:
             self.change(*change)
         self._arrivals = _closed_loop(job) if load.clients else self._open_loop(job)
@@ -54,6 +58,8 @@ class Schedule:
         return self._due[-1] + (at_s - start_s) * rate_per_s
 
     def _open_loop(self, job: Job) -> Iterator[Arrival]:
+        if speed := job.load.speed:
+            return replayed(job.workload, seed=job.seed, speed=speed, seconds=self._end_s, prefix=job.prefix)
         kinds = job.workload.kinds
         own = sum(kind.weight for kind in kinds if not kind.bystander) / sum(kind.weight for kind in kinds)
         total = MAX_OPERATIONS * own if job.live else self._due_by(self._end_s)

@@ -17,6 +17,7 @@ from harness.processes.awaiting import together
 from harness.recovery.providers import answer_intent
 from harness.recovery.rule import Action, Facts, Providers, Ruling, rule
 from harness.recovery.sagas import standing
+from harness.runfolder.dumps import with_rows
 from harness.runfolder.manifest import LOCK, MANIFEST, START, Manifest, Start
 from harness.runfolder.trail import Trail, read_trail
 from harness.systems.log_database import LogDatabase
@@ -112,6 +113,11 @@ class StoppedTrial:
     @cached_property
     def workload(self) -> Workload:
         return load_workload(str((self.folder / "workload.toml").absolute()), base=Path(), setup=False)
+
+    @cached_property
+    def replayed_workload(self) -> Workload:
+        """With the rows from which its operations took their values."""
+        return with_rows(self.workload, self.start.replay, self.folder)
 
     def close(self) -> None:
         for database in filter(None, (*self.stores.values(), self._log)):

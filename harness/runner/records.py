@@ -16,7 +16,7 @@ import tomli_w
 
 from harness.engines.engine import Server
 from harness.faults.table import FAULTS
-from harness.runfolder.dumps import DUMPS, store_dumps
+from harness.runfolder.dumps import DUMPS, store_all_rows, store_dumps, store_rows
 from harness.runfolder.history import KindRecord, Run, StepRecord, Trial
 from harness.runfolder.manifest import START, Start, save
 from harness.runfolder.records import ApiRecord, FaultRecord, SearchPlace, SearchRange
@@ -179,7 +179,7 @@ def without_setup(workload: Workload) -> Workload:
 def save_scenario(folder: Path, scenario: Scenario) -> None:
     """The scenario as it was asked for. Each trial's folder has its own, with every key resolved."""
     workloads = [plan.setting.workload for plan in scenario.plans]
-    document = dict(scenario.document)
+    document = store_all_rows(scenario, folder)
     if all(workload.document is workloads[0].document for workload in workloads):
         document["workload"] = "workload.toml"
     _write(folder / "scenario.toml", document)
@@ -194,18 +194,21 @@ def save_replay(
         replace(fault, target=record.target if record.fired else fault.target or "coordinator")
         for fault, record in faults
     )
-    document = setting_document(replace(setting, faults=aimed), protocol, workload="workload.toml")
+    rows = store_rows(setting.workload, folder.parent.parent, folder)
+    document = setting_document(replace(setting, faults=aimed), protocol, workload="workload.toml", replay=rows)
     _write(folder / "scenario.toml", document)
 
 
 def save_start(folder: Path, setting: Setting, prefix: str, totals: dict[str, Decimal]) -> None:
     """`folder` is a trial's."""
     _write(folder / "workload.toml", store_dumps(setting.workload, folder.parent.parent, folder))
-    save(folder / START, Start(seed=setting.seed, prefix=prefix, totals=totals))
+    rows = store_rows(setting.workload, folder.parent.parent, folder)
+    save(folder / START, Start(seed=setting.seed, prefix=prefix, totals=totals, replay=rows))
 
 
 def save_comparison(folder: Path, protocols: Sequence[str], setting: Setting) -> None:
-    document = setting_document(setting, protocols[0], workload="workload.toml")
+    rows = store_rows(setting.workload, folder, folder)
+    document = setting_document(setting, protocols[0], workload="workload.toml", replay=rows)
     _write(folder / "scenario.toml", document | {"protocols": list(protocols)})
     _write(folder / "workload.toml", store_dumps(setting.workload, folder, folder))
 

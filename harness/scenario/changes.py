@@ -6,15 +6,15 @@ from copy import deepcopy
 from typing import Any, NamedTuple
 
 from harness.scenario.faults import FAULT_KEYS
+from harness.scenario.replay import FILE
 from harness.scenario.setting import MAX_FAULTS
 from workloads.errors import InputError
 from workloads.reading import Table, fold, fold_keys, join_key, shown, split_key
 from workloads.variants import CHANGEABLE
 
-_RIVALS: Mapping[tuple[str, ...], tuple[str, ...]] = {
-    ("load", "rate"): ("load", "clients"),
-    ("load", "clients"): ("load", "rate"),
-}
+_RATE, _CLIENTS, REPLAY = ("load", "rate"), ("load", "clients"), ("load", "replay")
+_SPEED, CYCLE = (*REPLAY, "speed"), (*REPLAY, "cycle")
+_RIVALS: Mapping[tuple[str, ...], tuple[str, ...]] = {_RATE: _CLIENTS, _CLIENTS: _RATE}
 
 
 class Change(NamedTuple):
@@ -25,10 +25,16 @@ class Change(NamedTuple):
     def key(self) -> str:
         return join_key(self.path)
 
+    @property
+    def sets_pace(self) -> bool:
+        """Whether arrivals then follow something other than a file's times."""
+        return self.path in _RIVALS or (self.path == CYCLE and self.value is True)
+
     def hides(self, path: tuple[str, ...]) -> bool:
         """Whether this change leaves nothing of an earlier one at that path."""
         one_fault = path[0] == "fault" and len(path) == 3 and self.path == ("fault", path[2])
-        return one_fault or path[: len(self.path)] == self.path or _RIVALS.get(self.path) == path
+        pace = path == _SPEED if self.sets_pace else self.path in (FILE, _SPEED) and path in _RIVALS
+        return one_fault or pace or path[: len(self.path)] == self.path or _RIVALS.get(self.path) == path
 
 
 def path_of(key: str) -> tuple[str, ...]:
@@ -37,8 +43,8 @@ def path_of(key: str) -> tuple[str, ...]:
 
 def flatten(table: Mapping[str, Any], path: tuple[str, ...] = ()) -> Iterator[Change]:
     """One change for each value that is no table. An outermost key may be dotted."""
-    for key, value in table.items():
-        inner = (*path, fold(key)) if path else path_of(key)
+    paths = [((*path, fold(key)) if path else path_of(key), value) for key, value in table.items()]
+    for inner, value in sorted(paths, key=lambda pair: pair[0] != CYCLE):  # so that the others keep the rate
         if isinstance(value, dict) and value:
             yield from flatten(value, inner)
         else:
@@ -56,6 +62,13 @@ def read_changes(table: Table, skip: Iterable[str] = ()) -> list[Change]:
             cause = "give load.rate (arrivals on a schedule) or load.clients (a closed loop), not both"
             raise table.error("", cause)
         seen.add(change.path)
+    paced = {change.path for change in changes if change.sets_pace}
+    if paced and (_SPEED in seen or (CYCLE not in paced and any(path[:2] == REPLAY for path in seen))):
+        raise table.error(
+            "",
+            "give load.replay (arrivals at a file's times) or load.rate or load.clients, not both. To take only"
+            " the file's values, set load.replay.cycle = true, with no speed",
+        )
     return sorted(changes, key=lambda change: change.path[0] == "fault" and len(change.path))
 
 
@@ -96,6 +109,21 @@ def put(document: dict[str, Any], change: Change, source: str) -> None:
     table[change.path[-1]] = deepcopy(change.value)
     if rival := _RIVALS.get(change.path):
         table.pop(rival[-1], None)
+    if change.path[:2] in (*_RIVALS, REPLAY):
+        _choose_pace(document["load"], change)
+
+
+def _choose_pace(load: dict[str, Any], change: Change) -> None:
+    """A replay ends an earlier rate. A later rate leaves of a replay only its values."""
+    if isinstance(replay := load.get("replay"), dict) and replay:
+        if change.sets_pace:
+            replay.pop("speed", None)
+            replay["cycle"] = True
+        elif change.path == _SPEED:
+            replay.pop("cycle", None)
+        if replay.get("cycle") is not True:
+            load.pop("rate", None)
+            load.pop("clients", None)
 
 
 def _put_in_faults(document: dict[str, Any], change: Change, source: str) -> None:

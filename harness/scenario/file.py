@@ -7,10 +7,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from harness.scenario.catalog import Catalog
-from harness.scenario.changes import Change, apply, flatten, parse_set, path_of, put, read_changes
+from harness.scenario.changes import (
+    CYCLE,
+    REPLAY,
+    Change,
+    apply,
+    flatten,
+    parse_set,
+    path_of,
+    put,
+    read_changes,
+)
 from harness.scenario.faults import read_fault
 from harness.scenario.grid import CASE_KEYS, MAX_SETTINGS, Cell, axes, cells, written
 from harness.scenario.model import Fault, Plan, Question, Scenario, Setting
+from harness.scenario.replay import FILE, Recordings, with_files
 from harness.scenario.search import read_search
 from harness.scenario.setting import PLAIN_KEYS, SECTIONS, flat_settings, read_setting, setting_document
 from workloads.errors import InputError
@@ -78,7 +89,10 @@ def load_scenario(
         source=source,
         about=file.text("about", "").strip(),
         plans=_plans(file, comparisons),
-        document=_record(file, reader.base, given, chosen),
+        document=with_files(
+            _record(file, reader.base, given, chosen),
+            lambda text: str(reader.recordings.path(text).absolute()),
+        ),
         baselines=_protocols(file, "baselines", catalog),
         questions=tuple(each for each in comparisons if isinstance(each, Question) and each.protocols),
         budget_s=file.duration_s("budget", Scenario.budget_s),
@@ -98,7 +112,7 @@ def _take_sets(document: dict[str, Any], sets: Sequence[str], source: str) -> li
             searches.append(change)
         elif change.path[0] in _WHOLE_FILE_KEYS:
             put(document, change, source)
-        elif change.path == ("workload",) and _is_path(change.value):
+        elif change.path in (("workload",), FILE) and _is_path(change.value):
             given.append(change._replace(value=str(Path(change.value).absolute())))
         else:
             given.append(change)
@@ -137,6 +151,7 @@ class _Reader:
         self._chosen = chosen
         self._workloads: dict[str, Workload] = {}
         self._files = Files()
+        self.recordings = Recordings(folder)
 
     def read(self, cell: Cell) -> _Comparison | Question:
         if asked := cell.search:
@@ -181,8 +196,9 @@ class _Reader:
         if self._chosen:
             has_own = any(change.path == ("protocols",) for change in cell.changes)
             protocols = tuple(name for name in self._chosen if name in protocols or not has_own)
+        workload = self.recordings.attach(table.table("load"), self._workload(table, overrides))
         return _Comparison(
-            read_setting(table, self._workload(table, overrides), self._catalog),
+            read_setting(table, workload, self._catalog),
             cell.labels,
             protocols,
             _protocols(table, "expect_violation", self._catalog),
@@ -260,6 +276,8 @@ def _record(file: Table, base: list[Change], given: list[Change], chosen: tuple[
         touched = {change.path[0] for change in own}
         kept = [change for change in own if not any(later.hides(change.path) for later in given)]
         kept += [change for change in given if change.path[0] == "fault" and "fault" in touched]
+        if any(change.sets_pace for change in given) and any(change.path[:2] == REPLAY for change in kept):
+            kept.append(Change(CYCLE, True))
         values = {
             "name": name,
             **{change.key: change.value for change in kept},

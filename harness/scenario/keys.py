@@ -9,7 +9,8 @@ from coordinators.model import LockKind
 from harness.scenario.model import Appendfsync, Relay
 from workloads.reading import DURATION, DURATION_OR_ZERO, FLAG, TEXT, Table, Takes, number, whole
 
-RATE = number(0.001, 100_000)
+MAX_RATE_PER_S = 100_000
+RATE = number(0.001, MAX_RATE_PER_S)
 
 _FRACTION = Takes[float]("a number from 0 to 1", float, Field(ge=0, le=1))
 _INTERVALS = ("lease", "recovery_interval", "resend_interval", "poll_interval", "retention")

@@ -40,13 +40,14 @@ class Fault:
 
 @dataclass(frozen=True)
 class Load:
-    rate_per_s: float | None = 30.0  # None for a closed loop
+    rate_per_s: float | None = 30.0  # None for a closed loop; of a replay, its mean over the duration
     clients: int | None = None
     duration_s: float = 15.0
     warmup_s: float = 2.0
     timeout_s: float = 5.0
     retries: int = 0
     changes: tuple[tuple[float, float], ...] = ()  # in order: a time from the end of warm-up, and a new rate
+    speed: float | None = None  # of a replay. With None, a workload's recording gives only values
 
     @property
     def mean_rate_per_s(self) -> float | None:

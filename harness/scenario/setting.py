@@ -11,6 +11,7 @@ from harness.scenario.catalog import Catalog
 from harness.scenario.faults import FAULT_KEYS, fault_table, read_fault
 from harness.scenario.keys import KEYS, RATE, read_fields, write_fields
 from harness.scenario.model import Load, Setting, default_servers
+from harness.scenario.replay import is_timed, replay_keys, timed_load
 from harness.scenario.servers import read_servers, server_keys
 from workloads.model import Workload
 from workloads.reading import Table, duration_text, plain, shown
@@ -31,7 +32,7 @@ _COMMANDS = ("kill", "stop", "start", "pause", "resume")
 
 def read_setting(file: Table, workload: Workload, catalog: Catalog) -> Setting:
     tables = {
-        name: file.table(name).only([*KEYS[name], *["change"] * (name == "load")], _OUTERMOST)
+        name: file.table(name).only([*KEYS[name], *["change", "replay"] * (name == "load")], _OUTERMOST)
         for name in SECTIONS
     }
     servers = read_servers(file.table("server"), workload, _OUTERMOST)
@@ -63,6 +64,8 @@ def _load(table: Table, workload: Workload) -> Load:
             "clients", "give rate (arrivals on a schedule) or clients (a closed loop), not both"
         )
     load = Load(**read_fields(table, "load"))
+    if workload.recording and is_timed(table):
+        load = timed_load(table, load, workload.recording)
     load = replace(
         load, rate_per_s=None if load.clients else load.rate_per_s, changes=_rate_changes(table, load)
     )
@@ -76,7 +79,7 @@ def _load(table: Table, workload: Workload) -> Load:
             cause = (
                 f"times the duration gives {count:,.0f} operations; the limit is {MAX_OPERATIONS:,} a trial"
             )
-            raise table.error("rate", cause)
+            raise table.error("replay" if load.speed else "rate", cause)
     return load
 
 
@@ -141,6 +144,8 @@ def flat_settings(setting: Setting) -> dict[str, Any]:
     """Every key in force but faults and commands, dotted, with durations as text."""
     workload = setting.workload
     flat: dict[str, Any] = {"workload": workload.name, **_keys(setting)}
+    if recording := workload.recording:  # its place says nothing, and its name does not tell two files apart
+        flat |= {"load.replay.file": recording.source.name, "load.replay.digest": recording.digest}
     flat |= _dotted(workload.params, "params")
     for name in workload.api_stores:
         flat |= _dotted(api_keys(workload.stores[name]), f"store.{name}.api")
@@ -163,9 +168,12 @@ def _dotted(value: Any, key: str) -> dict[str, Any]:
     return {k: v for name, inner in value.items() for k, v in _dotted(inner, f"{key}.{name}").items()}
 
 
-def setting_document(setting: Setting, protocol: str, *, workload: str) -> dict[str, Any]:
-    """A scenario that runs this one trial again. `workload` is the path of its saved `Workload.document`.
+def setting_document(
+    setting: Setting, protocol: str, *, workload: str, replay: Mapping[str, Any] = {}
+) -> dict[str, Any]:
+    """A scenario that runs this one trial again.
 
+    `workload` is the path of its saved `Workload.document`, and `replay` has the keys of its saved rows.
     Chaos is left out: the faults that it drew are expected in `setting.faults`.
     """
     document: dict[str, Any] = {"workload": workload, "protocols": [protocol]}
@@ -175,6 +183,8 @@ def setting_document(setting: Setting, protocol: str, *, workload: str) -> dict[
         for section in sections:
             table = table.setdefault(section, {})
         table[name] = value
+    if replay:
+        document["load"]["replay"] |= replay
     if setting.commands:
         document["commands"] = {
             server: {action: list(words) for action, words in commands.items()}
@@ -195,7 +205,7 @@ def _keys(setting: Setting) -> dict[str, Any]:
     }
     changes = [{"at": duration_text(at_s), "rate": plain(rate)} for at_s, rate in setting.load.changes]
     more: dict[str, dict[str, Any]] = {
-        "load": {"load.change": changes or None},
+        "load": {"load.change": changes or None, **replay_keys(setting)},
         "network": server_keys(setting.servers),
     }
     keys: dict[str, Any] = {"variant": setting.workload.variant}

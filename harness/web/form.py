@@ -16,6 +16,7 @@ from workloads.reading import Table
 
 LONGEST_S = 3600.0  # a test that nobody stops
 RATES_PER_S = (0.1, 5000)
+GENTLE_RATE_PER_S = 10  # several protocols and a browser share the machine
 
 Fields = Mapping[str, Sequence[str]]
 
@@ -28,12 +29,12 @@ class Form:
         self._scenario = scenario
         self._setting = first.setting
         self._workloads = list(dict.fromkeys([first.setting.workload.name, *loader.built_in()]))
+        load = first.setting.load
+        rate_per_s = GENTLE_RATE_PER_S if load.speed else load.rate_per_s or Load.rate_per_s or 0
         self._chosen: dict[str, Any] = {
             "workload": first.setting.workload.name,
             "protocols": [plan.protocol for plan in self.first if not obstacle(plan)],
-            "rate": min(
-                max(first.setting.load.rate_per_s or Load.rate_per_s or 0, RATES_PER_S[0]), RATES_PER_S[1]
-            ),
+            "rate": min(max(rate_per_s, RATES_PER_S[0]), RATES_PER_S[1]),
         }
 
     def state(self) -> dict[str, Any]:
@@ -54,7 +55,12 @@ class Form:
             workload = loader.load_workload(chosen["workload"], base=Path())
             servers = {name: each for name, each in servers.items() if name in (LOG, BROKER)}  # no store's
         load = replace(
-            self._setting.load, rate_per_s=chosen["rate"], clients=None, duration_s=LONGEST_S, changes=()
+            self._setting.load,
+            rate_per_s=chosen["rate"],
+            clients=None,
+            duration_s=LONGEST_S,
+            changes=(),
+            speed=None,
         )
         setting = replace(
             self._setting, workload=workload, servers=servers, load=load, faults=(), chaos_every_s=None

@@ -16,10 +16,10 @@ _MOST_OPERATIONS = 1_000_000
 def trial_s(question: Question, setting: Setting, longest_s: float, *, short: bool = False) -> float:
     """A full trial is made longer, up to `longest_s`, until it has enough operations for each objective.
 
-    Faults and changes of rate have their places in a trial, so one that has them keeps its length.
+    Faults, changes of rate and replayed rows have their places in a trial, so with them it keeps its length.
     """
     load, search = setting.load, question.search
-    timed = setting.faults or setting.chaos_every_s or load.changes
+    timed = setting.faults or setting.chaos_every_s or load.changes or load.speed
     if timed or (search and search.key == "load.duration") or not (load.rate_per_s or load.clients):
         return load.duration_s
     rate_per_s = load.rate_per_s or math.inf

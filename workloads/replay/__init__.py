@@ -1,0 +1,1 @@
+"""Recorded traffic: a CSV file with a row for each operation. docs/replay.md describes it."""
