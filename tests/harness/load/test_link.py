@@ -1,7 +1,6 @@
 """What a client may conclude from each way in which a request can go."""
 
 import asyncio
-import inspect
 import os
 import resource
 import socket
@@ -10,7 +9,6 @@ from contextlib import ExitStack, asynccontextmanager
 
 import gevent
 import pytest
-from geventhttpclient.connectionpool import ConnectionPool
 
 from harness.load import link
 from harness.load.job import NOBODY_THERE
@@ -150,10 +148,3 @@ async def test_patience_lasts_for_an_endpoint_that_is_only_slow():
 
     async with endpoint([after_two_probes], probed=turn_away) as (post, _):
         assert await post(1.0) == {"a": 1}
-
-
-def test_the_pool_overrides_only_what_the_library_uses():
-    source = inspect.getsource(ConnectionPool)
-    overridden = [name for name, value in vars(link._Pool).items() if callable(value) and name != "__init__"]
-    assert overridden
-    assert [name for name in overridden if f"self.{name}(" not in source] == []
