@@ -37,6 +37,7 @@ class Mark(StrEnum):
     ROLLBACK_SENT = "rollback-sent"
     ROLLED_BACK = "rolled-back"
     GONE = "gone"  # the server answered a commit or rollback with "no such branch"
+    MIXED = "mixed"  # it was to commit and is lost, and the log now says so
     LISTED = "listed"  # in the server's list of prepared branches; stamped when the scan began
     UNLISTED = "unlisted"  # the observer had seen it listed and now does not; stamped when the scan ended
     SCANNED = "scanned"  # carries store only: a whole scan, stamped when it ended; value is its seconds

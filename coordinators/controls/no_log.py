@@ -24,6 +24,9 @@ class NoLog:
     async def read(self, attempts: Collection[Attempt]) -> dict[Attempt, bool]:
         return {}
 
+    async def record_mixed(self, attempt: str, store: str) -> bool:
+        return False
+
 
 def without_log(resources: Resources) -> Coordinator:
     return two_phase(resources, NoLog(), NoIntent)

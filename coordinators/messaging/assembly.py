@@ -53,7 +53,8 @@ class Messaging:
     def log_dispatch(self) -> Dispatch:
         """The way out for the orchestrators' commands."""
         log, spec = self.resources.log, self.resources.spec
-        return self._dispatch(SqlOutbox(LOG, log), log, spec.name, spec.coordinators, LOG)
+        outbox = SqlOutbox(LOG, log, renumbers=spec.lag_s > 0)
+        return self._dispatch(outbox, log, spec.name, spec.coordinators, LOG)
 
     def extra_relay(self, *, of_log: bool) -> None:
         """One process is the Nth relay of every outbox."""

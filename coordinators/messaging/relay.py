@@ -9,6 +9,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from urllib.parse import quote
 
 from coordinators.marks import Mark
@@ -62,7 +63,7 @@ class Relay:
         self._seqs: set[int] = set()  # held, or delivered and not yet deleted
         self._held: dict[str, _Held] = {}
         self._lines: dict[tuple[str, str], deque[_Held]] = {}
-        self._delivered: list[int] = []
+        self._delivered: list[Row] = []
         self._read_for: Collection[str] | None = None  # whose rows we have all read; None while we are behind
         self._streamed: list[Row] = []  # what came from the log meanwhile
         self._full = False
@@ -194,7 +195,7 @@ class Relay:
                 del self._lines[held.line]
             elif not line[0].sent_ms:
                 following.append(line[0])
-            self._delivered.append(held.row.seq)
+            self._delivered.append(held.row)
             self._to_clear.set()
         self._send(following)
 
@@ -203,10 +204,10 @@ class Relay:
             await self._to_clear.wait()
             await asyncio.sleep(CLEAR_EVERY_S)
             self._to_clear.clear()
-            seqs, self._delivered = self._delivered, []
+            rows, self._delivered = self._delivered, []
             await self._points.pass_by(f"before-{self._role}-clear")
-            await until_done(lambda: self._outbox.remove(seqs), self._points)  # noqa: B023
+            await until_done(partial(self._outbox.remove, rows), self._points)
             await self._points.pass_by(f"after-{self._role}-clear")
-            self._seqs.difference_update(seqs)
+            self._seqs.difference_update(row.seq for row in rows)
             if self._full:
                 self.wake()

@@ -11,6 +11,7 @@ rounds that count the same inbox rows, above the same watermark, have together s
 A request that a coordinator is still working on may show nowhere yet, so nothing is closed past it.
 """
 
+import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -96,6 +97,7 @@ class Pruner:
     tuning: Tuning
     points: Points
     prepared_ms: Callable[[], Awaitable[list[int]]] | None = None  # when each prepared branch was created
+    lag_s: float = 0.0  # for this long, a failover can make finished work unfinished again
 
     async def run(self, cutoff_ms: Callable[[], Awaitable[int]]) -> None:
         async def one_round() -> None:
@@ -105,13 +107,24 @@ class Pruner:
 
     async def prune(self, cutoff_ms: int) -> None:
         await self._each("close", lambda memory: memory.raise_watermark("closed_ms", cutoff_ms))
+        finished_ms = await self._finished_ms(cutoff_ms)
+        if finished_ms is not None and self.lag_s:
+            await asyncio.sleep(self.lag_s)
+            finished_ms = await self._finished_ms(finished_ms)
+        if finished_ms is not None:
+            await self._forget(finished_ms)
+
+    async def _finished_ms(self, cutoff_ms: int) -> int | None:
+        """All work that was created before this has finished. None if work moved while we looked."""
         prepared = await self.prepared_ms() if self.prepared_ms else []
         first = [await memory.census(cutoff_ms) for memory in self.memories]
         second = [await memory.census(cutoff_ms) for memory in self.memories]
         counts = [[(each.inbox_rows, each.pruned_ms) for each in round_] for round_ in (first, second)]
         if counts[0] != counts[1]:
-            return
-        finished_ms = min([*prepared, *(census.oldest_ms for census in first + second)])
+            return None
+        return min([*prepared, *(census.oldest_ms for census in first + second)])
+
+    async def _forget(self, finished_ms: int) -> None:
         await self._each("watermark", lambda memory: memory.raise_watermark("pruned_ms", finished_ms))
         await self._each("prune", lambda memory: memory.forget(finished_ms))
 

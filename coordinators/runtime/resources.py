@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -57,7 +58,13 @@ class Resources:
         if store not in self._databases:
             engine, address, server = self.spec.stores[store]
             self._databases[store] = Database(
-                engine, address, self.tuning, self.points, site=server, longest_delay_s=self.longest_delay_s
+                engine,
+                address,
+                self.tuning,
+                self.points,
+                site=server,
+                longest_delay_s=self.longest_delay_s,
+                synchronous=server in self.spec.synchronous,
             )
         return self._databases[store]
 
@@ -86,7 +93,7 @@ class Resources:
     def outbox(self, store: str) -> Outbox:
         if keyspace := self.keyspaces.get(store):
             return RedisOutbox(f"store-{store}", keyspace)
-        return SqlOutbox(f"store-{store}", self.database(store))
+        return SqlOutbox(f"store-{store}", self.database(store), renumbers=self.spec.lag_s > 0)
 
     def inboxes(self) -> list[Memory]:
         return [
@@ -99,7 +106,14 @@ class Resources:
     @cached_property
     def log(self) -> Database:
         assert self.spec.log
-        log = self._databases[""] = Database("postgres", self.spec.log, self.tuning, self.points, site=LOG)
+        log = self._databases[""] = Database(
+            "postgres",
+            self.spec.log,
+            self.tuning,
+            self.points,
+            site=LOG,
+            synchronous=LOG in self.spec.synchronous,
+        )
         return log
 
     @cached_property
@@ -128,5 +142,5 @@ class Resources:
             others = await lease.cutoffs_ms() if shared and lease else []
             return min([requests.cutoff_ms(retention_s), *others])
 
-        self.chores.append(partial(pruner.run, cutoff_ms))
+        self.chores.append(partial(replace(pruner, lag_s=spec.lag_s).run, cutoff_ms))
         return requests

@@ -29,6 +29,8 @@ class Spec:
     broker: Address | None
     coordinators: tuple[str, ...]
     apis: Mapping[str, Address] = field(default_factory=dict)  # by store: where each API store takes calls
+    synchronous: frozenset[str] = frozenset()  # the servers whose commits wait for a standby
+    lag_s: float = 0.0  # the most that a failover of any server can take back
     extra_relays: tuple[str, ...] = ()
     relay: Literal["poll", "log"] = "poll"
     tuning: Tuning = field(default_factory=Tuning)

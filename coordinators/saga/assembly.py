@@ -52,6 +52,7 @@ class SagaProcess:
         stores = own.with_apis({spec.store: mine}, own.apis)
         participants = {name: self._participant(store) for name, store in stores.items()}
         for name, participant in participants.items():
+            participant.answers_again = spec.lag_s > 0
             couriers.take_follow_ups(self._messaging.consumer, name, participant, spec.transactions)
         return participants
 

@@ -131,7 +131,7 @@ class NoOutbox:
     async def read(self, relays: Collection[str], skip: Collection[int], limit: int) -> list[Row]:
         return []
 
-    async def remove(self, seqs: Collection[int]) -> None:
+    async def remove(self, rows: Collection[Row]) -> None:
         """There is nothing stored to remove."""
 
 

@@ -75,6 +75,7 @@ class SagaLog:
         row = (operation.id, saga.version, operation.created_ms, saga.home, phase, body)
         won, stored = await self._group.write(operation.id, "indoubt_save", *row, *command)
         if won or stored == body:  # the same body is our own write, whose first answer was lost
+            self._database.standby.received(filter(None, command[1:]))
             return saga
         if stored is None:
             raise Stale
@@ -93,6 +94,8 @@ class SagaLog:
                 f"SELECT {columns} FROM indoubt_saga WHERE op_id IN {connection.values(None, *op_ids)}"
                 f" OR phase = 'open' AND home IN {connection.values(None, *homes)}"
             )
+            if result.rows and columns == "body":  # a version only says what to load
+                await self._database.standby.catch_up(connection)
         return result.rows
 
     def _decode(self, body: str) -> Saga:

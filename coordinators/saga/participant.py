@@ -64,6 +64,8 @@ class Order:
 
 
 class Participant:
+    answers_again = False  # where a failover may make the asker forget an answer that it has had
+
     def __init__(self, store: Store, points: Points) -> None:
         self._store = store
         self._points = points
@@ -155,6 +157,9 @@ class Participant:
             await self._store.apply(Write("cancel", order.operation, order.step, Verb.DO, None, barred))
         except Duplicate as duplicate:
             return duplicate.entry.status is Status.DONE
+        except Called:  # a failover has lost the provider's answer
+            again = Order(order.operation, order.returned, Command(order.step.index, Verb.DO), order.trace)
+            return (await self._persist(again, again.subject)).status is Status.DONE
         return False
 
     async def _record(self, order: Order, name: str, entry: Entry, action: Action | None = None) -> Entry:
@@ -185,7 +190,7 @@ class Participant:
         self._points.note("duplicate", order.subject, Mark.DUPLICATE, entry.status)
         # A copy of the same request needs no new message: the outbox resends the first one.
         # A client's second request does, to be led to the same outcome.
-        if entry.trace != order.trace and (messages := order.announce(entry)):
+        if (self.answers_again or entry.trace != order.trace) and (messages := order.announce(entry)):
             await self._store.send([message._replace(returned=entry.returned) for message in messages])
         return entry
 

@@ -1,8 +1,13 @@
-"""A SQL store's part in two-phase commit: PREPARE TRANSACTION or XA."""
+"""A SQL store's part in two-phase commit: PREPARE TRANSACTION or XA.
+
+A server says "no such branch" alike of one that has committed, one that an operator rolled back, and one
+that a failover lost. So each branch writes a marker, which exists only if that branch has committed.
+"""
 
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from typing import Any
 
 from coordinators.marks import Mark
 from coordinators.model import Action, Failed, Invalid, Params, Refused, Step
@@ -10,10 +15,19 @@ from coordinators.points import Subject
 from coordinators.retry import within
 from coordinators.stores import outbox
 from coordinators.stores.action import naming, run_action
-from coordinators.stores.connection import Connection, NoSuchBranch
+from coordinators.stores.connection import Connection, Dialect, NoSuchBranch
 from coordinators.stores.database import Database
 from coordinators.stores.message import Dispatch, Message
 from coordinators.unable import Unable
+
+MARKERS = "indoubt_branch"
+
+
+def schema(dialect: Dialect) -> tuple[str, ...]:
+    """Markers are pruned by age, and seldom looked up, so one key by age serves."""
+    return (
+        f"CREATE TABLE {MARKERS} (born_ms bigint, attempt {dialect.key}, PRIMARY KEY (born_ms, attempt))",
+    )
 
 
 class Branches:
@@ -29,15 +43,26 @@ class Branches:
         return f"{self._prefix}{attempt}{self._suffix}"
 
     @asynccontextmanager
-    async def branch(self, op_id: str, attempt: str) -> AsyncIterator["Branch"]:
+    async def branch(self, op_id: str, attempt: str, born_ms: int = 0) -> AsyncIterator["Branch"]:
         """Leaving rolls back a branch that is not prepared, and never one that is or may be."""
         subject = Subject(op_id, self.name, attempt=attempt)
         async with self.database.session(subject) as connection:
-            yield Branch(self, connection, subject)
+            yield Branch(self, connection, subject, born_ms)
 
     async def prepared(self) -> list[str]:
         """The attempts that are prepared here. The servers list other people's too."""
-        rows = await self.database.rows(self.database.dialect.prepared)
+        async with self.database.session(chore=True) as connection:
+            return await self._listed(connection)
+
+    async def unfinished(self) -> list[str]:
+        """`prepared`, where no failover can bring back a branch that is missing from it."""
+        async with self.database.session(chore=True) as connection:
+            attempts = await self._listed(connection)
+            await self.database.standby.catch_up(connection)
+        return attempts
+
+    async def _listed(self, connection: Connection) -> list[str]:
+        rows: Any = (await connection.call(connection.dialect.prepared))[-1].rows
         ours = (xid for *_, xid in rows if xid.startswith(self._prefix) and xid.endswith(self._suffix))
         return [xid.removeprefix(self._prefix).removesuffix(self._suffix) for xid in ours]
 
@@ -54,18 +79,31 @@ class Branches:
 
     async def finish(
         self, subject: Subject, commit: bool, point: str, connection: Connection | None = None
-    ) -> None:
-        """Commit or roll back a prepared branch. One that is already finished counts as done."""
+    ) -> bool:
+        """Commit or roll back a prepared branch. False if it was to commit, and is gone without having."""
         if connection is None or connection.closed:
             async with self.database.session(chore=True) as fresh:
                 gone = await self._finish(fresh, subject, commit, point)
         else:
             gone = await self._finish(connection, subject, commit, point)
-        # MySQL also says "no such branch" of one that another session still holds.
-        if gone and subject.attempt in await self.prepared():
-            raise Failed(f"another session holds the branch in {self.name}")
+        as_decided = not gone or await self._ended_as_decided(subject.attempt, commit)
         done = Mark.GONE if gone else Mark.COMMITTED if commit else Mark.ROLLED_BACK
         await self.database.points.reach(f"after-{point}", subject, done)
+        return as_decided
+
+    async def _ended_as_decided(self, attempt: str, commit: bool) -> bool:
+        """On one connection, so that every answer comes from the same side of a failover."""
+        async with self.database.session(chore=True) as connection:
+            # MySQL also says "no such branch" of one that another session still holds.
+            if attempt in await self._listed(connection):
+                raise Failed(f"another session holds the branch in {self.name}")
+            if not commit:
+                return True
+            (marker,) = await connection.call(
+                f"SELECT 1 FROM {MARKERS} WHERE attempt = {connection.literal(attempt)}"
+            )
+            await self.database.standby.catch_up(connection)
+        return bool(marker.rows)
 
     async def _finish(self, connection: Connection, subject: Subject, commit: bool, point: str) -> bool:
         dialect = connection.dialect
@@ -85,14 +123,15 @@ class Branches:
 class Branch:
     """One attempt's work in one store. It keeps its connection through both phases."""
 
-    def __init__(self, store: Branches, connection: Connection, subject: Subject) -> None:
+    def __init__(self, store: Branches, connection: Connection, subject: Subject, born_ms: int) -> None:
         self.subject = subject
         self.may_be_prepared = False
         self._store = store
         self._connection = connection
         self._points = store.database.points
         self._xid = connection.literal(store.xid(subject.attempt))
-        self._opening = self._sql(connection.dialect.begin)
+        marker = f"INSERT INTO {MARKERS} VALUES {connection.values(born_ms, subject.attempt)}"
+        self._opening = [*self._sql(connection.dialect.begin), marker]
         self._last: Sequence[str] = ()
         self._steps: list[str] = []
 
@@ -135,8 +174,9 @@ class Branch:
             raise type(failure)(f"{self.subject.store} did not prepare: {failure}") from None
         await self._points.reach("after-prepare", self.subject, Mark.PREPARED)
 
-    async def finish(self, commit: bool) -> None:
-        await self._store.finish(self.subject, commit, "commit" if commit else "rollback", self._connection)
+    async def finish(self, commit: bool) -> bool:
+        point = "commit" if commit else "rollback"
+        return await self._store.finish(self.subject, commit, point, self._connection)
 
     def _sql(self, templates: Sequence[str]) -> list[str]:
         return [template.format(self._xid) for template in templates]

@@ -14,6 +14,7 @@ from coordinators.stores.connection import Connection, Lost
 from coordinators.stores.mysql.driver import MysqlConnection
 from coordinators.stores.pool import Pool
 from coordinators.stores.postgres.driver import PostgresConnection
+from coordinators.stores.standby import Standby
 
 ENGINES: Mapping[Engine, type[Connection]] = {"postgres": PostgresConnection, "mysql": MysqlConnection}
 
@@ -30,6 +31,7 @@ class Database:
         *,
         site: str = "",
         longest_delay_s: float = 0,
+        synchronous: bool = False,
     ) -> None:
         self.engine = engine
         self.address = address
@@ -37,6 +39,7 @@ class Database:
         self.points = points
         self.site = site or engine
         self.tuning = tuning
+        self.standby = Standby(synchronous)
         # A branch idles while another store runs a step, which may begin as the budget ends.
         self.idle_s = math.ceil(tuning.retry_budget_s + longest_delay_s + max(2, tuning.call_timeout_s))
         self._pool = Pool(lambda: self.connect(ENGINES[engine]), self.site, tuning)
@@ -75,6 +78,13 @@ class Database:
     async def rows(self, statement: str) -> Sequence[Sequence[Any]]:
         async with self.session(chore=True) as connection:
             return (await connection.call(statement))[-1].rows
+
+    async def lasting_rows(self, statement: str) -> Sequence[Sequence[Any]]:
+        """Rows that no failover can take back."""
+        async with self.session(chore=True) as connection:
+            if rows := (await connection.call(statement))[-1].rows:
+                await self.standby.catch_up(connection)
+        return rows
 
     async def write(self, statement: str) -> None:
         async with self.session(chore=True) as connection:

@@ -54,7 +54,9 @@ class GroupCommit:
             runs = [list(run) for _, run in groupby(group, lambda write: write.function)]
             # The statements of one query are one transaction.
             results = await connection.write(
-                *(_calls(connection, run) for run in runs), op_ids=[write.op_id for write in group]
+                *(_calls(connection, run) for run in runs),
+                *self._database.standby.barrier(connection),  # a repeated write only reads its row
+                op_ids=[write.op_id for write in group],
             )
         del self._waiting[: len(group)]
         self._crowded = len(group) > 1

@@ -43,7 +43,8 @@ class SqlStore:
                     async with within(write.step, write.expires_ms):
                         returned = await self._run(connection, write)
                     messages = [message._replace(returned=returned) for message in write.messages]
-                    closing = [*outbox.insert(connection, await self._dispatch.stage(messages)), "COMMIT"]
+                    staged = await self._dispatch.stage(messages)
+                    closing = [*outbox.insert(connection, staged), "COMMIT"]
                     if returned and write.entry:
                         text = connection.literal(codec.dumps(returned))
                         closing.insert(
@@ -55,6 +56,7 @@ class SqlStore:
                     await self._points.reach(f"before-{write.name}-commit", subject, sent)
                     await connection.write(*closing, op_ids=(write.operation.id,))
                     round_trips = connection.round_trips
+                    self._database.standby.received(message.encode() for _, message in staged)
             except Conflict:
                 self._dispatch.committed(())  # perhaps by our own earlier try, whose answer was lost
                 raise Duplicate(await self._recorded(connection, write)) from None
@@ -74,6 +76,8 @@ class SqlStore:
             found, kept = await connection.call(
                 _entry_query(connection, write), _watermark_query(connection, write, "pruned_ms")
             )
+            if found.rows:
+                await self._database.standby.catch_up(connection)
         if found.rows:
             raise Duplicate(_entry(found.rows[0]))
         if not kept.matched:
@@ -111,6 +115,7 @@ class SqlStore:
         connection.note(write.subject, Mark.RELEASED)
         if not rows:
             raise Stale
+        await self._database.standby.catch_up(connection)
         return _entry(rows[0])
 
 

@@ -77,7 +77,7 @@ class Outbox(Protocol):
     async def read(self, relays: Collection[str], skip: Collection[int], limit: int) -> list[Row]:
         """The oldest committed rows of these relays. There is no cursor: a low seq may commit late."""
 
-    async def remove(self, seqs: Collection[int]) -> None:
+    async def remove(self, rows: Collection[Row]) -> None:
         """Delete exactly these rows."""
 
 

@@ -24,9 +24,10 @@ def insert(connection: Connection, staged: Sequence[tuple[str, Message]]) -> tup
 
 
 class SqlOutbox:
-    def __init__(self, name: str, database: Database) -> None:
+    def __init__(self, name: str, database: Database, *, renumbers: bool = False) -> None:
         self.name = name
         self.database = database
+        self._renumbers = renumbers  # a failover may lose a row, and give its seq to a new one
 
     async def read(self, relays: Collection[str], skip: Collection[int], limit: int) -> list[Row]:
         async with self.database.session(chore=True) as connection:
@@ -34,11 +35,23 @@ class SqlOutbox:
                 f"SELECT seq, relay, body FROM indoubt_outbox WHERE relay IN {connection.values(*relays)}"
                 f" AND seq NOT IN ({','.join(map(str, skip)) or 0}) ORDER BY seq LIMIT {limit}"
             )
-        return [Row._make(row) for row in result.rows]
+            rows = [Row._make(row) for row in result.rows]
+            if not self.database.standby.has(row.body for row in rows):
+                await self.database.standby.catch_up(connection)
+        return rows
 
-    async def remove(self, seqs: Collection[int]) -> None:
-        # Without the hint MySQL scans a small table, and waits for every uncommitted or prepared row.
-        await self.database.write(
-            "DELETE /*+ INDEX(indoubt_outbox PRIMARY) */ FROM indoubt_outbox"
-            f" WHERE seq IN ({','.join(map(str, seqs))})"
-        )
+    async def remove(self, rows: Collection[Row]) -> None:
+        async with self.database.session(chore=True) as connection:
+            if self._renumbers:
+                (found,) = await connection.call(
+                    f"SELECT seq, relay, body FROM indoubt_outbox {_among(rows)}"
+                )
+                rows = set(rows).intersection(map(Row._make, found.rows))
+            # Without the hint MySQL scans a small table, and waits for every uncommitted or prepared row.
+            await connection.write(
+                f"DELETE /*+ INDEX(indoubt_outbox PRIMARY) */ FROM indoubt_outbox {_among(rows)}"
+            )
+
+
+def _among(rows: Collection[Row]) -> str:
+    return f"WHERE seq IN ({','.join(str(row.seq) for row in rows) or 0})"

@@ -2,12 +2,13 @@
 
 from coordinators.messaging.assembly import Messaging
 from coordinators.model import Coordinator
-from coordinators.runtime.pruning import Pruner, SqlMemory
+from coordinators.runtime.pruning import Memory, Pruner, SqlMemory
 from coordinators.runtime.resources import Resources
 from coordinators.twophase.coordinator import TwoPhase
 from coordinators.twophase.intents import Intents
 from coordinators.twophase.last_resource import LastResource
 from coordinators.twophase.log import INTENTS, DecisionLog, Log
+from coordinators.twophase.mixed import Markers
 from coordinators.twophase.recovery import Attempts, IntentRecovery, Recovery
 
 
@@ -26,7 +27,8 @@ def two_phase(
     messaging = Messaging(resources)
     dispatches = {name: messaging.store_dispatch(name) for name in stores}
     inboxes = resources.inboxes() if resources.spec.broker else []
-    memories = [SqlMemory(resources.log, "indoubt_decision", (INTENTS,)), *inboxes]
+    markers = [Markers(store.database) for store in stores.values()]
+    memories: list[Memory] = [SqlMemory(resources.log, "indoubt_decision", (INTENTS,)), *inboxes, *markers]
     pruner = Pruner(memories, tuning, points, recovery.prepared_ms)
     coordinator = TwoPhase(stores, dispatches, log, last, attempts, tuning, points)
     return resources.pruned(coordinator, pruner, resources.lease)

@@ -8,7 +8,7 @@ What is durable at each stage, and so what a crash there means:
 3. The log has the commit. The transaction has happened; recovery finishes it.
 4. Every branch is committed, and the client is told.
 
-A step on an API store is kept for last, between 2 and 3, and its answer is the decision: see last_resource.py.
+A step on an API store runs between 2 and 3, and its answer is the decision: see last_resource.py.
 
 No clean-up here rolls back a prepared branch unless the decision is known not to be commit.
 """
@@ -41,6 +41,7 @@ from coordinators.stores.message import Dispatch, new_id
 from coordinators.twophase.intents import Request
 from coordinators.twophase.last_resource import LastResource, last_step
 from coordinators.twophase.log import COMMITTED, Attempt, Decision, Log, write_at
+from coordinators.twophase.mixed import record_mixed
 from coordinators.twophase.recovery import Attempts
 
 HALF_PREPARED = "half-prepared"
@@ -92,7 +93,7 @@ class TwoPhase:
         except Stale as stale:
             return Reply(Outcome.UNKNOWN, str(stale))
         if decision.reply.outcome is Outcome.COMMITTED and not mine:
-            await self._complete(operation, decision.attempt)
+            return await self._complete(operation, decision.attempt)
         return decision.reply
 
     async def _decide(self, operation: Operation) -> tuple[Decision, bool]:
@@ -140,7 +141,10 @@ class TwoPhase:
                 elif len(branches) == 1:  # the provider is the half that is done
                     await self._points.pass_by(HALF_DONE, branches[0].subject)
             if decision.commits(attempt.id):
-                await self._all(branches, self._commit, HALF_DONE)
+                lost: list[Subject] = []
+                await self._all(branches, partial(self._commit, lost), HALF_DONE)
+                if lost:
+                    decision = decision._replace(reply=await record_mixed(self._log, self._points, lost))
                 if operation.transaction.follow_ups:
                     self._dispatches[self._outbox_store(operation.transaction)].committed(())
             else:
@@ -156,7 +160,7 @@ class TwoPhase:
 
         async def branch_in(store: str) -> Branch:
             if store not in branches:
-                opened = self._stores[store].branch(operation.id, attempt.id)
+                opened = self._stores[store].branch(operation.id, attempt.id, attempt.born_ms)
                 branches[store] = await sessions.enter_async_context(opened)
             return branches[store]
 
@@ -192,8 +196,9 @@ class TwoPhase:
         write = partial(self._log.decide, attempt, operation.id, reply)
         return await write_at(self._points, f"log-{name}", subject, self._log.mark, write)
 
-    async def _commit(self, branch: Branch) -> None:
-        await until_done(partial(branch.finish, True), self._points, branch.subject)
+    async def _commit(self, lost: list[Subject], branch: Branch) -> None:
+        if not await until_done(partial(branch.finish, True), self._points, branch.subject):
+            lost.append(branch.subject)
 
     async def _abandon(
         self, operation: Operation, attempt: Attempt, branches: Sequence[Branch], lost_vote: bool
@@ -215,18 +220,19 @@ class TwoPhase:
                 "after-log-abandoned", subject, self._log.mark, value=time.monotonic() - began_s
             )
 
-    async def _complete(self, operation: Operation, attempt: str) -> None:
+    async def _complete(self, operation: Operation, attempt: str) -> Reply:
         """An earlier attempt committed. Its outcome must be in effect before we repeat it."""
-        transaction = operation.transaction
+        transaction, lost = operation.transaction, []
         names = [name for name in transaction.stores if name in self._stores]
         for name in names or ([self._outbox_store(transaction)] if transaction.follow_ups else []):
             subject = Subject(operation.id, name, attempt=attempt)
-            await until_done(
-                partial(self._stores[name].finish, subject, True, "commit"), self._points, subject
-            )
+            finish = partial(self._stores[name].finish, subject, True, "commit")
+            if not await until_done(finish, self._points, subject):
+                lost.append(subject)
+        return await record_mixed(self._log, self._points, lost) if lost else COMMITTED
 
     async def _all(
-        self, branches: Sequence[Branch], phase: Callable[[Branch], Awaitable[None]], halfway: str = ""
+        self, branches: Sequence[Branch], phase: Callable[[Branch], Awaitable[object]], halfway: str = ""
     ) -> None:
         """Run a phase on every branch at once; one by one only to stop `halfway` for a fault."""
         aimed = [branch for branch in branches if self._points.trap(halfway, branch.subject.store)]
@@ -236,6 +242,6 @@ class TwoPhase:
             await self._points.pass_by(halfway, aimed[-1].subject)
             branches = [branch for branch in branches if branch is not first]
         results = await asyncio.gather(*map(phase, branches), return_exceptions=True)
-        errors = [result for result in results if result is not None]
+        errors = [result for result in results if isinstance(result, BaseException)]
         if errors:
             raise next((error for error in errors if not isinstance(error, Failed)), errors[0])

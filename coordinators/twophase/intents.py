@@ -50,5 +50,5 @@ class Intents:
         )
 
     async def standing(self) -> dict[Attempt, Request]:
-        rows = await self.database.rows(f"SELECT attempt, reason FROM {INTENTS}")
+        rows = await self.database.lasting_rows(f"SELECT attempt, reason FROM {INTENTS}")
         return {Attempt.parse(attempt): Request.decode(body, self.transactions) for attempt, body in rows}

@@ -59,6 +59,13 @@ SCHEMA = (
         END IF;
         RETURN stored;
     END $$""",
+    "CREATE TABLE indoubt_mixed (op_id text, attempt text, store text, PRIMARY KEY (attempt, store))",
+    """CREATE FUNCTION indoubt_mix(_attempt text, _store text, OUT decided bool) LANGUAGE plpgsql AS $$
+    BEGIN
+        INSERT INTO indoubt_mixed SELECT op_id, attempt, _store FROM indoubt_decision
+        WHERE attempt = _attempt AND outcome = 'committed' ON CONFLICT DO NOTHING;
+        decided := EXISTS (SELECT FROM indoubt_mixed WHERE attempt = _attempt AND store = _store);
+    END $$""",
 )
 
 
@@ -111,6 +118,9 @@ class Log(Protocol):
     async def read(self, attempts: Collection[Attempt]) -> dict[Attempt, bool]:
         """Whether each attempt that has an outcome committed. One without may still go either way."""
 
+    async def record_mixed(self, attempt: str, store: str) -> bool:
+        """Keep for a person that the branch is lost. False if the log has no commit of that attempt."""
+
 
 async def write_at(
     points: Points, name: str, subject: Subject, mark: Mark, write: Callable[[], Awaitable[Decision]]
@@ -143,6 +153,12 @@ class DecisionLog:
             (result,) = await connection.call(
                 f"SELECT attempt, outcome FROM indoubt_decision WHERE attempt IN {connection.values(*by_id)}"
             )
+            if result.rows:
+                await self._database.standby.catch_up(connection)
         return {
             by_id[str(id)]: outcome == Outcome.COMMITTED for id, outcome in result.rows if outcome != INTENT
         }
+
+    async def record_mixed(self, attempt: str, store: str) -> bool:
+        (decided,) = await self._group.write("", "indoubt_mix", attempt, store)
+        return bool(decided)

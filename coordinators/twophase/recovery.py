@@ -24,6 +24,7 @@ from coordinators.stores.inbox import Stale
 from coordinators.twophase.intents import Request
 from coordinators.twophase.last_resource import LastResource
 from coordinators.twophase.log import UNANSWERED, Attempt, Log
+from coordinators.twophase.mixed import record_mixed
 
 _OF_AN_ABORT = (Point("after-recovery-scan"), *around("recovery-log"), *around("recovery-rollback"))
 POINTS = (
@@ -88,7 +89,7 @@ class Recovery:
             await self.points.pass_by("after-recovery-scan")
         results = await asyncio.gather(
             *(self.resolve(store, orphan) for orphan in orphans),
-            *(_finish(store, attempt, commit) for attempt, commit in decided.items()),
+            *(self.finish(store, attempt, commit) for attempt, commit in decided.items()),
             return_exceptions=True,
         )
         for error in filter(None, results):
@@ -118,10 +119,17 @@ class Recovery:
         await self.points.reach(
             "after-recovery-log", subject, detail=f"the log says {'commit' if commit else 'abort'}"
         )
-        await _finish(store, attempt, commit)
+        await self.finish(store, attempt, commit)
+
+    async def finish(self, store: Branches, attempt: Attempt, commit: bool) -> None:
+        subject = Subject(store=store.name, attempt=attempt.id)
+        if not await store.finish(subject, commit, "recovery-commit" if commit else "recovery-rollback"):
+            await record_mixed(self.log, self.points, [subject])
 
     async def prepared_ms(self) -> list[int]:
-        return [Attempt.parse(attempt).born_ms for store in self.stores for attempt in await store.prepared()]
+        return [
+            Attempt.parse(attempt).born_ms for store in self.stores for attempt in await store.unfinished()
+        ]
 
 
 @dataclass(frozen=True)
@@ -151,7 +159,7 @@ class IntentRecovery:
     async def _resolve(self, attempt: Attempt, request: Request) -> None:
         async def finish(store: Branches, commit: bool) -> None:
             with suppress(Failed):  # the store's own sweep will
-                await _finish(store, attempt, commit)
+                await self.recovery.finish(store, attempt, commit)
 
         with suppress(Stale):  # another has finished it, and it was pruned since
             decision = await self.last_resource.settle(attempt, request, "recovery-answer")
@@ -160,8 +168,3 @@ class IntentRecovery:
             )
             await asyncio.gather(*(finish(store, decision.commits(attempt.id)) for store in stores))
         self._asking.remove(attempt)
-
-
-async def _finish(store: Branches, attempt: Attempt, commit: bool) -> None:
-    subject = Subject(store=store.name, attempt=attempt.id)
-    await store.finish(subject, commit, "recovery-commit" if commit else "recovery-rollback")

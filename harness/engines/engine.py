@@ -58,6 +58,20 @@ class Storage:
 
 
 @dataclass(frozen=True)
+class Replication:
+    """How one local server follows another. Both begin as copies of one empty data folder."""
+
+    primary_flags: Callable[[bool], list[str]]  # given whether its commits wait for the standby
+    standby_flags: Callable[[Home, Address], list[str]]  # given the primary; it may write files
+    follow: Callable[[Admin, Address], Awaitable[None]]  # on the standby, once both are running
+    has_caught_up: Callable[[Admin, Admin], Awaitable[bool]]  # given the primary and the standby
+    promote: Callable[[Admin], Awaitable[None]]  # once it has applied all that it received
+    why_not_waiting: Callable[[Admin], Awaitable[str | None]]  # on a primary that is meant to wait
+    own_files: tuple[str, ...] = ()  # of the data folder, which no copy may share
+    own_settings: tuple[str, ...] = ()  # those in which a pair differs from a single server
+
+
+@dataclass(frozen=True)
 class Engine:
     """A kind of server: how to install, start, check and inspect one."""
 
@@ -75,6 +89,7 @@ class Engine:
     describe: Callable[[Address], Awaitable[Description]]
     check: Callable[["Server", Sequence[Demand]], AsyncIterator[Finding]]  # given every trial of the run
     storage: Storage | None = None  # a broker has none
+    replication: Replication | None = None
     tune: Callable[["Server", Setting], Awaitable[None]] | None = None  # for one trial, after its set-up
     stop_signal: signal.Signals = signal.SIGTERM
 
@@ -108,7 +123,7 @@ class Server(ABC):
 
     @abstractmethod
     def can(self, kind: str) -> bool:
-        """Whether this fault (kill, stop or pause) can be both caused and healed."""
+        """Whether this fault (kill, stop, pause or failover) can be both caused and healed."""
 
     @abstractmethod
     async def kill(self) -> None: ...
@@ -121,6 +136,10 @@ class Server(ABC):
 
     @abstractmethod
     async def resume(self) -> None: ...
+
+    async def lose_primary(self) -> None:
+        """Begin a failover, which `start` ends. With no standby this is a kill."""
+        await self.kill()
 
     @abstractmethod
     async def start(self) -> None:
@@ -166,6 +185,7 @@ class Place:
     namespace: str
     database: str
     server: Server
+    synchronous: bool = False  # whether commits there may wait for a standby
 
 
 class StoreDatabase(Protocol):

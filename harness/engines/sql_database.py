@@ -6,7 +6,7 @@ from typing import Any
 
 from coordinators.points import Points
 from coordinators.runtime import pruning
-from coordinators.stores import fence, outbox, tail
+from coordinators.stores import branches, fence, outbox, standby, tail
 from coordinators.stores.branches import Branches
 from coordinators.stores.connection import NoSuchBranch
 from coordinators.stores.database import Database
@@ -40,7 +40,9 @@ class SqlDatabase:
 
     def _ours(self, tailed: bool, fenced: bool) -> list[str]:
         dialect = self._database.dialect
-        statements = list(witness.SCHEMA[self._engine])
+        statements = [*witness.SCHEMA[self._engine], *branches.schema(dialect)]
+        if self.place.synchronous:
+            statements += standby.SCHEMA
         if self._inbox:
             statements += *inbox_schema(dialect), *pruning.SCHEMA, *outbox.schema(dialect)
         if self._outbox and tailed:

@@ -149,6 +149,11 @@ class StoppedTrial:
                     commits += [commit] * await self.stores[doubt.store].finish(doubt.attempt, commit)
         return commits
 
+    async def mixed(self) -> list[tuple[str, str]]:
+        with suppress(Failed, Invalid):  # `doubts` says so if the log is needed
+            return await self._log.mixed() if self._log else []
+        return []
+
     async def discard(self, doubts: Collection[Doubt]) -> None:
         """Only for databases that are about to be dropped, which a prepared branch prevents."""
         for doubt in doubts:

@@ -19,7 +19,7 @@ from coordinators.saga import machine
 from coordinators.saga.machine import Command
 from coordinators.saga.participant import Order, Participant
 from coordinators.stores.inbox import Entry
-from coordinators.stores.message import Message, new_id
+from coordinators.stores.message import Message, Row, new_id
 from harness.engines.engine import StoreDatabase
 from harness.engines.reading import PAGE
 from harness.recovery.providers import stopped_providers
@@ -78,8 +78,11 @@ class Sagas:
         witnessed = await standing(self._databases.values())
         for op_id, (transaction, done) in self._open(witnessed).items():
             steps = ", ".join(step.name for step in transaction.steps if _stands(step, done))
-            forward = (transaction.pivot, Verb.DO) in done
-            found[op_id] = Unfinished(op_id, f"open; in effect: {steps}", "finish" if forward else "undo")
+            action = "finish" if (transaction.pivot, Verb.DO) in done else "undo"
+            following = next((step for step in transaction.steps if (step.index, Verb.DO) not in done), None)
+            if action == "undo" and following and following.api:
+                action += f", or go on if {following.store} may have been called"
+            found[op_id] = Unfinished(op_id, f"open; in effect: {steps}", action)
         async for _, _, message in self._follow_ups():
             if (message.payload["step"], Verb.DO) not in witnessed.get(message.key, (0, ()))[1]:
                 waiting = Unfinished(message.key, "committed; an after_commit step waits", "run it")
@@ -99,12 +102,12 @@ class Sagas:
                 await database.unpark(parked)
         for op_id, (transaction, _) in self._open(await standing(self._databases.values())).items():
             await self._replay(self._operation(op_id, transaction))
-        async for name, seq, message in self._follow_ups():
+        async for name, row, message in self._follow_ups():
             operation = Operation.unpack(message.payload["operation"], self._transactions)
             returned = [message.returned] if message.payload["more"] else []
             command = Command(message.payload["step"], Verb.DO)
             await self._perform(Order(operation, returned, command, message.trace, cause=message))
-            await self._resources.outbox(name).remove([seq])
+            await self._resources.outbox(name).remove([row])
 
     async def _replay(self, operation: Operation) -> None:
         transaction, state, trace = operation.transaction, machine.START, new_id()
@@ -141,7 +144,7 @@ class Sagas:
                 sagas[op_id] = transaction, done
         return sagas
 
-    async def _follow_ups(self) -> AsyncIterator[tuple[str, int, Message]]:
+    async def _follow_ups(self) -> AsyncIterator[tuple[str, Row, Message]]:
         """Each with its outbox's store and its row there. Other messages are overtaken by the replay."""
         for name in self._own:
             outbox, seen = self._resources.outbox(name), list[int]()
@@ -149,7 +152,7 @@ class Sagas:
                 seen += (row.seq for row in rows)
                 for row in rows:
                     if (message := Message.decode(row.body)).type == follow_ups.TYPE:
-                        yield name, row.seq, message
+                        yield name, row, message
 
 
 async def standing(databases: Iterable[StoreDatabase]) -> dict[str, tuple[int, Done]]:

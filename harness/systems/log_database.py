@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from coordinators.model import Outcome, Reply
 from coordinators.points import Points
-from coordinators.stores import outbox, tail
+from coordinators.stores import outbox, standby, tail
 from coordinators.stores.database import Database
 from coordinators.twophase.log import INTENT, INTENTS, Attempt
 from coordinators.twophase.recovery import PRESUMED
@@ -34,8 +34,8 @@ class LogDatabase:
         self._tables = tables
         self._database = Database("postgres", self.address, PATIENT, Points(), site="log")
 
-    async def create(self, *, tailed: bool) -> None:
-        ours = list(self._tables.schema)
+    async def create(self, *, tailed: bool, synchronous: bool = False) -> None:
+        ours = [*self._tables.schema, *standby.SCHEMA * synchronous]
         if self._tables.outbox:
             ours += *outbox.schema(self._database.dialect), *(tail.schema("postgres") if tailed else ())
         await create_database(self.server, self.address.database, (), ours, where="")
@@ -63,6 +63,14 @@ class LogDatabase:
                 f"SELECT 1 FROM indoubt_decision WHERE (op_id, outcome) = {row}"
             )
         return bool(result.rows)
+
+    async def mixed(self) -> list[tuple[str, str]]:
+        """Each operation that was to commit, with a store that lost its branch. Older logs keep none."""
+        [(kept,)] = await self._database.rows("SELECT to_regclass('indoubt_mixed') IS NOT NULL")
+        rows = (
+            await self._database.rows("SELECT op_id, store FROM indoubt_mixed ORDER BY 1, 2") if kept else ()
+        )
+        return [(op_id, store) for op_id, store in rows]
 
     async def decision(self, attempt: str) -> Outcome | None:
         """Unknown for an intent."""

@@ -79,6 +79,8 @@ class PostgresConnection(Connection):
         super().__init__(site, self._socket.getsockname()[1], tuning, points)
         self._loop = asyncio.get_running_loop()
         self._progress = asyncio.Event()
+        self._unconfirmed = unconfirmed = list[bool]()  # the handler holds no reference to us
+        self._pg.notice_handler = lambda notice: unconfirmed.extend([True] * _cancels_wait(notice))
         self._loop.add_reader(self._socket.fileno(), self._read)
 
     @classmethod
@@ -87,7 +89,7 @@ class PostgresConnection(Connection):
             "lock_timeout": round(1000 * tuning.lock_timeout_s),
             "idle_in_transaction_session_timeout": 1000 * idle_s,
             "default_transaction_isolation": r"read\ committed",
-            "client_min_messages": "error",
+            "client_min_messages": "warning",  # the only sign that a wait for a standby was cancelled
             "DateStyle": "ISO",
             "bytea_output": "hex",
             "extra_float_digits": 3,
@@ -169,6 +171,8 @@ class PostgresConnection(Connection):
                 answers.append(answer)
         except psycopg.OperationalError as error:
             raise Lost(f"lost the connection to {self._site}") from error
+        if self._unconfirmed:
+            raise Lost(f"{self._site} stopped waiting for its standby")
         for index, answer in enumerate(answers):
             if answer.status == pq.ExecStatus.FATAL_ERROR:
                 raise self._error(answer, statements[min(index, len(statements) - 1)])
@@ -198,6 +202,11 @@ class PostgresConnection(Connection):
         if isinstance(meant, Invalid) and code == "0A000" and statement.startswith("PREPARE TRANSACTION"):
             return Invalid(f"{meant}{_CANNOT_PREPARE}")
         return meant
+
+
+def _cancels_wait(notice: PGresult) -> bool:
+    """The command then reports success, though only this server has it."""
+    return notice.error_field(pq.DiagnosticField.SOURCE_FUNCTION) == b"SyncRepWaitForLSN"
 
 
 def _result(answer: PGresult) -> Result:

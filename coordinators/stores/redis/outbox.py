@@ -30,8 +30,8 @@ class RedisOutbox:
         rows = await _chore(self.keyspace, "read", _words(relays), _words(skip), limit)
         return [Row(int(seq), relay.decode(), body.decode()) for seq, relay, body in rows]
 
-    async def remove(self, seqs: Collection[int]) -> None:
-        await _chore(self.keyspace, "remove", _words(seqs), writes=True)
+    async def remove(self, rows: Collection[Row]) -> None:
+        await _chore(self.keyspace, "remove", _words([row.seq for row in rows]), writes=True)
 
 
 @dataclass(frozen=True)

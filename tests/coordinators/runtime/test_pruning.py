@@ -111,3 +111,19 @@ async def test_work_that_keeps_moving_is_seen_even_if_another_pruner_evens_the_c
     memories = [Evasive(**vars(inbox_memory(bank.database))) for bank in (first, second)]
     await Pruner(memories, TUNING, first.points).prune(2000)
     assert await first.sql("SELECT closed_ms, pruned_ms FROM indoubt_watermark") == [(2000, 3)]
+
+
+async def test_a_decision_outlives_a_branch_that_a_failover_brings_back(cluster):
+    cluster.plan("2pc")
+    operation = cluster.operation()
+    await (await cluster.start()).execute(operation)
+    lists = [[], [operation.created_ms], [], []]  # finished, prepared again, then finished for good
+
+    async def prepared_ms():
+        return lists.pop(0)
+
+    memory = SqlMemory(cluster.log.database, "indoubt_decision", ())
+    pruner = Pruner([memory], TUNING, cluster.log.points, prepared_ms, lag_s=0.01)
+    for kept in (1, 0):
+        await pruner.prune(now_ms() + 1)
+        assert await cluster.log.count("indoubt_decision") == kept

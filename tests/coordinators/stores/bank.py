@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from coordinators.model import Action, Operation, Step, Transaction, Tuning, Verb, now_ms
 from coordinators.points import COLUMNS, Points, Subject
 from coordinators.runtime import pruning
-from coordinators.stores import outbox, tail
+from coordinators.stores import branches, outbox, standby, tail
 from coordinators.stores.branches import Branches
 from coordinators.stores.database import ENGINES, Database
 from coordinators.stores.inbox import Entry, Status, Write
@@ -147,13 +147,15 @@ class Bank:
         return branch.subject
 
     async def finish(self, subject, commit):
-        await self.branches.finish(subject, commit, "finish")
+        return await self.branches.finish(subject, commit, "finish")
 
     @asynccontextmanager
-    async def client(self, address=None, **tuning):
+    async def client(self, address=None, synchronous=False, **tuning):
         """The same database, as another process would see it."""
         points = Recorder()
-        database = Database(self.engine, address or self.address, replace(PATIENT, **tuning), points)
+        database = Database(
+            self.engine, address or self.address, replace(PATIENT, **tuning), points, synchronous=synchronous
+        )
         try:
             yield Bank(self.server, self.address, points, database)
         finally:
@@ -208,6 +210,7 @@ async def open_bank(server, *more):
     engine, name = server.engine.name, f"indoubt_{secrets.token_hex(4)}"
     dialect = ENGINES[engine].dialect
     ours = [*witness.SCHEMA[engine], *inbox_schema(dialect), *outbox.schema(dialect), *tail.schema(engine)]
+    ours += *branches.schema(dialect), *standby.SCHEMA
     setup = [SetupStatement(sql) for sql in ACCOUNTS]
     address = await create_database(server, name, setup, [*ours, *pruning.SCHEMA, *more], where="")
     bank = Bank(server, address, None, None)

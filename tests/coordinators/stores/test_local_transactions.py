@@ -252,6 +252,6 @@ async def test_an_outbox_is_read_and_cleared_past_a_prepared_row_that_commits_la
     await bank.store.send([message(str(n)) for n in range(20)])
     rows = await outbox.read(["relay"], (), 100)
     assert len(rows) == 20
-    await outbox.remove([row.seq for row in rows])
+    await outbox.remove(rows)
     await bank.finish(subject, True)
     assert [row.body for row in await outbox.read(["relay"], (), 100)] == [late.encode()]

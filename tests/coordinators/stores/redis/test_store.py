@@ -196,7 +196,7 @@ async def test_pruning_waits_for_messages_and_parked_steps_and_then_refuses_late
     first, *rest = await till.outbox.read(["relay"], [], 10)
     assert await till.outbox.read(["relay"], [first.seq], 1) == rest[:1]
     assert await till.outbox.read(["another"], [], 10) == []
-    await till.outbox.remove([row.seq for row in (first, *rest)])
+    await till.outbox.remove([first, *rest])
     await pruner.prune(then + 10)
     assert await RedisMemory(till.keyspace).census(then + 10) == (then + 1, 2, then + 1)
     with pytest.raises(Stale):
