@@ -52,7 +52,7 @@ def main(rows: int) -> None:
             _, status, usage = os.wait4(pid, 0)
             if status:
                 sys.exit(f"{name}: the log was not loaded")
-            print(f"{name}: {rows:,} rows in {time.monotonic() - began:.1f} s, {usage.ru_maxrss / 1024:.0f} MB")
+            print(f"{name}: {rows:,} rows, {time.monotonic() - began:.1f} s, {usage.ru_maxrss / 1024:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -116,6 +116,10 @@ class _Recovery:
 
     async def _trial(self, stopped: StoppedTrial) -> None:
         prepared = await self._branches(stopped)
+        if mixed := await stopped.mixed():
+            print("  Mixed outcomes, for a person to repair. Each was decided to commit, and lost a branch:")
+            _table(("operation", "lost in"), mixed)
+            self.pending |= self.apply
         if stopped.began and not stopped.whole:
             print("  A store is gone, so no saga can be finished and no invariant judged.")
         elif stopped.began and (self.apply or not self.drop):

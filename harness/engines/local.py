@@ -37,14 +37,31 @@ class LocalServer(Server):
     ) -> None:
         address = Address(LOOPBACK, 0, USER, secrets.token_hex(16), engine.database)
         super().__init__(name, engine, address, log)
+        self.flags: list[str] = []  # beyond its engine's own, from its next start on
         self._supervisor = supervisor
+        self._prepared = False
+        self._blank: LocalServer | None = None
         self._starting = asyncio.Lock()
         self._claim: socket.socket | None = None
         folder = Path(tempfile.mkdtemp(prefix=f"{engine.name}-", dir=supervisor.folder))
         self.home = Home(folder, programs, UNPRIVILEGED_USER if os.geteuid() == 0 else None)
 
+    async def twin(self, log: Path) -> "LocalServer":
+        """A new, empty server, yet to be opened. Twins have one origin, so that one can follow another."""
+        assert self.engine.replication
+        async with self._starting:
+            if not self._blank:
+                blank = LocalServer(self.name, self.engine, self.home.programs, self._supervisor, self.log)
+                await blank._prepare()
+                self._blank = blank
+        twin = LocalServer(self.name, self.engine, self.home.programs, self._supervisor, log)
+        twin.address, twin._prepared = self._blank.address, True
+        await asyncio.to_thread(_copy, self._blank.home, twin.home, self.engine.replication.own_files)
+        return twin
+
     async def open(self) -> None:
-        await self._prepare()
+        if not self._prepared:
+            await self._prepare()
         for races_left in reversed(range(PORT_RACES)):
             self._claim = claim_port()
             self.address = replace(self.address, port=self._claim.getsockname()[1])
@@ -95,7 +112,7 @@ class LocalServer(Server):
                 process = self.process
             else:
                 await self.kill()  # returns once the last one is reaped
-                process = await self._spawn(self.engine.command(self.home, self.address.port))
+                process = await self._spawn([*self.engine.command(self.home, self.address.port), *self.flags])
             answered = asyncio.create_task(self._await_answer())
             ended = asyncio.create_task(process.wait())
             try:
@@ -125,6 +142,13 @@ class LocalServer(Server):
         env = {"PATH": os.defpath, "LC_ALL": "C", "TZ": "UTC", "HOME": str(self.home.folder)}
         self.process = await self._supervisor.spawn(command, log=self.log, env=env, user=self.home.owner)
         return self.process
+
+
+def _copy(source: Home, copy: Home, without: tuple[str, ...]) -> None:
+    shutil.copytree(source.data, copy.data, ignore=shutil.ignore_patterns(*without))
+    if copy.owner:
+        for path in (copy.folder, *copy.folder.rglob("*")):
+            shutil.chown(path, copy.owner)
 
 
 def claim_port() -> socket.socket:

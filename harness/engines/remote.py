@@ -17,6 +17,11 @@ CURES = {"kill": "start", "stop": "start", "pause": "resume"}
 SILENCE_S = 0.25  # a server that takes longer than this to answer counts as paused
 
 
+def commands_for(kind: str) -> list[str]:
+    """Those that cause a fault and heal it. A failover's one command does both."""
+    return [kind, CURES[kind]] if kind in CURES else [kind]
+
+
 class RemoteServer(Server):
     local = False
     command_timeout_s = 60.0
@@ -40,7 +45,7 @@ class RemoteServer(Server):
             await self.start()
 
     def can(self, kind: str) -> bool:
-        return kind in CURES and kind in self._commands and CURES[kind] in self._commands
+        return set(commands_for(kind)) <= self._commands.keys()
 
     async def kill(self) -> None:
         await self._strike("kill")
@@ -51,6 +56,11 @@ class RemoteServer(Server):
     async def pause(self) -> None:
         if not self._paused:
             await self._strike("pause")
+
+    async def lose_primary(self) -> None:
+        await self.resume()
+        await self._run("failover")
+        await self._await_answer()
 
     async def resume(self) -> None:
         async with self._healing:

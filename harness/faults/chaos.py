@@ -27,6 +27,7 @@ def draw(setting: Setting, targets: Sequence[str], kinds: Mapping[str, Collectio
     down: dict[str, list[tuple[float, float]]] = {target: [] for target in targets}
     for fault in setting.faults:
         _note_outage(down, fault)
+        _use_standby(possible, fault)
     clock = random.Random(f"chaos times {setting.seed}")
     dice = random.Random(f"chaos choices {setting.seed}")
     faults = []
@@ -46,6 +47,7 @@ def draw(setting: Setting, targets: Sequence[str], kinds: Mapping[str, Collectio
             by_s = round(dice.uniform(*_DELAY_S), 3) if FAULTS[kind].keys.sized else None
             faults.append(Fault(kind, target, start_s, for_s, by_s=by_s))
             _note_outage(down, faults[-1])
+            _use_standby(possible, faults[-1])
     return tuple(faults)
 
 
@@ -53,3 +55,8 @@ def _note_outage(down: dict[str, list[tuple[float, float]]], fault: Fault) -> No
     if FAULTS[fault.kind].takes_down and fault.target in down:
         for_s = math.inf if fault.for_s is None else fault.for_s
         down[fault.target].append((fault.at_s, fault.at_s + for_s + _RESTART_S))
+
+
+def _use_standby(possible: dict[str, list[str]], fault: Fault) -> None:
+    if FAULTS[fault.kind].needs_standby and fault.target in possible:
+        possible[fault.target] = [kind for kind in possible[fault.target] if not FAULTS[kind].needs_standby]

@@ -16,6 +16,7 @@ class FaultType(ABC):
     crashes: bool = False  # its target ends with no chance to save anything
     takes_down: bool = False  # for everyone who uses the target, and by the user's command if it is theirs
     needs_proxies: bool = False
+    needs_standby: bool = False  # and uses it up
     random: bool = True  # whether `chaos.every` may draw it
     on_next_call: bool = False  # at a point, it waits for an operation that is about to call the target
 

@@ -8,7 +8,7 @@ from coordinators.model import Address
 from coordinators.runtime.spec import LOCKS, LOG
 from harness.faults.proxy import Proxy
 from harness.load.job import NOBODY_THERE
-from harness.scenario.model import Fault, Setting
+from harness.scenario.model import REPLICA, Fault, Setting
 
 CLIENT = "client"
 API = "api"  # the role of an API store's process
@@ -44,6 +44,15 @@ class Network:
         tls = address.tls and replace(address.tls, server_name=address.tls.server_name or address.host)
         return replace(address, host=listen, port=self._links[link].port, tls=tls)
 
+    def add_standby(self, server: str, link: Proxy) -> None:
+        self._links[REPLICA + server, server] = link
+        self._apply()
+
+    @property
+    def to_standbys(self) -> list[str]:
+        """Those links, as targets."""
+        return [source for source, _ in self._links if source.startswith(REPLICA)]
+
     def touches(self, fault: Fault) -> list[Proxy]:
         return [proxy for link, proxy in self._links.items() if _between(fault, *link)]
 
@@ -58,9 +67,10 @@ class Network:
         self._apply()
 
     def cut(self) -> None:
-        """End every connection, with whatever is still on its way."""
-        for proxy in self._links.values():
-            proxy.reset()
+        """End every connection but a standby's, with whatever is still on its way."""
+        for (source, _), proxy in self._links.items():
+            if not source.startswith(REPLICA):
+                proxy.reset()
 
     def drop(self, target: str, process: str, port: int, dropped: Callable[[], object]) -> bool:
         """Lose the target's next answer on the connection that `process` knows by `port`."""
@@ -81,7 +91,7 @@ class Network:
         extra_s = 2 * sum(proxy.late_s for proxy in proxies) / delayed
         if extra_s < max(asked_s / 4, 0.001):
             return []
-        return [f"the proxy added {1000 * extra_s:.1f} ms more to each round trip than was asked"]
+        return [f"The proxy added {1000 * extra_s:.1f} ms more to each round trip than was asked."]
 
     def _apply(self) -> None:
         for link, proxy in self._links.items():
@@ -95,6 +105,8 @@ def rtt_s(setting: Setting, source: str, site: str) -> float:
     """A coordinator sits beside its log. A service, a relay or a bystander sits beside its store."""
     role, _, store = source.partition(":")
     own = {name: server.rtt_s for name, server in setting.servers.items() if server.rtt_s is not None}
+    if source.startswith(REPLICA):  # a standby is as far from its primary as the coordinator is
+        return rtt_s(setting, "coordinator", site)
     if role in (CLIENT, API):
         return 0
     if site.startswith(f"{API}:"):  # its latency is the whole round trip, whichever process calls

@@ -25,6 +25,8 @@ class Proxy:
     def __init__(self, host: str, port: int, listen: str = "127.0.0.1") -> None:
         self.upstream = host, port
         self.delay_s = 0.0  # in each direction
+        self.lag_s = 0.0  # and this more, for what the server says
+        self.most_queued = MOST_QUEUED
         self.held = False
         self.resetting = False
         self.refusal = b""  # what to say if the server refuses the connection, in place of a reset
@@ -154,7 +156,7 @@ class _End(asyncio.Protocol):
             if self._clients is not None and not self._dialling:
                 self._dialling = asyncio.create_task(self._dial())
             return
-        full = len(self._queue) >= MOST_QUEUED
+        full = len(self._queue) >= proxy.most_queued
         while self._queue:
             due, data = self._queue[0]
             if due and (wait_s := due - time.monotonic()) > 0:
@@ -170,15 +172,20 @@ class _End(asyncio.Protocol):
                 proxy._clients -= {self, self.peer}
             elif not out.is_closing():
                 out.write(data)
-        if full and len(self._queue) < MOST_QUEUED and self._transport and not self._transport.is_closing():
+        if (
+            full
+            and len(self._queue) < proxy.most_queued
+            and self._transport
+            and not self._transport.is_closing()
+        ):
             self._transport.resume_reading()
 
     def _say(self, data: bytes) -> None:
         if self._mute:
             return
-        delay_s = self._proxy.delay_s
+        delay_s = self._proxy.delay_s + self._proxy.lag_s * (self._clients is None)
         self._queue.append((time.monotonic() + delay_s if delay_s else 0, data))
-        if data and len(self._queue) == MOST_QUEUED and self._transport:
+        if data and len(self._queue) == self._proxy.most_queued and self._transport:
             self._transport.pause_reading()
         self.flush()
 

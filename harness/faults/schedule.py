@@ -8,7 +8,15 @@ from harness.faults.strike import Strike
 from harness.faults.table import FAULTS
 from harness.faults.targets import WHOEVER, Targets
 from harness.runfolder.records import FaultRecord
-from harness.scenario.model import Fault
+from harness.scenario.model import REPLICA, Fault
+
+_TARGETS = {
+    WHOEVER: "any process",
+    **{name: f"the {name}" for name in ("coordinator", "log", "broker")},
+    "service:": "the {} service",
+    "api:": "the {} API",
+    REPLICA: "the standby of {}",
+}
 
 
 class FaultSchedule:
@@ -24,16 +32,17 @@ class FaultSchedule:
 
     def offers(self) -> dict[str, list[str]]:
         """Each target, with the kinds that may be aimed at it."""
+        links = [name for name, kind in FAULTS.items() if kind.keys.between]
         return {
             target: [name for name, kind in FAULTS.items() if kind.offered(name, target, self._targets)]
             for target in self._targets.by_name
-        }
+        } | dict.fromkeys(self._targets.network.to_standbys, links)
 
     def applies(self, fault: Fault) -> bool:
         targets = self._targets
         if fault.point and all(point.name != fault.point for point in targets.points):
             return False
-        if fault.target != WHOEVER and fault.target not in targets.by_name:
+        if fault.target not in (WHOEVER, *targets.by_name, *targets.network.to_standbys):
             return False
         return FAULTS[fault.kind].applies(fault, targets)
 
@@ -61,5 +70,6 @@ async def _run(strike: Strike, wait_s: float) -> None:
 
 
 def _put_in_words(record: FaultRecord) -> None:
-    kind, article = FAULTS[record.kind], "the " * (record.target in ("coordinator", "log", "broker"))
-    record.words, record.crashes = kind.words.format(article + (record.target or "any process")), kind.crashes
+    kind, (role, colon, name) = FAULTS[record.kind], record.target.partition(":")
+    target = _TARGETS.get(role + colon, record.target).replace("{}", name)
+    record.words, record.crashes = kind.words.format(target), kind.crashes

@@ -46,6 +46,7 @@ class FaultRecord(BaseModel):
     note: str = ""
     words: str = ""  # what it does, as a clause: "the coordinator was killed"
     crashes: bool = False  # its target ends with no chance to save anything
+    standby: str = ""  # if one took over: sync, async, or unknown
 
     @property
     def label(self) -> str:

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from harness.errors import ProtocolError, RunError
@@ -10,7 +11,9 @@ from harness.processes.awaiting import uninterrupted
 from harness.recovery.clearing import clear, quieten
 from harness.runner.deployment import Deployment
 from harness.runner.shared import Shared
+from harness.runner.standbys import with_pairs
 from harness.scenario.model import Plan
+from harness.systems.needs import layout_of
 from harness.systems.system import BROKER
 
 
@@ -19,7 +22,10 @@ async def deploy(shared: Shared, plan: Plan, folder: Path, *, breakable: bool) -
     for name in ("events", "logs"):
         (folder / name).mkdir(parents=True)
     async with AsyncExitStack() as stack:
-        deployment = Deployment(shared, plan, folder, stack, breakable)
+        servers = await with_pairs(
+            layout_of(plan), shared.servers, folder / "logs", stack, breakable=breakable
+        )
+        deployment = Deployment(replace(shared, servers=servers), plan, folder, stack, breakable)
         stack.callback(deployment.databases.close)
         try:
             deployment.databases.save_manifest(folder, plan.protocol)

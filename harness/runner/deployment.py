@@ -14,9 +14,11 @@ from harness.engines.model import LOOPBACK
 from harness.engines.mosquitto.engine import packet_limit
 from harness.errors import ungrouped
 from harness.faults.network import API, CLIENT, Network
+from harness.faults.pair import Pair
 from harness.faults.targets import Targets
 from harness.processes.nodes import Node, Nodes
 from harness.runner.shared import Shared
+from harness.runner.standbys import most_lost_s
 from harness.scenario.model import Plan
 from harness.systems.databases import Databases
 from harness.systems.provider import ProviderSpec
@@ -48,12 +50,17 @@ class Deployment:
         self.endpoints: dict[str, Address] = {}  # where clients reach each process that takes requests
         self.tables = 0  # the system's own
         self._plan = plan
+        self._lag_s = most_lost_s(plan.setting, breakable=breakable)
         self._shared = shared
         self._folder = folder
         self._stack = stack
         self._token = secrets.token_urlsafe(16)
 
     async def start(self) -> None:
+        for name, server in self.databases.servers.items():
+            if isinstance(server, Pair):
+                await server.begin()
+                self.network.add_standby(name, server.link)
         if self.system.module:
             self.nodes.fork_server = await self._shared.fork_server.importing(self.system.module)
         for name in self.layout.providers:
@@ -103,6 +110,8 @@ class Deployment:
             broker=broker,
             coordinators=layout.coordinators,
             apis=apis,
+            synchronous=setting.synchronous,
+            lag_s=self._lag_s,
             extra_relays=layout.extra_relays,
             relay=setting.relay,
             tuning=setting.tuning,
@@ -127,6 +136,7 @@ class Deployment:
             log=None,
             broker=None,
             coordinators=(),
+            synchronous=setting.synchronous,
             listen=Address(LOOPBACK, self._free_port(), password=secrets.token_urlsafe(16)),
             events=events,
             output=output,

@@ -92,8 +92,15 @@ def describe_run(
             "cores": str(os.cpu_count()),
             "memory": f"{psutil.virtual_memory().total / 2**30:.0f} GB",
         },
-        server_settings={name: server.settings for name, server in servers.items()},
+        server_settings={name: _settings(server, scenario) for name, server in servers.items()},
     )
+
+
+def _settings(server: Server, scenario: Scenario) -> dict[str, str]:
+    """Without those that a trial's own pair of servers would have otherwise."""
+    paired = server.local and any(server.name in plan.setting.replicas for plan in scenario.plans)
+    differing = server.engine.replication.own_settings if paired and server.engine.replication else ()
+    return {key: value for key, value in server.settings.items() if key not in differing}
 
 
 def describe(plan: Plan, number: int) -> Trial:
@@ -195,7 +202,9 @@ def save_replay(
         for fault, record in faults
     )
     rows = store_rows(setting.workload, folder.parent.parent, folder)
-    document = setting_document(replace(setting, faults=aimed), protocol, workload="workload.toml", replay=rows)
+    document = setting_document(
+        replace(setting, faults=aimed), protocol, workload="workload.toml", replay=rows
+    )
     _write(folder / "scenario.toml", document)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from harness.scenario.model import DEFAULT_SERVERS, Setting
+from harness.scenario.model import DEFAULT_SERVERS, REPLICA, Setting
 
 
 @dataclass(frozen=True)
@@ -14,8 +14,11 @@ class FaultKeys:
     between: bool = False  # it may have `from`
     engines: tuple[str, ...] = ()  # if any, its target is a server of one of these
     holds_stores: bool = False  # and so is neither the log nor behind an API
+    instant: bool = False  # its `for` may be 0, and is by default
 
     def allows(self, target: str, setting: Setting) -> bool:
+        if target.startswith(REPLICA):
+            return self.between
         servers = set(map(setting.server_of, setting.workload.own_stores))
         if not self.holds_stores:
             servers |= {*DEFAULT_SERVERS, *map(setting.server_of, setting.workload.api_stores)}

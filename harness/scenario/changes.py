@@ -66,8 +66,8 @@ def read_changes(table: Table, skip: Iterable[str] = ()) -> list[Change]:
     if paced and (_SPEED in seen or (CYCLE not in paced and any(path[:2] == REPLAY for path in seen))):
         raise table.error(
             "",
-            "give load.replay (arrivals at a file's times) or load.rate or load.clients, not both. To take only"
-            " the file's values, set load.replay.cycle = true, with no speed",
+            "give load.replay (arrivals at a file's times) or load.rate or load.clients, not both."
+            " To take only the file's values, set load.replay.cycle = true, with no speed",
         )
     return sorted(changes, key=lambda change: change.path[0] == "fault" and len(change.path))
 

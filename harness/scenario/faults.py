@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 from coordinators.model import Engine
 from harness.scenario.catalog import Catalog
-from harness.scenario.model import DEFAULT_SERVERS, Fault, Setting
+from harness.scenario.model import DEFAULT_SERVERS, REPLICA, Fault, Setting
 from workloads.reading import Table, duration_text, find, fold, shown
 
 FAULT_KEYS = ("kind", "target", "at", "for", "point", "by", "from")
@@ -15,6 +15,9 @@ def read_fault(table: Table, setting: Setting, catalog: Catalog) -> Fault:
     table.only(FAULT_KEYS)
     kind = table.choice("kind", list(catalog.faults))
     keys, target = catalog.faults[kind], _target(table, "target", setting)
+    between = ", ".join(name for name, each in catalog.faults.items() if each.between)
+    if target.startswith(REPLICA) and not keys.between:
+        raise table.error("target", f"{target} is a link, which takes only these kinds: {between}")
     if not keys.allows(target, setting):
         names = [name for name in DEFAULT_SERVERS | dict(setting.servers) if keys.allows(name, setting)]
         raise table.wrong("target", f"{' or '.join(names or keys.engines)} for a {kind} fault")
@@ -24,8 +27,7 @@ def read_fault(table: Table, setting: Setting, catalog: Catalog) -> Fault:
         sized = (name for name, each in catalog.faults.items() if each.sized)
         raise table.error("by", f"is only for a {' or '.join(sized)}")
     if "from" in table and not keys.between:
-        between = (name for name, each in catalog.faults.items() if each.between)
-        raise table.error("from", f"is only for these kinds: {', '.join(between)}")
+        raise table.error("from", f"is only for these kinds: {between}")
     other_end = _target(table, "from", setting, "client") if "from" in table else None
     if other_end == target:
         raise table.error("from", "is the target itself; name the other end of the connection")
@@ -37,7 +39,7 @@ def read_fault(table: Table, setting: Setting, catalog: Catalog) -> Fault:
         kind,
         target,
         at_s,
-        for_s=table.duration_s("for") if "for" in table else None,
+        for_s=table.duration_s("for", zero=keys.instant) if "for" in table else None,
         point=table.choice("point", known_points) if "point" in table else None,
         by_s=table.duration_s("by") if "by" in table else None,
         other_end=other_end,
@@ -62,6 +64,7 @@ def _target(table: Table, key: str, setting: Setting, *also: str) -> str:
         *("log", "broker", *dict.fromkeys(servers)),
         *(f"service:{store}" for store in workload.own_stores),
         *(f"api:{store}" for store in workload.api_stores),
+        *(REPLICA + server for server in setting.replicas),
         *(f"relay:{n}" for n in range(2, setting.relays + 1)),
         *also,
     ]
@@ -75,6 +78,8 @@ def _target(table: Table, key: str, setting: Setting, *also: str) -> str:
             cause = f"relay:N needs N from 2 to saga.relays, which is {setting.relays}"
             raise table.error(key, f"{cause}; the first relay is part of the process whose outbox it reads")
         role, _, store = folded.partition(":")
+        if folded.startswith(REPLICA):
+            raise table.error(key, f"{shown(store)} has no standby; give it one with server.{store}.replica")
         if role == "api" and (own := find(store, workload.own_stores)):
             raise table.error(key, f"{shown(own)} is no API store; it lives on {setting.server_of(own)}")
         if role == "service" and (api := find(store, workload.api_stores)):

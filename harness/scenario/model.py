@@ -12,6 +12,7 @@ from workloads.reading import duration_text
 Relay = Literal["poll", "log"]
 Appendfsync = Literal["always", "everysec", "no", "off"]
 
+REPLICA = "replica:"  # before a server's name: the link to its standby, as a fault's target
 DEFAULT_SERVERS = {
     "postgres": "postgres",
     "mysql": "mysql",
@@ -59,12 +60,21 @@ class Load:
 
 
 @dataclass(frozen=True)
+class Replica:
+    """A server's standby."""
+
+    mode: Literal["sync", "async"]
+    lag_s: float = 0.0
+
+
+@dataclass(frozen=True)
 class NamedServer:
     """One [server.NAME] table."""
 
     engine: str
     stores: tuple[str, ...] = ()
     rtt_s: float | None = None  # None: the network's
+    replica: Replica | None = None
 
 
 @dataclass(frozen=True)
@@ -87,7 +97,7 @@ class Setting:
     faults: tuple[Fault, ...] = ()
     chaos_every_s: float | None = None
     slo: Mapping[str, float] = field(default_factory=dict)
-    # For servers that we did not start: server, then kill, stop, start, pause or resume, then a command.
+    # For servers that we did not start: server, then an action such as kill, then a command.
     commands: Mapping[str, Mapping[str, tuple[str, ...]]] = field(default_factory=dict)
     servers: Mapping[str, NamedServer] = field(default_factory=dict)
 
@@ -99,6 +109,21 @@ class Setting:
         if server in self.servers:
             return self.servers[server].engine
         return default_servers(self.workload)[server]
+
+    @property
+    def replicas(self) -> dict[str, Replica]:
+        return {name: server.replica for name, server in self.servers.items() if server.replica}
+
+    @property
+    def standbys(self) -> dict[str, str]:
+        """The mode of each server that has one. It is unknown where only a failover command says so."""
+        unknown = {name: "unknown" for name, commands in self.commands.items() if "failover" in commands}
+        return unknown | {name: replica.mode for name, replica in self.replicas.items()}
+
+    @property
+    def synchronous(self) -> frozenset[str]:
+        """The servers whose commits may wait for a standby."""
+        return frozenset(name for name, mode in self.standbys.items() if mode != "async")
 
 
 @dataclass(frozen=True)

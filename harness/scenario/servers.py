@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, get_args
 
 from coordinators.model import Engine
-from harness.scenario.model import DEFAULT_SERVERS, NamedServer, default_servers
+from harness.scenario.model import DEFAULT_SERVERS, NamedServer, Replica, default_servers
 from workloads.model import Workload
 from workloads.reading import Table, duration_text, shown
 
@@ -59,9 +59,7 @@ def _check_names(tables: Table, defaults: Mapping[str, str]) -> None:
 
 
 def _server(name: str, table: Table, workload: Workload, outermost: tuple[str, ...]) -> NamedServer:
-    if "replica" in table:
-        raise table.error("replica", "replicas are not supported")
-    table.only(("engine", "stores", "rtt"), outermost)
+    table.only(("engine", "stores", "rtt", "replica"), outermost)
     defaults = default_servers(workload)
     if name in defaults:
         engine = defaults[name]
@@ -79,7 +77,17 @@ def _server(name: str, table: Table, workload: Workload, outermost: tuple[str, .
     for store in stores:
         if (needed := workload.stores[store].engine) != engine:
             raise table.error("stores", f"{shown(store)} is a {needed} store, and this server is {engine}")
-    return NamedServer(engine, stores, table.duration_s("rtt", zero=True) if "rtt" in table else None)
+    rtt_s = table.duration_s("rtt", zero=True) if "rtt" in table else None
+    return NamedServer(engine, stores, rtt_s, _replica(table, engine) if "replica" in table else None)
+
+
+def _replica(server: Table, engine: str) -> Replica:
+    if engine not in ("postgres", "mysql"):
+        raise server.error("replica", f"only PostgreSQL and MySQL can have one, and this server is {engine}")
+    if not isinstance(server.values["replica"], dict):
+        raise server.wrong("replica", 'a table, such as { mode = "sync" } or { mode = "async", lag = "1s" }')
+    table = server.table("replica").only(("mode", "lag"))
+    return Replica(table.choice("mode", ("sync", "async")), table.duration_s("lag", 0, zero=True))
 
 
 def server_keys(servers: Mapping[str, NamedServer]) -> dict[str, Any]:
@@ -88,4 +96,7 @@ def server_keys(servers: Mapping[str, NamedServer]) -> dict[str, Any]:
         keys[f"server.{name}.engine"] = server.engine
         keys[f"server.{name}.stores"] = list(server.stores) or None
         keys[f"server.{name}.rtt"] = None if server.rtt_s is None else duration_text(server.rtt_s)
+        if replica := server.replica:
+            keys[f"server.{name}.replica.mode"] = replica.mode
+            keys[f"server.{name}.replica.lag"] = duration_text(replica.lag_s)
     return keys

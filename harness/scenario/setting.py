@@ -27,7 +27,7 @@ SHORTEST_TTL_S = 0.001
 PLAIN_KEYS = ("workload", "variant", "protocols", "repeat", *KEYS[""], "expect_violation")
 SECTIONS = tuple(filter(None, KEYS))
 _OUTERMOST = (*PLAIN_KEYS, "budget", "search")
-_COMMANDS = ("kill", "stop", "start", "pause", "resume")
+_COMMANDS = ("kill", "stop", "start", "pause", "resume", "failover")
 
 
 def read_setting(file: Table, workload: Workload, catalog: Catalog) -> Setting:

@@ -30,7 +30,14 @@ class Databases:
         for number, name in enumerate(workload.own_stores + workload.api_stores):
             store, server = workload.stores[name], servers[layout.setting.server_of(name)]
             suffix = name if re.fullmatch(r"[a-z0-9_]+", name) else f"store-{number + 1}"
-            place = Place(store, number, self.namespace, f"{self.namespace}_{suffix}", server)
+            place = Place(
+                store,
+                number,
+                self.namespace,
+                f"{self.namespace}_{suffix}",
+                server,
+                server.name in layout.setting.synchronous,
+            )
             self.stores[name] = server.storage.open(place)
         self.log = LogDatabase(servers[LOG], self.namespace, layout.log) if layout.log else None
 
@@ -68,7 +75,14 @@ class Databases:
             )
             for store in self.stores.values()
         ]
-        await together(creations + ([self.log.create(tailed=layout.tailed)] if self.log else []))
+        await together(
+            creations
+            + (
+                [self.log.create(tailed=layout.tailed, synchronous=LOG in layout.setting.synchronous)]
+                if self.log
+                else []
+            )
+        )
         for server in self.servers.values():
             if server.engine.tune:
                 await server.engine.tune(server, layout.setting)

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 
 from harness.engines.options import ServerOptions
-from harness.engines.remote import CURES
+from harness.engines.remote import commands_for
 from harness.engines.table import ENGINES
 from harness.faults.table import FAULTS
-from harness.scenario.model import Plan, Scenario
+from harness.scenario.model import REPLICA, Plan, Scenario, Setting
 from harness.systems.system import Layout
 from harness.systems.table import SYSTEMS
 from workloads.errors import InputError
@@ -68,11 +68,30 @@ def check_commands(scenario: Scenario, options: ServerOptions) -> None:
     """We signal only what we started. The user's own server is broken only by the user's commands."""
     for plan in scenario.plans:
         check_installed(plan.protocol)
+        _check_standbys(plan.setting, options, scenario.source)
         for fault in plan.setting.faults:
             if FAULTS[fault.kind].takes_down and options.has_url(fault.target):
-                needed = fault.kind, CURES[fault.kind]
+                needed = commands_for(fault.kind)
                 if not set(needed) <= plan.setting.commands.get(fault.target, {}).keys():
                     raise InputError(
-                        f"{scenario.source}: fault: indoubt did not start the {fault.target} server, so to"
-                        f" {fault.kind} it, give {' and '.join(needed)} in [commands.{fault.target}]"
+                        f"{scenario.source}: fault: indoubt did not start the {fault.target} server, so for"
+                        f" a {fault.kind} of it, give {' and '.join(needed)} in [commands.{fault.target}]"
                     )
+
+
+def _check_standbys(setting: Setting, options: ServerOptions, source: str) -> None:
+    left = set(setting.replicas)
+    for number, fault in enumerate(setting.faults, 1):
+        server, where = fault.target.removeprefix(REPLICA), f"{source}: fault.{number}"
+        if options.has_url(server):
+            if server != fault.target:
+                raise InputError(f"{where}: indoubt did not start {server}, so its standby is out of reach")
+        elif FAULTS[fault.kind].needs_standby:
+            if server not in setting.replicas:
+                raise InputError(
+                    f"{where}: {server} has no standby to fail over to. Give it one, as with"
+                    f' server.{server}.replica = {{ mode = "sync" }}'
+                )
+            if server not in left:
+                raise InputError(f"{where}: {server} has one standby, and another failover has used it")
+            left.remove(server)

@@ -59,7 +59,9 @@ class Provider:
         self._tasks = tasks
         # Its local transactions are no protocol's: no fault waits at their points, and no measure reads them.
         engine, address, server = spec.stores[spec.store]
-        self._database = Database(engine, address, spec.tuning, Points(), site=server)
+        self._database = Database(
+            engine, address, spec.tuning, Points(), site=server, synchronous=server in spec.synchronous
+        )
         self._store = SqlStore(self._database, NoMessages())
         self._calls = OrderedDict[Subject, int]()
         self.in_flight: set[asyncio.Task[web.Response | None]] = set()

@@ -132,6 +132,7 @@ class System(ABC):
     async def tables(self, layout: Layout, log: LogDatabase | None, stores: Collection[StoreDatabase]) -> int:
         """How many of its own it has, once it has started. No API store is among `stores`."""
         in_store = 2 * (layout.inbox or layout.messages)  # the inbox and its watermark
+        in_store += bool(self.log and self.log.decisions)  # the branches' markers
         return (self.log.count if self.log else 0) + (in_store + layout.messages + layout.fenced) * len(
             stores
         )

@@ -2,11 +2,13 @@
 
 import asyncio
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from harness.engines.remote import CURES
+from harness.engines.engine import Server
+from harness.engines.remote import commands_for
+from harness.faults.pair import Pair
 from harness.faults.table import FAULTS
 from harness.runfolder.history import FaultRecord
 from harness.runner.trial import LiveTrial
@@ -64,15 +66,16 @@ class Clicks:
         return tuple(click.fault for click in self._clicks if not click.withdrawn)
 
     def inflict(self, fault: Fault) -> None:
-        """A server is struck once, through the first trial that uses it. All else is each trial's own."""
+        """A shared server is struck once, through its first trial. All else is each trial's own."""
         if len(self._clicks) >= MAX_FAULTS:
             raise InputError(f"fault: the limit is {MAX_FAULTS:,} a test")
-        sharing = [
-            trial
+        servers = {
+            trial: trial.deployment.databases.servers[fault.target]
             for trial in self._trials
             if FAULTS[fault.kind].takes_down and fault.target in trial.deployment.databases.servers
-        ]
-        self._check(fault, sharing)
+        }
+        sharing = [trial for trial, server in servers.items() if not isinstance(server, Pair)]
+        self._check(fault, servers.values(), sharing)
         striking = [trial for trial in self._trials if trial not in sharing[1:]]
         strikes = {trial: trial.inflict(fault) for trial in striking}
         records = {trial: trial.faults[-1][1] for trial in striking}
@@ -131,16 +134,18 @@ class Clicks:
         times = (other.ready_s for other in others if other.target == record.target)
         return min((at_s for at_s in times if at_s and at_s >= (record.lifted_s or 0)), default=None)
 
-    def _check(self, fault: Fault, sharing: Sequence[LiveTrial]) -> None:
+    def _check(self, fault: Fault, servers: Iterable[Server], sharing: Sequence[LiveTrial]) -> None:
         if not any(trial.fault_schedule.applies(fault) for trial in self._trials):
             where = f" at {fault.point}" if fault.point else ""
             raise InputError(f"fault: a {fault.kind} of {fault.target}{where} applies to no running protocol")
+        for server in (server for server in servers if not server.can(fault.kind)):
+            if server.local:
+                raise InputError(f"fault: {fault.target} has no standby left to fail over to")
+            raise InputError(
+                f"fault: indoubt did not start the {fault.target} server, so for a {fault.kind} of it, give"
+                f" {' and '.join(commands_for(fault.kind))} in the scenario's [commands.{fault.target}]"
+            )
         for trial in sharing:
-            if not trial.deployment.databases.servers[fault.target].can(fault.kind):
-                raise InputError(
-                    f"fault: indoubt did not start the {fault.target} server, so to {fault.kind} it, give"
-                    f" {fault.kind} and {CURES[fault.kind]} in the scenario's [commands.{fault.target}]"
-                )
             if not trial.fault_schedule.applies(fault):
                 raise InputError(
                     f"fault: point: {trial.plan.protocol} shares the {fault.target} server and has no point"

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from coordinators.model import Address
 from harness.engines.engine import Engine, Storage
 from harness.engines.model import LOOPBACK, USER, Command, Description, Home
-from harness.engines.mysql import checks
+from harness.engines.mysql import checks, standby
 from harness.engines.mysql.admin import connect
 from harness.engines.sql_database import SqlDatabase
 
@@ -114,6 +114,7 @@ ENGINE = Engine(
     ping=_ping,
     describe=_describe,
     check=checks.check,
+    replication=standby.REPLICATION,
     storage=Storage(
         connect,
         SqlDatabase,

@@ -6,7 +6,7 @@ from coordinators.model import Address
 from harness.engines.checks import lists_branches
 from harness.engines.engine import Engine, Storage
 from harness.engines.model import LOOPBACK, USER, Command, Description, Home
-from harness.engines.postgres import checks
+from harness.engines.postgres import checks, standby
 from harness.engines.postgres.admin import connect
 from harness.engines.sql_database import SqlDatabase
 
@@ -79,6 +79,7 @@ ENGINE = Engine(
     ping=_ping,
     describe=_describe,
     check=checks.check,
+    replication=standby.REPLICATION,
     storage=Storage(
         connect,
         SqlDatabase,

@@ -24,7 +24,11 @@ def test_each_row_is_an_operation_at_its_time(scenario_of):
     load = setting.load
     assert (load.warmup_s, load.duration_s) == (0, 1.751)
     found = replayed(setting.workload, seed=1, speed=load.speed, seconds=load.duration_s, prefix="t")
-    assert [(each.at_s, each.params["shopper"]) for each in found] == [(0, "001"), (0.125, None), (1.75, "003")]
+    assert [(each.at_s, each.params["shopper"]) for each in found] == [
+        (0, "001"),
+        (0.125, None),
+        (1.75, "003"),
+    ]
 
 
 def test_a_crash_matrix_goes_round_the_rows_at_its_own_pace(scenario_of):

@@ -36,7 +36,7 @@ class Trial:
         self.nodes, self.faults = Nodes(coordinator=AsyncMock()), []
         self.plan = SimpleNamespace(protocol=protocol)
         self.deployment = Mock(**{"databases.servers": {}, "system.points": POINTS})
-        targets = Targets(SETTING, "", POINTS, True, self.nodes, {}, {}, Mock(), Outages())
+        targets = Targets(SETTING, "", POINTS, True, self.nodes, {}, {}, Mock(to_standbys=[]), Outages())
         self.fault_schedule = FaultSchedule(targets, self.now_s)
 
     def inflict(self, fault):

@@ -1,0 +1,84 @@
+"""MySQL: a standby that follows by GTID, semi-synchronously if the primary waits."""
+
+from coordinators.model import Address
+from harness.engines.engine import Admin, Replication
+from harness.engines.model import Home, QueryError
+
+# After this the primary stops waiting, for good and with no warning. It is 49 days.
+ENDLESS_MS = 2**32 - 1
+DAY_MS = 86_400_000
+_GTIDS = ["--gtid_mode=ON", "--enforce_gtid_consistency=ON"]
+
+
+def _primary_flags(waits: bool) -> list[str]:
+    waiting = [
+        "--plugin-load-add=semisync_source.so",
+        "--rpl_semi_sync_source_enabled=ON",
+        f"--rpl_semi_sync_source_timeout={ENDLESS_MS}",
+    ]
+    return [*_GTIDS, "--server_id=1", *waiting * waits]
+
+
+def _standby_flags(home: Home, primary: Address) -> list[str]:
+    return [
+        *_GTIDS,
+        "--server_id=2",
+        "--relay_log=relay",
+        "--super_read_only=ON",
+        "--replica_parallel_workers=1",
+        "--plugin-load-add=semisync_replica.so",
+        "--rpl_semi_sync_replica_enabled=ON",
+    ]
+
+
+async def _follow(standby: Admin, primary: Address) -> None:
+    await standby.run(
+        f"CHANGE REPLICATION SOURCE TO SOURCE_HOST = '{primary.host}', SOURCE_PORT = {primary.port},"
+        " SOURCE_AUTO_POSITION = 1, SOURCE_SSL = 0, GET_SOURCE_PUBLIC_KEY = 1,"
+        " SOURCE_CONNECT_RETRY = 1, SOURCE_RETRY_COUNT = 1000000"
+    )
+    await standby.run(f"START REPLICA USER = '{primary.user}' PASSWORD = '{primary.password}'")
+
+
+async def _has_caught_up(primary: Admin, standby: Admin) -> bool:
+    [(executed,)] = await primary.run("SELECT @@gtid_executed")
+    [(applied,)] = await standby.run(f"SELECT GTID_SUBSET('{executed}', @@gtid_executed)")
+    return bool(applied)
+
+
+async def _promote(standby: Admin) -> None:
+    """Until its relay log is applied, it lacks branches that it has received."""
+    await standby.run("STOP REPLICA IO_THREAD")
+    [(received,)] = await standby.run(
+        "SELECT received_transaction_set FROM performance_schema.replication_connection_status"
+    )
+    if await standby.run(f"SELECT WAIT_FOR_EXECUTED_GTID_SET('{received}', 100)") != [(0,)]:
+        raise QueryError("it was still applying its relay log after 100 s")
+    for statement in ("STOP REPLICA", "RESET REPLICA ALL", "SET GLOBAL read_only = OFF"):
+        await standby.run(statement)
+
+
+async def _why_not_waiting(primary: Admin) -> str | None:
+    shown = await primary.run("SHOW GLOBAL VARIABLES LIKE 'rpl_semi_sync%'")
+    shown += await primary.run("SHOW GLOBAL STATUS LIKE 'rpl_semi_sync%'")
+    settings = {
+        name.lower().replace("_master_", "_source_").removeprefix("rpl_semi_sync_source_"): value
+        for name, value in shown
+    }
+    if settings.get("status") != "ON":
+        return "semi-synchronous replication is off, or has timed out"
+    if int(settings["timeout"]) < DAY_MS:
+        return f"it gives up after {settings['timeout']} ms; set rpl_semi_sync_source_timeout to {ENDLESS_MS}"
+    return None if settings["wait_point"] == "AFTER_SYNC" else "its wait point is not AFTER_SYNC"
+
+
+REPLICATION = Replication(
+    _primary_flags,
+    _standby_flags,
+    _follow,
+    _has_caught_up,
+    _promote,
+    _why_not_waiting,
+    own_files=("auto.cnf",),
+    own_settings=("gtid_mode",),
+)
