@@ -28,6 +28,7 @@ _MARKS = {
     Mark.ROLLBACK_SENT: "rollback sent",
     Mark.ROLLED_BACK: "rolled back",
     Mark.GONE: "no such branch",
+    Mark.MIXED: "its marker is missing, so a mixed outcome was recorded for a person",
     Mark.LISTED: "listed as prepared",
     Mark.UNLISTED: "no longer listed",
     Mark.DUPLICATE: "duplicate absorbed",

@@ -157,6 +157,14 @@ class ApiFigures(_Record):
     applied_twice: int | None  # a write of theirs ran there more than once
 
 
+class Losses(_Record):
+    """The operations that lost a write to a failover, or a branch to an operator."""
+
+    repaired: int  # it ended consistent all the same
+    noticed: int  # the protocol recorded it for a person
+    silent: int  # it is a violation, of which nobody knows
+
+
 class CostFigures(_Record):
     operations: int
     cpu_ms_per_op: dict[str, float | None]  # by process or server
@@ -220,6 +228,7 @@ class TrialSummary(_Record):
     queue_growth: float | None  # None with faults, changes of rate or a closed loop
     retries: int
     lost_writes: int
+    losses: Losses | None = None
     lock: LockFigures | None
     client_resends: int
     messaging: Messaging

@@ -14,11 +14,10 @@ from harness.analysis.audit.arrays import (
     UNKNOWN,
     Ints,
     TrialArrays,
-    find,
     take,
     tally,
 )
-from harness.analysis.audit.audit import EFFECTS, UNREAD, VIOLATIONS, Audit, audit
+from harness.analysis.audit.audit import EFFECTS, VIOLATIONS, Audit, audit
 from harness.analysis.audit.verdict import verdict
 from harness.analysis.measures import curves, figures
 from harness.analysis.measures.apis import api_figures
@@ -29,6 +28,7 @@ from harness.analysis.measures.hottest import hottest_key
 from harness.analysis.measures.isolation import Dirty, possibly_dirty
 from harness.analysis.measures.keys import Keys, step_keys
 from harness.analysis.measures.locks import lock_figures
+from harness.analysis.measures.losses import losses, lost_writes
 from harness.analysis.measures.recovery import recoveries
 from harness.analysis.measures.split import time_split
 from harness.analysis.measures.times import Measures, measure
@@ -77,8 +77,7 @@ def _summary(
     good = counted & (arrays.outcome == COMMITTED) & arrays.within_window(arrays.answered_s)
     torn = reads["torn"].to_numpy(bool)[arrays.within_window(reads["t_s"].to_numpy(float))]
     bystanders = int(arrays.bystander.sum())
-    acknowledged = np.setdiff1d(arrays.events(Mark.APPLIED).action, [-1])
-    acknowledged = acknowledged[findings.effect[arrays.op_of(acknowledged)] != UNREAD]
+    lost = lost_writes(arrays, findings)
     generator = figures.generator(arrays)
     caveats = [caveat.text for caveat in trial.caveats]
     if word == "violated":  # `why` is taken by what was found
@@ -131,7 +130,8 @@ def _summary(
         faults=recoveries(arrays, measures),
         queue_growth=growth_of(arrays),
         retries=len(arrays.events(Mark.RETRY)),
-        lost_writes=len(acknowledged[find(findings.changes.action, acknowledged) < 0]),
+        lost_writes=len(lost),
+        losses=losses(arrays, findings, lost),
         lock=lock_figures(arrays),
         client_resends=int(arrays.history.clients["resends"].sum()),
         messaging=figures.messaging(arrays),

@@ -15,6 +15,7 @@ from harness.report.outline import Document
 from harness.report.sections import (
     comparison,
     costs,
+    failover,
     limits,
     modelled,
     objectives,
@@ -37,6 +38,7 @@ def compose(study: Study, decision: Decision, out: Path, folders: Sequence[str])
     charts = opening.charts(study, decision, found)
     evidence = [
         safety.section(study, timelines, out),
+        failover.section(study),
         providers.section(study),
         redis.store(study),
         redis.lock(study),

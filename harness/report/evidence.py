@@ -91,11 +91,15 @@ def _repeats(study: Study) -> list[Cell]:
 def untested(study: Study) -> Points:
     trials = [entry.trial for entry in study.entries]
     struck = {fault.kind for trial in trials for fault in trial.faults if fault.fired}
-    kinds = dict.fromkeys(kind for run in study.runs for kind in run.fault_kinds)
+    kinds = dict.fromkeys(kind for run in study.runs for kind in run.fault_kinds if kind != "failover")
     points = [
         "Power loss. A killed process (kill -9) leaves the operating system's cache intact.",
-        "Database failover. No replica was promoted.",
     ]
+    modes = {fault.standby for trial in trials for fault in trial.faults if fault.fired and fault.standby}
+    if not modes:
+        points.append("Database failover. No standby was promoted.")
+    elif modes == {"sync"}:
+        points.append("Failover to an asynchronous standby, which can lose what was committed.")
     if not struck:
         points.append("Failures. No fault struck in this run.")
     elif others := [kind for kind in kinds if kind not in struck]:

@@ -18,6 +18,7 @@ _TIMES = {
     "network.rtt": ("round trip", "a {} round trip"),
     "network.local_rtt": ("local round trip", "a {} local round trip"),
     "server.*.rtt": ("round trip to <>", "a {} round trip to <>"),
+    "server.*.lag": ("lag of the standby of <>", "the standby of <> {} behind"),
     "step.*.delay": ("delay in the <> step", "a {} delay in the <> step"),
     "step.*.timeout": ("timeout of the <> step", "a {} timeout on the <> step"),
     "store.*.latency": ("latency of the <> API", "a {} latency at the <> API"),
@@ -46,6 +47,7 @@ _OTHERS = {
     "load.*.speed": ("speed of the replay", "the replay at {} times its speed"),
     "store.*.lost_replies": ("share of answers that the <> API loses", "the <> API losing {} of its answers"),
     "store.*.idempotent": ("idempotency keys at the <> API", "idempotency keys {} at the <> API"),
+    "server.*.mode": ("replication of <>", "{} replication of <>"),
     "reader.rate": ("reads a second", "{} reads a second"),
     "coordinators": ("number of coordinators", "{} coordinators"),
     "tuning.pool_size": ("connections in a pool", "pools of {} connections"),
@@ -120,7 +122,8 @@ def _share(fraction: float) -> str:
 def _family(key: str) -> tuple[str, str]:
     """step.debit.delay is step.*.delay, of debit."""
     first, *middle, last = key.split(".") if "." in key else (key, "")
-    return (f"{first}.*.{last}", ".".join(middle).removesuffix(".api")) if middle else (key, "")
+    name = ".".join(middle).removesuffix(".api").removesuffix(".replica")
+    return (f"{first}.*.{last}", name) if middle else (key, "")
 
 
 class Labels:

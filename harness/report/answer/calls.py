@@ -5,7 +5,7 @@ from statistics import median
 
 from harness.analysis.judging.entry import Entry
 from harness.analysis.summary import ApiFigures
-from harness.analysis.wording import counted, duration, listed
+from harness.analysis.wording import counted, duration
 from harness.report.cells import most
 
 
@@ -25,10 +25,11 @@ def _by_steps(entries: Sequence[Entry]) -> dict[str, list[ApiFigures]]:
     for entry in entries:
         for store, api in entry.summary.apis.items():
             by_store.setdefault(store, []).append(api)
-    return {
-        " or ".join(f"“{step}”" for step in min((api.steps for api in own), key=len)[:2]) + f" at {store}": own
-        for store, own in by_store.items()
-    }
+    named = {}
+    for store, own in by_store.items():
+        steps = min((api.steps for api in own), key=len)  # a crash matrix adds steps of its own
+        named[" or ".join(f"“{step}”" for step in steps[:2]) + f" at {store}"] = own
+    return named
 
 
 def damage(entries: Sequence[Entry]) -> list[str]:
@@ -64,7 +65,7 @@ def locks_held(entries: Sequence[Entry]) -> str:
     if not locked:
         return ""
     usual, longest = median(timing.p50 or 0 for timing in locked), most(timing.max for timing in locked)
-    times = listed([f"{duration(usual)} as a rule", f"up to {duration(longest or 0)}"])
+    times = f"{duration(usual)} as a rule, and up to {duration(longest or 0)}"
     return f"It holds every lock while the provider works: {times}."
 
 

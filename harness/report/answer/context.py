@@ -11,7 +11,10 @@ from harness.report.answer import facts
 from harness.report.answer.places import cases, swept
 from harness.report.labels import Labels
 
-_MOMENTS = {"half-done": " with an operation half done", "after-call": " just after the provider had answered"}
+_MOMENTS = {
+    "half-done": " with an operation half done",
+    "after-call": " just after the provider had answered",
+}
 
 
 def compared(study: Study) -> str:

@@ -8,7 +8,7 @@ from harness.analysis.judging.entry import Entry
 from harness.analysis.judging.study import Study
 from harness.analysis.summary import PARTS
 from harness.analysis.wording import VIOLATION_MEANINGS, counted, duration, listed, number, percent
-from harness.report.answer import calls
+from harness.report.answer import calls, losses
 from harness.report.cells import kept_waiting, most, unsafe
 from harness.report.document import Cell
 
@@ -54,7 +54,7 @@ def damage(entries: Sequence[Entry], kinds: int = 2) -> str:
     del totals["invariant"]
     invariants = (found for entry in entries for found in entry.trial.evidence.invariants)
     broken = listed(dict.fromkeys(f"“{found.name}”" for found in invariants if found.holds is False), 2)
-    parts = calls.damage(entries) + [f"{broken} no longer held"] * bool(broken)
+    parts = losses.cause(entries) + calls.damage(entries) + [f"{broken} no longer held"] * bool(broken)
     for kind, count in totals.most_common():
         were = "was" if count == 1 else "were"
         parts.append(f"{counted(count, 'operation')} {were} {kind} ({VIOLATION_MEANINGS[kind]})")

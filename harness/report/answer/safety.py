@@ -122,7 +122,7 @@ def of_crashes(study: Study) -> Answer:
         headline=headline,
         findings=[*findings, *controls(study)],
         changes=[
-            "A fault that this run did not try, such as a power cut or a database failover.",
+            "A fault that this run did not try, such as a power cut or a failover to a standby that lags.",
             *["Objectives for speed ([slo]) would choose among those that are safe."] * bool(safe[1:]),
         ],
         chart="crashes",

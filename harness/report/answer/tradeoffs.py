@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from harness.analysis.judging.study import Group, Ratio, Setting, Study
 from harness.analysis.wording import duration, listed, number
-from harness.report.answer import calls, facts, objectives, safety
+from harness.report.answer import calls, facts, losses, objectives, safety
 from harness.report.answer.leanings import Leaning, figure, leanings
 from harness.report.answer.model import Answer
 from harness.report.answer.places import Places
@@ -59,9 +59,9 @@ def _headline(study: Study, found: Sequence[Sequence[Leaning]]) -> str:
         return safety.only_controls(study)
     if trouble := safety.broke(study) or safety.unknown(study):
         why = objectives.unfair(study, study.settings)
-        return facts.sentences(
-            trouble, f"That picks no winner, because {why}." if why else safety.held(study)
-        )
+        cure = losses.with_sync([entry for own in facts.contenders(study).values() for entry in own])
+        rest = f"That picks no winner, because {why}." if why else safety.held(study)
+        return facts.sentences(trouble, cure, rest)
     if variants := safety.unsafe_variants(study):
         return f"{variants} Otherwise {safety.held(study)}"
     held = safety.held(study) if len(names) != 2 else f"Both stayed consistent{_shared(study)}."
@@ -101,8 +101,8 @@ def _finding(study: Study, name: str) -> Cell:
     entries = [entry for group in groups.values() for entry in group.ran]
     trouble = facts.violation(entries) or facts.doubt(entries)
     opening = facts.clients(entries) if facts.struck(entries) else _speed(study, groups)
-    provider = facts.sentences(calls.unanswered(entries), calls.locks_held(entries))
-    return facts.about(name, trouble, opening, facts.bystanders(entries), provider or facts.half_done(entries))
+    more = facts.sentences(losses.fate(entries), calls.unanswered(entries), calls.locks_held(entries))
+    return facts.about(name, trouble, opening, facts.bystanders(entries), more or facts.half_done(entries))
 
 
 def _speed(study: Study, groups: dict[Setting, Group]) -> str:

@@ -8,7 +8,7 @@ from harness.analysis.judging.decision import Decision
 from harness.analysis.judging.study import METRICS, Group, Study
 from harness.analysis.wording import counted, listed
 from harness.report import evidence
-from harness.report.answer import Answer, calls, facts
+from harness.report.answer import Answer, calls, facts, losses
 from harness.report.document import Block, Cell, Chart, Commands, Paragraph, Points, Section
 from harness.report.labels import metric_words
 from harness.report.record import on_call
@@ -148,6 +148,7 @@ class Contents:
             "These figures are from settings at which it falls short."
             * met.isdisjoint(timed)
             * bool(timed[0].trial.slo),
+            losses.fate(entries),
             calls.unanswered(usual),
             calls.locks_held(usual) or facts.in_doubt(usual),
             facts.half_done(usual),

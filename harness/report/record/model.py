@@ -32,7 +32,8 @@ def modelled(study: Study) -> Modelled:
     workloads = [name for name in dict.fromkeys(t.workload for t in trials) if name != trial.workload]
     parts = [
         trial.workload_about,
-        f"An operation is one run of a transaction such as {kind.name}, drawn here.",
+        f"An operation is one run of {f'a transaction such as {kind.name},' if others else 'the transaction'}"
+        " drawn here.",
         f"The load also has {listed(own, 3)}." * bool(own),
         f"Other work on the same rows ({listed(local, 3)}) uses no protocol." * bool(local),
         f"Other trials ran {listed(workloads, 3)}." * bool(workloads),

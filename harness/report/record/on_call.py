@@ -81,6 +81,8 @@ def queries(study: Study, protocols: Sequence[str]) -> list[str]:
             if trial.unfinished_query:
                 where = "the log server" if "log" in trial.servers else "each store"
                 found.append(f"{trial.unfinished_query};  -- {where}")
+            if trial.prepares and any(e.summary.losses and e.summary.losses.noticed for e, _ in struck):
+                found.append("SELECT op_id, store FROM indoubt_mixed;  -- the log server")
             for query in found:
                 users.setdefault(query, {})[name] = None
     return [f"{query}, under {listed(names, 3)}" for query, names in users.items()]

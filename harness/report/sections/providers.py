@@ -32,7 +32,9 @@ _NO_KEYS = (
 
 def section(study: Study) -> Section:
     timed = facts.by_protocol(entry for _, group in study.groups for entry in group.ran)
-    calling = {name: own for name, own in (timed or facts.by_protocol(study.entries)).items() if calls.figures(own)}
+    calling = {
+        name: own for name, own in (timed or facts.by_protocol(study.entries)).items() if calls.figures(own)
+    }
     answer = [
         facts.about(name, calls.unanswered(own), *map(_sentence, calls.damage(own)), calls.locks_held(own))
         for name, own in calling.items()

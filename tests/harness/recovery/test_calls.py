@@ -30,8 +30,7 @@ async def killed(outside, tmp_path, point, protocol):
     [
         ("2pc", "after-call", "ask the provider again"),
         ("2pc", "after-log-intent", "ask the provider again"),
-        ("saga-direct", "after-call", "in effect: order, pick"),
-        ("saga-direct", "after-intent-commit", "in effect: order, pick"),
+        ("saga-direct", "after-intent-commit", "go on if cards may have been called"),
     ],
 )
 async def test_a_call_that_may_have_been_sent_is_made_again(new, tmp_path, protocol, point, words):

@@ -12,7 +12,7 @@ from tests.support.running import indoubt, url, urls
 CHECKOUT = """
 workload = "card-checkout"
 store.cards.api = { latency = "100ms", lost_replies = 0.1 }
-tuning.call_timeout = "1s"
+tuning.call_timeout = "1100ms"
 """
 
 

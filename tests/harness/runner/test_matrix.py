@@ -54,5 +54,7 @@ async def test_each_control_is_caught(run):
         sets=["load.timeout=1s", "params.target.uniform=[1, 100]"],
     )
     caught = {trial["protocol"] for trial in done.trials if trial["verdict"] == "violated"}
-    assert caught == {name for name, protocol in SYSTEMS.items() if protocol.control} - {"2pc-no-intent"}  # it needs an API store
+    assert caught == {name for name, protocol in SYSTEMS.items() if protocol.control} - {
+        "2pc-no-intent"
+    }  # it needs an API store
     assert done.status == 0

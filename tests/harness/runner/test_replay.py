@@ -34,7 +34,9 @@ def test_every_protocol_gets_the_logs_rows_and_a_saved_run_needs_no_log(tmp_path
     assert "replaying orders.csv" in done.output
     times, params = sent(done.folder / "trials/001-2pc")
     assert times == [n / 8 for n in range(8)]
-    assert [(each["shopper"], each["postage"]) for each in params] == [(f"00{n}", f"{n}.10") for n in range(8)]
+    assert [(each["shopper"], each["postage"]) for each in params] == [
+        (f"00{n}", f"{n}.10") for n in range(8)
+    ]
     assert sent(done.folder / "trials/002-saga-direct") == (times, params)
     assert not any(b"4111-" in path.read_bytes() for path in done.folder.rglob("*") if path.is_file())
 

@@ -59,7 +59,9 @@ SAVED = {
     "a title, and empty rows": "Orders, March\n\n" + log().replace("\n", "\n,,\n\n"),
     "Excel's separator line": "sep=;\n" + log(separator=";"),
     "unsorted": reversed_rows(log()),
-    "a further column": log().replace("\n", ',"a note,\nin two lines"\n').replace('"a note,\nin two lines"', "n", 1),
+    "a further column": log()
+    .replace("\n", ',"a note,\nin two lines"\n')
+    .replace('"a note,\nin two lines"', "n", 1),
     "PostgreSQL": log(millis("%Y-%m-%d %H:%M:%S.%f+00")),
     "mixed zones": log(lambda at: at.astimezone(timezone(timedelta(hours=at.second % 3))).isoformat()),
     "American": log(millis("%m/%d/%Y %I:%M:%S.%f %p")),

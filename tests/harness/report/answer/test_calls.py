@@ -20,7 +20,8 @@ def test_a_record_that_was_not_read_gives_no_count():
 
 def test_only_a_protocol_that_prepares_pays_with_its_locks():
     saga = planted().op("t1-1", did="do0 do1 do2")
-    two_phase = planted("2pc").op("t1-1", did="do0 do1 do2").action("t1-1", "do0", started=2.0, wrote=2.0)
+    two_phase = planted("2pc").op("t1-1", did="do0 do1 do2")
+    two_phase.event(2.0, "wrote", "t1-1", store="shop", step=0, verb="do", attempt="t1-1/x1")
     two_phase.branch("t1-1", "shop", prepare_sent=2.0, prepared=2.01, commit_sent=2.49, committed=2.5)
     assert calls.locks_held(entries_of([saga])) == ""
     assert "while the provider works: 500 ms" in calls.locks_held(entries_of([two_phase]))

@@ -1,0 +1,54 @@
+"""Writes that a server acknowledged and then lost, and what became of their operations."""
+
+import numpy as np
+
+from coordinators.marks import Mark
+from harness.analysis.audit.arrays import OTHER, Bools, Ints, TrialArrays, find, tally
+from harness.analysis.audit.audit import UNREAD, Audit
+from harness.analysis.summary import Losses
+
+
+def lost_writes(arrays: TrialArrays, findings: Audit) -> Ints:
+    """The actions that have no witness, though their commit was answered or their branch was to commit."""
+    acknowledged = np.setdiff1d(np.append(arrays.events(Mark.APPLIED).action, _in_branches(arrays)), [-1])
+    acknowledged = acknowledged[findings.effect[arrays.op_of(acknowledged)] != UNREAD]
+    lost: Ints = acknowledged[find(findings.changes.action, acknowledged) < 0]
+    return lost
+
+
+def _in_branches(arrays: TrialArrays) -> Ints:
+    places = np.setdiff1d(arrays.events(Mark.COMMITTED, Mark.MIXED).place, [-1])
+    op, store = np.divmod(places, max(len(arrays.stores), 1))
+    kind = arrays.kind[op]
+    here = arrays.own[kind] & (arrays.step_store[kind] == store[:, None])
+    branch, step, verb = np.nonzero(here[:, :, None] & arrays.required[kind][:, :, :OTHER])
+    return arrays.action(op[branch], step, verb)
+
+
+def losses(arrays: TrialArrays, findings: Audit, lost: Ints) -> Losses | None:
+    """None unless a standby took over, or the protocol found a branch gone."""
+    mixed = _any_of(arrays, arrays.events(Mark.MIXED)["op_id"])
+    if not mixed.any() and not any(fault.fired and fault.standby for fault in arrays.trial.faults):
+        return None
+    broken, touched = findings.violation >= 0, _any_of(arrays, arrays.op_of(lost))
+    noticed = mixed | (touched & arrays.among(list(arrays.trial.evidence.parked)))
+    return Losses(
+        repaired=int(((touched | _done_again(arrays)) & ~broken & ~noticed).sum()),
+        noticed=int(noticed.sum()),
+        silent=int((touched & broken & ~noticed).sum()),
+    )
+
+
+def _done_again(arrays: TrialArrays) -> Bools:
+    """A server takes the same commit or rollback twice only if it has lost the first."""
+    applied = arrays.events(Mark.APPLIED)
+    apis = [index for index, name in enumerate(arrays.stores) if name in arrays.trial.apis]
+    actions, times = np.unique(applied.where(~np.isin(applied["store"], apis)).action, return_counts=True)
+    ended = arrays.events(Mark.COMMITTED, Mark.ROLLED_BACK)
+    keys = ended["attempt"].astype(np.int64) * len(arrays.stores) + ended["store"]
+    _, first, ends = np.unique(keys, return_index=True, return_counts=True)
+    return _any_of(arrays, np.append(arrays.op_of(actions[times > 1]), ended["op_id"][first[ends > 1]]))
+
+
+def _any_of(arrays: TrialArrays, ops: Ints) -> Bools:
+    return tally(arrays.size, ops) > 0

@@ -1,0 +1,108 @@
+"""Failovers in whole runs."""
+
+import re
+import signal
+
+import psutil
+import pytest
+
+from harness.faults import chaos
+from harness.scenario.file import load_scenario
+from harness.systems.table import CATALOG
+from tests.support.running import indoubt
+from tests.support.waiting import until
+
+LOAD = """
+workload = "transfer"
+params.source = { uniform = [1, 1000] }
+load = { rate = 30, warmup = 0, duration = "3s", timeout = "20s" }
+"""
+
+
+def failover(target, point="half-done"):
+    return f'[[fault]]\nkind = "failover"\ntarget = "{target}"\npoint = "{point}"\nat = "1500ms"\n'
+
+
+@pytest.fixture
+def run_it(tmp_path, servers):
+    def run_it(text, *words):
+        (tmp_path / "s.toml").write_text(LOAD + text)
+        return indoubt("run", tmp_path / "s.toml", *words, out=tmp_path / "run")
+
+    return run_it
+
+
+def test_synchronous_standbys_lose_nothing_even_after_their_links_stalled(run_it):
+    text = 'saga.relay = "log"\ntuning.call_timeout = "1200ms"\n'
+    text += "".join(f'server.{name}.replica.mode = "sync"\n' for name in ("postgres", "mysql", "log"))
+    for name in ("postgres", "mysql", "log"):
+        text += f'[[fault]]\nkind = "partition"\ntarget = "replica:{name}"\nat = 0\n'
+        text += f'[[fault]]\nkind = "failover"\ntarget = "{name}"\nat = "2900ms"\n'
+    done = run_it(text, "--set", "load.warmup=1s")
+    assert (done.status, done.verdicts) == (0, {"2pc": "consistent", "saga": "consistent"}), done.output
+    for trial in done.trials:
+        assert (trial["lost_writes"], trial["losses"]["silent"], trial["losses"]["noticed"]) == (0, 0, 0)
+        assert [fault["standby"] for fault in trial["faults"] if fault["fired"]] == ["", "sync"] * 3
+    report = (done.folder / "report.md").read_text()
+    assert "No standby was promoted" not in report and "No store lost an acknowledged write" in report
+
+
+def test_what_an_asynchronous_standby_loses_is_counted_and_blamed_on_it(run_it):
+    text = 'expect_violation = ["2pc", "saga"]\nsettle.timeout = "15s"\n'
+    done = run_it(text + 'server.postgres.replica = { mode = "async", lag = "1s" }\n' + failover("postgres"))
+    assert (done.status, done.verdicts) == (0, {"2pc": "violated", "saga": "violated"}), done.output
+    for trial in done.trials:
+        assert trial["lost_writes"] >= trial["losses"]["silent"] > 0
+        assert trial["losses"]["silent"] + trial["losses"]["noticed"] <= sum(trial["violations"].values())
+    assert done.of("2pc")["losses"]["noticed"] > 0 == done.of("saga")["losses"]["noticed"]
+    assert "because postgres replicated asynchronously" in " ".join(done.output.split())
+
+
+async def test_a_branch_rolled_back_by_hand_is_never_called_committed_and_recover_lists_it(new, tmp_path):
+    text = 'protocols = ["2pc"]\nfault = [{ kind = "heuristic", target = "postgres", point = "half-done" }]'
+    (tmp_path / "s.toml").write_text(LOAD + text)
+    done = await new.indoubt("run", tmp_path / "s.toml", "--keep", out=tmp_path / "run")
+    trial = done.of("2pc")
+    assert (trial["losses"], trial["outcomes"]["unknown"]) == ({"repaired": 0, "noticed": 1, "silent": 0}, 1)
+    listed = await new.indoubt("recover", done.folder, "--apply", "--drop")
+    assert listed.status == 1 and re.search(rf"{trial['faults'][0]['op_id']} +east", listed.output), (
+        listed.output
+    )
+
+
+async def test_no_standby_outlives_a_harness_that_is_killed(new, tmp_path):
+    text = LOAD.replace('"3s"', '"10m"') + 'protocols = ["2pc"]\nserver.postgres.replica.mode = "sync"\n'
+    text += 'fault = [{ kind = "kill", target = "coordinator", point = "half-done" }]'
+    async with new.started(tmp_path, text, without=["postgres"]) as run:
+        await run.until_held()
+        children = psutil.Process(run.process.pid).children(recursive=True)
+        assert any("--primary_conninfo" in " ".join(child.cmdline()) for child in children)
+        assert not any("password=" in " ".join(child.cmdline()) for child in children)
+        await run.end(signal.SIGKILL)
+    await until(lambda: not any(child.is_running() and child.status() != "zombie" for child in children), 60)
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "error"),
+    [
+        (failover("mysql"), (), "fault.1: mysql has no standby"),
+        ('server.log.replica.mode = "sync"\n' + failover("log") * 2, (), "fault.2: log has one standby"),
+        (failover("mysql"), ("--mysql", "mysql://u@127.0.0.1:1"), "give failover in [commands.mysql]"),
+        (failover("replica:mysql"), (), "has no standby"),
+        ('server.log.replica.mode = "sync"\n' + failover("replica:log"), (), "is a link"),
+    ],
+)
+def test_a_failover_that_cannot_happen_is_refused_before_the_run(tmp_path, text, words, error):
+    (tmp_path / "s.toml").write_text(LOAD + text)
+    done = indoubt("run", tmp_path / "s.toml", *words, cwd=tmp_path)
+    assert done.status == 2 and error in " ".join(done.output.split()), done.output
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_chaos_uses_a_standby_once(tmp_path, seed):
+    (tmp_path / "s.toml").write_text(
+        f'workload = "transfer"\nseed = {seed}\nload.duration = "5m"\nchaos.every = "1s"'
+    )
+    setting = load_scenario(str(tmp_path / "s.toml"), catalog=CATALOG).plans[0].setting
+    drawn = chaos.draw(setting, ["log"], {"log": ["kill", "failover"]})
+    assert [fault.kind for fault in drawn].count("failover") == 1
