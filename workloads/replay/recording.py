@@ -1,4 +1,4 @@
-"""A file's rows, in time order. They travel to the load generator, so they are compact and need no library."""
+"""A file's rows, in time order. They go to the load generator, so they are compact and need no library."""
 
 import hashlib
 from array import array
