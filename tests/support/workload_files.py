@@ -77,6 +77,12 @@ def workload_of(tmp_path):
 
 @pytest.fixture
 def example():
-    """The first two TOML blocks of a page of the manual, as one file."""
+    """The first TOML block of a page of the manual, and the one that is "added to the example above"."""
     docs = Path(__file__).parents[2] / "docs"
-    return lambda page: "".join(re.findall(r"```toml\n(.*?)```", (docs / page).read_text(), re.DOTALL)[:2])
+
+    def of(page):
+        text = (docs / page).read_text()
+        parts = text, text.partition("Added to the example above")[2]
+        return "".join(re.search(r"```toml\n(.*?)```", part, re.DOTALL)[1] for part in parts)
+
+    return of
