@@ -42,6 +42,10 @@ class Mark(StrEnum):
     UNLISTED = "unlisted"  # the observer had seen it listed and now does not; stamped when the scan ended
     SCANNED = "scanned"  # carries store only: a whole scan, stamped when it ended; value is its seconds
 
+    # Read from the wire, where no step is known. These carry store, and op_id if the transaction named one.
+    SHOWN = "shown"  # a change to the workload's tables committed; with no answer, up to `value` seconds ago
+    HELD = "held"  # its locks there were held for `value` seconds; with an attempt, the branch has them still
+
     # Messages and retries.
     PUBLISHED = "published"  # a message's first sending by a relay; value is its lag in ms
     RESENT = "resent"

@@ -33,6 +33,12 @@ def fraction(bits: int) -> float:
     return (bits >> 11) / 2**53
 
 
+def operation_id(prefix: str, seq: int) -> str:
+    """Zeros at the end of the prefix are padding, which gives every id one length."""
+    stem = prefix.rstrip("0")
+    return stem + str(seq).zfill(len(prefix) - len(stem))
+
+
 def generator(table: Mapping[str, Any], prefix: str) -> Generator:
     """The generator of one entry of `Workload.params` or `delays`. Operation ids start with `prefix`."""
     match table:
@@ -50,7 +56,7 @@ def generator(table: Mapping[str, Any], prefix: str) -> Generator:
             return lambda bits, _: int(fraction(bits) < chance)
         case {"recent": window}:
             # The first operation has none before it, and gets the id of number -1, which never runs.
-            return lambda bits, before: f"{prefix}{before - 1 - (bits * min(window, before) >> 64)}"
+            return lambda bits, before: operation_id(prefix, before - 1 - (bits * min(window, before) >> 64))
         case {"uuid": True}:
             return lambda bits, _: str(UUID(int=bits << 64 | random_bits(bits, 0), version=4))
         case {"each": item, "count": count}:

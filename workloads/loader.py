@@ -5,15 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from workloads.dialects import DIALECTS
 from workloads.files import MAX_FILE_BYTES, Files
 from workloads.model import Invariant, Kind, StoreSpec, Workload
 from workloads.params import read_params
-from workloads.programs import Modules, compile_lua
+from workloads.programs import Modules
 from workloads.reading import Table, abouts, locate, shown
-from workloads.sql_compile import Scope, compile_query
-from workloads.sql_scan import SqlError
-from workloads.steps import read_kind
+from workloads.steps import read_kind, read_query
 from workloads.stores import read_stores
 from workloads.variants import CHANGEABLE, apply_overrides, apply_variant
 
@@ -112,11 +109,5 @@ def _invariant(name: str, table: Table, stores: Mapping[str, StoreSpec]) -> Inva
     queries = {}
     for key in by_store.values:
         store = by_store.match(key, key, stores, "store")
-        try:
-            if stores[store].engine == "redis":
-                queries[store] = compile_lua(by_store.text(key), Scope(), only_read=True)[0].source
-            else:
-                queries[store] = compile_query(by_store.text(key), DIALECTS[stores[store].engine])
-        except SqlError as error:
-            raise by_store.error(key, str(error)) from None
+        queries[store] = read_query(by_store, key, stores[store], "an invariant")
     return Invariant(name, kinds[0], queries)

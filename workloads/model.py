@@ -55,6 +55,7 @@ class Kind:
     weight: float = 1.0
     bystander: bool = False
     keys: Mapping[int, str] = field(default_factory=dict)  # step index to a template, as "stock/{product}"
+    evidence: Mapping[int, str] = field(default_factory=dict)  # step index to a query for operations' ids
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from string import Formatter
 from typing import Any, NamedTuple
 
 from workloads.errors import InputError
-from workloads.generators import Generator, delays, fraction, generator, random_bits
+from workloads.generators import Generator, delays, fraction, generator, operation_id, random_bits
 from workloads.model import Kind, Workload
 from workloads.reading import fold
 
@@ -50,7 +50,7 @@ class _Mix:
     def at(self, seq: int, before: int) -> tuple[int, dict[str, Any]]:
         kind, drawn = self._kinds[bisect_right(self._bounds, fraction(random_bits(self._stream, seq)))]
         params = {name: draw(random_bits(stream, seq), before) for name, stream, draw in drawn}
-        params["op_id"] = f"{self._prefix}{seq}"
+        params["op_id"] = operation_id(self._prefix, seq)
         return kind, params
 
 

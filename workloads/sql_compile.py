@@ -59,13 +59,13 @@ def compile_sql(script: str, dialect: Dialect, scope: Scope) -> tuple[list[State
     return statements, scope
 
 
-def compile_query(script: str, dialect: Dialect) -> str:
-    """An invariant's query: one statement that reads, with no parameters."""
+def compile_query(script: str, dialect: Dialect, what: str = "an invariant") -> str:
+    """An invariant's query, or a step's evidence: one statement that reads, with no parameters."""
     statements, _ = compile_sql(script, dialect, Scope(anything=True))
     if len(statements) != 1 or not statements[0].returns:
         raise SqlError("must be one query")
     if statements[0].names:
-        raise SqlError(f"an invariant has no parameters, but this uses :{statements[0].names[0]}")
+        raise SqlError(f"{what} has no parameters, but this uses :{statements[0].names[0]}")
     sql = statements[0].texts[0]
     if _verb(_outermost(tokens(sql, dialect))) in _WRITES:
         raise SqlError("must only read")

@@ -12,7 +12,7 @@ from workloads.latency import read_latency
 from workloads.model import Kind, StoreSpec
 from workloads.programs import FUNCTION, Modules, compile_lua
 from workloads.reading import Table, find, shown, whole
-from workloads.sql_compile import Scope, compile_sql
+from workloads.sql_compile import Scope, compile_query, compile_sql
 from workloads.sql_scan import SqlError
 from workloads.witness import redis_witness, witness
 
@@ -24,7 +24,7 @@ MAX_WEIGHT = 1_000_000
 
 _KEYS = (
     *("name", "store", "do", "rows", "undo", "undo_rows", "confirm"),
-    *("delay", "timeout", "after_commit", "key", "for_each"),
+    *("delay", "timeout", "after_commit", "key", "for_each", "evidence"),
 )
 _ROWS_KEYS = {Verb.DO: "rows", Verb.UNDO: "undo_rows"}
 
@@ -55,7 +55,22 @@ def read_kind(
         weight=table.number("weight", 0, MAX_WEIGHT, 1),
         bystander=bystander,
         keys={n: read_key(step, drawn, of_items) for n, step in enumerate(tables) if "key" in step},
+        evidence={
+            n: read_query(step, "evidence", stores[steps[n].store], "evidence")
+            for n, step in enumerate(tables)
+            if "evidence" in step
+        },
     )
+
+
+def read_query(table: Table, key: str, store: StoreSpec, what: str) -> str:
+    """One that only reads, and has no parameters."""
+    try:
+        if store.engine == "redis":
+            return compile_lua(table.text(key), Scope(), only_read=True)[0].source
+        return compile_query(table.text(key), DIALECTS[store.engine], what)
+    except SqlError as error:
+        raise table.error(key, str(error)) from None
 
 
 def _forbid(step: Table, keys: Collection[str], reason: str) -> None:
@@ -94,7 +109,7 @@ def _check_bystander(steps: list[Table], stores: Collection[str]) -> None:
         if step.choice("store", stores) != first:
             raise step.error("store", f"a bystander has one store, and this one began in {shown(first)}")
         reason = "a bystander goes straight to its store, with no protocol to run this"
-        _forbid(step, ("undo", "confirm", "after_commit"), reason)
+        _forbid(step, ("undo", "confirm", "after_commit", "evidence"), reason)
 
 
 def read_key(step: Table, drawn: Collection[str], of_items: Collection[str] = ()) -> str:

@@ -31,6 +31,8 @@ _MARKS = {
     Mark.MIXED: "its marker is missing, so a mixed outcome was recorded for a person",
     Mark.LISTED: "listed as prepared",
     Mark.UNLISTED: "no longer listed",
+    Mark.SHOWN: "a change became visible",
+    Mark.HELD: "has held locks until now",
     Mark.DUPLICATE: "duplicate absorbed",
     Mark.CALLED: "call received",
     Mark.SERVED: "took effect",
@@ -124,6 +126,8 @@ def _action(trial: Trial, kind: int, step: int, verb: str, store: str) -> str:
 def _event_lines(history: History, kind: int) -> list[tuple[float, str, str]]:
     events = history.events.sort_values("t_s", kind="stable")
     attempts = [attempt for attempt in events["attempt"].unique() if attempt]
+    if history.trial.own:  # each branch has an xid of its own, and the wire knows no attempts
+        attempts = []
     lines: list[tuple[float, str, str]] = []
     for event in events.to_dict("records"):
         subject = _action(history.trial, kind, event["step"], event["verb"], event["store"])
@@ -186,7 +190,7 @@ def _facts(history: History, op_id: str, row: Any) -> list[tuple[str, str]]:
     facts = [
         ("Parameters", "".join(as_written(json.loads(text)) for text in history.clients["params"].dropna())),
         ("Client", _told(row) if pd.notna(row.outcome) else ""),
-        ("Witnesses", "; ".join(rows) or "none"),
+        ("Evidence" if trial.own else "Witnesses", "; ".join(rows) or "none"),
         ("Left over", "; ".join(left)),
         ("Times", "; ".join(_time(row, name) for name in MEASURES if pd.notna(row[f"{name}_ms"]))),
     ]

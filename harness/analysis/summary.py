@@ -175,7 +175,7 @@ class CostFigures(_Record):
     peak_rss_mb: dict[str, float | None]
     machine_busy: float | None
     processes: list[str]
-    tables: int
+    tables: int | None
 
 
 class GeneratorFigures(_Record):
@@ -183,6 +183,14 @@ class GeneratorFigures(_Record):
     never_sent: int
     never_recorded: int
     on_time: bool
+
+
+class WireFigures(_Record):
+    """A built-in protocol's times as the wire showed them, beside those from its own events."""
+
+    in_doubt_ms: Timing | None
+    exposed_ms: Timing | None
+    locked_ms: Timing | None
 
 
 class TrialSummary(_Record):
@@ -214,6 +222,9 @@ class TrialSummary(_Record):
     in_doubt_ms: Timing | None
     exposed_ms: Timing | None
     locked_ms: Timing | None = None
+    unmeasured: list[str] = []  # the timings that exist for this system, and could not be taken
+    doubts: list[str] = []  # those of its warnings that the audit and the measures have of themselves
+    from_wire: WireFigures | None = None
     time_split: TimeSplit | None = None
     hottest_key: HottestKey | None = None
     lock_timeouts: LockTimeouts | None = None
@@ -226,12 +237,12 @@ class TrialSummary(_Record):
     isolation: Isolation | None
     faults: list[Recovery]
     queue_growth: float | None  # None with faults, changes of rate or a closed loop
-    retries: int
+    retries: int | None  # None for the user's own service, as is `messaging`
     lost_writes: int
     losses: Losses | None = None
     lock: LockFigures | None
     client_resends: int
-    messaging: Messaging
+    messaging: Messaging | None
     apis: dict[str, ApiFigures] = {}  # by store
     cost: CostFigures
     generator: GeneratorFigures

@@ -17,8 +17,9 @@ from harness.analysis.audit.arrays import (
     take,
     tally,
 )
-from harness.analysis.audit.audit import EFFECTS, VIOLATIONS, Audit, audit
+from harness.analysis.audit.audit import EFFECTS, VIOLATIONS, Audit, audit, with_second_audit
 from harness.analysis.audit.verdict import verdict
+from harness.analysis.audit.views import as_audited, by_evidence, from_the_wire, has_evidence
 from harness.analysis.measures import curves, figures
 from harness.analysis.measures.apis import api_figures
 from harness.analysis.measures.branches import branches
@@ -34,10 +35,21 @@ from harness.analysis.measures.split import time_split
 from harness.analysis.measures.times import Measures, measure
 from harness.analysis.measures.visibility import visibility
 from harness.analysis.measures.waits import Holders, lock_timeouts, lock_waits
-from harness.analysis.summary import Timing, TrialSummary
+from harness.analysis.measures.wire import measure_wire
+from harness.analysis.summary import Timing, TrialSummary, WireFigures
+from harness.analysis.wording import counted, listed
 from harness.runfolder.history import History
 
 _EXAMPLES = 5
+_TIMES = {"settle": "settle", "in_doubt": "in-doubt", "exposed": "exposed", "locked": "lock"}
+_UNTIED = (
+    "Not every transaction of {} could be tied to an operation, so its {} times are missing."
+    " Each must change the workload's tables by SQL, and have the operation's id in one of its statements."
+)
+_DISAGREE = (
+    "Under {}, only the steps' evidence shows a violation in {}, and the witnesses do not."
+    " `indoubt doctor` checks each evidence query against its step."
+)
 
 
 @dataclass(frozen=True)
@@ -49,25 +61,48 @@ class TrialResult:
 
 
 def analyse_trial(history: History) -> TrialResult:
-    arrays = TrialArrays(history)
-    findings = audit(arrays)
-    prepared = branches(arrays)
-    visible = visibility(arrays, findings.changes, prepared)
-    held = holds(arrays, prepared) if timed(arrays) else None
-    measures = measure(arrays, findings, prepared, visible, held)
-    keys = step_keys(arrays)
-    dirty = possibly_dirty(arrays, findings.changes, visible, keys)
-    summary = _summary(arrays, findings, measures, dirty, held is not None)
+    trial, arrays = history.trial, as_audited(history)
+    findings, prepared = audit(arrays), branches(arrays)
+    if trial.own:
+        measures = measure_wire(arrays, findings, prepared)
+        dirty = Dirty(np.zeros(arrays.size, bool), np.zeros(arrays.size, bool), None)
+        summary = _summary(arrays, findings, measures, dirty, _untied(trial.protocol, measures))
+    else:
+        doubts = []
+        if has_evidence(trial):
+            findings, count = with_second_audit(arrays, findings, by_evidence(history))
+            doubts = [_DISAGREE.format(trial.protocol, counted(count, "operation"))] * bool(count)
+        visible = visibility(arrays, findings.changes, prepared)
+        held = holds(arrays, prepared) if timed(arrays) else None
+        measures = measure(arrays, findings, prepared, visible, held)
+        keys = step_keys(arrays)
+        dirty = possibly_dirty(arrays, findings.changes, visible, keys)
+        summary = _summary(arrays, findings, measures, dirty, doubts)
+        summary = _with_reasons(summary, arrays, measures, keys, held) if held else summary
+    operations = _operations(arrays, findings, measures, dirty)
+    if trial.wired and not trial.own:
+        summary, operations = _with_the_wire(summary, operations, from_the_wire(history), findings)
     return TrialResult(
-        _with_reasons(summary, arrays, measures, keys, held) if held else summary,
-        _operations(arrays, findings, measures, dirty),
-        curves.timeline(arrays, measures),
-        curves.histograms(arrays, measures),
+        summary, operations, curves.timeline(arrays, measures), curves.histograms(arrays, measures)
     )
 
 
+def _untied(protocol: str, measures: Measures) -> list[str]:
+    names = listed(_TIMES[name] for name in _TIMES if name in measures.missing)
+    return [_UNTIED.format(protocol, names)] * bool(names)
+
+
+def _with_the_wire(
+    summary: TrialSummary, operations: pd.DataFrame, arrays: TrialArrays, findings: Audit
+) -> tuple[TrialSummary, pd.DataFrame]:
+    measures, names = measure_wire(arrays, findings, branches(arrays)), ("in_doubt", "exposed", "locked")
+    from_wire = WireFigures(**{f"{name}_ms": figures.timing(arrays, measures, name) for name in names})
+    columns = {f"wire_{name}_ms": measures.by_name[name].ms for name in names}
+    return summary.model_copy(update={"from_wire": from_wire}), operations.assign(**columns)
+
+
 def _summary(
-    arrays: TrialArrays, findings: Audit, measures: Measures, dirty: Dirty, locks_timed: bool
+    arrays: TrialArrays, findings: Audit, measures: Measures, dirty: Dirty, own_doubts: list[str]
 ) -> TrialSummary:
     trial, counted, reads = arrays.trial, arrays.counted, arrays.history.reads
     ran = trial.not_applicable is None and not (trial.unjudged and arrays.history.clients.empty)
@@ -117,10 +152,12 @@ def _summary(
         invariants=trial.evidence.invariants,
         reply_ms=timing("reply"),
         settle_ms=timing("settle"),
-        in_doubt_ms=timing("in_doubt") if trial.prepares else None,
+        in_doubt_ms=timing("in_doubt"),
         exposed_ms=timing("exposed"),
-        locked_ms=timing("locked") if locks_timed else None,
-        judged=figures.judged(arrays, measures, locks_timed),
+        locked_ms=timing("locked"),
+        unmeasured=sorted(measures.missing) if trial.own else [],
+        doubts=own_doubts * ran,
+        judged=figures.judged(arrays, measures),
         bystanders=bystanders,
         bystander_success=figures.share(int((served & arrays.bystander).sum()), bystanders),
         bystander_ms=figures.timing(arrays, measures, "bystander") if bystanders else None,
@@ -129,16 +166,16 @@ def _summary(
         isolation=dirty.counts,
         faults=recoveries(arrays, measures),
         queue_growth=growth_of(arrays),
-        retries=len(arrays.events(Mark.RETRY)),
+        retries=None if trial.own else len(arrays.events(Mark.RETRY)),
         lost_writes=len(lost),
         losses=losses(arrays, findings, lost),
         lock=lock_figures(arrays),
         client_resends=int(arrays.history.clients["resends"].sum()),
-        messaging=figures.messaging(arrays),
+        messaging=None if trial.own else figures.messaging(arrays),
         apis=api_figures(arrays, findings) if ran else {},
         cost=figures.cost(arrays),
         generator=generator,
-        warnings=list(dict.fromkeys([*figures.warnings(arrays, generator), *caveats])),
+        warnings=list(dict.fromkeys([*figures.warnings(arrays, generator), *caveats, *own_doubts * ran])),
         databases=trial.databases,
     )
 

@@ -1,8 +1,10 @@
 """`indoubt doctor`."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
+from dataclasses import replace
+from pathlib import Path
 
 from rich.console import Console
 from rich.text import Text
@@ -16,10 +18,11 @@ from harness.engines.urls import option
 from harness.errors import RunError
 from harness.processes.awaiting import together
 from harness.processes.supervisor import Supervisor
-from harness.runner.shared import Options
+from harness.runner.examining import TRIES, examine_service
+from harness.runner.shared import Options, open_shared
 from harness.scenario.file import load_scenario
 from harness.scenario.model import Scenario
-from harness.systems.needs import check_commands, check_servers, needed_servers, obstacle
+from harness.systems.needs import check_commands, check_servers, layout_of, needed_servers, obstacle
 from harness.systems.table import CATALOG
 from workloads.errors import InputError
 
@@ -110,6 +113,18 @@ class _Visit:
                     self.report(Finding(Level.UNFIT, server, fix))
             examination = Examination(servers, plans, supervisor.folder / CHECKS, self.report, thorough=True)
             await examination.run(plan.setting for plan in plans)
+            await self._services(servers, supervisor.folder / "services")
+
+    async def _services(self, servers: Mapping[str, Server], folder: Path) -> None:
+        plans = {plan.protocol: plan for plan in reversed(self._scenario.plans) if layout_of(plan).service}
+        if plans and not any(finding.failed for finding in self.findings):
+            folder.mkdir()
+            async with open_shared(folder, {}, {}, self._options, print) as shared:
+                for n, plan in enumerate(plans.values()):
+                    for finding in await examine_service(
+                        replace(shared, servers=servers), plan, 1 + n * TRIES
+                    ):
+                        self.report(finding)
 
 
 def _reached(server: Server) -> str:

@@ -137,7 +137,7 @@ class _Recovery:
 
     async def _drop(self, stopped: StoppedTrial, unread: bool) -> None:
         manifest = stopped.manifest
-        keep_log = unread and stopped.began and SYSTEMS[manifest.protocol].prepares
+        keep_log = unread and stopped.began and not manifest.own and SYSTEMS[manifest.protocol].prepares
         await stopped.drop(keep_log=keep_log)
         print("  Dropped.")
         if keep_log and (LOG, manifest.log) in stopped.databases:
@@ -186,7 +186,8 @@ class _Recovery:
             start, workload = stopped.start, stopped.workload
         except InputError as error:
             raise InputError(f"{error}. So no saga was finished and no invariant judged.") from None
-        finishing = SYSTEMS[stopped.manifest.protocol].finishing(workload)
+        manifest = stopped.manifest
+        finishing = Finishing.NOT_OURS if manifest.own else SYSTEMS[manifest.protocol].finishing(workload)
         if finishing is Finishing.NOT_OURS:
             print(f"  What else {stopped.manifest.protocol} left half done stays: it is not ours to finish.")
         elif finishing is not Finishing.NOTHING_LEFT:

@@ -14,13 +14,13 @@ from harness.commands.signals import run_to_end
 from harness.errors import RunError, in_words
 from harness.runfolder.history import trial_folders
 from harness.runner import records
-from harness.runner.matrix import crash_scenario
+from harness.runner.matrix import LEARNING, crash_scenario
 from harness.runner.progress import RunProgress
 from harness.runner.run import check_budget, expected_s, run_scenario
 from harness.runner.shared import Options
 from harness.scenario.file import load_scenario
 from harness.scenario.model import Scenario
-from harness.systems.needs import check_applicable, check_commands, check_servers
+from harness.systems.needs import check_applicable, check_commands, check_servers, check_workers
 from harness.systems.table import CATALOG
 from workloads.errors import InputError
 
@@ -52,6 +52,7 @@ def _execute(
     check_applicable(scenario)
     check_servers(scenario, options.servers)
     check_commands(scenario, options.servers)
+    check_workers(scenario, options.workers)
     check_budget(scenario)
     folder = records.new_folder(out, scenario.name)
     failure: Exception | None = None
@@ -59,9 +60,9 @@ def _execute(
         if scenario.questions:
             extent = f"trials until all is clear, for up to {roughly(scenario.budget_s)}"
         else:
-            extent = (
-                f"{counted(len(scenario.plans), 'trial')}, about {roughly(expected_s(scenario, command))}"
-            )
+            learns = any(plan.labels.get("point") == LEARNING for plan in scenario.plans)
+            trials = "a trial for each point" if learns else counted(len(scenario.plans), "trial")
+            extent = f"{trials}, about {roughly(expected_s(scenario, command))}"
         progress.say(f"{scenario.name}: {extent}. {scenario.about}".strip())
         work = run_scenario(scenario, command, folder, options, progress, written)
         try:

@@ -20,15 +20,15 @@ from harness.engines.direct import direct_resources
 from harness.engines.engine import Server, StoreDatabase
 from harness.engines.findings import Finding, Level
 from harness.engines.invariants import Invariants
+from harness.engines.step_evidence import StepEvidence
 from harness.errors import RunError
 from harness.processes.awaiting import together, uninterrupted
 from harness.runfolder.history import Caveat
 from harness.runfolder.manifest import MANIFEST
 from harness.scenario.model import Plan, Setting
 from harness.systems.databases import Databases, new_namespace
-from harness.systems.needs import layout_of, obstacle
+from harness.systems.needs import layout_of, obstacle, system_of
 from harness.systems.system import Layout, all_sql
-from harness.systems.table import SYSTEMS
 from workloads.errors import InputError
 from workloads.model import Workload
 
@@ -71,7 +71,7 @@ class Examination:
         self.plans = [plan for plan in self.plans if not obstacle(plan)]
         self._unusable: set[str] = set()
         self._probed: set[str] = set()
-        self._prepares = any(SYSTEMS[plan.protocol].prepares for plan in self.plans)
+        self._prepares = any(system_of(plan).prepares for plan in self.plans)
         self._tailed = [layout for layout in map(layout_of, self.plans) if layout.tailed]
 
     async def run(self, written: Iterable[Setting]) -> None:
@@ -150,7 +150,7 @@ class Examination:
                     Finding(Level.MISTAKE, f"{workload.source}: {mistake}", "correct this in the workload")
                 )
             except InputError as mistake:
-                self.report(Finding(Level.MISTAKE, str(mistake), "correct the invariant, or the setup"))
+                self.report(Finding(Level.MISTAKE, str(mistake), "correct the query, or the setup"))
             except Failed as failure:
                 text = f"could not try the steps of {workload.source}: {failure}"
                 self.report(Finding(Level.UNFIT, text, "see the server's log, and try again"))
@@ -182,7 +182,7 @@ class Examination:
                     self.report(await probes.follows_log(server, store.place.store.engine, store.address))
 
     async def _sound_schemas(self, workload: Workload, stores: Iterable[StoreDatabase]) -> bool:
-        preparing = tuple(dict.fromkeys(p.protocol for p in self.plans if SYSTEMS[p.protocol].prepares))
+        preparing = tuple(dict.fromkeys(p.protocol for p in self.plans if system_of(p).prepares))
         in_sql = (store for store in stores if store.place.server.storage.sql)
         found = await together(examine_schema(store, workload, preparing) for store in in_sql)
         findings = [finding for each in found for finding in each]
@@ -193,12 +193,17 @@ class Examination:
     async def _rehearse(self, setting: Setting, stores: Mapping[str, StoreDatabase]) -> None:
         workload, invariants = setting.workload, Invariants(setting.workload, stores)
         await invariants.begin()
+        evidence = None
+        if not all(layout_of(plan).service for plan in self.plans):  # a service may make its own tables
+            await (evidence := StepEvidence(workload, stores)).begin()
         if self.thorough and not workload.invariants:
             text = f"{workload.source} has no invariant, so nothing shows whether an undo reverses its step"
             self.report(Finding(Level.WARNING, text, "add an [[invariant]]"))
         with direct_resources(workload, stores) as resources:
             appliers = {name: resources.store(name, NoMessages()) for name in stores}
-            rehearsal = Rehearsal(workload, setting.seed, appliers, invariants if self.thorough else None)
+            rehearsal = Rehearsal(
+                workload, setting.seed, appliers, *((invariants, evidence) if self.thorough else ())
+            )
             for finding in await rehearsal.run():
                 self.report(finding)
             if self.thorough and self._prepares and all_sql(workload):

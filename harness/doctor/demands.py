@@ -7,9 +7,8 @@ from coordinators.runtime.spec import BYSTANDER, LOG
 from coordinators.stores.pool import CHORE_CONNECTIONS
 from harness.engines.model import Demand
 from harness.scenario.model import Plan
-from harness.systems.needs import layout_of
+from harness.systems.needs import layout_of, system_of
 from harness.systems.system import Layout
-from harness.systems.table import SYSTEMS
 
 
 def demands(plans: Sequence[Plan], server: str, names: Collection[str]) -> list[Demand]:
@@ -19,9 +18,7 @@ def demands(plans: Sequence[Plan], server: str, names: Collection[str]) -> list[
         layout, setting = layout_of(plan), plan.setting
         stores = sum(_stores(layout, name) for name in names) if _stores(layout, server) else 0
         # A coordinator has at most a pool's worth of attempts, and a killed one leaves as many behind.
-        branches = (
-            2 * setting.tuning.pool_size * setting.coordinators * stores * SYSTEMS[plan.protocol].prepares
-        )
+        branches = 2 * setting.tuning.pool_size * setting.coordinators * stores * system_of(plan).prepares
         connections = sum(_connections(layout, name) for name in names)
         found.append(Demand(plan.protocol, server in layout.servers, stores, branches, connections))
     return found

@@ -15,9 +15,11 @@ from coordinators.stores.connection import ENDS_TRANSACTION
 from coordinators.stores.inbox import Store, Write
 from coordinators.stores.items import items
 from coordinators.stores.values import Rounded
+from harness.analysis.wording import counted
 from harness.doctor import casts, procedures
 from harness.engines.findings import Finding, Level
 from harness.engines.invariants import Invariants
+from harness.engines.step_evidence import StepEvidence
 from workloads.model import Kind, Workload
 from workloads.schedule import Draw
 
@@ -39,16 +41,22 @@ class Mistake(Exception):
 
 
 class Rehearsal:
-    """Raises Invalid for other mistakes in SQL. Any `invariants` are judged after every operation."""
+    """Raises Invalid for other mistakes in SQL. Any `invariants` and `evidence` are judged as it goes."""
 
     def __init__(
-        self, workload: Workload, seed: int, stores: Mapping[str, Store], invariants: Invariants | None
+        self,
+        workload: Workload,
+        seed: int,
+        stores: Mapping[str, Store],
+        invariants: Invariants | None = None,
+        evidence: StepEvidence | None = None,
     ) -> None:
         self.kinds = [kind for kind in workload.kinds if kind.weight > 0]
         self._source = workload.source
         self._specs = workload.stores
         self._stores = stores
         self._invariants = invariants
+        self._evidence = evidence
         self._judges = bool(invariants and workload.invariants)
         self._draws = {
             kind.transaction.index: Draw(
@@ -138,7 +146,18 @@ class Rehearsal:
             if not record.holds:
                 text = f'{self._source}: invariant "{record.name}" is not restored {when}: {record.detail}'
                 raise Broken(text, fix)
+        await self._check_evidence(kind, operation.id, int(goal == WHOLE and reached), when)
         return reached
+
+    async def _check_evidence(self, kind: Kind, op_id: str, due: int, when: str) -> None:
+        found = await self._evidence.read_all() if self._evidence else {}
+        for step in kind.transaction.all_steps:
+            if (ids := found.get((kind.transaction.index, step.index))) is not None and ids[op_id] != due:
+                raise Broken(
+                    f'{self._source}: step "{step.name}", evidence: returned the operation\'s id'
+                    f" {counted(ids[op_id], 'time')} {when}",
+                    "make it return the id once while the step is in effect, and not at all otherwise",
+                )
 
     async def _apply(self, operation: Operation, returned: list[Params], step: Step, verb: Verb) -> Params:
         write = Write(verb, operation.at(step, returned), step, verb, step.action(verb))

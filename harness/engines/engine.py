@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from coordinators.model import Address
 from harness.engines.findings import Finding
 from harness.engines.model import Command, Demand, Description, Home, Letter, QueryError, Witness, Work
+from harness.engines.wire import Wire
 from harness.errors import RunError
 from harness.processes.logs import tail
 from harness.processes.process import Process
@@ -55,6 +56,7 @@ class Storage:
     fix_to_follow: str = ""  # its transaction log
     before_our_tables: tuple[str, ...] = ()
     check_recovery: Callable[["StoreDatabase"], Awaitable[Finding]] | None = None
+    wire: Wire | None = None
 
 
 @dataclass(frozen=True)
@@ -186,6 +188,7 @@ class Place:
     database: str
     server: Server
     synchronous: bool = False  # whether commits there may wait for a standby
+    xids: set[str] | None = None  # if the system makes its own: those seen on the wire. They are its attempts
 
 
 class StoreDatabase(Protocol):

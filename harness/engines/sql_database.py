@@ -24,6 +24,7 @@ class SqlDatabase:
         self._engine = place.store.engine
         self._database = Database(self._engine, self.address, PATIENT, Points(), site=place.server.name)
         self._branches = Branches(place.store.name, place.number, self._database, place.namespace)
+        self._wire = place.server.storage.wire
         self._inbox = self._outbox = False
 
     async def create(
@@ -75,13 +76,22 @@ class SqlDatabase:
         return list(map(Witness._make, result.rows))
 
     async def prepared(self) -> list[str]:
-        return [] if self.place.store.api else await self._branches.prepared()
+        if self.place.store.api:
+            return []
+        if self.place.xids is None or not self._wire:
+            return await self._branches.prepared()
+        listed = map(self._wire.listed, await self._database.rows(self._wire.listing))
+        return [xid for xid in listed if self._wire.lists_one_database or xid in self.place.xids]
 
     async def finish(self, attempt: str, commit: bool) -> bool:
         async with self._database.session(chore=True) as connection:
             statement = connection.dialect.commit if commit else connection.dialect.rollback
+            if self.place.xids is None or not self._wire:
+                xid = connection.literal(self._branches.xid(attempt))
+            else:
+                xid = self._wire.literal(attempt)
             try:
-                await connection.write(statement.format(connection.literal(self._branches.xid(attempt))))
+                await connection.write(statement.format(xid))
             except NoSuchBranch:
                 return False
         return True

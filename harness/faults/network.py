@@ -113,7 +113,7 @@ def rtt_s(setting: Setting, source: str, site: str) -> float:
         return own.get(setting.server_of(site.partition(":")[2]), 0)
     if site == LOG:
         return own.get(LOG, setting.local_rtt_s)
-    if role != "coordinator" and site not in ("broker", LOCKS):
+    if role not in ("coordinator", "process") and site not in ("broker", LOCKS):
         return setting.local_rtt_s
     # A service is as far from the broker as its store's server is from the coordinator.
     ends = [*([setting.server_of(store)] if role == "service" else []), *_targets(site)]

@@ -15,6 +15,7 @@ _TARGETS = {
     **{name: f"the {name}" for name in ("coordinator", "log", "broker")},
     "service:": "the {} service",
     "api:": "the {} API",
+    "process:": "the {} process",
     REPLICA: "the standby of {}",
 }
 

@@ -26,6 +26,7 @@ class Targets:
     stores: Mapping[str, StoreDatabase]
     network: Network
     outages: Outages
+    own: bool = False  # the user's own service, of which only the database connections are read
     warm_up: set[str] = field(default_factory=set)  # the operations before the measured window
     lost: dict[str, RunError] = field(default_factory=dict)  # the servers that could not be started again
 

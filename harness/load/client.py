@@ -10,6 +10,7 @@ from coordinators.model import Outcome
 from harness.load.clock import Clock
 from harness.load.job import HELD_S, Job
 from harness.load.link import SILENT, Link, NoAnswer, NotSent
+from harness.load.service_link import ServiceLink, service_request
 
 RECONNECT_S = 0.05
 LEAST_PATIENCE_S = 0.5  # a busy coordinator must have time to show that it is alive
@@ -29,9 +30,13 @@ class Terms(NamedTuple):
     clients: int | None
     zero_s: float
     end_s: float  # from zero
+    # For the user's own service: each kind's name, the parameters that are lists, and its secrets.
+    service: tuple[Sequence[str], Sequence[str], Sequence[str]] | None = None
 
     @classmethod
     def of(cls, job: Job) -> Self:
+        names = [kind.transaction.name for kind in job.workload.kinds]
+        lists = [name for name, table in job.workload.params.items() if "each" in table]
         return cls(
             [(at.host, at.port, at.password) for at in job.coordinators],
             [(at.host, at.port, at.password) for at in filter(None, [job.bystander])],
@@ -41,6 +46,7 @@ class Terms(NamedTuple):
             job.load.clients,
             job.zero_s,
             job.load.warmup_s + job.load.duration_s,
+            None if job.secrets is None else (names, lists, job.secrets),
         )
 
 
@@ -59,7 +65,10 @@ class Client:
         self.terms = terms
         self._clock = clock
         self._record = record
-        self._coordinators = [Link(*address) for address in terms.coordinators]
+        self._coordinators = [
+            ServiceLink(host, port, terms.service[2]) if terms.service else Link(host, port, token)
+            for host, port, token in terms.coordinators
+        ]
         self._bystander = [Link(*address) for address in terms.bystander]
         self._open: dict[int, tuple[float, int]] = {}  # the scheduled time and kind of each that waits
 
@@ -79,28 +88,40 @@ class Client:
     def perform(self, seq: int, scheduled_s: float, kind: int, params: dict[str, Any]) -> None:
         sent_s, text = self.now_s(), json.dumps(params)
         self._open[seq] = scheduled_s, kind
-        outcome, reason, resends = self._converse(seq, kind, text, scheduled_s + self.terms.timeout_s)
+        bodies = self._bodies(kind, params, text)
+        outcome, reason, resends = self._converse(seq, kind, bodies, scheduled_s + self.terms.timeout_s)
         del self._open[seq]
         self._record(
             (params["op_id"], kind, scheduled_s, sent_s, self.now_s(), outcome, reason, resends, text)
         )
 
-    def _converse(self, seq: int, kind: int, params: str, deadline_s: float) -> tuple[str, str, int]:
+    def _bodies(self, kind: int, params: dict[str, Any], text: str) -> tuple[bytes, bytes]:
+        """Of the first request, and of any later one."""
+        if self.terms.service and not self.terms.bystander_kinds[kind]:
+            names, lists, _ = self.terms.service
+            body = service_request(names[kind], params, lists)
+            return body, body
+        head = (
+            f'{{"kind": {kind}, "params": {text}, "created_ms": {self._clock.now_ms()}, "resent": '.encode()
+        )
+        return head + b"false}", head + b"true}"
+
+    def _converse(
+        self, seq: int, kind: int, bodies: Sequence[bytes], deadline_s: float
+    ) -> tuple[str, str, int]:
         """Keep trying to connect until the deadline. Resend after a lost answer only as often as allowed."""
         bystander = self.terms.bystander_kinds[kind]
         links = self._bystander if bystander else self._coordinators
         retries = 0 if bystander else self.terms.retries  # a plain local transaction is not safe to repeat
-        request = f'{{"kind": {kind}, "params": {params}, "created_ms": {self._clock.now_ms()}, "resent": '
         turn, sent, reason = seq, 0, TOO_LATE
         while (left_s := deadline_s - self.now_s()) > 0:
             # A coordinator that is silent is left for the other one while there is time to.
             patience_s = None
             if len(links) > 1 and sent < retries:
                 patience_s = max(left_s / (retries - sent + 1), min(LEAST_PATIENCE_S, left_s / 2))
-            body = f"{request}{json.dumps(sent > 0)}}}".encode()
             try:
                 with gevent.Timeout(left_s, _OutOfTime):
-                    answer = links[turn % len(links)].post(body, patience_s)
+                    answer = links[turn % len(links)].post(bodies[sent > 0], patience_s)
                 return answer["outcome"], answer["reason"], sent
             except _OutOfTime:
                 return Outcome.UNKNOWN.value, SILENT, sent

@@ -33,8 +33,9 @@ class NoAnswer(Exception):
 class Link:
     def __init__(self, host: str, port: int, token: str) -> None:
         self._address = host, port
+        authorization = f"Authorization: Bearer {token}\r\n" * bool(token)
         self._head = (
-            f"POST /operations HTTP/1.1\r\nHost: indoubt\r\nAuthorization: Bearer {token}\r\n"
+            f"POST /operations HTTP/1.1\r\nHost: {host}:{port}\r\n{authorization}"
             "Content-Type: application/json\r\nContent-Length: "
         ).encode()
         self._idle: list[socket.socket] = []
@@ -58,15 +59,18 @@ class Link:
             while patience_s and not _speaks(connection, patience_s / 2):
                 if not (self._is_alive(patience_s / 2) or _speaks(connection, 0)):
                     raise NoAnswer(SILENT)
-            answer = _read(connection)
+            answer = self._answer(connection)
         except BaseException as error:
             connection.close()
             if isinstance(error, OSError):
                 raise NoAnswer("the connection was lost") from None
             raise
-        self._idle.append(connection)
+        self._idle += [connection] * (not connection.closed)
         self._heard_s = time.monotonic()
         return answer
+
+    def _answer(self, connection: socket.socket) -> Any:
+        return _read(connection)
 
     def _is_alive(self, wait_s: float) -> bool:
         if time.monotonic() - self._heard_s < wait_s:

@@ -59,10 +59,20 @@ class Sprung(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Hook:
-    order: list[Any]
+class Hook:
+    order: list[Any]  # its kind, its id, and then its details
     nodes: Collection[str]
-    sprung: asyncio.Future[Sprung]
+    sprung: asyncio.Future[Sprung] = field(default_factory=asyncio.Future)
+    released: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def details(self) -> list[Any]:
+        return self.order[2:]
+
+    async def spring(self, node: "Node", what: object) -> None:
+        """On a process's behalf, from within the harness."""
+        self.sprung.set_result(Sprung(node, what))
+        await self.released.wait()
 
 
 _ids = itertools.count()
@@ -74,24 +84,29 @@ class Nodes(dict[str, "Node"]):
     def __init__(self, fork_server: ForkServer, source: str) -> None:
         self.fork_server = fork_server
         self.source = source  # the workload's file
-        self.hooks: dict[int, _Hook] = {}
+        self.hooks: dict[int, Hook] = {}
         self.failure: asyncio.Future[Exception] = asyncio.Future()
 
     def fail(self, error: Exception) -> None:
         if not self.failure.done():
             self.failure.set_result(error)
 
+    def waiting(self, name: str, kind: str) -> list[Hook]:
+        """The hooks of this kind that the process could spring."""
+        own = (hook for hook in self.hooks.values() if hook.order[0] == kind and name in hook.nodes)
+        return [hook for hook in own if not hook.sprung.done()]
+
     @contextmanager
     def armed(self, names: Collection[str], kind: str, *details: object) -> Iterator[asyncio.Future[Sprung]]:
         """Arm a trap or a loss, through restarts too. Whoever springs it waits until the block ends."""
         id = next(_ids)
-        hook = self.hooks[id] = _Hook([kind, id, *details], names, asyncio.Future())
+        hook = self.hooks[id] = Hook([kind, id, *details], names)
         for name in names:
             self[name].tell(hook.order)
         try:
             yield hook.sprung
         finally:
-            del self.hooks[id]
+            self.hooks.pop(id).released.set()
             for name in names:
                 self[name].tell(["release", id])
 

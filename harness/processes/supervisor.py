@@ -80,6 +80,7 @@ class Supervisor:
         log: Path,
         env: Mapping[str, str] | None = None,
         user: str | None = None,
+        cwd: Path | None = None,
     ) -> Process:
         """Start a program with its output appended to `log`. `env` replaces the whole environment."""
         if self._listener.done():
@@ -88,7 +89,7 @@ class Supervisor:
             "argv": [str(word) for word in argv],
             "log": str(log.absolute()),
             "env": dict(os.environ if env is None else env),
-            "cwd": "/" if user else str(Path.cwd()),
+            "cwd": "/" if user else str(cwd or Path.cwd()),
             "user": user,
         }
         answer = asyncio.get_running_loop().create_future()
@@ -99,6 +100,16 @@ class Supervisor:
         if not isinstance(result, Process):
             raise RunError(f"could not start {argv[0]}{f' as user {user}' if user else ''}: {result}")
         return result
+
+    def orphans(self, marks: Mapping[str, str]) -> list[Process]:
+        """Those that it has inherited from a process that it started with these in its environment."""
+        found = []
+        with suppress(psutil.NoSuchProcess):
+            for child in psutil.Process(self._supervisor.pid).children():
+                with suppress(psutil.Error):
+                    if marks.items() <= child.environ().items():
+                        found.append(Process(child.pid))
+        return found
 
     async def _listen(self, reader: asyncio.StreamReader) -> None:
         try:

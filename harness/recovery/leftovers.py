@@ -18,7 +18,7 @@ from harness.recovery.providers import answer_intent
 from harness.recovery.rule import Action, Facts, Providers, Ruling, rule
 from harness.recovery.sagas import standing
 from harness.runfolder.dumps import with_rows
-from harness.runfolder.manifest import LOCK, MANIFEST, START, Manifest, Start
+from harness.runfolder.manifest import LOCK, MANIFEST, START, Manifest, Start, read_xids
 from harness.runfolder.trail import Trail, read_trail
 from harness.systems.log_database import LogDatabase
 from harness.systems.table import SYSTEMS
@@ -28,6 +28,7 @@ from workloads.model import StoreSpec, Workload
 
 Record = TypeVar("Record", bound=BaseModel)
 _OF_A_CHECK = Ruling("the checks before a run commit no branch", Action.ROLL_BACK)
+_OF_A_SERVICE = Ruling("only the service's own recovery knows", Action.DROP)
 
 
 class Doubt(NamedTuple):
@@ -47,7 +48,7 @@ def manifests(run_folder: Path) -> tuple[dict[Path, Manifest], list[str]]:
     for folder in sorted(folders):
         try:
             found[folder] = _read(folder / MANIFEST, Manifest)
-            if _began(folder) and (name := found[folder].protocol) not in SYSTEMS:
+            if _began(folder) and not found[folder].own and (name := found[folder].protocol) not in SYSTEMS:
                 del found[folder]
                 raise InputError(f"{folder / MANIFEST}: there is no protocol {name!r}")
         except InputError as error:
@@ -93,7 +94,9 @@ class StoppedTrial:
             # Without tables, a database that holds nothing looks like none.
             if server and (not server.storage.sql or (entry.server, entry.database) in self.databases):
                 spec = StoreSpec(entry.name, entry.engine, ())
-                place = Place(spec, number, manifest.namespace, entry.database, server)
+                place = Place(
+                    spec, number, manifest.namespace, entry.database, server, xids=self._xids(entry.name)
+                )
                 self.stores[entry.name] = server.storage.open(place)
             elif entry.server in manifest.servers:
                 self.unread[entry.name] = self._absence(entry.server, entry.database)
@@ -131,9 +134,10 @@ class StoppedTrial:
                     prepared.setdefault(attempt, set()).add(name)
         if not prepared:
             return []
-        facts = await self._facts(prepared) if self.manifest.protocol else None
+        facts = await self._facts(prepared) if self.manifest.protocol in SYSTEMS else None
+        otherwise = _OF_A_SERVICE if self.manifest.own else _OF_A_CHECK
         return [
-            Doubt(name, attempt, _age_s(attempt), rule(facts, attempt) if facts else _OF_A_CHECK)
+            Doubt(name, attempt, _age_s(attempt), rule(facts, attempt) if facts else otherwise)
             for attempt in sorted(prepared)
             for name in sorted(prepared[attempt])
         ]
@@ -233,6 +237,17 @@ class StoppedTrial:
     @cached_property
     def _trail(self) -> Trail:
         return read_trail(self.folder)
+
+    def _xids(self, store: str) -> set[str] | None:
+        if not self.manifest.own:
+            return None
+        try:
+            return read_xids(self.folder, store) if self.began else set()
+        except OSError as error:
+            self.damage[
+                f"{error.filename} cannot be read, so no branch in MySQL can be told as the run's"
+            ] = None
+            return set()
 
     def _absence(self, server: str, database: str) -> str:
         if server in self._servers:

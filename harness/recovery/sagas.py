@@ -125,7 +125,7 @@ class Sagas:
             raise Failed(f'step "{order.step.name}" of {order.operation.id} keeps failing') from None
 
     def _operation(self, op_id: str, transaction: Transaction) -> Operation:
-        seq = op_id.removeprefix(self._prefix)
+        seq = op_id.removeprefix(self._prefix.rstrip("0"))
         kind, params = self._draw.at(int(seq)) if seq.isdecimal() else (None, {})
         if kind != transaction.index:
             raise InputError(f"{self._workload.source} is not the workload that made operation {op_id}")

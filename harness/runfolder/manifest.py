@@ -14,6 +14,7 @@ from harness.scenario.model import DEFAULT_SERVERS
 
 MANIFEST = "databases.json"  # written before they exist
 LOCK = "logs/lock"
+XIDS = "xids.tsv"  # a line for each branch of such a service, written before it is prepared
 START = "start.json"  # written once they are set up, before any process starts
 
 OurName = Annotated[str, StringConstraints(pattern=r"^indoubt_[0-9a-f]{8}[a-z0-9_-]{0,47}$")]
@@ -32,6 +33,7 @@ class StoreEntry(BaseModel):
 
 class Manifest(BaseModel):
     protocol: str
+    own: bool = False  # the protocol is a service of the user's
     namespace: OurName
     log: OurName | None
     stores: list[StoreEntry]
@@ -60,6 +62,17 @@ def save(path: Path, record: BaseModel) -> None:
     partial = path.with_suffix(".partial")
     partial.write_text(record.model_dump_json(indent=1), encoding="utf-8")
     partial.replace(path)
+
+
+def xid_line(store: str, xid: str, ours: bool) -> bytes:
+    return f"{store}\t{xid}\t{'sent' if ours else 'refused'}\n".encode()
+
+
+def read_xids(folder: Path, store: str) -> set[str]:
+    lines = (folder / XIDS).read_text(encoding="utf-8", errors="replace").splitlines()
+    rows = (line.split("\t") for line in lines)
+    latest = {row[1]: row[2] for row in rows if len(row) == 3 and row[0] == store}
+    return {xid for xid, fate in latest.items() if fate == "sent"}
 
 
 @contextmanager

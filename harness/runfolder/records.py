@@ -5,6 +5,8 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 FORMAT = 1
+WIRE = "wire"  # the process of the events that were read from database connections
+EVIDENCE = "evidence"  # the verb of a row among the witnesses that a step's evidence returned
 NO_TRAFFIC = "no traffic met it"  # a fault's note
 
 
@@ -16,6 +18,7 @@ class StepRecord(BaseModel):
     after_commit: bool = False
     writes: bool = True  # false if `do` only reads
     key: str | None = None  # a str.format template over the operation's params
+    evidence: bool = False  # whether it has such a query
 
 
 class KindRecord(BaseModel):
@@ -103,7 +106,7 @@ class Cost(BaseModel):
     machine_busy: float | None = None  # the share of all cores
     counts: dict[str, int] = {}  # round_trips, commits, fsyncs, messages
     processes: list[str] = []  # what the protocol needs running, servers included
-    tables: int = 0  # the protocol's own, witnesses aside
+    tables: int | None = 0  # the protocol's own, witnesses aside; None if that is not known
 
 
 class Caveat(BaseModel):
@@ -150,6 +153,8 @@ class Trial(BaseModel):
     servers: dict[str, str] = {}  # each server that it used or that a fault could strike, to its engine
     store_servers: dict[str, str] = {}  # each store, to its server
     prepares: bool = False  # whether "in doubt" exists for this protocol
+    own: bool = False  # a service of the user's: it writes no witnesses, and is timed from the wire
+    wired: bool = False  # its database connections were read
     not_applicable: str | None = None  # why it was not run; its tables are then empty
     adaptive: bool = False  # earlier results decided whether it ran, so it is judged more strictly
     search: SearchPlace | None = None

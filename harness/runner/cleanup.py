@@ -18,14 +18,16 @@ from harness.systems.system import BROKER
 
 
 @asynccontextmanager
-async def deploy(shared: Shared, plan: Plan, folder: Path, *, breakable: bool) -> AsyncIterator[Deployment]:
+async def deploy(
+    shared: Shared, plan: Plan, number: int, folder: Path, *, breakable: bool
+) -> AsyncIterator[Deployment]:
     for name in ("events", "logs"):
         (folder / name).mkdir(parents=True)
     async with AsyncExitStack() as stack:
         servers = await with_pairs(
             layout_of(plan), shared.servers, folder / "logs", stack, breakable=breakable
         )
-        deployment = Deployment(replace(shared, servers=servers), plan, folder, stack, breakable)
+        deployment = Deployment(replace(shared, servers=servers), plan, number, folder, stack, breakable)
         stack.callback(deployment.databases.close)
         try:
             deployment.databases.save_manifest(folder, plan.protocol)

@@ -3,11 +3,13 @@
 import asyncio
 import re
 import secrets
+import shutil
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
 
 from coordinators.model import Address
+from coordinators.points import Point
 from coordinators.runtime.spec import BYSTANDER, LOCKS, LOG, Site, Spec
 from harness.engines.local import claim_port
 from harness.engines.model import LOOPBACK
@@ -19,42 +21,62 @@ from harness.faults.targets import Targets
 from harness.processes.nodes import Node, Nodes
 from harness.runner.shared import Shared
 from harness.runner.standbys import most_lost_s
-from harness.scenario.model import Plan
+from harness.runner.wiring import id_prefix, open_taps
+from harness.scenario.model import PROCESS, Plan
+from harness.scenario.wire_points import wire_points
 from harness.systems.databases import Databases
+from harness.systems.needs import system_of
 from harness.systems.provider import ProviderSpec
+from harness.systems.service_node import ServiceNode
 from harness.systems.system import BROKER, LOCK_SERVER
-from harness.systems.table import SYSTEMS
 
 
 class Deployment:
     def __init__(
-        self, shared: Shared, plan: Plan, folder: Path, stack: AsyncExitStack, breakable: bool
+        self, shared: Shared, plan: Plan, number: int, folder: Path, stack: AsyncExitStack, breakable: bool
     ) -> None:
         """`breakable` puts a proxy on every link."""
-        self.system = system = SYSTEMS[plan.protocol]
+        self.system = system = system_of(plan)
         self.layout = system.layout(plan.setting)
         self.databases = databases = Databases(self.layout, shared.servers)
         self.network = Network(plan.setting, stack, breakable)
         self.nodes = Nodes(shared.fork_server, plan.setting.workload.source)
+        self.prefix = id_prefix(self.layout, number)  # of its operations' ids
+        self.taps = (
+            open_taps(databases, self.nodes, self.prefix, folder, stack) if self.layout.wired else None
+        )
+        on_the_wire = wire_points(plan.setting.workload) if self.taps else []
         self.targets = Targets(
             plan.setting,
             databases.namespace,
-            system.points,
-            system.prepares,
+            (*system.points, *map(Point, on_the_wire)),
+            system.prepares or bool(self.layout.service),
             self.nodes,
             databases.servers,
             databases.stores,
             self.network,
             shared.outages,
+            own=bool(self.layout.service),
         )
         self.endpoints: dict[str, Address] = {}  # where clients reach each process that takes requests
-        self.tables = 0  # the system's own
+        self.tables: int | None = None  # the system's own
         self._plan = plan
         self._lag_s = most_lost_s(plan.setting, breakable=breakable)
         self._shared = shared
         self._folder = folder
         self._stack = stack
         self._token = secrets.token_urlsafe(16)
+
+    @property
+    def prepares(self) -> bool:
+        """Of the user's own service, that is known only once it has."""
+        return self.system.prepares or bool(self.taps and self.taps.traffic.branches)
+
+    @property
+    def secrets(self) -> list[str] | None:
+        """Those of the user's own service."""
+        node = self.nodes["coordinator"]
+        return node.secrets() if isinstance(node, ServiceNode) else None
 
     async def start(self) -> None:
         for name, server in self.databases.servers.items():
@@ -66,15 +88,31 @@ class Deployment:
         for name in self.layout.providers:
             self.nodes[name] = Node(await self._provider_spec(name), self.nodes)
         for name in self.layout.processes:
-            self.nodes[name] = Node(await self._spec(name), self.nodes)
+            self.nodes[name] = self._node(await self._spec(name))
+        in_turn = list(self.layout.service.programs) if self.layout.service else []
         async with ungrouped(), asyncio.TaskGroup() as group:
-            for node in self.nodes.values():
-                group.create_task(node.start())
-        stores = [self.databases.stores[name] for name in self.layout.own_stores]
-        self.tables = await self.system.tables(self.layout, self.databases.log, stores)
+            for name in self.nodes.keys() - in_turn:
+                group.create_task(self.nodes[name].start())
+        for name in in_turn:
+            await self.nodes[name].start()
+        if not self.layout.service:
+            stores = [self.databases.stores[name] for name in self.layout.own_stores]
+            self.tables = await self.system.tables(self.layout, self.databases.log, stores)
 
     async def halt(self) -> None:
         await asyncio.gather(*(node.kill() for node in self.nodes.values()))
+        if self.taps:
+            await self.taps.cut()
+
+    def _node(self, spec: Spec) -> Node:
+        if not self.layout.service or not self.taps or spec.name == BYSTANDER:
+            return Node(spec, self.nodes)
+        supervisor = self._shared.supervisor
+        state = supervisor.folder / self.databases.namespace
+        state.mkdir(mode=0o700, exist_ok=True)
+        self._stack.callback(shutil.rmtree, state, ignore_errors=True)
+        spec = replace(spec, events=None)
+        return ServiceNode(spec, self.nodes, self.layout.service, supervisor, state, self.taps.troubles)
 
     async def _spec(self, name: str) -> Spec:
         """Each process is given a route only to what it uses."""
@@ -82,7 +120,12 @@ class Deployment:
         role, _, own_store = name.partition(":")
         apis, log, broker, lock, listen, limit = {}, None, None, None, None, None
         stores = await self._sites(name, [own_store] if role == "service" else layout.own_stores)
-        if role in ("coordinator", BYSTANDER) or (role, own_store) == ("service", layout.calling_store):
+        further = name.startswith(PROCESS)
+        if (
+            further
+            or role in ("coordinator", BYSTANDER)
+            or (role, own_store) == ("service", layout.calling_store)
+        ):
             for store in setting.workload.api_stores:
                 provider = self.nodes[f"{API}:{store}"].spec
                 assert provider.listen
@@ -90,7 +133,9 @@ class Deployment:
         if layout.lock and role in ("coordinator", "service"):
             address = replace(databases.servers[LOCK_SERVER].address, database=databases.namespace)
             lock = layout.lock, await self.network.route(name, LOCKS, address)
-        if role in ("coordinator", BYSTANDER):
+        if further:
+            listen = Address(LOOPBACK, self._free_port())
+        elif role in ("coordinator", BYSTANDER):
             host = self._shared.options.workers.host  # loopback, unless remote workers were asked for
             listen = Address(host, self._free_port(), password=self._token)
             self.endpoints[name] = await self.network.route(CLIENT, name, listen, host)
@@ -123,7 +168,10 @@ class Deployment:
         )
 
     async def _provider_spec(self, name: str) -> ProviderSpec:
-        """Another company's service has none of the scenario's tuning, and no client's token opens it."""
+        """Another company's service has none of the scenario's tuning, and no client's token opens it.
+
+        The user's own service is given only its URL, so it then has no token.
+        """
         setting, store = self._plan.setting, name.partition(":")[2]
         api, (events, output) = setting.workload.stores[store].api, self._files(name)
         assert api
@@ -137,7 +185,9 @@ class Deployment:
             broker=None,
             coordinators=(),
             synchronous=setting.synchronous,
-            listen=Address(LOOPBACK, self._free_port(), password=secrets.token_urlsafe(16)),
+            listen=Address(
+                LOOPBACK, self._free_port(), password="" if self.layout.service else secrets.token_urlsafe(16)
+            ),
             events=events,
             output=output,
             api=api,
@@ -149,6 +199,8 @@ class Deployment:
         for store in stores:
             place, address = self.databases.stores[store].place, self.databases.stores[store].address
             route = await self.network.route(name, place.server.name, address)
+            if self.taps and name != BYSTANDER and store in self.taps.traffic.wires:
+                route = await self.taps.route(name, store, place.server.name, route)
             sites[store] = Site(place.store.engine, route, place.server.name)
         return sites
 

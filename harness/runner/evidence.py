@@ -6,19 +6,20 @@ A server that does not answer costs only its own part. That part is named as unr
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeVar
 
 import pyarrow as pa
 
 from coordinators.model import Invalid
 from coordinators.runtime.spec import LOG
-from harness.analysis.audit.arrays import TrialArrays
 from harness.analysis.audit.audit import any_partial
+from harness.analysis.audit.views import as_audited
 from harness.engines.engine import ANSWER_TIMEOUT_S, StoreDatabase
 from harness.engines.invariants import Invariants
 from harness.engines.model import QueryError, Work
 from harness.engines.reading import PAGE, read_with_retries
+from harness.engines.step_evidence import Found, StepEvidence
 from harness.errors import RunError
 from harness.runfolder.events import operations_of
 from harness.runfolder.history import (
@@ -31,7 +32,9 @@ from harness.runfolder.history import (
     InvariantRecord,
     Trial,
 )
+from harness.runfolder.records import EVIDENCE
 from harness.systems.databases import Databases
+from workloads.model import Workload
 
 T = TypeVar("T")
 
@@ -58,9 +61,42 @@ class Holdings:
         )
 
 
+class Effects:
+    """What each store shows of a trial's operations: its witnesses, and then its steps' evidence."""
+
+    def __init__(self, workload: Workload, evidence: StepEvidence, clients: pa.Table) -> None:
+        self._workload = workload
+        self._evidence = evidence
+        self._clients = clients
+
+    async def read(self, store: StoreDatabase) -> pa.Table:
+        name = store.place.store.name
+        found = await self._evidence.read(name)
+        return pa.concat_tables([await _witnesses(store), *([self._rows(name, found)] if found else [])])
+
+    @cached_property
+    def _kinds(self) -> dict[str, int]:
+        return dict(zip(self._clients["op_id"].to_pylist(), self._clients["kind"].to_pylist(), strict=True))
+
+    def _rows(self, store: str, found: Found) -> pa.Table:
+        """Transactions in one store may share a table, so each takes only its own operations from it."""
+        sharing = {
+            k.transaction.index
+            for k in self._workload.kinds
+            if any(s.store == store for s in k.transaction.all_steps)
+        }
+        rows = [
+            {"store": store, "op_id": op_id, "kind": kind, "step": step, "verb": EVIDENCE}
+            for (kind, step), ids in found.items()
+            for op_id in sorted(ids.elements())
+            if (own := self._kinds.get(op_id, kind)) == kind or own not in sharing
+        ]
+        return pa.Table.from_pylist(rows, WITNESSES)
+
+
 def half_done(trial: Trial, clients: pa.Table, witnesses: pa.Table) -> bool:
     tables = clients, EVENTS.empty_table(), witnesses, READS.empty_table()
-    return any_partial(TrialArrays(History(trial, *(table.to_pandas() for table in tables))))
+    return any_partial(as_audited(History(trial, *(table.to_pandas() for table in tables))))
 
 
 async def silent_servers(databases: Databases) -> dict[str, str]:
@@ -81,6 +117,7 @@ async def silent_servers(databases: Databases) -> dict[str, str]:
 async def read_holdings(
     databases: Databases,
     invariants: Invariants,
+    effects: Effects,
     away: Mapping[str, str],
     is_half_done: Callable[[pa.Table], bool] | None,
 ) -> Holdings:
@@ -118,7 +155,7 @@ async def read_holdings(
             found.unfinished |= await read(f"{LOG} server", databases.log.unfinished) or set()
         for parked in (await from_stores(lambda store: store.parked())).values():
             found.parked |= parked
-        found.witnesses = pa.concat_tables([found.witnesses, *(await from_stores(_witnesses)).values()])
+        found.witnesses = pa.concat_tables([found.witnesses, *(await from_stores(effects.read)).values()])
         obstacle = _obstacle(found, is_half_done)
         found.invariants = invariants.unjudged(obstacle) if obstacle else await invariants.read()
         after = await from_stores(_work)

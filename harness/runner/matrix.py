@@ -11,6 +11,8 @@ from coordinators.retry import slowest_s
 from coordinators.twophase.last_resource import last_step
 from harness.faults.targets import WHOEVER
 from harness.scenario.model import Fault, Load, Plan, Scenario, Setting
+from harness.scenario.wire_points import wire_points
+from harness.systems.needs import layout_of, system_of
 from harness.systems.table import SYSTEMS
 from workloads.errors import InputError
 from workloads.loader import with_steps
@@ -20,6 +22,8 @@ RATE_PER_S = 20.0
 STEPS_PER_S = 60.0  # so that the load of a long transaction is light too
 WARMUP_S = 0.2
 LONGEST_S = 20.0  # the load ends sooner, once the crash has come and gone
+LEARNING = "learning its points"
+LEARNING_S = 5.0
 DOWN_S = 0.2
 RETENTION_S = 1.0
 CONTROL_SETTLE_S = 2.0  # beyond the retry budget; a control may never settle
@@ -44,7 +48,7 @@ _MET_BY: Mapping[Need, Callable[[Transaction], bool]] = {
 def crash_scenario(scenario: Scenario, only: Collection[str] = ()) -> Scenario:
     """Each setting of the scenario once, without its own faults, at every point or `only` at these."""
     plans = [plan for plan in scenario.plans if plan.repeat == 0]
-    known = {point.name for plan in plans for point in SYSTEMS[plan.protocol].points}
+    known = {name for plan in plans for name in _names(plan)}
     for name in only:
         if name not in known:
             raise InputError(
@@ -53,6 +57,10 @@ def crash_scenario(scenario: Scenario, only: Collection[str] = ()) -> Scenario:
     arranged: dict[tuple[int, Need], Workload | None] = {}
     trials = []
     for plan in plans:
+        if layout_of(plan).wired:
+            trials += [at_wire_point(plan, name) for name in only if name in _names(plan)]
+            trials += [] if only else [_learning(plan)]
+            continue
         for point in _points(plan.protocol, only):
             if point.needs is Need.LOST_VOTE and not _can_lose_vote(plan):
                 continue
@@ -71,6 +79,24 @@ def crash_scenario(scenario: Scenario, only: Collection[str] = ()) -> Scenario:
     return replace(scenario, plans=tuple(trials), baselines=(), questions=())
 
 
+def at_wire_point(plan: Plan, name: str) -> Plan:
+    setting = _setting(plan, plan.setting.workload, Point(name))
+    return replace(plan, setting=setting, adaptive=False, labels={**plan.labels, "point": name})
+
+
+def _learning(plan: Plan) -> Plan:
+    """It has no fault, and stands for a trial at each point that it will reach."""
+    plan = at_wire_point(plan, LEARNING)
+    load = replace(plan.setting.load, duration_s=LEARNING_S)
+    return replace(plan, setting=replace(plan.setting, load=load, faults=()))
+
+
+def _names(plan: Plan) -> list[str]:
+    if layout_of(plan).wired:
+        return wire_points(plan.setting.workload)
+    return [point.name for point in system_of(plan).points]
+
+
 def _points(name: str, only: Collection[str]) -> Iterator[Point]:
     system = SYSTEMS[name]
     chosen = only or system.crash_at
@@ -84,7 +110,7 @@ def _can_lose_vote(plan: Plan) -> bool:
 
 
 def _setting(plan: Plan, workload: Workload, point: Point) -> Setting:
-    setting, tuning, system = plan.setting, plan.setting.tuning, SYSTEMS[plan.protocol]
+    setting, tuning, system = plan.setting, plan.setting.tuning, system_of(plan)
     at_s, earlier = 0.0, []
     if point.needs is Need.PRUNING:
         tuning, at_s = replace(tuning, retention_s=RETENTION_S), RETENTION_S
@@ -115,7 +141,7 @@ def _setting(plan: Plan, workload: Workload, point: Point) -> Setting:
 
 
 def _earlier_crash(plan: Plan, workload: Workload, point: Point) -> str | None:
-    declared = any(each.name == point.after_if_calling for each in SYSTEMS[plan.protocol].points)
+    declared = any(each.name == point.after_if_calling for each in system_of(plan).points)
     return point.after_if_calling if declared and _arrange(workload, Need.LAST_RESOURCE) else point.after
 
 

@@ -104,6 +104,7 @@ class Meter:
         return {name: await fsyncs(each) for name, each in servers if each.engine.storage}
 
     async def _counts(self) -> Counter[str] | None:
+        """None if a process cannot be asked."""
         nodes = [
             node
             for name, node in self._without_providers(self._deployment.nodes).items()

@@ -12,24 +12,14 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from coordinators.model import Failed, Step, Verb
-from coordinators.stores.action import takes_locks
+from coordinators.model import Failed, Verb
 from harness.engines.engine import StoreDatabase
 from harness.engines.model import Witness
+from harness.systems.writing import writes
 from workloads.model import Workload
 
 LOOK_BACK = 50  # witnesses; ids are drawn before the commit, so the newest are not the only new ones
 PAGE = 5000
-
-
-def writes(step: Step) -> bool:
-    """False for a step that only selects, and has nothing but selects to undo."""
-    if step.do.program:
-        return any(action and action.program and action.program.writes for action in (step.do, step.undo))
-    statements = (*step.do.statements, *(step.undo.statements if step.undo else ()))
-    if step.api and any(takes_locks(statement.texts) for statement in statements):  # as SELECT charge(...)
-        return True
-    return any(statement.texts[0].lstrip()[:6].lower() != "select" for statement in statements)
 
 
 @dataclass

@@ -20,12 +20,12 @@ from harness.runfolder.dumps import DUMPS, store_all_rows, store_dumps, store_ro
 from harness.runfolder.history import KindRecord, Run, StepRecord, Trial
 from harness.runfolder.manifest import START, Start, save
 from harness.runfolder.records import ApiRecord, FaultRecord, SearchPlace, SearchRange
-from harness.runner.reader import writes
 from harness.scenario.faults import fault_table
 from harness.scenario.model import Fault, Load, Plan, Probe, Scenario, Setting
 from harness.scenario.setting import flat_settings, setting_document
+from harness.systems.needs import system_of
 from harness.systems.system import LOCK_SERVER
-from harness.systems.table import SYSTEMS
+from harness.systems.writing import writes
 from workloads.errors import InputError
 from workloads.model import Api, Kind, Workload
 
@@ -73,7 +73,7 @@ def _claim(folder: Path) -> bool:
 def describe_run(
     scenario: Scenario, command: Literal["run", "crash", "ui"], servers: Mapping[str, Server]
 ) -> Run:
-    libraries = [name for plan in scenario.plans for name in SYSTEMS[plan.protocol].libraries]
+    libraries = [name for plan in scenario.plans for name in system_of(plan).libraries]
     return Run(
         command=command,
         scenario=scenario.name,
@@ -105,7 +105,7 @@ def _settings(server: Server, scenario: Scenario) -> dict[str, str]:
 
 def describe(plan: Plan, number: int) -> Trial:
     """The part of a trial's record that is known before it runs."""
-    setting, system = plan.setting, SYSTEMS[plan.protocol]
+    setting, system = plan.setting, system_of(plan)
     keys, layout = flat_settings(setting), system.layout(setting)
     unfenced = layout.lock is not None and not layout.fenced and plan.expect_violation
     if setting.faults and "point" not in plan.labels:
@@ -130,6 +130,8 @@ def describe(plan: Plan, number: int) -> Trial:
         servers=layout.servers | ({LOCK_SERVER: setting.engine_of(LOCK_SERVER)} if setting.lock else {}),
         store_servers={name: setting.server_of(name) for name in setting.workload.stores},
         prepares=system.prepares,
+        own=bool(layout.service),
+        wired=layout.wired,
         not_applicable=system.obstacle(setting),
         adaptive=plan.adaptive,
         search=_place(plan.probe) if plan.probe else None,
@@ -172,6 +174,7 @@ def _kind(kind: Kind) -> KindRecord:
             after_commit=step.index >= len(transaction.steps),
             writes=writes(step),
             key=kind.keys.get(step.index),
+            evidence=step.index in kind.evidence,
         )
         for step in transaction.all_steps
     ]

@@ -19,26 +19,33 @@ from harness.errors import ProtocolError, RunError, in_words
 from harness.faults.outages import Outages
 from harness.runfolder.history import Caveat, Run, save_run, save_trial, trial_folder
 from harness.runner import records
+from harness.runner.learning import with_learned_points
+from harness.runner.matrix import LEARNING
 from harness.runner.progress import RunProgress
 from harness.runner.search.budget import Budget
 from harness.runner.shared import Options, Shared, open_shared
 from harness.runner.trial import run_trial
 from harness.scenario.model import Plan, Scenario
-from harness.systems.needs import needed_servers
+from harness.systems.needs import layout_of, needed_servers
 from workloads.errors import InputError
 
 START_S = 10.0  # these only estimate how long a run will take
 CRASH_TRIAL_S = 2.5
+SERVICE_START_S = 3.0
+LEARNED_POINTS = 13
 END_S = 6.0  # to stop the servers and write a report
 REPORT_TRIAL_S = 0.1
 NO_END = "it recorded no end, so it is still running, or died, or could not write to its folder"
 
 
 def expected_s(scenario: Scenario, command: str) -> float:
-    if command == "crash":
-        return START_S + CRASH_TRIAL_S * len(scenario.plans)
-    loads = [plan.setting.load for plan in scenario.plans]
-    return START_S + sum(load.warmup_s + load.duration_s + AROUND_TRIAL_S for load in loads)
+    total_s = START_S
+    for plan in scenario.plans:
+        load, service = plan.setting.load, layout_of(plan).service
+        trial_s = CRASH_TRIAL_S if command == "crash" else load.warmup_s + load.duration_s + AROUND_TRIAL_S
+        trial_s += service.quiet_s + SERVICE_START_S if service else 0
+        total_s += trial_s * (LEARNED_POINTS if plan.labels.get("point") == LEARNING else 1)
+    return total_s
 
 
 def check_budget(scenario: Scenario) -> None:
@@ -68,6 +75,7 @@ async def run_scenario(
     async with open_shared(folder, needed_servers(scenario.plans), commands, options, say) as shared:
         settings = (plan.setting for plan in written.plans)
         caveats = await preflight(shared.servers, scenario.plans, settings, folder, say)
+        scenario = replace(scenario, plans=await with_learned_points(shared, scenario.plans, progress))
         run = records.describe_run(scenario, command, shared.servers)
         run.caveats += caveats
         with recorded(folder, run):

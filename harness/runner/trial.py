@@ -4,7 +4,7 @@ import asyncio
 import os
 import shutil
 import time
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from coordinators.points import Points
 from coordinators.runtime.spec import BYSTANDER
 from harness.engines.invariants import Invariants
 from harness.engines.reading import read_with_retries
+from harness.engines.step_evidence import StepEvidence
 from harness.errors import RunError, ungrouped
 from harness.faults import chaos
 from harness.faults.schedule import FaultSchedule
@@ -31,15 +32,18 @@ from harness.runfolder.history import (
     save_trial,
     trial_folder,
 )
+from harness.runfolder.records import WIRE
 from harness.runner import records
 from harness.runner.cleanup import deploy
 from harness.runner.deployment import Deployment
-from harness.runner.evidence import Holdings, half_done, read_holdings, silent_servers
+from harness.runner.evidence import Effects, Holdings, half_done, read_holdings, silent_servers
 from harness.runner.meter import Meter
 from harness.runner.observer import Observer
 from harness.runner.reader import Reader
-from harness.runner.settle import settle
+from harness.runner.service_doubts import add_doubts
+from harness.runner.settle import settle, settle_service
 from harness.runner.shared import Shared
+from harness.runner.wiring import WIRE_EVENTS
 from harness.scenario.model import Fault, Plan
 
 HEAD_START_S = 0.15  # for the processes to connect, and for Locust to take the job
@@ -91,7 +95,7 @@ async def open_trial(
     """A deployment that is ready for load. If one of its processes fails, the block is stopped with that."""
     folder = trial_folder(shared.folder, number, plan.protocol)
     async with (
-        deploy(shared, plan, folder, breakable=breakable) as deployment,
+        deploy(shared, plan, number, folder, breakable=breakable) as deployment,
         ungrouped(),
         asyncio.TaskGroup() as tasks,
     ):
@@ -118,12 +122,13 @@ class LiveTrial:
         self.faults: list[tuple[Fault, FaultRecord]] = []
         self.observers: list[Observer] = []
         self.zero_s = 0.0
-        self._prefix = f"t{number}-"
+        self._prefix = deployment.prefix
         self._tasks = tasks
         self._watchers: list[asyncio.Task[None]] = []
         self._strikes: list[asyncio.Task[None]] = []
         self._optional: list[FaultRecord] = []
         self._invariants = Invariants(plan.setting.workload, deployment.databases.stores)
+        self._evidence = StepEvidence(plan.setting.workload, deployment.databases.stores)
         self._reader = Reader(plan.setting.workload, deployment.databases.stores)
         self._meter = Meter(deployment, shared.generator.process)
         self._duration_s = plan.setting.load.duration_s
@@ -138,6 +143,7 @@ class LiveTrial:
         records.save_start(self.folder, self.plan.setting, self._prefix, self._invariants.totals)
         await self._meter.begin()
         await self.deployment.start()
+        await read_with_retries(self._evidence.begin)
         self.watch(self._raise_failure())
 
     def begin(self, *, observed: bool) -> None:
@@ -146,10 +152,10 @@ class LiveTrial:
         self.zero_s = time.monotonic() + HEAD_START_S
         self._window = self._tasks.create_task(self._measure_window())
         self.watch(self._meter.watch_memory())
-        if setting.reader_rate_per_s:
+        if setting.reader_rate_per_s and not self.deployment.layout.service:  # it reads witnesses
             self.watch(self._reader.run(setting.reader_rate_per_s))
         if observed:
-            points, prepares = Points(partial(os.write, self._seen_file)), self.deployment.system.prepares
+            points, prepares = Points(partial(os.write, self._seen_file)), self.deployment.targets.prepares
             self.observers = [
                 Observer(store, points, prepares) for store in self.deployment.databases.stores.values()
             ]
@@ -168,6 +174,7 @@ class LiveTrial:
             bystander=endpoints.get(BYSTANDER),
             zero_s=self.zero_s,
             results=self.folder / "events" / "clients.jsonl",
+            secrets=self.deployment.secrets,
         )
 
     def inflict(self, fault: Fault, *, optional: bool = False) -> asyncio.Task[None]:
@@ -200,13 +207,15 @@ class LiveTrial:
         If a server is gone, what the others hold is saved before that is raised.
         """
         databases, lost = self.deployment.databases, self.deployment.targets.lost
-        settled = await self._settle()
         trial = records.describe(self.plan, self.number)
+        effects = Effects(self.plan.setting.workload, self._evidence, clients)
+        is_half_done = partial(half_done, trial, clients)
+        settled = await self._settle(effects, is_half_done)
         trial.settled, trial.end_s, trial.duration_s = settled, self.now_s(), self._duration_s
         away = {} if settled else await silent_servers(databases)
         away |= {server: str(error).partition("\n")[0] for server, error in lost.items()}
         found = await read_holdings(
-            databases, self._invariants, away, None if settled else partial(half_done, trial, clients)
+            databases, self._invariants, effects, away, None if settled else is_half_done
         )
         await self._save(trial, clients, found)
         if found.unread:
@@ -214,13 +223,16 @@ class LiveTrial:
                 "; ".join(map(str, lost.values()) if lost else dict.fromkeys(found.unread.values()))
             )
 
-    async def _settle(self) -> bool:
+    async def _settle(self, effects: Effects, is_half_done: Callable[[pa.Table], bool]) -> bool:
         """Whether all work ended in time. The processes are then halted, so all evidence is of one moment."""
         await self._window
         self.fault_schedule.heal()
         await asyncio.gather(*self._strikes)
         lost, timeout_s = self.deployment.targets.lost, self.plan.setting.settle_timeout_s
-        settled = not lost and await settle(self.deployment, timeout_s)
+        if self.deployment.layout.service:
+            settled = not lost and await settle_service(self.deployment, timeout_s, effects, is_half_done)
+        else:
+            settled = not lost and await settle(self.deployment, timeout_s)
         await self._meter.settled()
         await self.deployment.halt()
         await self.stop_watching()
@@ -229,6 +241,11 @@ class LiveTrial:
     async def _save(self, trial: Trial, clients: pa.Table, found: Holdings) -> None:
         deployment, setting = self.deployment, self.plan.setting
         files = {name: node.spec.events for name, node in deployment.nodes.items() if node.spec.events}
+        if deployment.taps:
+            files[WIRE] = self.folder / WIRE_EVENTS
+            if trial.own:
+                trial.prepares = deployment.prepares or bool(found.prepared)
+                add_doubts(trial, clients, deployment.taps.troubles())
         events = event_files.read_events({**files, "observer": self._seen}, self.zero_s)
         missed = [record for record in self._optional if not record.fired or record.met_nothing]
         self.faults = [pair for pair in self.faults if all(pair[1] is not each for each in missed)]

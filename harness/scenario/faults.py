@@ -6,6 +6,7 @@ from typing import Any, get_args
 from coordinators.model import Engine
 from harness.scenario.catalog import Catalog
 from harness.scenario.model import DEFAULT_SERVERS, REPLICA, Fault, Setting
+from harness.scenario.wire_points import wire_points
 from workloads.reading import Table, duration_text, find, fold, shown
 
 FAULT_KEYS = ("kind", "target", "at", "for", "point", "by", "from")
@@ -35,6 +36,7 @@ def read_fault(table: Table, setting: Setting, catalog: Catalog) -> Fault:
     if at_s >= setting.load.duration_s:
         raise table.wrong("at", f"less than load.duration, which is {duration_text(setting.load.duration_s)}")
     known_points = sorted({point for names in catalog.points.values() for point in names})
+    known_points += wire_points(setting.workload) if setting.services or setting.wire else ()
     return Fault(
         kind,
         target,
@@ -61,6 +63,7 @@ def _target(table: Table, key: str, setting: Setting, *also: str) -> str:
     servers = [*map(setting.server_of, workload.stores), *(["redis"] if setting.lock else [])]
     known = [
         *("coordinator", "coordinator:2")[: setting.coordinators],
+        *dict.fromkeys(name for each in setting.services.values() for name in each.programs if ":" in name),
         *("log", "broker", *dict.fromkeys(servers)),
         *(f"service:{store}" for store in workload.own_stores),
         *(f"api:{store}" for store in workload.api_stores),

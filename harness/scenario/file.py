@@ -20,10 +20,18 @@ from harness.scenario.changes import (
 )
 from harness.scenario.faults import read_fault
 from harness.scenario.grid import CASE_KEYS, MAX_SETTINGS, Cell, axes, cells, written
-from harness.scenario.model import Fault, Plan, Question, Scenario, Setting
+from harness.scenario.model import Fault, Plan, Question, Scenario, Service, Setting
 from harness.scenario.replay import FILE, Recordings, with_files
 from harness.scenario.search import read_search
-from harness.scenario.setting import PLAIN_KEYS, SECTIONS, flat_settings, read_setting, setting_document
+from harness.scenario.services import read_services, service_keys
+from harness.scenario.setting import (
+    PLAIN_KEYS,
+    SECTIONS,
+    flat_settings,
+    nested,
+    read_setting,
+    setting_document,
+)
 from workloads.errors import InputError
 from workloads.files import Files
 from workloads.loader import load_workload
@@ -39,7 +47,7 @@ MAX_TRIALS = 10_000
 
 _FOLDER = Path(__file__).parent / "built_in"
 _DEFAULT_PROTOCOLS = ("2pc", "saga")
-_WHOLE_FILE_KEYS = ("about", "baselines", "budget", "sweep", "search", "case")
+_WHOLE_FILE_KEYS = ("about", "baselines", "budget", "sweep", "search", "case", "system")
 _KEYS = (*PLAIN_KEYS, "fault", "server", "commands", *SECTIONS, *CHANGEABLE)
 
 
@@ -76,9 +84,12 @@ def load_scenario(
     given = _take_sets(document, sets, source)
     if path.parent == _FOLDER and any(_replaces_workload(change, document) for change in given):
         document = {key: value for key, value in document.items() if key not in ("variant", *CHANGEABLE)}
-    chosen = _protocols(Table({"--protocol": list(protocols)}, "command line"), "--protocol", catalog)
     file = Table(document, source)
-    reader = _Reader(file, path.parent, catalog, given, chosen)
+    home = Path() if path.parent == _FOLDER else path.parent
+    services = read_services(file.table("system"), home, catalog.points)
+    catalog = replace(catalog, points={**catalog.points, **dict.fromkeys(services, ())})
+    chosen = _protocols(Table({"--protocol": list(protocols)}, "command line"), "--protocol", catalog)
+    reader = _Reader(file, path.parent, catalog, given, chosen, services)
     grid = list(cells(file, given))
     comparisons = [reader.read(cell) for cell in grid]
     if not any(comparison.setting.faults for comparison in comparisons):
@@ -90,7 +101,7 @@ def load_scenario(
         about=file.text("about", "").strip(),
         plans=_plans(file, comparisons),
         document=with_files(
-            _record(file, reader.base, given, chosen),
+            _record(file, reader.base, given, chosen) | nested(service_keys(services, placed=True)),
             lambda text: str(reader.recordings.path(text).absolute()),
         ),
         baselines=_protocols(file, "baselines", catalog),
@@ -138,7 +149,13 @@ def _is_path(value: Any) -> bool:
 
 class _Reader:
     def __init__(
-        self, file: Table, folder: Path, catalog: Catalog, given: list[Change], chosen: tuple[str, ...]
+        self,
+        file: Table,
+        folder: Path,
+        catalog: Catalog,
+        given: list[Change],
+        chosen: tuple[str, ...],
+        services: Mapping[str, Service],
     ) -> None:
         if isinstance(file.values.get("fault"), dict) and "kind" in file.values["fault"]:
             file.tables("fault", 0)  # says that [fault] needs double brackets
@@ -149,6 +166,7 @@ class _Reader:
         self._catalog = catalog
         self._given = given
         self._chosen = chosen
+        self._services = services
         self._workloads: dict[str, Workload] = {}
         self._files = Files()
         self.recordings = Recordings(folder)
@@ -188,9 +206,9 @@ class _Reader:
             ]
         document, overrides = apply([*changes, *last], self._source)
         table = Table(document, self._source).only(_KEYS, _WHOLE_FILE_KEYS)
-        protocols = (
-            _protocols(table, "protocols", self._catalog) if "protocols" in table else _DEFAULT_PROTOCOLS
-        )
+        protocols = (*self._services, *_DEFAULT_PROTOCOLS)
+        if "protocols" in table:
+            protocols = _protocols(table, "protocols", self._catalog)
         if not protocols:
             raise table.error("protocols", "needs at least one protocol")
         if self._chosen:
@@ -198,7 +216,7 @@ class _Reader:
             protocols = tuple(name for name in self._chosen if name in protocols or not has_own)
         workload = self.recordings.attach(table.table("load"), self._workload(table, overrides))
         return _Comparison(
-            read_setting(table, workload, self._catalog),
+            read_setting(table, workload, self._catalog, self._services),
             cell.labels,
             protocols,
             _protocols(table, "expect_violation", self._catalog),

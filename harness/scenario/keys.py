@@ -36,7 +36,11 @@ KEYS: Mapping[str, Mapping[str, tuple[str, Takes[Any] | tuple[str, ...]]]] = {
         "retries": ("retries", whole(0, 100)),
     },
     "settle": {"timeout": ("settle_timeout_s", DURATION)},
-    "network": {"rtt": ("rtt_s", DURATION_OR_ZERO), "local_rtt": ("local_rtt_s", DURATION_OR_ZERO)},
+    "network": {
+        "rtt": ("rtt_s", DURATION_OR_ZERO),
+        "local_rtt": ("local_rtt_s", DURATION_OR_ZERO),
+        "wire": ("wire", FLAG),
+    },
     "tuning": {
         "lock_timeout": ("lock_timeout_s", DURATION),
         "call_timeout": ("call_timeout_s", DURATION),

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 from coordinators.model import Locking, Tuning
 from workloads.model import Workload
@@ -13,6 +14,7 @@ Relay = Literal["poll", "log"]
 Appendfsync = Literal["always", "everysec", "no", "off"]
 
 REPLICA = "replica:"  # before a server's name: the link to its standby, as a fault's target
+PROCESS = "process:"  # before the name of a further process of the user's service
 DEFAULT_SERVERS = {
     "postgres": "postgres",
     "mysql": "mysql",
@@ -77,6 +79,22 @@ class NamedServer:
     replica: Replica | None = None
 
 
+class Program(NamedTuple):
+    words: tuple[str, ...]
+    listens: bool = False  # a further process is then ready only once its port is open
+
+
+@dataclass(frozen=True)
+class Service:
+    """One [system.NAME] table."""
+
+    programs: Mapping[str, Program]  # by fault target, in the order in which they start
+    folder: Path
+    about: str = ""
+    quiet_s: float = 5.0
+    start_timeout_s: float = 60.0
+
+
 @dataclass(frozen=True)
 class Setting:
     """Everything that one trial depends on, but for its protocol."""
@@ -100,6 +118,8 @@ class Setting:
     # For servers that we did not start: server, then an action such as kill, then a command.
     commands: Mapping[str, Mapping[str, tuple[str, ...]]] = field(default_factory=dict)
     servers: Mapping[str, NamedServer] = field(default_factory=dict)
+    services: Mapping[str, Service] = field(default_factory=dict)
+    wire: bool | None = None  # whether the built-in protocols' connections are read too
 
     def server_of(self, store: str) -> str:
         claims = (name for name, server in self.servers.items() if store in server.stores)

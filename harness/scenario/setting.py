@@ -1,6 +1,5 @@
 """The keys of one setting: reading them, and writing them again."""
 
-import shlex
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from string import Formatter
@@ -10,9 +9,10 @@ from coordinators.model import Locking, Tuning
 from harness.scenario.catalog import Catalog
 from harness.scenario.faults import FAULT_KEYS, fault_table, read_fault
 from harness.scenario.keys import KEYS, RATE, read_fields, write_fields
-from harness.scenario.model import Load, Setting, default_servers
+from harness.scenario.model import Load, Service, Setting, default_servers
 from harness.scenario.replay import is_timed, replay_keys, timed_load
 from harness.scenario.servers import read_servers, server_keys
+from harness.scenario.services import read_command, service_keys
 from workloads.model import Workload
 from workloads.reading import Table, duration_text, plain, shown
 from workloads.schedule import used_names
@@ -30,7 +30,9 @@ _OUTERMOST = (*PLAIN_KEYS, "budget", "search")
 _COMMANDS = ("kill", "stop", "start", "pause", "resume", "failover")
 
 
-def read_setting(file: Table, workload: Workload, catalog: Catalog) -> Setting:
+def read_setting(
+    file: Table, workload: Workload, catalog: Catalog, services: Mapping[str, Service]
+) -> Setting:
     tables = {
         name: file.table(name).only([*KEYS[name], *["change", "replay"] * (name == "load")], _OUTERMOST)
         for name in SECTIONS
@@ -45,6 +47,7 @@ def read_setting(file: Table, workload: Workload, catalog: Catalog) -> Setting:
         slo=read_fields(tables.pop("slo"), "slo"),
         commands={name: _commands(commands.table(name)) for name in commands.values},
         servers=servers,
+        services=services,
     )
     for name, table in {"": file, **tables}.items():  # the other keys are fields of Setting itself
         setting = replace(setting, **read_fields(table, name))
@@ -127,17 +130,7 @@ def _lock(table: Table, workload: Workload) -> Locking | None:
 
 
 def _commands(table: Table) -> dict[str, tuple[str, ...]]:
-    commands = {}
-    for key, value in table.only(_COMMANDS).values.items():
-        # A command may hold a password, so no error quotes it.
-        try:
-            words = shlex.split(value) if isinstance(value, str) else value
-        except ValueError as error:
-            raise table.error(key, f"cannot be split into words: {str(error).lower()}") from None
-        if not isinstance(words, list) or not words or not all(isinstance(word, str) for word in words):
-            raise table.error(key, "must be a command: a string, or a list of words in quotes")
-        commands[key] = tuple(words)
-    return commands
+    return {key: read_command(table, key) for key in table.only(_COMMANDS).values}
 
 
 def flat_settings(setting: Setting) -> dict[str, Any]:
@@ -146,7 +139,7 @@ def flat_settings(setting: Setting) -> dict[str, Any]:
     flat: dict[str, Any] = {"workload": workload.name, **_keys(setting)}
     if recording := workload.recording:  # its place says nothing, and its name does not tell two files apart
         flat |= {"load.replay.file": recording.source.name, "load.replay.digest": recording.digest}
-    flat |= _dotted(workload.params, "params")
+    flat |= service_keys(setting.services, placed=False) | _dotted(workload.params, "params")
     for name in workload.api_stores:
         flat |= _dotted(api_keys(workload.stores[name]), f"store.{name}.api")
     for kind in workload.kinds:
@@ -177,12 +170,9 @@ def setting_document(
     Chaos is left out: the faults that it drew are expected in `setting.faults`.
     """
     document: dict[str, Any] = {"workload": workload, "protocols": [protocol]}
-    for key, value in _keys(replace(setting, chaos_every_s=None)).items():
-        *sections, name = key.split(".")
-        table = document
-        for section in sections:
-            table = table.setdefault(section, {})
-        table[name] = value
+    document |= nested(
+        _keys(replace(setting, chaos_every_s=None)) | service_keys(setting.services, placed=True)
+    )
     if replay:
         document["load"]["replay"] |= replay
     if setting.commands:
@@ -192,6 +182,17 @@ def setting_document(
         }
     if setting.faults:
         document["fault"] = [fault_table(fault) for fault in setting.faults]
+    return document
+
+
+def nested(keys: Mapping[str, Any]) -> dict[str, Any]:
+    document: dict[str, Any] = {}
+    for key, value in keys.items():
+        *sections, name = key.split(".")
+        table = document
+        for section in sections:
+            table = table.setdefault(section, {})
+        table[name] = value
     return document
 
 

@@ -37,6 +37,7 @@ class Databases:
                 f"{self.namespace}_{suffix}",
                 server,
                 server.name in layout.setting.synchronous,
+                set() if layout.service else None,
             )
             self.stores[name] = server.storage.open(place)
         self.log = LogDatabase(servers[LOG], self.namespace, layout.log) if layout.log else None
@@ -50,6 +51,7 @@ class Databases:
         places = {name: store.place for name, store in self.stores.items()}
         manifest = Manifest(
             protocol=protocol,
+            own=bool(self.layout.service),
             namespace=self.namespace,
             log=self.namespace if self.log else None,
             stores=[

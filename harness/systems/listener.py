@@ -15,13 +15,13 @@ Handler = Callable[[web.BaseRequest], Awaitable[web.Response]]
 
 @contextmanager
 def listening(address: Address, handle: Handler, *, cancels: bool = False) -> Iterator[None]:
-    """The address's password is the token. With `cancels`, a handler ends when its client leaves."""
+    """The token is the address's password, if any. With `cancels`, a handler ends when its client leaves."""
     loop, authorization = asyncio.get_running_loop(), f"Bearer {address.password}".encode()
     adopting: set[asyncio.Task[None]] = set()
 
     async def admit(request: web.BaseRequest) -> web.Response:
         given = request.headers.get("Authorization", "").encode(errors="replace")
-        if not hmac.compare_digest(given, authorization):
+        if address.password and not hmac.compare_digest(given, authorization):
             return web.Response(status=401, text="a token is needed")
         return await handle(request)
 

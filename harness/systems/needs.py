@@ -3,22 +3,29 @@
 from collections.abc import Iterable
 from importlib.util import find_spec
 
+from harness.engines.model import LOOPBACK
 from harness.engines.options import ServerOptions
 from harness.engines.remote import commands_for
 from harness.engines.table import ENGINES
 from harness.faults.table import FAULTS
+from harness.load.options import Workers
 from harness.scenario.model import REPLICA, Plan, Scenario, Setting
-from harness.systems.system import Layout
-from harness.systems.table import SYSTEMS
+from harness.systems.own import check_service
+from harness.systems.system import Layout, System
+from harness.systems.table import SYSTEMS, system_named
 from workloads.errors import InputError
 
 
+def system_of(plan: Plan) -> System:
+    return system_named(plan.protocol, plan.setting)
+
+
 def layout_of(plan: Plan) -> Layout:
-    return SYSTEMS[plan.protocol].layout(plan.setting)
+    return system_of(plan).layout(plan.setting)
 
 
 def obstacle(plan: Plan) -> str | None:
-    return SYSTEMS[plan.protocol].obstacle(plan.setting)
+    return system_of(plan).obstacle(plan.setting)
 
 
 def needed_servers(plans: Iterable[Plan]) -> dict[str, str]:
@@ -42,7 +49,7 @@ def check_applicable(scenario: Scenario) -> None:
 
 
 def check_installed(name: str) -> None:
-    if not all(map(find_spec, SYSTEMS[name].libraries)):
+    if name in SYSTEMS and not all(map(find_spec, SYSTEMS[name].libraries)):
         raise InputError(
             f"the protocol {name} needs the peers extra. In indoubt's source folder: pip install '.[peers]'"
         )
@@ -61,13 +68,27 @@ def check_servers(scenario: Scenario, options: ServerOptions) -> None:
     except InputError as error:
         raise InputError(f"{scenario.source}: {error}") from None
     for name, engine in needed.items():
-        options.address(name, ENGINES[engine])
+        address = options.address(name, ENGINES[engine])
+        for layout in map(layout_of, scenario.plans) if address and address.tls else ():
+            if layout.wired and name in map(layout.setting.server_of, layout.own_stores):
+                raise InputError(
+                    f"{scenario.source}: the connections to {name} are to be read, which TLS prevents;"
+                    " give that server's URL without sslmode, or leave it out to have one started"
+                )
+
+
+def check_workers(scenario: Scenario, workers: Workers) -> None:
+    if workers.host != LOOPBACK and any(plan.setting.services for plan in scenario.plans):
+        cause = "a service of your own listens on loopback with no token, so only this machine can load it"
+        raise InputError(f"{scenario.source}: system: {cause}; use local workers")
 
 
 def check_commands(scenario: Scenario, options: ServerOptions) -> None:
     """We signal only what we started. The user's own server is broken only by the user's commands."""
     for plan in scenario.plans:
         check_installed(plan.protocol)
+        if plan.protocol in plan.setting.services:
+            check_service(plan.protocol, plan.setting, scenario.source)
         _check_standbys(plan.setting, options, scenario.source)
         for fault in plan.setting.faults:
             if FAULTS[fault.kind].takes_down and options.has_url(fault.target):

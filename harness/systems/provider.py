@@ -6,6 +6,7 @@ through the call's latency, so a caller that hears nothing cannot tell whether i
 """
 
 import asyncio
+import json
 import random
 import re
 import time
@@ -47,7 +48,7 @@ class Luck(NamedTuple):
 
 def luck(api: Api, seed: int, action: Subject, earlier_calls: int) -> Luck:
     """The same for every protocol, since an operation's id ends in its number whatever the trial."""
-    number = action.op_id.rpartition("-")[2]
+    number = action.op_id.rpartition("-")[2].lstrip("0") or "0"
     dice = random.Random(f"call {seed} {number} {action.step} {action.verb} {earlier_calls}")
     return Luck(api.latency.at(dice.random()), dice.random() < api.lost_replies)
 
@@ -90,7 +91,9 @@ class Provider:
             raise ValueError(f"an Idempotency-Key has at most {MAX_KEY_LENGTH} characters")
         wanted = self._spec.store, unquote(name)
         for transaction in self._spec.transactions:
-            for step in transaction.all_steps if kind in (None, str(transaction.index)) else ():
+            for step in (
+                transaction.all_steps if kind in (None, str(transaction.index), transaction.name) else ()
+            ):
                 if request.method == "POST" and (step.store, step.name) == wanted and step.action(verb):
                     operation = Operation(key, transaction, params, now_ms())
                     return Write(verb, operation, step, verb, step.action(verb), Entry(Status.DONE))
@@ -162,7 +165,11 @@ def _params(body: bytes) -> Params:
         params = codec.loads(body.decode())
     except (LookupError, ArithmeticError, TypeError):
         raise ValueError('a value that has a "$" needs a "text" of that type') from None
-    if not isinstance(params, dict) or any(isinstance(value, dict | list) for value in params.values()):
+    if isinstance(params, dict):  # a list binds as JSON text
+        params = {
+            name: json.dumps(value) if isinstance(value, list) else value for name, value in params.items()
+        }
+    if not isinstance(params, dict) or any(isinstance(value, dict) for value in params.values()):
         raise ValueError("the body must be a JSON object, with a single value for each parameter")
     if not isinstance(op_id := params.get("op_id"), str) or not _OP_ID.fullmatch(op_id):
         raise ValueError("the body needs an op_id of 1 to 64 ASCII characters, with no space")

@@ -13,7 +13,7 @@ from harness.engines.engine import StoreDatabase
 from harness.engines.table import ENGINES
 from harness.faults.network import API
 from harness.runfolder.records import Caveat
-from harness.scenario.model import Setting
+from harness.scenario.model import Service, Setting
 from harness.systems.log_database import LogDatabase, LogTables
 from workloads.model import Workload
 
@@ -31,6 +31,12 @@ class Layout:
     messages: bool = False  # a broker, and for each store a service, an outbox and an inbox
     lock: Locking | None = None
     services_run_steps: bool = False  # rather than the coordinators
+    service: Service | None = None  # the user's own, in place of any process of ours
+
+    @property
+    def wired(self) -> bool:
+        """Whether its database connections are read."""
+        return bool(self.service or self.setting.wire)
 
     @property
     def servers(self) -> dict[str, str]:
@@ -71,7 +77,8 @@ class Layout:
         workload = self.setting.workload
         services = [f"service:{name}" for name in self.own_stores if self.messages]
         bystander = [BYSTANDER] * any(kind.bystander for kind in workload.kinds)
-        return [*services, *self.extra_relays, *self.coordinators, *bystander]
+        own = self.service.programs if self.service else (*services, *self.extra_relays, *self.coordinators)
+        return [*own, *bystander]
 
     @property
     def unfinished_query(self) -> str:

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 
 from harness.faults.table import FAULTS
 from harness.scenario.catalog import Catalog
+from harness.scenario.model import Setting
 from harness.systems import controls, peers, sagas, two_phase
+from harness.systems.own import own_system
 from harness.systems.system import System
 
 SYSTEMS: Mapping[str, System] = {
@@ -25,3 +27,7 @@ CATALOG = Catalog(
     {name: [point.name for point in system.points] for name, system in SYSTEMS.items()},
     {name: kind.keys for name, kind in FAULTS.items()},
 )
+
+
+def system_named(name: str, setting: Setting) -> System:
+    return own_system(setting.services[name]) if name in setting.services else SYSTEMS[name]

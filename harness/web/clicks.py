@@ -15,6 +15,7 @@ from harness.runner.trial import LiveTrial
 from harness.scenario.faults import fault_table
 from harness.scenario.model import Fault
 from harness.scenario.setting import MAX_FAULTS
+from harness.scenario.wire_points import wire_points
 from workloads.errors import InputError
 
 SHOWN = 50  # the latest, and any others that are not over
@@ -182,7 +183,9 @@ def _offers(trials: Sequence[LiveTrial]) -> dict[str, Any]:
         schedule = trial.fault_schedule
         for target, offered in schedule.offers().items():
             kinds.setdefault(target, set()).update(k for k in offered if schedule.applies(Fault(k, target)))
-        for name in dict.fromkeys(point.name for point in trial.deployment.system.points):
+        names = [point.name for point in trial.deployment.system.points]
+        names += wire_points(trial.plan.setting.workload, first_only=True) if trial.deployment.taps else []
+        for name in dict.fromkeys(names):
             points.setdefault(name, []).append(trial.plan.protocol)
     return {
         "keys": {kind: _keys(kind) for kind in FAULTS},

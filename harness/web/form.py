@@ -9,8 +9,9 @@ from typing import Any
 from coordinators.runtime.spec import LOG
 from harness.scenario.model import Load, Plan, Scenario
 from harness.systems.needs import check_installed, obstacle
+from harness.systems.own import check_service
 from harness.systems.system import BROKER
-from harness.systems.table import SYSTEMS
+from harness.systems.table import SYSTEMS, system_named
 from workloads import loader
 from workloads.reading import Table
 
@@ -29,6 +30,9 @@ class Form:
         self._scenario = scenario
         self._setting = first.setting
         self._workloads = list(dict.fromkeys([first.setting.workload.name, *loader.built_in()]))
+        self._systems = {
+            name: system_named(name, first.setting) for name in (*first.setting.services, *SYSTEMS)
+        }
         load = first.setting.load
         rate_per_s = GENTLE_RATE_PER_S if load.speed else load.rate_per_s or Load.rate_per_s or 0
         self._chosen: dict[str, Any] = {
@@ -41,7 +45,7 @@ class Form:
         return {
             "chosen": self._chosen,
             "workloads": self._workloads,
-            "protocols": [{"name": name, "about": each.about} for name, each in SYSTEMS.items()],
+            "protocols": [{"name": name, "about": each.about} for name, each in self._systems.items()],
             "rates": RATES_PER_S,
         }
 
@@ -66,7 +70,11 @@ class Form:
             self._setting, workload=workload, servers=servers, load=load, faults=(), chaos_every_s=None
         )
         for name in chosen["protocols"]:
-            if reason := SYSTEMS[name].obstacle(setting):
+            reason = self._systems[name].obstacle(setting)
+            if name in setting.services:
+                check_service(name, setting, self._scenario.source)
+                reason = "it serves only the scenario's workload" * (workload is not self._setting.workload)
+            if reason:
                 raise Table({}, "form").error("protocols", f"{name} cannot run {workload.name}: {reason}")
         self._chosen = chosen
         plans = tuple(Plan(protocol, 0, setting) for protocol in chosen["protocols"])
@@ -90,6 +98,8 @@ class Form:
             raise table.error("protocols", "choose at least one")
         return {
             "workload": table.choice("workload", self._workloads),
-            "protocols": list(dict.fromkeys(table.match("protocols", n, SYSTEMS, "protocol") for n in names)),
+            "protocols": list(
+                dict.fromkeys(table.match("protocols", n, self._systems, "protocol") for n in names)
+            ),
             "rate": table.number("rate", *RATES_PER_S),
         }

@@ -15,6 +15,7 @@ from harness.load.job import HELD_S
 from harness.runner import records
 from harness.runner.observer import PAGE
 from harness.runner.trial import LiveTrial
+from harness.runner.wiring import WIRE_EVENTS
 from harness.web.doubt import Doubt
 from harness.web.exposure import Exposure
 
@@ -32,7 +33,7 @@ class Sample(NamedTuple):
     in_flight: int
     oldest_s: float
     in_doubt: int | None
-    exposed: int
+    exposed: int | None
     blocked_bystanders: int | None
     committed: int
     failed: int
@@ -61,7 +62,8 @@ class Gauges:
         self._stores = trial.deployment.databases.stores
         self._observers = dict(zip(self._stores, trial.observers, strict=True))
         self._exposure = Exposure(records.describe(trial.plan, trial.number).kinds)
-        self._doubt = Doubt(node.spec.events for node in trial.deployment.nodes.values() if node.spec.events)
+        files = [node.spec.events for node in trial.deployment.nodes.values() if node.spec.events]
+        self._doubt = Doubt([trial.folder / WIRE_EVENTS] if trial.deployment.layout.service else files)
         # When each store's last two looks ended. Its list of prepared branches was made between them.
         self._looks = {name: deque([time.monotonic()] * 2, maxlen=2) for name in self._stores}
         self._prepared: dict[str, float] = {}  # each attempt, with when it was first seen
@@ -100,7 +102,7 @@ class Gauges:
         return sorted({self._stores[name].place.server.name for name in silent})
 
     def _listed(self) -> set[str]:
-        if not self._trial.deployment.system.prepares:
+        if not self._trial.deployment.prepares:
             return set()
         self._doubt.read()
         return {
@@ -123,8 +125,8 @@ class Gauges:
                 round(goodput, 1),
                 gauge.in_flight,
                 round(gauge.oldest_s, 2),
-                in_doubt if trial.deployment.system.prepares else None,
-                len(self._exposure.since()),
+                in_doubt if trial.deployment.prepares else None,
+                None if trial.deployment.layout.service else len(self._exposure.since()),
                 gauge.blocked if bystanders else None,
                 gauge.committed,
                 gauge.failed,

@@ -103,8 +103,10 @@ class Events:
 class TrialArrays:
     """Operations are the clients' rows, then the strangers: ids that only the stores know."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, *, by_evidence: bool = False) -> None:
+        """With `by_evidence`, a step's evidence has taken the place of its witnesses."""
         self.history = history
+        self.by_evidence = by_evidence
         self.trial = history.trial
         self._code_operations()
         self._code_steps()
@@ -145,7 +147,11 @@ class TrialArrays:
                 self.step_store[k, s] = self.stores.index(step.store)
                 self.own[k, s], self.writes[k, s] = not step.after_commit, step.writes
                 self.undoable[k, s] = step.undo and not step.after_commit
-                self.required[k, s, [DO, CONFIRM]] = True, step.confirm
+                evidenced = self.by_evidence and step.evidence
+                witnessed = not evidenced and (
+                    not self.trial.own or kind.bystander or step.store in self.trial.apis
+                )
+                self.required[k, s, [DO, CONFIRM]] = evidenced or witnessed, witnessed and step.confirm
 
     def within_window(self, times_s: Floats) -> Bools:
         return (times_s >= self.trial.warmup_s) & (times_s < self.trial.warmup_s + self.trial.duration_s)

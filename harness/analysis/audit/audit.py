@@ -1,6 +1,6 @@
 """The audit: what the stores hold, against what clients were told. It reads no coordinator's events."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from harness.analysis.audit.arrays import (
     TrialArrays,
     find,
     positions,
+    take,
     tally,
 )
 
@@ -82,7 +83,20 @@ def audit(arrays: TrialArrays) -> Audit:
         counts["stuck"] += len({branch.attempt for branch in evidence.prepared if not branch.op_id})
     counts["invariant"] = sum(invariant.holds is False for invariant in evidence.invariants)
     applied = (effect == WHOLE) & ~repeated
-    return Audit(changes, effect, violation, applied, parked | stuck | (effect >= PARTIAL), counts)
+    unfinished = parked | stuck | ((effect >= PARTIAL) & ~_unseen(arrays))
+    return Audit(changes, effect, violation, applied, unfinished, counts)
+
+
+def with_second_audit(arrays: TrialArrays, first: Audit, other: TrialArrays) -> tuple[Audit, int]:
+    """`first`, with what only another view of the trial finds, and how many operations that is."""
+    second, at = audit(other), positions(other.ids, arrays.ids)
+    only = (second.violation >= 0) & (take(first.violation, at, -1) < 0)
+    more = tally(len(VIOLATIONS), second.violation[only])
+    effect, violation, known = first.effect.copy(), first.violation.copy(), only & (at >= 0)
+    effect[at[known]], violation[at[known]] = second.effect[known], second.violation[known]
+    counts = {name: first.counts[name] + int(count) for name, count in zip(VIOLATIONS, more, strict=True)}
+    applied = first.applied & (violation == first.violation)
+    return replace(first, effect=effect, violation=violation, applied=applied, counts=counts), int(only.sum())
 
 
 def any_partial(arrays: TrialArrays) -> bool:
@@ -125,7 +139,17 @@ def _effect(arrays: TrialArrays, changes: Changes) -> Ints:
     cancelled = (changes.verb <= UNDO) & (find(changes.action, opposite) >= 0)
     cancelled &= arrays.undoable[changes.kind, changes.step]
     absent = tally(arrays.size, changes.op[~cancelled]) == 0
-    return np.select([_out_of_order(arrays, changes), absent, whole], [PARTIAL, NO_EFFECT, WHOLE], PARTIAL)
+    # Evidence says what is in effect, and not in what order it came to be.
+    disordered = np.zeros(arrays.size, bool) if arrays.by_evidence else _out_of_order(arrays, changes)
+    return np.select(
+        [_unseen(arrays), disordered, absent, whole], [UNREAD, PARTIAL, NO_EFFECT, WHOLE], PARTIAL
+    )
+
+
+def _unseen(arrays: TrialArrays) -> Bools:
+    """No step of their transaction has a witness or evidence."""
+    unseen: Bools = (arrays.required.sum(axis=(1, 2))[arrays.kind] == 0) & ~arrays.stranger
+    return unseen
 
 
 def _out_of_order(arrays: TrialArrays, changes: Changes) -> Bools:

@@ -16,7 +16,7 @@ def verdict(arrays: TrialArrays, findings: Audit, applied: int) -> tuple[Verdict
     if any(findings.counts.values()):
         found = ", ".join(f"{count:,} {name}" for name, count in findings.counts.items() if count)
         return "violated", trial.control or trial.expect_violation, found
-    doubts = [*trial.unjudged, *trial.evidence.unread.values()]
+    doubts = [*trial.unjudged, *trial.evidence.unread.values(), *_without_evidence(arrays)]
     if doubts := doubts or [*_unread_invariants(trial), *_missing_faults(trial), *_unfit_clients(arrays)]:
         return "inconclusive", False, "; ".join(dict.fromkeys(doubts))
     if not applied:
@@ -24,6 +24,17 @@ def verdict(arrays: TrialArrays, findings: Audit, applied: int) -> tuple[Verdict
     if trial.expect_violation:
         return "consistent", False, "the expected violation did not appear"
     return "consistent", True, ""
+
+
+def _without_evidence(arrays: TrialArrays) -> Iterator[str]:
+    """The stores that the user's own service was asked to change, and in which nothing shows that it did."""
+    trial = arrays.trial
+    for index in sorted(set(arrays.kind[arrays.counted])) if trial.own else ():
+        steps = trial.kinds[index].steps
+        seen = {*trial.apis, *(step.store for step in steps if step.evidence)}
+        for step in steps:
+            if step.writes and step.store not in seen:
+                yield f'store "{step.store}" has no evidence: give the step "{step.name}" an evidence query'
 
 
 def _unread_invariants(trial: Trial) -> Iterator[str]:

@@ -149,7 +149,10 @@ def counted(group: Group, name: str) -> list[float]:
 def _counts(base: Group, new: Group) -> Iterator[Figure]:
     summaries = [entry.summary for entry in (*base.ran, *new.ran)]
     # Work that was done again depends on timing, as the rest does not.
-    redone = max((s.retries + s.messaging.resends) / max(s.scheduled, 1) for s in summaries)
+    redone = max(
+        ((s.retries or 0) + (s.messaging.resends if s.messaging else 0)) / max(s.scheduled, 1)
+        for s in summaries
+    )
     edges = 1 / max(min(s.scheduled for s in summaries), 1)  # operations that the window cuts in two
     for name, label in COUNTS.items():
         sides = counted(base, name), counted(new, name)

@@ -36,9 +36,11 @@ def caveats(study: Study) -> list[str]:
         *_few(uneven_faults(study)),
         *_few(stopped_early(study)),
         *_inconclusive(ran),
+        *_few(_merged(text for entry in ran for text in entry.summary.doubts)),
         *recorded(unfair=False),
         *_few(_limits(study)),
         *_few(each.text for each in still_open(study)),
+        *_watched(study),
         *_too_few(study),
         *_provisional(study),
         *_random_faults(study),
@@ -128,6 +130,17 @@ def _inconclusive(ran: Sequence[Entry]) -> list[str]:
         return []
     why = listed(_merged(entry.summary.why for entry in found), 3, "; ")
     return [_sentence(f"{_among(found, ran)} {'are' if found[1:] else 'is'} inconclusive: {why}")]
+
+
+def _watched(study: Study) -> list[str]:
+    for setting in study.settings:
+        watched = {name: group.ran[0].trial.wired for name, group in setting.groups.items() if group.ran}
+        if len(set(watched.values())) > 1:
+            return [
+                f"Only {listed(name for name in watched if watched[name])} reached the databases through the"
+                " proxy that reads them, which adds to its times. network.wire = true evens that."
+            ]
+    return []
 
 
 def _too_few(study: Study) -> list[str]:

@@ -70,8 +70,9 @@ class Group:
 
     def values(self, name: str) -> list[float]:
         """Each repeat's figure, as it was measured."""
-        found = [METRICS[name].of(entry.summary) for entry in self.ran]
-        return [value or 0.0 for value in found if value is not None or METRICS[name].maximum]
+        metric = METRICS[name]
+        found = [metric.of(e.summary) for e in self.ran if metric.measure not in e.summary.unmeasured]
+        return [value or 0.0 for value in found if value is not None or metric.maximum]
 
     def judged(self, name: str) -> list[float]:
         """Each repeat's figure, with failed operations slower than any other."""

@@ -84,6 +84,8 @@ METRICS = {  # in the order in which they are shown
 def judged(name: str, summary: TrialSummary) -> float | None:
     """The figure as it is judged. A percentile that falls on a failed operation is infinite."""
     metric = METRICS[name]
+    if metric.measure in summary.unmeasured:
+        return None
     if metric.maximum:
         return (metric.of(summary) or 0.0) if summary.judged["reply_p99"].count else None
     if not metric.percentile:

@@ -51,7 +51,7 @@ def timeline(arrays: TrialArrays, measures: Measures) -> pd.DataFrame:
     doubts, halves = measures.in_doubt, measures.exposed
     committed_s = arrays.answered_s[arrays.counted & (arrays.outcome == COMMITTED)]
     nothing = np.full(len(edges_s) - 1, np.nan)
-    return pd.DataFrame(
+    frame = pd.DataFrame(
         {
             "t_s": edges_s[:-1] + width_s / 2 - trial.warmup_s,
             "goodput_per_s": np.histogram(committed_s, edges_s)[0] / width_s,
@@ -67,6 +67,8 @@ def timeline(arrays: TrialArrays, measures: Measures) -> pd.DataFrame:
             "long_exposed": long(halves, arrays.counted),
         }
     )
+    missing = measures.missing & {"in_doubt", "exposed"}
+    return frame.assign(**{column: np.nan for name in missing for column in (name, f"long_{name}")})
 
 
 def _mean_open(spans: Spans, chosen: Bools, edges_s: Floats) -> Floats:

@@ -55,7 +55,9 @@ def _source(arrays: TrialArrays, measures: Measures, name: str) -> tuple[Measure
     return measures.by_name[name], arrays.counted & arrays.in_window
 
 
-def timing(arrays: TrialArrays, measures: Measures, name: str) -> Timing:
+def timing(arrays: TrialArrays, measures: Measures, name: str) -> Timing | None:
+    if name in measures.missing or (name == "in_doubt" and not arrays.trial.prepares):
+        return None
     measure, chosen = _source(arrays, measures, name)
     rows = np.flatnonzero(chosen & ~np.isnan(measure.ms))
     return Timing(
@@ -78,14 +80,14 @@ def judged_percentile(times_ms: Floats, fraction: float, limit_s: float | None) 
     )
 
 
-def judged(arrays: TrialArrays, measures: Measures, locks_timed: bool) -> dict[str, JudgedPercentile]:
+def judged(arrays: TrialArrays, measures: Measures) -> dict[str, JudgedPercentile]:
     """The percentiles as they are judged: an operation that failed is slower than any other."""
     failed = (arrays.outcome == UNKNOWN) | (arrays.outcome == ABORTED) | np.isnan(arrays.answered_s)
 
     found = {}
     for objective, (name, percentile) in JUDGED.items():
         measure, chosen = _source(arrays, measures, name)
-        if name == "locked" and not locks_timed:
+        if name in measures.missing:
             chosen = np.zeros_like(chosen)
         times_ms = np.where(failed | measure.open, np.inf, measure.ms)[chosen]
         found[objective] = judged_percentile(

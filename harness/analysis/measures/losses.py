@@ -3,22 +3,26 @@
 import numpy as np
 
 from coordinators.marks import Mark
-from harness.analysis.audit.arrays import OTHER, Bools, Ints, TrialArrays, find, tally
+from harness.analysis.audit.arrays import COMMITTED, OTHER, Bools, Ints, TrialArrays, find, take, tally
 from harness.analysis.audit.audit import UNREAD, Audit
 from harness.analysis.summary import Losses
 
 
 def lost_writes(arrays: TrialArrays, findings: Audit) -> Ints:
     """The actions that have no witness, though their commit was answered or their branch was to commit."""
-    acknowledged = np.setdiff1d(np.append(arrays.events(Mark.APPLIED).action, _in_branches(arrays)), [-1])
+    places = arrays.events(Mark.COMMITTED, Mark.MIXED).place
+    if arrays.trial.own:  # the wire cannot tell an undo from a step, but no undo ends in `committed`
+        shown = arrays.events(Mark.SHOWN)
+        answered = (shown["value"] == 0) & (take(arrays.outcome, shown["op_id"], -1) == COMMITTED)
+        places = shown.place[answered & any(fault.fired and fault.standby for fault in arrays.trial.faults)]
+    acknowledged = np.setdiff1d(np.append(arrays.events(Mark.APPLIED).action, _due_in(arrays, places)), [-1])
     acknowledged = acknowledged[findings.effect[arrays.op_of(acknowledged)] != UNREAD]
     lost: Ints = acknowledged[find(findings.changes.action, acknowledged) < 0]
     return lost
 
 
-def _in_branches(arrays: TrialArrays) -> Ints:
-    places = np.setdiff1d(arrays.events(Mark.COMMITTED, Mark.MIXED).place, [-1])
-    op, store = np.divmod(places, max(len(arrays.stores), 1))
+def _due_in(arrays: TrialArrays, places: Ints) -> Ints:
+    op, store = np.divmod(np.setdiff1d(places, [-1]), max(len(arrays.stores), 1))
     kind = arrays.kind[op]
     here = arrays.own[kind] & (arrays.step_store[kind] == store[:, None])
     branch, step, verb = np.nonzero(here[:, :, None] & arrays.required[kind][:, :, :OTHER])
@@ -26,7 +30,9 @@ def _in_branches(arrays: TrialArrays) -> Ints:
 
 
 def losses(arrays: TrialArrays, findings: Audit, lost: Ints) -> Losses | None:
-    """None unless a standby took over, or the protocol found a branch gone."""
+    """None unless a standby took over, or the protocol found a branch gone. The wire cannot tell."""
+    if arrays.trial.own:
+        return None
     mixed = _any_of(arrays, arrays.events(Mark.MIXED)["op_id"])
     if not mixed.any() and not any(fault.fired and fault.standby for fault in arrays.trial.faults):
         return None

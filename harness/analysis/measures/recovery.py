@@ -22,7 +22,7 @@ def _recovery(arrays: TrialArrays, measures: Measures, begun_s: Floats, fault: F
         return None if start_s is None or end_s is None else rounded(end_s - start_s)
 
     def finished_s(chosen: Bools, not_before_s: float) -> float | None:
-        if measures.by_name["settle"].open[chosen & arrays.counted].any():
+        if "settle" in measures.missing or measures.by_name["settle"].open[chosen & arrays.counted].any():
             return None
         return float(np.fmax.reduce(measures.finished_s[chosen & arrays.counted], initial=not_before_s))
 
@@ -38,8 +38,10 @@ def _recovery(arrays: TrialArrays, measures: Measures, begun_s: Floats, fault: F
         repair_s=between(fault.ready_s, repaired_s),
         heal_s=between(fault.lifted_s, repaired_s),
         catch_up_s=between(fault.ready_s, caught_up_s),
-        in_doubt=_meanwhile(arrays, measures.in_doubt, fault) if arrays.trial.prepares else None,
-        exposed=_meanwhile(arrays, measures.exposed, fault),
+        in_doubt=_meanwhile(arrays, measures.in_doubt, fault)
+        if arrays.trial.prepares and "in_doubt" not in measures.missing
+        else None,
+        exposed=None if "exposed" in measures.missing else _meanwhile(arrays, measures.exposed, fault),
     )
 
 

@@ -39,32 +39,35 @@ class Measures:
     finished_s: Floats  # after_commit steps too
     in_doubt: Spans
     exposed: Spans
+    missing: frozenset[str] = frozenset()  # the measures that could not be taken, and so have no sample
 
 
 def measure(
     arrays: TrialArrays, audit: Audit, branches: Branches, visible: Visibility, holds: Holds | None
 ) -> Measures:
-    doubt_spans = in_doubt(branches)
-    doubt = Measure(
-        _total_ms(arrays, doubt_spans),
-        tally(arrays.size, branches.op[branches.bounded]) > 0,
-        tally(arrays.size, branches.op[branches.open]) > 0,
-    )
+    doubt, doubt_spans = time_in_doubt(arrays, branches)
     exposed, exposed_spans = _exposed(arrays, audit, visible)
     settle, settled_s = _settle(arrays, audit, branches, visible)
     by_name = dict(
-        zip(MEASURES, (_reply(arrays), settle, doubt, exposed, _locked(arrays, holds)), strict=True)
+        zip(MEASURES, (reply(arrays), settle, doubt, exposed, _locked(arrays, holds)), strict=True)
     )
     finished_s = np.fmax(settled_s, latest(arrays.size, audit.changes.op, visible.by_s))
-    return Measures(by_name, settled_s, finished_s, doubt_spans, exposed_spans)
+    return Measures(
+        by_name, settled_s, finished_s, doubt_spans, exposed_spans, frozenset([] if holds else ["locked"])
+    )
 
 
-def _total_ms(arrays: TrialArrays, spans: Spans) -> Floats:
+def time_in_doubt(arrays: TrialArrays, branches: Branches) -> tuple[Measure, Spans]:
+    spans = in_doubt(branches)
     total_s = np.bincount(spans.op, spans.end_s - spans.start_s, arrays.size)
-    return np.where(tally(arrays.size, spans.op) > 0, total_s * 1000, np.nan)
+    return Measure(
+        np.where(tally(arrays.size, spans.op) > 0, total_s * 1000, np.nan),
+        tally(arrays.size, branches.op[branches.bounded]) > 0,
+        tally(arrays.size, branches.op[branches.open]) > 0,
+    ), spans
 
 
-def _reply(arrays: TrialArrays) -> Measure:
+def reply(arrays: TrialArrays) -> Measure:
     waited_s = arrays.answered_s - arrays.scheduled_s
     failed = (arrays.outcome == UNKNOWN) | (arrays.outcome == ABORTED) | np.isnan(waited_s)
     waited_s = np.where(failed & ~arrays.stranger, np.fmax(waited_s, arrays.trial.timeout_s), waited_s)
@@ -72,9 +75,13 @@ def _reply(arrays: TrialArrays) -> Measure:
     return Measure(waited_s * 1000, never, never)
 
 
+def unmeasured(arrays: TrialArrays) -> Measure:
+    return Measure(np.full(arrays.size, np.nan), np.zeros(arrays.size, bool), np.zeros(arrays.size, bool))
+
+
 def _locked(arrays: TrialArrays, holds: Holds | None) -> Measure:
     if holds is None:
-        return Measure(np.full(arrays.size, np.nan), np.zeros(arrays.size, bool), np.zeros(arrays.size, bool))
+        return unmeasured(arrays)
     held_s = holds.end_s - holds.start_s
     longest_s = latest(arrays.size, holds.op, held_s)
     bounded = tally(arrays.size, holds.op[holds.bounded & (held_s == longest_s[holds.op])]) > 0

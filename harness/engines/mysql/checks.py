@@ -9,6 +9,7 @@ from harness.engines.databases import query
 from harness.engines.engine import Server, StoreDatabase
 from harness.engines.findings import Finding, Level
 from harness.engines.model import Demand, QueryError
+from harness.scenario.model import Setting
 
 _FREE_CONNECTIONS = """
     SELECT least(@@max_connections - variable_value, coalesce(nullif(@@max_user_connections, 0), 1e9))
@@ -27,6 +28,18 @@ async def check(server: Server, demands: Sequence[Demand]) -> AsyncIterator[Find
         yield finding
 
 
+async def part_formats(server: Server, setting: Setting) -> None:
+    """Before each trial of a scenario in which the user's own service may make xids."""
+    if setting.services and server.can("kill"):
+        await _new_binary_log(server)
+
+
+async def _new_binary_log(server: Server) -> None:
+    """In crash recovery, MySQL can drop a prepared branch if its log file has xids of two formats."""
+    with suppress(QueryError):  # it takes the RELOAD privilege
+        await query(server.address, server.storage, "FLUSH BINARY LOGS")
+
+
 async def check_recovery(store: StoreDatabase) -> Finding:
     server = store.place.server
     try:
@@ -35,9 +48,7 @@ async def check_recovery(store: StoreDatabase) -> Finding:
         fix = f"GRANT XA_RECOVER_ADMIN ON *.* TO {server.address.user};"
         return Finding(Level.UNFIT, f"{server} will not list prepared branches: {refusal}", fix)
     if server.settings.get("log_bin") == "ON" and not server.local and server.can("kill"):
-        # In crash recovery, MySQL can drop a prepared branch if its log file has xids of two formats.
-        with suppress(QueryError):  # it takes the RELOAD privilege
-            await query(server.address, server.storage, "FLUSH BINARY LOGS")
+        await _new_binary_log(server)
         if any(
             form != 1 for form, *_ in await query(server.address, server.storage, "XA RECOVER CONVERT XID")
         ):

@@ -8,6 +8,7 @@ from harness.engines.engine import Engine, Storage
 from harness.engines.model import LOOPBACK, USER, Command, Description, Home
 from harness.engines.mysql import checks, standby
 from harness.engines.mysql.admin import connect
+from harness.engines.mysql.wire import WIRE
 from harness.engines.sql_database import SqlDatabase
 
 OLDEST = (8, 4)
@@ -114,6 +115,7 @@ ENGINE = Engine(
     ping=_ping,
     describe=_describe,
     check=checks.check,
+    tune=checks.part_formats,
     replication=standby.REPLICATION,
     storage=Storage(
         connect,
@@ -124,5 +126,6 @@ ENGINE = Engine(
         " SET PERSIST binlog_format = ROW, binlog_row_metadata = FULL;",
         before_our_tables=("SET default_storage_engine = InnoDB",),  # so that they roll back
         check_recovery=checks.check_recovery,
+        wire=WIRE,
     ),
 )

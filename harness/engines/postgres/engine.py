@@ -8,6 +8,7 @@ from harness.engines.engine import Engine, Storage
 from harness.engines.model import LOOPBACK, USER, Command, Description, Home
 from harness.engines.postgres import checks, standby
 from harness.engines.postgres.admin import connect
+from harness.engines.postgres.wire import WIRE
 from harness.engines.sql_database import SqlDatabase
 
 OLDEST = 15
@@ -88,6 +89,7 @@ ENGINE = Engine(
         fix_to_follow="ALTER SYSTEM SET wal_level = logical; restart the server;"
         " ALTER ROLE {user} REPLICATION;",
         check_recovery=lists_branches,
+        wire=WIRE,
     ),
     stop_signal=signal.SIGINT,  # the fast shutdown that service managers ask for; SIGTERM waits for clients
 )

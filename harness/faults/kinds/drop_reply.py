@@ -10,10 +10,10 @@ from harness.scenario.model import Fault
 
 class DropReply(FaultType):
     def offered(self, kind: str, target: str, targets: Targets) -> bool:
-        return not target.startswith("relay:") and not _behind_an_api(target, targets)
+        return not target.startswith("relay:") and not _out_of_sight(target, targets)
 
     def applies(self, fault: Fault, targets: Targets) -> bool:
-        return not _behind_an_api(fault.target, targets)
+        return not _out_of_sight(fault.target, targets)
 
     async def strike(self, strike: Strike) -> None:
         targets, target = strike.targets, strike.fault.target
@@ -35,8 +35,10 @@ class DropReply(FaultType):
             strike.ended()
 
 
-def _behind_an_api(target: str, targets: Targets) -> bool:
-    """Such a server never answers a protocol."""
+def _out_of_sight(target: str, targets: Targets) -> bool:
+    """A server behind an API never answers a protocol."""
+    if targets.own and target not in targets.servers:
+        return True
     return target in map(targets.setting.server_of, targets.setting.workload.api_stores)
 
 

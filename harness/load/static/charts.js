@@ -6,7 +6,7 @@ const MEASURES = [
   { key: "in_flight", title: "In flight", hint: "awaiting an answer", least: 10 },
   { key: "oldest_s", title: "Oldest in flight", hint: "seconds", least: 1, digits: 1 },
   { key: "in_doubt", title: "In doubt", hint: "prepared, holding locks", held: true, stored: true, none: "never prepares" },
-  { key: "exposed", title: "Exposed", hint: "half done and readable", held: true, stored: true },
+  { key: "exposed", title: "Exposed", hint: "half done and readable", held: true, stored: true, none: "in the report" },
   { key: "blocked_bystanders", title: "Blocked bystanders", hint: "local work, waiting", held: true, none: "no bystanders" },
 ];
 

@@ -54,6 +54,8 @@ def _stuck(struck: _Struck) -> str:
             longest = f"for up to {duration(most(state.longest_ms for state in held) or 0)}"
             span = "until the trial ended" if any(state.open for state in held) else longest
             return f"{'up to ' * (len(struck) > 1 and count > 1)}{counted(count, 'operation')} {words} {span}"
+    if any(fault.exposed is None for _, fault in struck):
+        return "what stood half done was not measured"
     return "no operation was left half done"
 
 

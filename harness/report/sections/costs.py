@@ -146,14 +146,14 @@ def _parts(study: Study) -> list[Table]:
 def _messaging(study: Study) -> list[Table]:
     rows = []
     for setting, group in study.groups:
-        found = [entry.summary.messaging for entry in group.entries]
+        found = [entry.summary.messaging for entry in group.entries if entry.summary.messaging]
         lags = [figures.relay_lag_ms for figures in found if figures.relay_lag_ms]
         totals = {
             "Published": sum(figures.published for figures in found),
             "Resends": sum(figures.resends for figures in found),
             "Duplicates absorbed": sum(figures.duplicates_absorbed for figures in found),
             "Dead letters": sum(figures.expired for figures in found),
-            "Retries": sum(entry.summary.retries for entry in group.entries),
+            "Retries": sum(entry.summary.retries or 0 for entry in group.entries),
         }
         if any(totals.values()):
             row: Row = {f"Relay lag {p}": cells.time(mean(lag.at(p) for lag in lags)) for p in ("p50", "p99")}

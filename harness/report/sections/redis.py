@@ -73,14 +73,14 @@ def _appendfsync(study: Study, entry: Entry, servers: Sequence[str]) -> str:
 
 
 def _store_row(study: Study, group: Group) -> Row:
-    retries, lost = sum(entry.summary.retries for entry in group.entries), _lost(group.entries)
+    retries, lost = sum(entry.summary.retries or 0 for entry in group.entries), _lost(group.entries)
     scheduled = sum(entry.summary.scheduled for entry in group.entries)
     each = f"{number(retries / scheduled)} an operation" if retries and scheduled else ""
     return {
         "Audit": cells.verdict(group),
         "appendfsync": _appendfsync(study, group.entries[0], _store_servers(group.entries[0])),
         "Lost writes": replace(cells.count(lost), tone="bad" if lost else "quiet"),
-        "Retries": replace(cells.count(retries), note=each),
+        "Retries": replace(cells.count(None if group.entries[0].trial.own else retries), note=each),
         "Aborted": cells.count(sum(entry.summary.outcomes["aborted"] for entry in group.entries)),
     }
 

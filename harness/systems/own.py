@@ -1,0 +1,74 @@
+"""The user's own service. It links no code of ours, so its points and times come from the wire."""
+
+import os
+import shutil
+from dataclasses import dataclass
+
+from coordinators.runtime.resources import Resources
+from harness.runfolder.records import Caveat
+from harness.scenario.model import PROCESS, Service, Setting
+from harness.scenario.services import variable, without_passwords
+from harness.systems.system import Layout, System
+from harness.systems.writing import writes
+from workloads.errors import InputError
+from workloads.reading import duration_text, shown
+
+
+@dataclass(frozen=True, kw_only=True)
+class Own(System):
+    service: Service
+
+    def layout(self, setting: Setting) -> Layout:
+        return Layout(setting, service=self.service)
+
+    def assemble(self, resources: Resources) -> None:
+        """None of its processes is ours."""
+
+    def caveats(self, name: str, setting: Setting) -> list[Caveat]:
+        """A store with no evidence at all is a matter for the verdict."""
+        texts = []
+        for kind in (kind for kind in setting.workload.kinds if kind.weight and not kind.bystander):
+            steps = kind.transaction.all_steps
+            seen = {step.store for step in steps if step.index in kind.evidence}
+            texts += [
+                f'The step "{step.name}" has no evidence, so under {name} only the invariants check it.'
+                for step in steps
+                if step.store in seen and step.index not in kind.evidence and writes(step)
+            ]
+        return [Caveat(text=text, protocols=[name]) for text in dict.fromkeys(texts)]
+
+
+def own_system(service: Service) -> Own:
+    about = service.about.rstrip(".") or "A service of your own"
+    quiet = duration_text(service.quiet_s)
+    return Own(
+        about=f"{about}. It is watched on the wire, and counts as settled after {quiet} with no change.",
+        points=(),
+        service=service,
+    )
+
+
+def check_service(name: str, setting: Setting, source: str) -> None:
+    """What can be told without starting it."""
+    service, where = setting.services[name], f"{source}: system.{name}"
+    if not service.folder.is_dir():
+        raise InputError(f"{where}.folder: there is no folder {service.folder}")
+    for target, (words, _) in service.programs.items():
+        key = f"process.{target.removeprefix(PROCESS)}.start" if target.startswith(PROCESS) else "start"
+        path = service.folder / words[0] if os.sep in words[0] else None
+        if not shutil.which(path or words[0]):
+            program = shown(without_passwords(words)[0][0])
+            cause = f"no program named {program} was found {f'from {service.folder}' if path else 'on PATH'}"
+            if path and path.is_file():
+                cause = f"{program} is not executable"
+            elif " " in words[0]:
+                cause += "; there is no shell, so give each word apart"
+            raise InputError(f"{where}.{key}: {cause}")
+    if service.quiet_s >= setting.settle_timeout_s:
+        limit = duration_text(setting.settle_timeout_s)
+        raise InputError(f"{where}.quiet: must be less than settle.timeout, which is {limit}")
+    stores: dict[str, str] = {}
+    for store in setting.workload.stores:
+        if stores.setdefault(variable(store), store) != store:
+            both = f"{shown(stores[variable(store)])} and {shown(store)}"
+            raise InputError(f"{where}: the stores {both} would share their variables; rename one")

@@ -1,0 +1,183 @@
+"""One process of the user's own service: its environment, its start, and its output.
+
+The output goes to scratch space, and is copied to the run folder without passwords whenever the process ends.
+"""
+
+import asyncio
+import json
+import os
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote
+
+import aiohttp
+
+from coordinators.runtime.spec import Spec
+from harness.engines.table import ENGINES
+from harness.engines.wire import as_bytes, as_text
+from harness.errors import ProtocolError, RunError
+from harness.processes.nodes import Node, Nodes, Status
+from harness.processes.supervisor import Supervisor
+from harness.scenario.model import PROCESS, Service
+from harness.scenario.services import scrubbed, variable, without_passwords
+from workloads.reading import duration_text
+
+POLL_S = 0.05
+HEALTH_TIMEOUT_S = 5.0
+SHORTEST_SECRET = 4  # of an inherited variable; a shorter one is a flag, and would be found everywhere
+
+_SECRET = re.compile(r"PASSWORD|PASSWD|SECRET|TOKEN", re.IGNORECASE)
+_PLACEHOLDER = re.compile(r"\$\{(INDOUBT_(?:PORT|STATE_DIR|PROCESS_\w+_PORT))\}")
+
+
+class ServiceNode(Node):
+    def __init__(
+        self,
+        spec: Spec,
+        nodes: Nodes,
+        service: Service,
+        supervisor: Supervisor,
+        state: Path,
+        troubles: Callable[[], Iterable[str]],
+    ) -> None:
+        """`troubles` says what its database connections have shown to be wrong."""
+        super().__init__(spec, nodes)
+        self._service = service
+        self._program = service.programs[spec.name]
+        self._supervisor = supervisor
+        self._state = state
+        self._troubles = troubles
+        self._raw = state.with_name(f"{state.name}-{variable(spec.name)}.log")
+        self._title = spec.protocol if spec.name == "coordinator" else f"{spec.name} of {spec.protocol}"
+
+    async def start(self) -> None:
+        if self.process and self.process.alive:
+            return self.process.resume()
+        # A service that cannot come back after a fault is a finding, and the run goes on.
+        failure = ProtocolError if self.process else RunError
+        environment = self._environment()
+        argv = [
+            _PLACEHOLDER.sub(lambda found: environment.get(found[1], found[0]), word)
+            for word in self._program.words
+        ]
+        self.process = process = await self._supervisor.spawn(
+            argv, log=self._raw, env=environment, cwd=self._service.folder
+        )
+        ended = asyncio.ensure_future(process.wait())
+        silence: str | None = "no answer"
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._service.start_timeout_s):
+                while (silence := await self._silence()) and not ended.done():
+                    await asyncio.wait([ended], timeout=POLL_S)
+        if silence:
+            limit = duration_text(self._service.start_timeout_s)
+            cause = f"was not ready {limit} after its start ({silence})"
+            if ended.done():
+                cause = f"{_ending(ended.result())} before it was ready"
+            await self.kill()
+            raise failure(f"{self._title} {cause}{self._account()}")
+        self._wanted = True
+        ended.add_done_callback(self._ended)
+        return None
+
+    async def kill(self) -> None:
+        await super().kill()
+        await self._clear_up()
+
+    async def stop(self) -> None:
+        await super().stop()
+        await self._clear_up()
+
+    async def status(self, timeout_s: float = 1.0) -> Status | None:
+        """It has no channel on which to be asked."""
+        return None
+
+    def secrets(self) -> list[str]:
+        """Its passwords, in each spelling that a program is likely to print, the longest first."""
+        found = {
+            value
+            for key, value in self._environment().items()
+            if _SECRET.search(key) and (len(value) >= SHORTEST_SECRET or key.startswith("INDOUBT_"))
+        }
+        for program in self._service.programs.values():
+            found.update(without_passwords(program.words)[1])
+        spellings = {
+            spelling
+            for text in filter(None, found)
+            for spelling in (text, quote(as_bytes(text), safe=""), repr(text)[1:-1], json.dumps(text)[1:-1])
+        }
+        return sorted(spellings, key=len, reverse=True)
+
+    def _ended(self, ended: asyncio.Future[int | None]) -> None:
+        if self._wanted and self.process and not self.process.alive and not ended.cancelled():
+            self._save_output()
+            self._nodes.fail(ProtocolError(f"{self._title} {_ending(ended.result())}{self._account()}"))
+
+    async def _clear_up(self) -> None:
+        assert self.spec.listen
+        marks = {"INDOUBT_STATE_DIR": str(self._state), "INDOUBT_PORT": str(self.spec.listen.port)}
+        for orphan in self._supervisor.orphans(marks):
+            await orphan.kill()
+        self._save_output()
+
+    async def _silence(self) -> str | None:
+        """Why it is not ready, or None if it is."""
+        address = self.spec.listen
+        assert address
+        try:
+            if self.spec.name == "coordinator":
+                url, timeout = f"http://{address.host}:{address.port}/health", HEALTH_TIMEOUT_S
+                async with (
+                    aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(timeout)) as session,
+                    session.get(url, allow_redirects=False) as response,
+                ):
+                    return None if 200 <= response.status < 300 else f"GET /health gave {response.status}"
+            if self._program.listens:
+                (await asyncio.open_connection(address.host, address.port))[1].close()
+        except (aiohttp.ClientConnectorError, ConnectionRefusedError):
+            return "nothing listens on 127.0.0.1 at INDOUBT_PORT"
+        except (aiohttp.ClientError, OSError):
+            return "GET /health got no answer"
+        return None
+
+    def _environment(self) -> dict[str, str]:
+        spec = self.spec
+        assert spec.listen
+        ours = {"PORT": str(spec.listen.port), "STATE_DIR": str(self._state)}
+        for name, node in self._nodes.items():
+            if name.startswith(PROCESS) and node.spec.listen:
+                ours[f"PROCESS_{variable(name.removeprefix(PROCESS))}_PORT"] = str(node.spec.listen.port)
+        for name, at in spec.apis.items():
+            ours[f"STORE_{variable(name)}_URL"] = f"http://{at.host}:{at.port}"
+        for name, (engine, at, _) in spec.stores.items():
+            storage = ENGINES[engine].storage
+            assert storage
+            scheme, path = (storage.wire.scheme, at.database) if storage.wire else (engine, at.number)
+            login = f"{quote(at.user, safe='')}:{quote(at.password, safe='')}"
+            parts = {"HOST": at.host, "PORT": str(at.port), "DATABASE": at.database, "USER": at.user}
+            parts |= {"PASSWORD": at.password, "URL": f"{scheme}://{login}@{at.host}:{at.port}/{path}"}
+            ours |= {f"STORE_{variable(name)}_{key}": value for key, value in parts.items()}
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith("INDOUBT_")}
+        return inherited | {f"INDOUBT_{key}": value for key, value in ours.items()}
+
+    def _save_output(self) -> None:
+        if not self._raw.exists():
+            return
+        assert self.spec.output
+        secrets = self.secrets()
+        with self._raw.open("rb") as raw, self.spec.output.open("ab") as saved:
+            saved.writelines(as_bytes(scrubbed(as_text(line), secrets)) for line in raw)
+        self._raw.unlink()
+
+    def _account(self) -> str:
+        return "".join(f"; {trouble}" for trouble in self._troubles()) + self._tail()
+
+
+def _ending(status: int | None) -> str:
+    if status is None:
+        return "ended by itself"
+    if status < 0:
+        return f"was ended by signal {-status}"
+    return f"ended by itself with status {status}" + " (it must stay in the foreground)" * (status == 0)
