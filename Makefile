@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+EXAMPLES ?= bitronix node temporal
 
-.PHONY: run quick test matrix lint soak constraints
+.PHONY: run quick test examples matrix lint soak constraints
 
 run: .venv/installed
 	$(BIN)/indoubt run
@@ -14,6 +15,14 @@ quick: lint
 test: lint
 	tests/install.sh $(BIN)/python
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
+
+examples: .venv/installed-dev
+	for name in $(EXAMPLES); do examples/install.sh $(BIN)/python $$name && $(BIN)/pytest examples -k $$name || exit 1; done
+
+# As in `make example-node`: crashes that service at each of its points.
+example-%: .venv/installed
+	examples/install.sh $(BIN)/python $*
+	$(BIN)/indoubt crash examples/$*/scenario.toml --protocol $*
 
 matrix: .venv/installed
 	$(BIN)/indoubt crash

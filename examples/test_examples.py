@@ -1,0 +1,87 @@
+"""Each example is consistent at every point, and is caught without the part that makes it so."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support.running import indoubt
+
+HERE = Path(__file__).parent
+SIDES = ("before", "after")
+STORES = ("ledger", "wallets")
+COMMITS = {f"{side}-commit:{store}" for side in SIDES for store in STORES}
+SAGA_POINTS = {*COMMITS, "before-commit:ledger:2", "after-commit:ledger:2", "half-done"}
+XA_POINTS = {"half-done"} | {
+    f"{side}-{verb}:{store}"
+    for side in SIDES
+    for verb in ("prepare", "commit", "rollback")
+    for store in STORES
+}
+
+
+def crash(folder, out, *points, sets=()):
+    words = [word for point in points for word in ("--point", point)]
+    done = indoubt("crash", folder / "scenario.toml", "--protocol", folder.name, *words, out=out, sets=sets)
+    return done, {trial["settings"]["point"]: trial for trial in done.trials}
+
+
+def changed(name, file, changes, tmp_path):
+    folder = tmp_path / name
+    folder.mkdir()
+    shutil.copy(HERE / "payments.toml", tmp_path)
+    for path in (HERE / name).iterdir():
+        (folder / path.name).symlink_to(path)
+    source = (folder / file).read_text()
+    for old, new in changes.items():
+        assert source.count(old) == 1
+        source = source.replace(old, new)
+    (folder / file).unlink()
+    (folder / file).write_text(source)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("name", "points"),
+    [("bitronix", XA_POINTS), ("node", SAGA_POINTS), ("temporal", SAGA_POINTS)],
+    ids=["bitronix", "node", "temporal"],
+)
+def test_it_is_consistent_at_every_point(name, points, tmp_path):
+    done, trials = crash(HERE / name, tmp_path)
+    assert done.status == 0, done.output
+    assert points <= trials.keys()
+    assert {trial["verdict"] for trial in trials.values()} == {"consistent"}
+
+
+def test_bitronix_is_caught_without_its_journal(tmp_path):
+    forgetful = """["sh", "-c", 'rm -f "$INDOUBT_STATE_DIR"/*.tlog; exec "$@"', "sh", "java","""
+    folder = changed("bitronix", "scenario.toml", {'["java",': forgetful}, tmp_path)
+    done, trials = crash(folder, tmp_path / "run", "half-done", sets=["settle.timeout=5s"])
+    assert done.status == 1, done.output
+    assert trials["half-done"]["violations"]["partial"] >= 1
+
+
+def test_bitronix_is_compared_with_the_built_in_protocols(tmp_path):
+    done = indoubt("run", HERE / "bitronix/scenario.toml", out=tmp_path)
+    assert done.verdicts == dict.fromkeys(("bitronix", "2pc", "saga"), "consistent"), done.output
+    for name in ("bitronix", "2pc"):
+        assert done.of(name)["in_doubt_ms"]["max"] >= 3000  # the coordinator is down for that long
+    assert done.of("saga")["in_doubt_ms"] is None
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "changes"),
+    [
+        ("node", "payments.mjs", {"if (!added.affectedRows)": "if (false)"}),
+        (
+            "temporal",
+            "payments.py",
+            {'f"{payment.op_id}/{step}"': 'f"{payment.op_id}/{os.urandom(8).hex()}"'},
+        ),
+    ],
+    ids=["node", "temporal"],
+)
+def test_it_is_caught_without_its_idempotency_check(name, file, changes, tmp_path):
+    done, trials = crash(changed(name, file, changes, tmp_path), tmp_path / "run", "after-commit:wallets")
+    assert done.status == 1, done.output
+    assert trials["after-commit:wallets"]["violations"]["duplicate"] >= 1
