@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from coordinators.runtime.spec import LOG
 from harness.analysis.judging.entry import Entry
 from harness.analysis.summary import Losses
 from harness.analysis.wording import counted, listed
@@ -20,12 +21,15 @@ def total(entries: Sequence[Entry]) -> Losses | None:
 
 
 def cause(entries: Sequence[Entry]) -> list[str]:
-    """A clause, for trials that have a violation. It blames replication only where that lost something."""
+    """A clause, for trials that have a violation. It blames replication only where that can have lost something."""
     lagging = [entry for entry in entries if "async" in promoted([entry]).values()]
     if lost := sum(entry.summary.lost_writes for entry in lagging):
         servers = listed((name for name, mode in promoted(lagging).items() if mode == "async"), 2)
         writes = counted(lost, "acknowledged write")
         return [f"the failover lost {writes}, because {servers} replicated asynchronously"]
+    # The log's rows are not counted, so only a violation shows that it lost any.
+    if any(promoted([e]).get(LOG) == "async" and e.summary.verdict == "violated" for e in entries):
+        return ["the log replicated asynchronously, so its failover could forget what had been decided"]
     return []
 
 
