@@ -82,7 +82,8 @@ def _struck(entries: Sequence[Entry]) -> str:
     points = {fault.point for fault in faults}
     moment = _MOMENTS.get(points.pop() or "", "") if len(points) == 1 else ""
     lasted = f"{',' * bool(moment)} for {brief(length_s * 1000)}" if length_s else ""
-    return f"{opening}, {', or '.join(kinds)}{moment}{lasted}."
+    both = all({fault.words for fault in entry.summary.faults if fault.fired} >= set(kinds) for entry in ran)
+    return f"{opening}, {(', and ' if both else ', or ').join(kinds)}{moment}{lasted}."
 
 
 def sure(study: Study, decision: Decision) -> str:

@@ -21,7 +21,7 @@ def total(entries: Sequence[Entry]) -> Losses | None:
 
 
 def cause(entries: Sequence[Entry]) -> list[str]:
-    """A clause, for trials that have a violation. It blames replication only where that can have lost something."""
+    """A clause, for trials with a violation. It blames replication only where that can be the cause."""
     lagging = [entry for entry in entries if "async" in promoted([entry]).values()]
     if lost := sum(entry.summary.lost_writes for entry in lagging):
         servers = listed((name for name, mode in promoted(lagging).items() if mode == "async"), 2)

@@ -35,7 +35,7 @@ class Trial:
     def __init__(self, protocol):
         self.nodes, self.faults = Nodes(coordinator=AsyncMock()), []
         self.plan = SimpleNamespace(protocol=protocol)
-        self.deployment = Mock(**{"databases.servers": {}, "system.points": POINTS})
+        self.deployment = Mock(**{"databases.servers": {}, "system.points": POINTS, "taps": None})
         targets = Targets(SETTING, "", POINTS, True, self.nodes, {}, {}, Mock(to_standbys=[]), Outages())
         self.fault_schedule = FaultSchedule(targets, self.now_s)
 
