@@ -121,6 +121,7 @@ def _share(fraction: float) -> str:
 
 def _family(key: str) -> tuple[str, str]:
     """step.debit.delay is step.*.delay, of debit."""
+    key = re.sub(r"^transaction\..+?\.(?=step\.)", "", key)
     first, *middle, last = key.split(".") if "." in key else (key, "")
     name = ".".join(middle).removesuffix(".api").removesuffix(".replica")
     return (f"{first}.*.{last}", name) if middle else (key, "")

@@ -64,7 +64,8 @@ def _varied(study: Study) -> str:
 def _faults(study: Study) -> str:
     timed = [entry for entry in study.entries if study.runs[entry.run].command != "crash"]
     points = {entry.trial.settings.get("point") for entry in study.crashes}
-    crashes = f"Each was killed at its own points in the protocol, {len(points)} in all." * bool(points)
+    who = "Each" if len({entry.trial.protocol for entry in study.crashes}) > 1 else "It"
+    crashes = f"{who} was killed at its own points in the protocol, {len(points)} in all." * bool(points)
     if not facts.struck(timed):
         return crashes or "No fault struck."
     return facts.sentences(_struck(timed), crashes)
@@ -119,12 +120,12 @@ def _basis(study: Study, decision: Decision) -> str:
         shown = (
             f"it caught {counted(caught, 'unsafe control')}"
             if caught
-            else "no unsafe control showed it at work"
+            else "no protocol that is unsafe on purpose was caught here to prove it"
         )
         return f"Sure of the crashes tried, and of no others. The audit checked every operation, and {shown}."
     each = f"{repeats[0]} to {repeats[-1]}" if repeats[1:] else str(repeats[0])
     judged = bool(decision.by_setting)
-    unjudged = " With no objectives, the run names no winner." * (
+    unjudged = " With no objectives, the run names no overall winner." * (
         not judged and len(facts.contenders(study)) > 1
     )
     if repeats == [1]:

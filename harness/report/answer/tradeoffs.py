@@ -70,6 +70,7 @@ def _headline(study: Study, found: Sequence[Sequence[Leaning]]) -> str:
     if why := objectives.unfair(study, study.settings):
         return f"{safety.held(study)} There is no winner, because the comparison is not fair: {why}."
     if names[1:]:
+        held = "All stayed consistent." if names[2:] else held
         return f"No clear answer: this run shows no clear gap between {listed(names)}. {held}"
     entries = [entry for setting in study.settings for entry in setting.entries]
     return f"{held} {facts.clients(entries) if facts.struck(entries) else 'No fault struck.'}"

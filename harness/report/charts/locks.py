@@ -25,7 +25,7 @@ def costs(study: Study) -> list[Chart]:
     for setting, group in study.groups[:_MOST_ROWS]:
         where = labels.setting(setting.labels) * (len(study.settings) > 1)
         who = group.protocol * (len(study.protocols) > 1 or not where)
-        named[group] = ", ".join(filter(None, (who, where)))
+        named[group] = ", ".join(filter(None, (who, where))) + " (violated)" * (group.verdict == "violated")
 
     def panel(
         title: str, figure: Callable[[Group], float | None], text: Callable[[float], str]

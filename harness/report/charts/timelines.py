@@ -57,7 +57,10 @@ def held_up(study: Study, setting: Setting) -> list[Chart]:
     if panels:
         last = panels.pop()
         panels.append(Panel(last.title, [*last.rows, axis_row(across.ticks(6))]))
-    caption = f"Only waits of over {LONG_S:g} s are drawn, and taller means more at once.{repeat}"
+    caption = (
+        f"Only waits of over {LONG_S:g} s are drawn, and taller means more at once."
+        f" Shading lasts until the fault's target was ready again.{repeat}"
+    )
     name = f"held-up-{study.settings.index(setting) + 1}"
     return chart(name, cells.titled(study, "Who was held up", setting), panels, _fault_keys(entries), caption)
 

@@ -30,7 +30,7 @@ def test_a_fault_says_who_waited_and_what_to_prefer():
         "Of 40 operations, 10 waited over a second and 1 got no answer (it took effect)."
     )
     assert findings(found)["dual-write"].startswith("A control, unsafe on purpose. The audit caught it")
-    assert found.sure.startswith("Provisional") and found.sure.endswith("the run names no winner.")
+    assert found.sure.startswith("Provisional") and found.sure.endswith("the run names no overall winner.")
     assert found.chart == "fault"
 
 
