@@ -6,7 +6,6 @@ through the call's latency, so a caller that hears nothing cannot tell whether i
 """
 
 import asyncio
-import json
 import random
 import re
 import time
@@ -167,10 +166,10 @@ def _params(body: bytes) -> Params:
         raise ValueError('a value that has a "$" needs a "text" of that type') from None
     if isinstance(params, dict):  # a list binds as JSON text
         params = {
-            name: json.dumps(value) if isinstance(value, list) else value for name, value in params.items()
+            name: codec.dumps(value) if isinstance(value, list) else value for name, value in params.items()
         }
     if not isinstance(params, dict) or any(isinstance(value, dict) for value in params.values()):
-        raise ValueError("the body must be a JSON object, with a single value for each parameter")
+        raise ValueError("the body must be a JSON object, with a single value or a list for each parameter")
     if not isinstance(op_id := params.get("op_id"), str) or not _OP_ID.fullmatch(op_id):
         raise ValueError("the body needs an op_id of 1 to 64 ASCII characters, with no space")
     return params

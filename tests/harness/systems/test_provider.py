@@ -184,7 +184,7 @@ async def test_a_bad_call_is_told_its_mistake_and_changes_nothing(provider):
             (path, good, {"Idempotency-Key": "k" * 256}, "at most 255"),
             (path, "amount=1", {}, "Expecting value"),
             (path, '{"amount": 1}', {}, "needs an op_id"),
-            (path, '{"op_id": "t-1", "amount": [1]}', {}, "a single value"),
+            (path, '{"op_id": "t-1", "amount": {"of": 1}}', {}, "a single value"),
             (path, '{"op_id": "t-1", "amount": {"$": "decimal", "text": "one"}}', {}, "of that type"),
             (path, '{"op_id": "t-1"}', {}, "is named :amount"),
         ]:
@@ -193,6 +193,12 @@ async def test_a_bad_call_is_told_its_mistake_and_changes_nothing(provider):
         async with card.session.post(path, data=good, headers={"Authorization": ""}) as response:
             assert response.status == 401
         assert await card.books() == (100, [])
+
+
+async def test_a_service_can_pass_on_the_list_that_it_was_sent(provider):
+    async with provider() as card:
+        body = '{"op_id": "t-1", "amount": 1, "lines": [{"units": 2}]}'
+        assert (await card.post("/charge%20card/do", body, {}))[0] == 200
 
 
 def test_latency_and_loss_follow_the_settings_and_are_the_same_in_every_trial():
