@@ -171,6 +171,10 @@ class TrialArrays:
     def places(self) -> int:
         return self.size * len(self.stores)
 
+    def any_of(self, ops: Ints) -> Bools:
+        """By operation, whether it is among these."""
+        return tally(self.size, ops) > 0
+
     def among(self, op_ids: list[str]) -> Bools:
         return positions(self.ids, op_ids) >= 0
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from coordinators.marks import Mark
-from harness.analysis.audit.arrays import COMMITTED, OTHER, Bools, Ints, TrialArrays, find, take, tally
+from harness.analysis.audit.arrays import COMMITTED, OTHER, Bools, Ints, TrialArrays, find, take
 from harness.analysis.audit.audit import UNREAD, Audit
 from harness.analysis.summary import Losses
 
@@ -33,10 +33,10 @@ def losses(arrays: TrialArrays, findings: Audit, lost: Ints) -> Losses | None:
     """None unless a standby took over, or the protocol found a branch gone. The wire cannot tell."""
     if arrays.trial.own:
         return None
-    mixed = _any_of(arrays, arrays.events(Mark.MIXED)["op_id"])
+    mixed = arrays.any_of(arrays.events(Mark.MIXED)["op_id"])
     if not mixed.any() and not any(fault.fired and fault.standby for fault in arrays.trial.faults):
         return None
-    broken, touched = findings.violation >= 0, _any_of(arrays, arrays.op_of(lost))
+    broken, touched = findings.violation >= 0, arrays.any_of(arrays.op_of(lost))
     noticed = mixed | (touched & arrays.among(list(arrays.trial.evidence.parked)))
     return Losses(
         repaired=int(((touched | _done_again(arrays)) & ~broken & ~noticed).sum()),
@@ -53,8 +53,4 @@ def _done_again(arrays: TrialArrays) -> Bools:
     ended = arrays.events(Mark.COMMITTED, Mark.ROLLED_BACK)
     keys = ended["attempt"].astype(np.int64) * len(arrays.stores) + ended["store"]
     _, first, ends = np.unique(keys, return_index=True, return_counts=True)
-    return _any_of(arrays, np.append(arrays.op_of(actions[times > 1]), ended["op_id"][first[ends > 1]]))
-
-
-def _any_of(arrays: TrialArrays, ops: Ints) -> Bools:
-    return tally(arrays.size, ops) > 0
+    return arrays.any_of(np.append(arrays.op_of(actions[times > 1]), ended["op_id"][first[ends > 1]]))

@@ -10,6 +10,7 @@ from harness.analysis.audit.arrays import (
     UNKNOWN,
     Bools,
     Floats,
+    Ints,
     TrialArrays,
     earliest,
     latest,
@@ -94,14 +95,24 @@ def _exposed(arrays: TrialArrays, audit: Audit, visible: Visibility) -> tuple[Me
     shows &= arrays.own[changes.kind, changes.step]
     op, from_s, by_s = changes.op[shows], visible.from_s[shows], visible.by_s[shows]
     start, end = earliest(arrays.size, op, from_s), latest(arrays.size, op, by_s)
+    at_edge = (from_s == start[op]) | ((by_s == end[op]) & ~audit.unfinished[op])
+    commits = np.bincount(op, changes.rows[shows], arrays.size)
+    return time_exposed(
+        arrays, audit, start, end, commits, arrays.any_of(op[visible.bounded[shows] & at_edge])
+    )
+
+
+def time_exposed(
+    arrays: TrialArrays, audit: Audit, start: Floats, end: Floats, commits: Floats | Ints, bounded: Bools
+) -> tuple[Measure, Spans]:
+    """From each operation's first and last visible change."""
     still_open = audit.unfinished & ~np.isnan(start)
     # One commit is never half done, however little is known of its time.
-    single = (np.bincount(op, changes.rows[shows], arrays.size) == 1) & ~still_open
-    at_edge = (from_s == start[op]) | ((by_s == end[op]) & ~still_open[op])
-    bounded = (tally(arrays.size, op[visible.bounded[shows] & at_edge]) > 0) & ~single
+    single = (commits == 1) & ~still_open
     end = np.fmax(start, np.select([still_open, single], [arrays.trial.end_s, start], end))
     changed = np.flatnonzero(~np.isnan(start))
-    return Measure((end - start) * 1000, bounded, still_open), Spans(changed, start[changed], end[changed])
+    measure = Measure((end - start) * 1000, bounded & ~single, still_open)
+    return measure, Spans(changed, start[changed], end[changed])
 
 
 def _settle(
@@ -109,13 +120,17 @@ def _settle(
 ) -> tuple[Measure, Floats]:
     own = arrays.own[audit.changes.kind, audit.changes.step]
     op, by_s = audit.changes.op[own], visible.by_s[own]
-    final = latest(arrays.size, op, by_s)
-    final = np.where(np.isnan(final) & (arrays.outcome != UNKNOWN), arrays.answered_s, final)
+    final, still_open = settling(arrays, audit, branches, latest(arrays.size, op, by_s))
+    bounded = arrays.any_of(op[visible.bounded[own] & (by_s == final[op])])
+    bounded |= arrays.any_of(branches.op[branches.end_bounded & (branches.end_s == final[branches.op])])
+    return Measure(np.maximum(final - arrays.scheduled_s, 0) * 1000, bounded & ~still_open, still_open), final
+
+
+def settling(
+    arrays: TrialArrays, audit: Audit, branches: Branches, changed_s: Floats
+) -> tuple[Floats, Bools]:
+    """Given each operation's last change: when it was final, and whether the trial ended first."""
+    final = np.where(np.isnan(changed_s) & (arrays.outcome != UNKNOWN), arrays.answered_s, changed_s)
     final = np.fmax(final, latest(arrays.size, branches.op, branches.end_s))
     still_open = audit.unfinished & ~arrays.stranger
-    final = np.where(still_open, arrays.trial.end_s, final)
-    bounded = tally(arrays.size, op[visible.bounded[own] & (by_s == final[op])]) > 0
-    last_branch = branches.end_bounded & (branches.end_s == final[branches.op])
-    bounded |= tally(arrays.size, branches.op[last_branch]) > 0
-    settle_ms = np.maximum(final - arrays.scheduled_s, 0) * 1000
-    return Measure(settle_ms, bounded & ~still_open, still_open), final
+    return np.where(still_open, arrays.trial.end_s, final), still_open

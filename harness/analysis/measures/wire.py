@@ -8,11 +8,9 @@ import numpy as np
 
 from coordinators.marks import Mark
 from harness.analysis.audit.arrays import (
-    UNKNOWN,
     Bools,
     Events,
     Floats,
-    Ints,
     TrialArrays,
     earliest,
     latest,
@@ -21,7 +19,15 @@ from harness.analysis.audit.arrays import (
 )
 from harness.analysis.audit.audit import NO_EFFECT, Audit
 from harness.analysis.measures.branches import Branches, Spans
-from harness.analysis.measures.times import Measure, Measures, reply, time_in_doubt, unmeasured
+from harness.analysis.measures.times import (
+    Measure,
+    Measures,
+    reply,
+    settling,
+    time_exposed,
+    time_in_doubt,
+    unmeasured,
+)
 
 _NO_SPANS = Spans(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
 
@@ -58,7 +64,7 @@ def _all_tied(arrays: TrialArrays, audit: Audit, shown: Events) -> bool:
     due = (arrays.writes & arrays.own)[changes.kind, changes.step] & arrays.counted[changes.op]
     places = arrays.place(changes.op, arrays.step_store[changes.kind, changes.step])[due]
     # One change that does not stand was undone by another, out of sight.
-    once = (tally(arrays.size, shown["op_id"]) == 1) & _any(arrays, shown["op_id"][shown["value"] == 0])
+    once = (tally(arrays.size, shown["op_id"]) == 1) & arrays.any_of(shown["op_id"][shown["value"] == 0])
     if (once & (audit.effect == NO_EFFECT) & ~audit.unfinished).any():
         return False
     return bool(len(shown) and (shown["op_id"] >= 0).all() and np.isin(places, shown.place).all())
@@ -68,22 +74,15 @@ def _exposed(arrays: TrialArrays, audit: Audit, shown: Events) -> tuple[Measure,
     """Also when each operation last changed anything."""
     op, unsure_s = shown["op_id"], shown["value"].astype(float)
     start, last = earliest(arrays.size, op, shown["t_s"] - unsure_s), latest(arrays.size, op, shown["t_s"])
-    still_open = audit.unfinished & ~np.isnan(start)
-    single = (tally(arrays.size, op) == 1) & ~still_open
-    end = np.fmax(start, np.select([still_open, single], [arrays.trial.end_s, start], last))
-    changed = np.flatnonzero(~np.isnan(start))
-    measure = Measure((end - start) * 1000, _any(arrays, op[unsure_s > 0]) & ~single, still_open)
-    return measure, Spans(changed, start[changed], end[changed]), last
+    commits, bounded = tally(arrays.size, op), arrays.any_of(op[unsure_s > 0])
+    return *time_exposed(arrays, audit, start, last, commits, bounded), last
 
 
 def _settle(
     arrays: TrialArrays, audit: Audit, branches: Branches, shown_s: Floats, bounded: Bools
 ) -> tuple[Measure, Floats]:
-    final = np.where(np.isnan(shown_s) & (arrays.outcome != UNKNOWN), arrays.answered_s, shown_s)
-    final = np.fmax(final, latest(arrays.size, branches.op, branches.end_s))
-    still_open = audit.unfinished & ~arrays.stranger
-    final = np.where(still_open, arrays.trial.end_s, final)
-    bounded = (bounded | _any(arrays, branches.op[branches.end_bounded])) & ~still_open
+    final, still_open = settling(arrays, audit, branches, shown_s)
+    bounded = (bounded | arrays.any_of(branches.op[branches.end_bounded])) & ~still_open
     return Measure(np.maximum(final - arrays.scheduled_s, 0) * 1000, bounded, still_open), final
 
 
@@ -96,9 +95,5 @@ def _locked(arrays: TrialArrays, branches: Branches) -> Measure:
     held_s = np.fmax(noted_s, take(branches.end_s, branch)) - noted_s + held["value"]
     bounded, still_open = (take(flags, branch, False) for flags in (branches.end_bounded, branches.open))
     return Measure(
-        latest(arrays.size, op, held_s) * 1000, _any(arrays, op[bounded]), _any(arrays, op[still_open])
+        latest(arrays.size, op, held_s) * 1000, arrays.any_of(op[bounded]), arrays.any_of(op[still_open])
     )
-
-
-def _any(arrays: TrialArrays, ops: Ints) -> Bools:
-    return tally(arrays.size, ops) > 0

@@ -1,7 +1,6 @@
 """A proxy that reads what it forwards. It stands next to the process, ahead of the link's own proxy."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Awaitable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
@@ -30,7 +29,7 @@ class Taps:
         self._connections: dict[asyncio.Task[None], tuple[str, Reader]] = {}
         self._logged_in: set[str] = set()  # stores
         self._wanted_tls: set[str] = set()
-        self._garbled = Counter[str]()
+        self._garbled: set[str] = set()
 
     async def route(self, process: str, store: str, server: str, address: Address) -> Address:
         def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -55,14 +54,14 @@ class Taps:
         """Why some of the traffic was not read, or never came."""
         readers = self._connections.values()
         logged_in = self._logged_in | {store for store, reader in readers if reader.logged_in}
-        garbled = self._garbled + Counter(store for store, reader in readers if reader.garbled)
+        garbled = self._garbled | {store for store, reader in readers if reader.garbled}
         wanted_tls = self._wanted_tls | {store for store, reader in readers if reader.asked_for_tls}
         refused = sorted(wanted_tls - logged_in)
         return [
             *(f'its driver for "{store}" seems to insist on TLS. {_NO_TLS}' for store in refused),
             *(
                 f'not all of its traffic to "{store}" could be read'
-                for store in sorted(garbled.keys() - refused)
+                for store in sorted(garbled.difference(refused))
             ),
         ]
 
@@ -70,7 +69,7 @@ class Taps:
         store, reader = self._connections.pop(task)
         self._logged_in |= {store} if reader.logged_in else set()
         self._wanted_tls |= {store} if reader.asked_for_tls else set()
-        self._garbled[store] += reader.garbled
+        self._garbled |= {store} if reader.garbled else set()
         if not task.cancelled() and isinstance(error := task.exception(), Exception):
             self.nodes.fail(error)
 
