@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+BATCHED = 1  # the value of APPLY_SENT, PREPARE_SENT or COMMIT_SENT when the last statements go with it
+
 
 class Mark(StrEnum):
     NONE = ""  # only for an operation's timeline
@@ -14,7 +16,8 @@ class Mark(StrEnum):
     SEEN = "seen"  # the observer first saw the action's witness (2PC branches too)
 
     # Where an action's time went, in a local transaction or a branch. Value is the round trips on its
-    # connection since the last of these, as it is for APPLIED.
+    # connection since the last of these, as it is for APPLIED. Statements that went with a commit or prepare
+    # have no round trip of their own, and are stamped as long before its answer as the server says it took.
     READ = "read"  # statements that take no lock were answered
     WROTE = "wrote"  # statements that take locks were answered
     FAILED = "failed"  # this try ended in a transient error, or ran out of time
@@ -29,7 +32,7 @@ class Mark(StrEnum):
     LOG_READ = "log-read"
     COUNTED = "counted"  # a peer has its reply; value is all its round trips, which follow each other
 
-    # A 2PC branch. These carry attempt and store; the saved history has op_id as well.
+    # A 2PC branch, or a one-phase commit. These carry attempt and store; the saved history has op_id as well.
     PREPARE_SENT = "prepare-sent"
     PREPARED = "prepared"
     COMMIT_SENT = "commit-sent"

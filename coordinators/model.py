@@ -219,6 +219,7 @@ class Tuning:
     retention_s: float = 60.0  # how long finished work is remembered
     pool_size: int = 32
     max_in_flight: int = 512
+    batch_commits: bool = True  # a transaction's last statement is sent with its commit or prepare
 
 
 class StoreError(Exception):

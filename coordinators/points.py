@@ -36,6 +36,8 @@ class Need(StrEnum):
     PARKING = "a refusal with no way back"
     PARKED_FOLLOW_UP = "a refused after_commit step"
     REDIS_UNDO = "an undo on Redis"
+    PREPARE = "a transaction that prepares"
+    ONE_PHASE = "a transaction in one store"
     TWO_BRANCHES = "two stores that prepare"
     CALL = "a step on an API store"
     LAST_RESOURCE = "a step on an API store, before the commit"
@@ -159,6 +161,9 @@ class Points:
             if trap.point == point and (trap.stores is None or not store or store in trap.stores):
                 return trap
         return None
+
+    def armed(self, *points: str) -> bool:
+        return any(trap.point in points for trap in self.traps)
 
     async def sending(self, site: str, op_ids: Iterable[str], port: int) -> None:
         """Called just before a write or send whose answer a fault may drop."""

@@ -90,9 +90,13 @@ async def sit_out_delay(points: Points, operation: Operation, step: Step, expire
         raise _NotBegun(step)
 
 
+def is_timed(step: Step, expires_ms: int | None) -> bool:
+    return expires_ms is not None and step.timeout_s is not None
+
+
 def within(step: Step, expires_ms: int | None) -> AbstractAsyncContextManager[None]:
     """Stop the work of a step that has a `timeout` when that runs out. No commit may be sent inside."""
-    return nullcontext() if expires_ms is None or step.timeout_s is None else _until(step, expires_ms)
+    return _until(step, expires_ms or 0) if is_timed(step, expires_ms) else nullcontext()
 
 
 @asynccontextmanager
@@ -135,6 +139,9 @@ class Clock:
     def end(self, step: Step) -> None:
         self._step = None
         self._expiries.pop(step.index, None)
+
+    def back_at(self, step: Step) -> None:
+        self._step = step
 
     def failed(self, failure: Failed) -> None:
         self._failure, self._step = (self._step, failure), None

@@ -1,9 +1,11 @@
 """Runs a workload's action on an open connection, in as few round trips as its data allows."""
 
 import re
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from typing import Any, NamedTuple
 
 from coordinators.marks import Mark
 from coordinators.model import Action, Failed, Invalid, LockTimeout, Params, Refused, Step, Value
@@ -24,19 +26,52 @@ def takes_locks(texts: tuple[str, ...]) -> bool:
     return not _QUERY.match(sql) or bool(_LOCKING.search(sql)) or ("(" in sql and not _FROM.search(sql))
 
 
+class Unsent(NamedTuple):
+    """An action's last statements, which go with its commit or prepare. The server stops at a failure."""
+
+    statements: Sequence[str]  # the last one gives the server's time
+    subject: Subject
+    mark: Mark
+
+    async def send_with(self, closing: Sequence[str], connection: Connection, points: Points) -> None:
+        """No client sees when these statements took their locks, so the server's clock is asked."""
+        work, sent_ns = len(self.statements), time.monotonic_ns()
+        results: Any = await connection.write(
+            *self.statements, *closing, connection.dialect.clock, op_ids=(self.subject.op_id,), work=work
+        )
+        closing_s = max(0, results[-1].rows[0][0] - results[work - 1].rows[0][0])
+        ran_ns = max(sent_ns, time.monotonic_ns() - round(1e9 * closing_s))
+        points.note(self.mark, self.subject, self.mark, t_ns=ran_ns)
+
+
+class Ran(NamedTuple):
+    opened: list[Result]  # the results of the opening, unless that is unsent
+    returned: Params
+    unsent: Unsent | None = None
+
+
 async def run_action(
-    connection: Connection, opening: Sequence[str], action: Action, params: Params, subject: Subject = NOBODY
-) -> tuple[list[Result], dict[str, Value]]:
+    connection: Connection,
+    opening: Sequence[str],
+    action: Action,
+    params: Params,
+    subject: Subject = NOBODY,
+    *,
+    keep_last: bool = False,
+) -> Ran:
     """Send `opening` and the witness with the first statements.
 
-    Returns the results of `opening`, and the columns that the action returned.
+    With `keep_last`, the last batch stays unsent unless we must see its answer before we commit.
     """
     opened: list[Result] = []
     runs = items(action, params)
     returned: list[dict[str, Value]] = [{} for _ in runs]
     batch = [*opening, connection.bind(action.witness, params)]
+    clock = connection.dialect.clock
     ours, locks, left = len(batch), False, len(runs) * len(action.statements)
     if not left:  # as with `undo = []`, or an empty list
+        if keep_last:
+            return Ran([], handed_on(action, returned), Unsent([*batch, clock], subject, Mark.READ))
         opened = (await connection.call(*batch))[: len(opening)]
         connection.note(subject, Mark.READ)
     for item, columns in zip(runs, returned, strict=True):
@@ -48,6 +83,12 @@ async def run_action(
             guard = index == 0 and action.rows is not None
             if left and not (guard or statement.returns):
                 continue
+            mark = Mark.WROTE if locks else Mark.READ
+            if keep_last and not left and not statement.returns:
+                rows = action.rows if guard else None
+                if last := (batch[-1], clock) if rows is None else connection.checked(batch[-1], rows):
+                    unsent = Unsent([*batch[:-1], *last], subject, mark)
+                    return Ran(opened, handed_on(action, returned), unsent)
             results = await connection.call(*batch)
             if not connection.in_transaction:  # a MySQL procedure can end it without an error
                 raise Invalid(ENDS_TRANSACTION)
@@ -55,11 +96,11 @@ async def run_action(
                 raise Refused(f"matched {matched} rows, not {action.rows}")
             if ours:
                 opened, results = results[: len(opening)], results[ours:]
-            connection.note(subject, Mark.WROTE if locks else Mark.READ)
+            connection.note(subject, mark)
             columns.update(_first_rows(results))
             seen = {**seen, **columns} if columns else seen
             batch, ours, locks = [], 0, False
-    return opened, handed_on(action, returned)
+    return Ran(opened, handed_on(action, returned))
 
 
 def _first_rows(results: Sequence[Result]) -> Iterator[tuple[str, Value]]:

@@ -10,14 +10,12 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from coordinators.marks import Mark
-from coordinators.model import Action, Failed, Invalid, Params, Refused, Step
+from coordinators.model import Action, Failed, Invalid, Refused
 from coordinators.points import Subject
-from coordinators.retry import within
-from coordinators.stores import outbox
-from coordinators.stores.action import naming, run_action
+from coordinators.stores.action import takes_locks
 from coordinators.stores.connection import Connection, Dialect, NoSuchBranch
 from coordinators.stores.database import Database
-from coordinators.stores.message import Dispatch, Message
+from coordinators.stores.steps import OpenSteps
 from coordinators.unable import Unable
 
 MARKERS = "indoubt_branch"
@@ -41,6 +39,12 @@ class Branches:
 
     def xid(self, attempt: str) -> str:
         return f"{self._prefix}{attempt}{self._suffix}"
+
+    def keeps_locks(self, action: Action) -> bool:
+        """Whether the action's locks are sure to last once its branch is prepared."""
+        return self.database.dialect.keeps_read_locks or not any(
+            statement.returns and takes_locks(statement.texts) for statement in action.statements
+        )
 
     @asynccontextmanager
     async def branch(self, op_id: str, attempt: str, born_ms: int = 0) -> AsyncIterator["Branch"]:
@@ -120,63 +124,46 @@ class Branches:
         return False
 
 
-class Branch:
+class Branch(OpenSteps):
     """One attempt's work in one store. It keeps its connection through both phases."""
 
     def __init__(self, store: Branches, connection: Connection, subject: Subject, born_ms: int) -> None:
-        self.subject = subject
-        self.may_be_prepared = False
+        self.may_be_prepared = self.prepared = False
         self._store = store
-        self._connection = connection
-        self._points = store.database.points
         self._xid = connection.literal(store.xid(subject.attempt))
+        dialect = connection.dialect
         marker = f"INSERT INTO {MARKERS} VALUES {connection.values(born_ms, subject.attempt)}"
-        self._opening = [*self._sql(connection.dialect.begin), marker]
-        self._last: Sequence[str] = ()
-        self._steps: list[str] = []
-
-    async def run(
-        self, step: Step, verb: str, action: Action, params: Params, expires_ms: int | None = None
-    ) -> Params:
-        subject = self.subject._replace(step=step.index, verb=verb)
-        self._steps.append(step.name)
-        opening, self._opening = self._opening, []
-        self._connection.abandon = self._sql(self._connection.dialect.abandon)
-        await self._points.reach("before-step", subject, Mark.STARTED)
-        with naming(step, subject, self._points):
-            async with within(step, expires_ms):
-                _, returned = await run_action(self._connection, opening, action, params, subject)
-        await self._points.pass_by("after-step", subject)
-        return returned
-
-    async def enclose(self, messages: Sequence[Message], dispatch: Dispatch) -> None:
-        """Add messages to this branch's outbox: they exist only if the transaction commits."""
-        self._last = outbox.insert(self._connection, await dispatch.stage(messages))
+        opening = [*self._sql(dialect.begin), marker]
+        super().__init__(store.database, connection, subject, opening, self._sql(dialect.abandon))
 
     async def prepare(self) -> None:
-        connection = self._connection
-        await self._points.reach("before-prepare", self.subject, Mark.PREPARE_SENT)
         self.may_be_prepared = True
         try:
-            closing = (*self._last, *self._sql(connection.dialect.prepare))
-            # A branch that only carries messages has not begun yet.
-            await connection.write(*self._opening, *closing, op_ids=(self.subject.op_id,))
-        except Refused as refusal:  # a deferred constraint
-            self.may_be_prepared = False
-            raise Refused(f"{self.subject.store}: {refusal}") from None
-        except Invalid as mistake:
-            steps = ", ".join(f'"{name}"' for name in dict.fromkeys(self._steps))
-            raise Unable(
-                f'store "{self.subject.store}" cannot prepare after step {steps}: {mistake}'
-            ) from None
-        except Failed as failure:
-            connection.close()  # ending the session stops a PREPARE that has not started
-            raise type(failure)(f"{self.subject.store} did not prepare: {failure}") from None
+            await self._close(
+                "before-prepare", Mark.PREPARE_SENT, self._sql(self._connection.dialect.prepare)
+            )
+        except (Refused, Invalid, Failed) as error:
+            if self.failed_in_step:
+                self.may_be_prepared = False
+                raise
+            raise self._no_vote(error) from None
+        self.prepared = True
         await self._points.reach("after-prepare", self.subject, Mark.PREPARED)
 
     async def finish(self, commit: bool) -> bool:
         point = "commit" if commit else "rollback"
         return await self._store.finish(self.subject, commit, point, self._connection)
+
+    def _no_vote(self, error: Refused | Invalid | Failed) -> Exception:
+        store = self.subject.store
+        if isinstance(error, Refused):  # a deferred constraint
+            self.may_be_prepared = False
+            return Refused(f"{store}: {error}")
+        if isinstance(error, Invalid):
+            steps = ", ".join(dict.fromkeys(f'"{step.name}"' for step in self.steps))
+            return Unable(f'store "{store}" cannot prepare after step {steps}: {error}')
+        self._connection.close()  # ending the session stops a PREPARE that has not started
+        return type(error)(f"{store} did not prepare: {error}")
 
     def _sql(self, templates: Sequence[str]) -> list[str]:
         return [template.format(self._xid) for template in templates]

@@ -36,6 +36,10 @@ class Conflict(Exception):
     """The inbox already has this key."""
 
 
+class Unmet(Exception):
+    """The condition of a `Dialect.require` statement is false, so the batch stopped there."""
+
+
 class Dialect(NamedTuple):
     """Our own statements. `{}` is a quoted transaction id, unless a comment says otherwise."""
 
@@ -45,7 +49,9 @@ class Dialect(NamedTuple):
     commit: str
     rollback: str
     prepared: str  # the id is the last column
-    probe: str  # begins a SELECT whose answer is only how many rows matched, which is cheaper to read
+    require: str  # begins a SELECT that fails unless the condition `{}` holds
+    clock: str  # selects the server's time in seconds
+    keeps_read_locks: bool  # whether a prepared branch is sure to keep its locks on rows that it only read
     on_duplicate: str  # follows an INSERT whose key is the column `{}`, and precedes assignments
     # `{}` is a session's number. They are sent one by one, for as long as each gives a row: after a
     # restart, or behind a pooler, the number may be another's, so only our database is touched.
@@ -53,6 +59,7 @@ class Dialect(NamedTuple):
     key: str  # column types
     text: str
     serial: str
+    schema: tuple[str, ...] = ()  # what `Connection.checked` needs in a database
 
 
 class Connection(ABC):
@@ -69,6 +76,9 @@ class Connection(ABC):
         self._due_s: float | None = None  # when the call under way runs out of time
         self._watched = False
         self.round_trips = 0  # since it was taken from its pool, or since `note`
+        self.stopped_at: int | None = (
+            None  # the place in the last batch of a statement that the server failed
+        )
         self.fell_silent = False
         self.cut_short = False  # we closed it while the server ran a statement
         self.abandon: Sequence[str] = ()  # set while a transaction is open: how to end it
@@ -95,8 +105,15 @@ class Connection(ABC):
         """It needs no server: the connection may have ended at any moment."""
 
     @abstractmethod
+    def checked(self, statement: str, rows: int) -> tuple[str, ...]:
+        """Statements that run this one, which returns no columns, and end as `Dialect.clock` does.
+
+        Unless it matches `rows` rows, they stop their batch as Refused. Empty if the server cannot tell.
+        """
+
+    @abstractmethod
     async def _exchange(self, statements: Sequence[str]) -> list[Result]:
-        """Send the batch and read every result."""
+        """Send the batch and read every result. Where one is the server's error, set `stopped_at`."""
 
     @property
     def reusable(self) -> bool:
@@ -121,6 +138,7 @@ class Connection(ABC):
     async def call(self, *statements: str, patience_s: float = 0) -> list[Result]:
         if self.closed:
             raise Lost(f"lost the connection to {self._site}")
+        self.stopped_at = None
         self._points.counts["round_trips"] += 1
         self.round_trips += 1
         self._due_s = time.monotonic() + self._timeout_s + patience_s
@@ -131,9 +149,11 @@ class Connection(ABC):
         except BaseException as error:
             self.cut_short = self.fell_silent or isinstance(error, asyncio.CancelledError)
             if self.fell_silent and isinstance(error, Exception):
+                self.stopped_at = None
                 raise Lost(f"no answer from {self._site}") from None
             # Only after an error from the server itself is there nothing left to read.
-            if isinstance(error, Lost) or not isinstance(error, StoreError | Invalid | Conflict):
+            if isinstance(error, Lost) or not isinstance(error, StoreError | Invalid | Conflict | Unmet):
+                self.stopped_at = None
                 self.close()
             raise
         finally:
@@ -153,8 +173,16 @@ class Connection(ABC):
             # No later than the next call could be due, which may have less patience than this one.
             asyncio.get_running_loop().call_later(min(left_s, self._timeout_s), self._watch)
 
-    async def write(self, *statements: str, op_ids: Collection[str] = ()) -> list[Result]:
-        """A call that makes something durable. If it fails, it may still have happened."""
+    def stopped_within(self, count: int) -> bool:
+        """Whether the server failed one of the last batch's first `count` statements, and so ran no more."""
+        return self.stopped_at is not None and self.stopped_at < count
+
+    async def write(self, *statements: str, op_ids: Collection[str] = (), work: int = 0) -> list[Result]:
+        """A call that makes something durable. If it fails, it may still have happened.
+
+        The first `work` statements make nothing durable, so the failure of one of them is no mystery.
+        """
+        self.stopped_at = None
         if self.closed:
             raise Lost(f"lost the connection to {self._site}")
         if self._points.losses:
@@ -165,7 +193,12 @@ class Connection(ABC):
         except NoSuchBranch:
             raise
         except Failed as failure:
+            if self.stopped_within(work):
+                raise
+            self.cut_short &= work > 0  # a bare COMMIT or PREPARE is left to finish
             raise Unknown(str(failure)) from failure
+        finally:
+            self._points.counts["commits"] -= self.stopped_within(work)
         self.abandon = ()
         return results
 

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 from coordinators.marks import Mark
-from coordinators.model import Address, Engine, Failed, Invalid, Tuning
+from coordinators.model import Address, Engine, Failed, Invalid, Tuning, Unknown
 from coordinators.points import Points, Subject
 from coordinators.retry import Expired
 from coordinators.stores.connection import Connection, Lost
@@ -60,7 +60,7 @@ class Database:
         except asyncio.CancelledError:
             connection.close()
             raise
-        except (Expired, Lost):  # a COMMIT or PREPARE raises Unknown, and is left to finish
+        except (Expired, Lost, Unknown):
             if connection.cut_short and connection.abandon:
                 self._end(connection.session_id)
             raise

@@ -8,12 +8,12 @@ insert that succeeded only because its row was pruned is sure to see it and be r
 from collections.abc import Sequence
 from typing import Any
 
-from coordinators.marks import Mark
+from coordinators.marks import BATCHED, Mark
 from coordinators.model import Params
-from coordinators.retry import within
+from coordinators.retry import is_timed, within
 from coordinators.stores import codec, fence, outbox
-from coordinators.stores.action import naming, run_action
-from coordinators.stores.connection import Conflict, Connection, Dialect
+from coordinators.stores.action import Ran, naming, run_action
+from coordinators.stores.connection import Conflict, Connection, Dialect, Unmet
 from coordinators.stores.database import Database
 from coordinators.stores.inbox import Duplicate, Entry, Stale, Status, Write
 from coordinators.stores.message import Dispatch, Message
@@ -40,26 +40,14 @@ class SqlStore:
         async with self._database.session(subject) as connection:
             try:
                 with naming(write.step, subject, self._points):
-                    async with within(write.step, write.expires_ms):
-                        returned = await self._run(connection, write)
-                    messages = [message._replace(returned=returned) for message in write.messages]
-                    staged = await self._dispatch.stage(messages)
-                    closing = [*outbox.insert(connection, staged), "COMMIT"]
-                    if returned and write.entry:
-                        text = connection.literal(codec.dumps(returned))
-                        closing.insert(
-                            0, f"UPDATE indoubt_inbox SET returned = {text} {_where(connection, write)}"
-                        )
-                    sent, applied = (
-                        (Mark.APPLY_SENT, Mark.APPLIED) if write.action else (Mark.NONE, Mark.RECORDED)
-                    )
-                    await self._points.reach(f"before-{write.name}-commit", subject, sent)
-                    await connection.write(*closing, op_ids=(write.operation.id,))
-                    round_trips = connection.round_trips
-                    self._database.standby.received(message.encode() for _, message in staged)
+                    returned, messages = await self._commit(connection, write)
             except Conflict:
                 self._dispatch.committed(())  # perhaps by our own earlier try, whose answer was lost
-                raise Duplicate(await self._recorded(connection, write)) from None
+                raise Duplicate(await recorded(self._database, connection, write)) from None
+            except Unmet:
+                raise Stale from None
+            round_trips = connection.round_trips
+        applied = Mark.APPLIED if write.action else Mark.RECORDED
         await self._points.reach(f"after-{write.name}-commit", subject, applied, value=round_trips)
         self._dispatch.committed(messages)
         return returned
@@ -74,7 +62,8 @@ class SqlStore:
         """Raise what `apply` would if the inbox has, or may have had, the entry. It writes nothing."""
         async with self._database.session() as connection:
             found, kept = await connection.call(
-                _entry_query(connection, write), _watermark_query(connection, write, "pruned_ms")
+                _entry_query(connection, write),
+                f"SELECT 1 FROM indoubt_watermark WHERE pruned_ms <= {write.operation.created_ms}",
             )
             if found.rows:
                 await self._database.standby.catch_up(connection)
@@ -83,40 +72,72 @@ class SqlStore:
         if not kept.matched:
             raise Stale
 
-    async def _run(self, connection: Connection, write: Write) -> Params:
-        operation, entry, subject = write.operation, write.entry, write.subject
+    async def _commit(self, connection: Connection, write: Write) -> tuple[Params, list[Message]]:
+        subject, before = write.subject, f"before-{write.name}-commit"
         opening = fence.begin(connection.dialect, write.fence)
-        if entry:
-            row = connection.values(
-                *(operation.id, write.step.index, write.verb, operation.created_ms),
-                *(entry.status, entry.trace, entry.reason, write.letter, None),
-            )
-            # The lock makes closing wait for this transaction, so none is admitted behind its back.
-            part, lock = ("closed_ms", " FOR SHARE") if write.admits else ("pruned_ms", "")
-            opening += (
-                f"INSERT INTO indoubt_inbox VALUES {row}",
-                _watermark_query(connection, write, part) + lock,
-            )
+        if write.entry:
+            opening += inbox_insert(connection, write), watermark_check(connection, write)
+        # A fence's answer must be read first, and a fault may be waiting between the statements and COMMIT.
+        batched = self._database.tuning.batch_commits and not write.fence and not self._points.armed(before)
         connection.abandon = ("ROLLBACK",)
-        returned = write.returned
-        if write.action:
-            self._points.note("started", subject, Mark.STARTED)
-            opened, returned = await run_action(connection, opening, write.action, operation.params, subject)
+        async with within(write.step, write.expires_ms):
+            opened, returned, unsent = await self._run(connection, write, opening, batched)
+        returned = fence.passed(write.fence, opened, returned)
+        messages = [message._replace(returned=returned) for message in write.messages]
+        staged = await self._dispatch.stage(messages)
+        closing = [*outbox.insert(connection, staged), "COMMIT"]
+        if returned and write.entry:
+            text = connection.literal(codec.dumps(returned))
+            closing.insert(0, f"UPDATE indoubt_inbox SET returned = {text} {_where(connection, write)}")
+        sent = Mark.APPLY_SENT if write.action else Mark.NONE
+        await self._points.reach(before, subject, sent, value=BATCHED if unsent else 0)
+        if unsent:
+            await unsent.send_with(closing, connection, self._points)
         else:
-            self._points.note("opened", subject, Mark.OPENED)
-            opened = await connection.call(*opening)
-        if entry and not opened[-1].matched:
-            raise Stale
-        return fence.passed(write.fence, opened, returned)
+            unopened = () if opened else opening
+            await connection.write(*unopened, *closing, op_ids=(subject.op_id,), work=len(unopened))
+        self._database.standby.received(message.encode() for _, message in staged)
+        return returned, messages
 
-    async def _recorded(self, connection: Connection, write: Write) -> Entry:
-        rows = (await connection.call("ROLLBACK", _entry_query(connection, write)))[-1].rows
-        connection.abandon = ()
-        connection.note(write.subject, Mark.RELEASED)
-        if not rows:
-            raise Stale
-        await self._database.standby.catch_up(connection)
-        return _entry(rows[0])
+    async def _run(self, connection: Connection, write: Write, opening: list[str], batched: bool) -> Ran:
+        subject = write.subject
+        if not write.action:
+            self._points.note("opened", subject, Mark.OPENED)
+            return Ran([] if batched else await connection.call(*opening), write.returned)
+        self._points.note("started", subject, Mark.STARTED)
+        keep_last = batched and not is_timed(write.step, write.expires_ms)
+        return await run_action(
+            connection, opening, write.action, write.operation.params, subject, keep_last=keep_last
+        )
+
+
+def inbox_insert(connection: Connection, write: Write) -> str:
+    operation, entry = write.operation, write.entry
+    assert entry
+    row = connection.values(
+        *(operation.id, write.step.index, write.verb, operation.created_ms),
+        *(entry.status, entry.trace, entry.reason, write.letter, None),
+    )
+    return f"INSERT INTO indoubt_inbox VALUES {row}"
+
+
+def watermark_check(connection: Connection, write: Write) -> str:
+    """It raises Unmet if the operation is too old."""
+    # The lock makes closing wait for this transaction, so none is admitted behind its back.
+    part, lock = ("closed_ms", " FOR SHARE") if write.admits else ("pruned_ms", "")
+    require = connection.dialect.require.format(f"{part} <= {write.operation.created_ms}")
+    return f"{require} FROM indoubt_watermark WHERE id = 1{lock}"
+
+
+async def recorded(database: Database, connection: Connection, write: Write) -> Entry:
+    """After a Conflict: roll back, and read the entry that came first."""
+    rows = (await connection.call("ROLLBACK", _entry_query(connection, write)))[-1].rows
+    connection.abandon = ()
+    connection.note(write.subject, Mark.RELEASED)
+    if not rows:
+        raise Stale
+    await database.standby.catch_up(connection)
+    return _entry(rows[0])
 
 
 def _entry(row: Sequence[Any]) -> Entry:
@@ -126,12 +147,6 @@ def _entry(row: Sequence[Any]) -> Entry:
 
 def _entry_query(connection: Connection, write: Write) -> str:
     return f"SELECT status, returned, reason, trace FROM indoubt_inbox {_where(connection, write)}"
-
-
-def _watermark_query(connection: Connection, write: Write, part: str) -> str:
-    """It matches a row if the operation is no older than that part of the watermark."""
-    born_ms = write.operation.created_ms
-    return f"{connection.dialect.probe} FROM indoubt_watermark WHERE id = 1 AND {part} <= {born_ms}"
 
 
 def _where(connection: Connection, write: Write) -> str:

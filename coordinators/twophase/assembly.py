@@ -9,6 +9,7 @@ from coordinators.twophase.intents import Intents
 from coordinators.twophase.last_resource import LastResource
 from coordinators.twophase.log import INTENTS, DecisionLog, Log
 from coordinators.twophase.mixed import Markers
+from coordinators.twophase.one_phase import OnePhase, in_one_phase
 from coordinators.twophase.recovery import Attempts, IntentRecovery, Recovery
 
 
@@ -26,9 +27,12 @@ def two_phase(
         resources.chores.append(IntentRecovery(recovery, last, resources.tasks).run)
     messaging = Messaging(resources)
     dispatches = {name: messaging.store_dispatch(name) for name in stores}
-    inboxes = resources.inboxes() if resources.spec.broker else []
+    has_inbox = resources.spec.broker or any(map(in_one_phase, resources.spec.transactions))
+    inboxes = resources.inboxes() if has_inbox else []
     markers = [Markers(store.database) for store in stores.values()]
     memories: list[Memory] = [SqlMemory(resources.log, "indoubt_decision", (INTENTS,)), *inboxes, *markers]
     pruner = Pruner(memories, tuning, points, recovery.prepared_ms)
-    coordinator = TwoPhase(stores, dispatches, log, last, attempts, tuning, points)
+    both = TwoPhase(stores, dispatches, log, last, attempts, tuning, points)
+    databases = {name: store.database for name, store in stores.items()}
+    coordinator = OnePhase(both, databases, dispatches, attempts, tuning, points)
     return resources.pruned(coordinator, pruner, resources.lease)

@@ -3,8 +3,8 @@
 What is durable at each stage, and so what a crash there means:
 
 1. Steps run in open branches. Nothing is durable; the servers roll back when the sessions end.
-2. Every branch is prepared. The branches are durable and hold their locks. The log has no row,
-   so recovery aborts.
+2. Each branch is prepared, with its last statement if it can be. It is durable and holds its locks.
+   The log has no row, so recovery aborts.
 3. The log has the commit. The transaction has happened; recovery finishes it.
 4. Every branch is committed, and the client is told.
 
@@ -25,15 +25,13 @@ from coordinators.model import (
     Invalid,
     Operation,
     Outcome,
-    Params,
     Refused,
     Reply,
     Transaction,
     Tuning,
-    Verb,
 )
 from coordinators.points import HALF_DONE, Need, Point, Points, Subject, around
-from coordinators.retry import LONGEST_PAUSE_S, Backoff, Clock, Expired, until_done, within
+from coordinators.retry import LONGEST_PAUSE_S, Backoff, Clock, Expired, until_done
 from coordinators.stores.api.client import call_points
 from coordinators.stores.branches import Branch, Branches
 from coordinators.stores.inbox import Stale
@@ -43,15 +41,16 @@ from coordinators.twophase.last_resource import LastResource, last_step
 from coordinators.twophase.log import COMMITTED, Attempt, Decision, Log, write_at
 from coordinators.twophase.mixed import record_mixed
 from coordinators.twophase.recovery import Attempts
+from coordinators.twophase.steps import blame, last_places, run_steps
 
 HALF_PREPARED = "half-prepared"
 POINTS = (
     *around("step"),
-    *around("prepare"),
+    *around("prepare", needs=Need.PREPARE),
     Point(HALF_PREPARED, needs=Need.TWO_BRANCHES),
     *call_points("coordinator"),
-    *around("log-commit"),
-    *around("commit"),
+    *around("log-commit", needs=Need.PREPARE),
+    *around("commit", needs=Need.PREPARE),
     Point(HALF_DONE, needs=Need.TWO_STORES),
     Point("before-abandon", needs=Need.REFUSAL),
     *around("log-rejected", needs=Need.REFUSAL),
@@ -122,17 +121,20 @@ class TwoPhase:
     async def _attempt(self, operation: Operation, attempt: Attempt, clock: Clock) -> Decision:
         calls = last_step(operation.transaction) is not None
         async with AsyncExitStack() as sessions:
-            branches, request = await self._run_steps(operation, attempt, clock, sessions)
+            branches: list[Branch] = []
             try:
-                await self._all(branches, Branch.prepare, HALF_PREPARED)
+                request = await self._prepare(operation, attempt, clock, sessions, branches)
                 # A crash before this write aborts the transaction. A crash after it commits it, or, after
                 # an intent, leaves it to the provider.
                 if calls:
                     decision = await self._last_resource.intend(attempt, request)
                 else:
                     decision = await self._propose(operation, attempt, COMMITTED)
-            except (Failed, Refused, Invalid, Stale) as error:
-                await self._abandon(operation, attempt, branches, lost_vote=isinstance(error, Failed))
+            except (Failed, Refused, Expired, Invalid, Stale) as error:
+                blame(clock, branches)
+                if isinstance(error, Refused):
+                    await self._points.pass_by("before-abandon", Subject(operation.id))
+                await self._abandon(operation, attempt, branches)
                 raise
             if decision.open and decision.attempt == attempt.id:
                 decision = await self._last_resource.settle(attempt, request)
@@ -148,42 +150,42 @@ class TwoPhase:
                 if operation.transaction.follow_ups:
                     self._dispatches[self._outbox_store(operation.transaction)].committed(())
             else:
-                await self._abandon(operation, attempt, branches, lost_vote=False)
+                await self._abandon(operation, attempt, branches)
             return decision
 
-    async def _run_steps(
-        self, operation: Operation, attempt: Attempt, clock: Clock, sessions: AsyncExitStack
-    ) -> tuple[list[Branch], Request]:
-        """Of a step on an API store, only the delay is run here."""
-        branches: dict[str, Branch] = {}
-        returned: list[Params] = []
+    async def _prepare(
+        self,
+        operation: Operation,
+        attempt: Attempt,
+        clock: Clock,
+        sessions: AsyncExitStack,
+        branches: list[Branch],
+    ) -> Request:
+        """Run the steps and prepare their branches, each of which is added to `branches` as it opens."""
+        by_store: dict[str, Branch] = {}
 
         async def branch_in(store: str) -> Branch:
-            if store not in branches:
+            if store not in by_store:
                 opened = self._stores[store].branch(operation.id, attempt.id, attempt.born_ms)
-                branches[store] = await sessions.enter_async_context(opened)
-            return branches[store]
+                by_store[store] = await sessions.enter_async_context(opened)
+                branches.append(by_store[store])
+            return by_store[store]
 
-        try:
-            for step, verb in operation.transaction.path:
-                expires_ms = await clock.begin(step, verb)
-                columns: Params = {}
-                if not step.api:
-                    async with within(step, expires_ms):
-                        branch = await branch_in(step.store)
-                    action, params = step.action(verb), operation.at(step, returned).params
-                    assert action
-                    columns = await branch.run(step, verb, action, params, expires_ms)
-                clock.end(step)
-                if verb is Verb.DO:
-                    returned.append(columns)
-        except Refused:
-            await self._points.pass_by("before-abandon", Subject(operation.id))
-            raise
+        lasts = self._last_places(operation.transaction)
+        returned = await run_steps(operation, clock, branch_in, lasts, Branch.prepare)
         if messages := follow_ups.messages(operation, returned, new_id()):
             store = self._outbox_store(operation.transaction)
             await (await branch_in(store)).enclose(messages, self._dispatches[store])
-        return list(branches.values()), Request(operation, returned)
+        await self._all([each for each in branches if not each.prepared], Branch.prepare, HALF_PREPARED)
+        return Request(operation, returned)
+
+    def _last_places(self, transaction: Transaction) -> list[int]:
+        """The actions that may go with their prepare, though another branch has locks still to take."""
+        if self._points.armed("after-step", "before-prepare", HALF_PREPARED):
+            return []
+        actions = ((step.store, step.action(verb)) for step, verb in transaction.path if not step.api)
+        safe = all(action and self._stores[store].keeps_locks(action) for store, action in actions)
+        return last_places(transaction) if safe else []
 
     def _outbox_store(self, transaction: Transaction) -> str:
         """The one whose branch carries the messages for after_commit steps."""
@@ -200,11 +202,9 @@ class TwoPhase:
         if not await until_done(partial(branch.finish, True), self._points, branch.subject):
             lost.append(branch.subject)
 
-    async def _abandon(
-        self, operation: Operation, attempt: Attempt, branches: Sequence[Branch], lost_vote: bool
-    ) -> None:
+    async def _abandon(self, operation: Operation, attempt: Attempt, branches: Sequence[Branch]) -> None:
         """If a branch may be left behind, the log is told, so that whoever can reach it rolls it back."""
-        left = lost_vote
+        left = any(each.may_be_prepared and not each.prepared for each in branches)  # a vote was lost
         try:
             # One try: a store that is down must not hold up the rest, and recovery sweeps for ever.
             await self._all([each for each in branches if each.may_be_prepared], lambda b: b.finish(False))

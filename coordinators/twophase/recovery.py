@@ -29,10 +29,10 @@ from coordinators.twophase.mixed import record_mixed
 _OF_AN_ABORT = (Point("after-recovery-scan"), *around("recovery-log"), *around("recovery-rollback"))
 POINTS = (
     *(
-        replace(each, after="before-log-commit", after_if_calling="before-log-intent")
+        replace(each, needs=Need.PREPARE, after="before-log-commit", after_if_calling="before-log-intent")
         for each in _OF_AN_ABORT
     ),
-    *around("recovery-commit", after="after-log-commit"),
+    *around("recovery-commit", needs=Need.PREPARE, after="after-log-commit"),
 )
 INTENT_POINTS = around("recovery-answer", needs=Need.LAST_RESOURCE, after="after-log-intent")
 PRESUMED = Reply(Outcome.ABORTED, "presumed by recovery")

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from contextlib import closing
+from dataclasses import replace
 
 from coordinators.points import Points
 from coordinators.runtime.resources import Resources
@@ -26,6 +27,6 @@ def direct_resources(workload: Workload, stores: Mapping[str, StoreDatabase]) ->
         log=None,
         broker=None,
         coordinators=(),
-        tuning=PATIENT,
+        tuning=replace(PATIENT, batch_commits=False),  # an earlier release's databases cannot check rows
     )
     return closing(Resources(spec, Points(), asyncio.TaskGroup()))

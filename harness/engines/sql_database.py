@@ -41,7 +41,7 @@ class SqlDatabase:
 
     def _ours(self, tailed: bool, fenced: bool) -> list[str]:
         dialect = self._database.dialect
-        statements = [*witness.SCHEMA[self._engine], *branches.schema(dialect)]
+        statements = [*witness.SCHEMA[self._engine], *branches.schema(dialect), *dialect.schema]
         if self.place.synchronous:
             statements += standby.SCHEMA
         if self._inbox:

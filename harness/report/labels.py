@@ -52,6 +52,7 @@ _OTHERS = {
     "coordinators": ("number of coordinators", "{} coordinators"),
     "tuning.pool_size": ("connections in a pool", "pools of {} connections"),
     "tuning.max_in_flight": ("operations in flight", "at most {} operations in flight"),
+    "tuning.batch_commits": ("batching of commits", "batching of commits {}"),
     "saga.relay": ("kind of relay", "the {} relay"),
     "saga.relays": ("number of relays", "{} relays"),
     "redis.appendfsync": ("Redis's appendfsync", "Redis's appendfsync {}"),

@@ -9,6 +9,7 @@ from coordinators.model import Transaction
 from coordinators.points import Need, Point
 from coordinators.retry import slowest_s
 from coordinators.twophase.last_resource import last_step
+from coordinators.twophase.one_phase import in_one_phase
 from harness.faults.targets import WHOEVER
 from harness.scenario.model import Fault, Load, Plan, Scenario, Setting
 from harness.scenario.wire_points import wire_points
@@ -38,6 +39,8 @@ Document = dict[str, Any]
 # The needs that nothing can arrange: some transaction must meet them as it is.
 _MET_BY: Mapping[Need, Callable[[Transaction], bool]] = {
     Need.TWO_STORES: lambda each: len(each.stores) > 1,
+    Need.PREPARE: lambda each: not in_one_phase(each),
+    Need.ONE_PHASE: in_one_phase,
     Need.TWO_BRANCHES: lambda each: len({step.store for step in each.steps if not step.api}) > 1,
     Need.CALL: lambda each: any(step.api for step in each.all_steps),
     Need.LAST_RESOURCE: lambda each: last_step(each) is not None,

@@ -48,6 +48,7 @@ KEYS: Mapping[str, Mapping[str, tuple[str, Takes[Any] | tuple[str, ...]]]] = {
         **{key: (f"{key}_s", DURATION) for key in _INTERVALS},
         "pool_size": ("pool_size", whole(1, 1000)),
         "max_in_flight": ("max_in_flight", whole(1, 100_000)),
+        "batch_commits": ("batch_commits", FLAG),
     },
     "saga": {"relay": ("relay", get_args(Relay)), "relays": ("relays", whole(1, 4))},
     "redis": {"appendfsync": ("appendfsync", get_args(Appendfsync))},

@@ -56,6 +56,7 @@ SQLALCHEMY = SqlAlchemy(
     coordinator=assembly.session,
     points=(*assembly.SESSION_POINTS, *ONLY_FOLLOW_UPS),
     recovers=False,
+    one_phase=False,
     lose_vote_at=HALF_PREPARED,  # it rolls back only a branch whose vote it has
     libraries=("sqlalchemy",),
     module="coordinators.peers.two_phase_session",

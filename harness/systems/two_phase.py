@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 from coordinators.model import Transaction
 from coordinators.runtime import lease, pruning
-from coordinators.twophase import coordinator, last_resource, log, recovery
+from coordinators.twophase import coordinator, last_resource, log, one_phase, recovery
 from coordinators.twophase.assembly import two_phase
+from coordinators.twophase.one_phase import in_one_phase
 from harness.runfolder.records import Caveat
 from harness.scenario.model import Setting
 from harness.systems.calling import no_last_resource
@@ -18,15 +19,24 @@ from workloads.latency import Latency
 from workloads.reading import duration_text
 
 RENEWAL_S = 0.1  # what a lease must allow for its own renewal, beyond the network
-POINTS = (*coordinator.POINTS, *recovery.POINTS, *lease.POINTS, *pruning.POINTS, *ONLY_FOLLOW_UPS)
+POINTS = (
+    *coordinator.POINTS,
+    *one_phase.POINTS,
+    *recovery.POINTS,
+    *lease.POINTS,
+    *pruning.POINTS,
+    *ONLY_FOLLOW_UPS,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class TwoPhase(Direct):
     prepares: bool = True
+    one_phase: bool = True  # for a transaction in one store, whose inbox then has the outcome
 
     def layout(self, setting: Setting) -> Layout:
-        layout = super().layout(setting)
+        own = (kind.transaction for kind in setting.workload.kinds)
+        layout = replace(super().layout(setting), inbox=self.one_phase and any(map(in_one_phase, own)))
         if self.log and setting.workload.api_stores:
             return replace(layout, log=replace(self.log, unfinished=f"SELECT op_id FROM {log.INTENTS}"))
         return layout

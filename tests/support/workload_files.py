@@ -29,7 +29,7 @@ class Stores:
         async with self.databases[store].session() as connection:
             connection.abandon = ("ROLLBACK",)
             try:
-                _, returned = await run_action(connection, ["BEGIN"], action, params)
+                _, returned, _ = await run_action(connection, ["BEGIN"], action, params)
             except Refused:
                 return None
             await connection.write("COMMIT")

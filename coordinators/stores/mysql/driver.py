@@ -14,7 +14,7 @@ import aiomysql
 from pymysql import err
 from pymysql.constants import CLIENT, FIELD_TYPE, SERVER_STATUS
 
-from coordinators.model import Address, Failed, Invalid, Tuning, Typed, Value
+from coordinators.model import Address, Failed, Invalid, Refused, Tuning, Typed, Value
 from coordinators.points import Points
 from coordinators.stores.connection import (
     ENDS_TRANSACTION,
@@ -25,6 +25,7 @@ from coordinators.stores.connection import (
     Lost,
     NoSuchBranch,
     Result,
+    Unmet,
 )
 from coordinators.stores.mysql import internals
 from coordinators.stores.mysql.errors import DRIVER_ERRORS, by_number, by_sqlstate, is_lost
@@ -36,6 +37,11 @@ _NO_SUCH_SAVEPOINT = 1305
 _NO_SUCH_BRANCH = 1397
 _WRONG_XA_STATE = 1399
 _XA_ERROR = 1401
+_OUT_OF_RANGE = 1690
+# Outside a stored program nothing can raise an error on a condition, but the largest number plus 1 is one.
+_REQUIRE = "SELECT /* indoubt */ ~0 + "
+_CHECK = "SELECT /* indoubt */ IF(~0 + (ROW_COUNT() <> "
+_UPSERT = re.compile(r"\b(REPLACE|DUPLICATE)\b", re.IGNORECASE)
 _SAVEPOINT = "SAVEPOINT indoubt_call"
 _CALL = re.compile(r"\s*(?:/\*!\d*\s*)?(CALL|EXECUTE)\b", re.IGNORECASE)
 
@@ -48,7 +54,9 @@ class MysqlConnection(Connection):
         commit="XA COMMIT {}",
         rollback="XA ROLLBACK {}",
         prepared="XA RECOVER CONVERT XID",  # another manager's xid may be any bytes
-        probe="SELECT 1 INTO @indoubt_found",
+        require=f"{_REQUIRE}(NOT ({{}})) INTO @indoubt_met",
+        clock="SELECT @@timestamp",
+        keeps_read_locks=False,
         on_duplicate="ON DUPLICATE KEY UPDATE",
         end_session=(
             "SELECT 1 FROM information_schema.processlist WHERE id = {} AND db = DATABASE()",
@@ -117,6 +125,10 @@ class MysqlConnection(Connection):
             case Typed(text):
                 return self.literal(text)
 
+    def checked(self, statement: str, rows: int) -> tuple[str, ...]:
+        """ROW_COUNT() counts a row twice if an INSERT updates it or a REPLACE replaces it."""
+        return () if _UPSERT.search(statement) else (statement, f"{_CHECK}{rows}), @@timestamp, 0)")
+
     async def _exchange(self, statements: Sequence[str]) -> list[Result]:
         if self.abandon and _CALL.match(statements[-1]):
             # A procedure may end the transaction and open another. Only the savepoint's loss shows it.
@@ -145,13 +157,19 @@ class MysqlConnection(Connection):
                 answers.append(internals.last_result(self._driver))
         except DRIVER_ERRORS as error:
             internals.forget_result(self._driver)  # the batch has stopped: there is no next result to drain
-            raise self._error(error, statement(len(answers))) from None
+            self.stopped_at, failed = len(answers), statement(len(answers))
+            if error.args[:1] == (_OUT_OF_RANGE,) and failed.startswith(_CHECK):
+                wanted = failed.removeprefix(_CHECK).partition(")")[0]
+                raise Refused(f"matched {answers[-1].affected_rows} rows, not {wanted}") from None
+            raise self._error(error, failed) from None
         return [_result(answer, statement(place)) for place, answer in enumerate(answers)]
 
     def _error(self, error: Exception, statement: str) -> Exception:
         code, text = error.args if isinstance(error, err.MySQLError) and len(error.args) == 2 else (0, "")
         if code == _DUPLICATE_KEY and statement.startswith("INSERT INTO indoubt_inbox"):
             return Conflict()
+        if code == _OUT_OF_RANGE and statement.startswith(_REQUIRE):
+            return Unmet()
         if meant := by_sqlstate(code, getattr(error, "sqlstate", None) or "", text):
             return meant
         if is_lost(code):

@@ -27,11 +27,27 @@ from coordinators.stores.connection import (
     Lost,
     NoSuchBranch,
     Result,
+    Unmet,
 )
 from coordinators.stores.postgres.errors import by_sqlstate
 from coordinators.stores.postgres.options import postgres_options
 from coordinators.stores.postgres.values import READERS_BY_OID
 
+_REQUIRE = "SELECT /* indoubt */ 1 / "
+_NOW = "date_part('epoch', clock_timestamp())"
+MATCHING = "indoubt_matching"
+SCHEMA = (
+    f"""CREATE FUNCTION {MATCHING}(statement text, wanted bigint) RETURNS float8 LANGUAGE plpgsql AS $$
+    DECLARE matched bigint;
+    BEGIN
+        EXECUTE statement;
+        GET DIAGNOSTICS matched = ROW_COUNT;
+        IF matched <> wanted THEN
+            RAISE 'matched % rows, not %', matched, wanted;
+        END IF;
+        RETURN {_NOW};
+    END $$""",
+)
 _CANNOT_PREPARE = (
     ". Fix: PostgreSQL cannot prepare a transaction that used NOTIFY, LISTEN, a temporary table or a"
     " WITH HOLD cursor, even in a trigger or function; remove it, move it to an after_commit step, or"
@@ -57,7 +73,9 @@ class PostgresConnection(Connection):
         commit="COMMIT PREPARED {}",
         rollback="ROLLBACK PREPARED {}",
         prepared="SELECT gid FROM pg_prepared_xacts WHERE database = current_database()",
-        probe="SELECT",
+        require=f"{_REQUIRE}({{}})::int",
+        clock=f"SELECT {_NOW}",
+        keeps_read_locks=True,
         on_duplicate="ON CONFLICT ({}) DO UPDATE SET",
         end_session=(
             "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
@@ -66,6 +84,7 @@ class PostgresConnection(Connection):
         key='text COLLATE "C"',
         text="text",
         serial="bigint GENERATED ALWAYS AS IDENTITY",
+        schema=SCHEMA,
     )
 
     def __init__(
@@ -134,6 +153,9 @@ class PostgresConnection(Connection):
             case Typed(text, kind):
                 return f"({self.literal(text)}::{kind})"
 
+    def checked(self, statement: str, rows: int) -> tuple[str, ...]:
+        return (f"SELECT {MATCHING}({self.literal(statement)}, {rows})",)
+
     def _read(self) -> None:
         try:
             self._pg.consume_input()
@@ -175,11 +197,12 @@ class PostgresConnection(Connection):
             raise Lost(f"{self._site} stopped waiting for its standby")
         for index, answer in enumerate(answers):
             if answer.status == pq.ExecStatus.FATAL_ERROR:
+                self.stopped_at = index
                 raise self._error(answer, statements[min(index, len(statements) - 1)])
         # In a failed transaction, COMMIT and PREPARE raise nothing: they answer ROLLBACK.
-        last = statements[-1]
-        if last.startswith(("COMMIT", "PREPARE")) and not last.encode().startswith(
-            answers[-1].command_status or b"?"
+        last = -2 if len(statements) > 1 and statements[-1] == self.dialect.clock else -1
+        if statements[last].startswith(("COMMIT", "PREPARE")) and not statements[last].encode().startswith(
+            answers[last].command_status or b"?"
         ):
             raise Failed(f"{self._site} rolled the transaction back")
         return [_result(answer) for answer in answers]
@@ -193,6 +216,8 @@ class PostgresConnection(Connection):
             return Lost(f"lost the connection to {self._site}")
         if code == "23505" and statement.startswith("INSERT INTO indoubt_inbox"):
             return Conflict()
+        if code == "22012" and statement.startswith(_REQUIRE):
+            return Unmet()
         if statement.startswith(("COMMIT PREPARED", "ROLLBACK PREPARED")):
             # 55000 here means that another session is finishing it: not done yet.
             return NoSuchBranch(text) if code == "42704" else Failed(text)

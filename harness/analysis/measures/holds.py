@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coordinators.marks import Mark
+from coordinators.marks import BATCHED, Mark
 from harness.analysis.audit.arrays import CONFIRM, Bools, Events, Floats, Ints, TrialArrays, positions, take
 from harness.analysis.measures.branches import Branches
 from harness.analysis.measures.ordered import Ordered
@@ -36,9 +36,9 @@ def in_one_trip(arrays: TrialArrays, store: Ints) -> Bools:
 
 
 def holds(arrays: TrialArrays, branches: Branches) -> Holds:
-    writes = _writes(arrays)
+    writes = _writes(arrays, branches)
     start_s, transaction = writes["t_s"], _transaction(arrays, writes)
-    ends = arrays.events(Mark.APPLIED, Mark.RELEASED)
+    ends = arrays.events(Mark.APPLIED, Mark.COMMITTED, Mark.RELEASED)
     ended_s = ends["t_s"]
     end_s = take(ended_s, Ordered(_transaction(arrays, ends), ended_s).first_from(transaction, start_s))
 
@@ -49,7 +49,7 @@ def holds(arrays: TrialArrays, branches: Branches) -> Holds:
     still_open = np.isnan(end_s)
 
     if len(branches.op):  # a prepared branch outlives its session
-        prepared = _branch(arrays, branches.attempt, branches.place % len(arrays.stores))
+        prepared = _of_branches(arrays, branches)
         branch = Ordered(prepared, np.zeros(len(prepared))).first_from(transaction, np.zeros(len(start_s)))
         found = branch >= 0
         end_s[found] = branches.end_s[branch[found]]
@@ -60,11 +60,21 @@ def holds(arrays: TrialArrays, branches: Branches) -> Holds:
     )
 
 
-def _writes(arrays: TrialArrays) -> Events:
-    events = arrays.events(Mark.WROTE, Mark.APPLY_SENT)
+def _writes(arrays: TrialArrays, branches: Branches) -> Events:
+    events = arrays.events(Mark.WROTE, Mark.APPLY_SENT, Mark.PREPARE_SENT)
     events = events.where(events.action >= 0)
     changes = arrays.writes[arrays.kind[events["op_id"]], events["step"]] | (events["verb"] == CONFIRM)
-    return events.where(events.marked(Mark.WROTE) | (changes & in_one_trip(arrays, events["store"])))
+    at_once = events.marked(Mark.APPLY_SENT) & in_one_trip(arrays, events["store"])
+    # A write that went with its prepare, whose answer never came, has still left its locks with the branch.
+    unanswered = events.marked(Mark.PREPARE_SENT) & (events["value"] == BATCHED)
+    transaction = _transaction(arrays, events)
+    unanswered &= np.isin(transaction, _of_branches(arrays, branches))
+    unanswered &= ~np.isin(transaction, _transaction(arrays, arrays.events(Mark.PREPARED)))
+    return events.where(events.marked(Mark.WROTE) | (changes & (at_once | unanswered)))
+
+
+def _of_branches(arrays: TrialArrays, branches: Branches) -> Ints:
+    return _branch(arrays, branches.attempt, branches.place % max(len(arrays.stores), 1))
 
 
 def _transaction(arrays: TrialArrays, events: Events) -> Ints:

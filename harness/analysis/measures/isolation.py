@@ -77,7 +77,7 @@ def _looks(arrays: TrialArrays, keyed: Bools) -> pd.DataFrame:
         events = arrays.events(mark)
         return earliest(len(actions), find(actions, events.action), events["t_s"])
 
-    prepares = arrays.events(Mark.PREPARE_SENT)
+    prepares = arrays.events(Mark.PREPARE_SENT, Mark.COMMIT_SENT)
     branch = arrays.place(op, arrays.step_store[arrays.kind[op], step])
     prepare_s = take(earliest(arrays.places, prepares.place, prepares["t_s"]), branch)
     refused_s = first(Mark.REFUSED)

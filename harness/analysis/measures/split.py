@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coordinators.marks import Mark
+from coordinators.marks import BATCHED, Mark
 from coordinators.messaging import follow_ups
 from harness.analysis.audit.arrays import ABORTED, UNKNOWN, Floats, Ints, TrialArrays
 from harness.analysis.measures.holds import Holds, in_one_trip
@@ -128,6 +128,8 @@ def _events(arrays: TrialArrays, waits: Waits, ops: Ints) -> dict[int, list[_Eve
     """In order of time, without those of after_commit steps, for which no client waits."""
     events = arrays.events(*_MARKS)
     events = events.where(np.isin(events["op_id"], ops))
+    # What was sent with the last statements only begins when they end.
+    events = events.where(~(events.marked(Mark.APPLY_SENT, *_SENDS) & (events["value"] == BATCHED)))
     events = events.where(np.argsort(events["t_s"], kind="stable"))
     step = events["step"].clip(max=arrays.width - 1)
     follow_up = (step >= 0) & ~arrays.own[arrays.kind[events["op_id"]], step]
@@ -202,6 +204,8 @@ def _counts(events: Sequence[_Event]) -> tuple[int, int]:
     round_trips = fsyncs = 0
     previous = None
     for event in events:
+        if event.mark in (Mark.READ, Mark.WROTE) and not event.value:  # they went with a commit or prepare
+            continue
         if not (event.mark in _BRANCH_ANSWERS and event.mark is previous):
             round_trips += 1 if event.mark in _ONE_TRIP else int(event.value) * (event.mark in _ENDS)
             fsyncs += event.mark in _DURABLE

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from coordinators.marks import Mark
+from coordinators.marks import BATCHED, Mark
 from harness.analysis.audit.arrays import OTHER, Bools, Floats, Ints, TrialArrays, take
 from harness.analysis.measures.holds import Holds
 from harness.analysis.measures.keys import Keys
@@ -50,6 +50,7 @@ class Holders:
 
 def lock_waits(arrays: TrialArrays, keys: Keys, holders: Holders) -> Waits:
     events = arrays.events(*_SENDING, *_ENDING, Mark.APPLY_SENT)
+    events = events.where(~(events.marked(Mark.APPLY_SENT) & (events["value"] == BATCHED)))
     events = events.where(Ordered(events.action, events["t_s"]).order)
     action = events.action
     paired = (action[1:] == action[:-1]) & (action[1:] >= 0)

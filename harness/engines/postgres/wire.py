@@ -4,6 +4,7 @@ import re
 from collections import deque
 from urllib.parse import quote, unquote
 
+from coordinators.stores.postgres.driver import MATCHING
 from harness.engines import wire
 from harness.engines.wire import Kind, Meaning, Reader, Reply, Request, Statement, Wire, as_bytes, as_text
 from workloads.dialects import DIALECTS
@@ -29,6 +30,8 @@ def _control(own: list[Token]) -> Meaning | None:
             return Meaning(Kind.COMMIT_PREPARED, _gid(own[2:]))
         case ["ROLLBACK", "PREPARED", _]:
             return Meaning(Kind.ROLLBACK_PREPARED, _gid(own[2:]))
+        case ["SELECT", name, "("] if name == MATCHING.upper():  # our own, round a step's statement
+            return next(iter(meanings(_text(own[3:-3]))), None)
         case ["END", *_]:
             return Meaning(Kind.COMMIT)
         case ["ABORT", *_]:
@@ -39,12 +42,16 @@ def _control(own: list[Token]) -> Meaning | None:
 
 
 def _gid(literal: list[Token]) -> str:
+    return _xid(_text(literal))
+
+
+def _text(literal: list[Token]) -> str:
     text = literal[-1].text
     if text.startswith("$"):
         size = text.find("$", 1) + 1
-        return _xid(text[size:-size])
+        return text[size:-size]
     escape = r"\\(.)|'(')" if literal[0].keyword == "E" else "'(')()"
-    return _xid(re.sub(escape, r"\1\2", text[1:-1]))
+    return re.sub(escape, r"\1\2", text[1:-1])
 
 
 def _xid(gid: str) -> str:

@@ -135,7 +135,7 @@ async def store_on(engine, servers, till):
     server, name = servers[engine], f"indoubt_{secrets.token_hex(4)}"
     database = Database(engine, replace(server.address, database=name), Tuning(call_timeout_s=20), Points())
     tables = ["CREATE TABLE till (balance int)", "INSERT INTO till VALUES (100)"]
-    tables += *inbox_schema(database.dialect), *pruning.SCHEMA, *fence.SCHEMA
+    tables += *inbox_schema(database.dialect), *pruning.SCHEMA, *fence.SCHEMA, *database.dialect.schema
     address = await create_database(server, name, [], tables, where="")
 
     async def balance():

@@ -210,7 +210,7 @@ async def open_bank(server, *more):
     engine, name = server.engine.name, f"indoubt_{secrets.token_hex(4)}"
     dialect = ENGINES[engine].dialect
     ours = [*witness.SCHEMA[engine], *inbox_schema(dialect), *outbox.schema(dialect), *tail.schema(engine)]
-    ours += *branches.schema(dialect), *standby.SCHEMA
+    ours += *branches.schema(dialect), *standby.SCHEMA, *dialect.schema
     setup = [SetupStatement(sql) for sql in ACCOUNTS]
     address = await create_database(server, name, setup, [*ours, *pruning.SCHEMA, *more], where="")
     bank = Bank(server, address, None, None)
