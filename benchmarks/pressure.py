@@ -1,9 +1,10 @@
-"""Shows whether memory and latency stay flat above capacity, and over a long run.
+"""Shows what a protocol keeps of its goodput above its capacity, and whether it slows over a long run.
 
-python benchmarks/pressure.py overload [PROTOCOL...]     three times the goodput of 256 clients, for 20 s
+python benchmarks/pressure.py overload [PROTOCOL...]     a closed loop, then three times its goodput
 python benchmarks/pressure.py endurance [PROTOCOL...]    40 a second for 150 s, ten times the default
 """
 
+import argparse
 import json
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from statistics import median
 
 import pandas as pd
 import psutil
@@ -19,6 +21,20 @@ from harness.runfolder.history import History, load_trial, trial_folders
 
 INDOUBT = Path(sys.executable).with_name("indoubt")
 PARTS = 4
+# What limits the goodput: the clients that find its peak, and the setting.
+BOUNDS = {
+    "cpu": ["load.clients=256"],
+    "lock": [
+        "load.clients=16",
+        "params.source.skew=4",
+        "network.rtt=20ms",
+        "transaction.west-to-east.weight=0",
+    ],
+    "connections": [
+        *("load.clients=32", "tuning.pool_size=4", "network.rtt=40ms", "network.local_rtt=20ms"),
+        "transaction.west-to-east.weight=0",
+    ],
+}
 
 
 def run(out: Path, protocol: str, *sets: str) -> tuple[dict, History, list[float]]:
@@ -63,16 +79,40 @@ def show(summary: dict, history: History, sizes: list[float]) -> None:
     print("  by quarter, median ms of committed:", *(f"{ms:.1f}" for ms in medians), flush=True)
 
 
-def main(mode: str = "overload", *protocols: str) -> None:
-    for protocol in protocols or ("2pc", "saga"):
+def overload(protocol: str, bound: str, repeats: int) -> None:
+    clients, *sets = BOUNDS[bound]
+    peaks, kept, verdicts, largest = [], [], set(), 0.0
+    for _ in range(repeats):
         with tempfile.TemporaryDirectory() as folder:
-            if mode == "overload":
-                peak, _, _ = run(Path(folder, "peak"), protocol, "load.clients=256", "load.duration=4s")
-                load = f"load.rate={3 * peak['goodput_per_s']:.0f}", "load.duration=20s"
-            else:
-                load = "load.rate=40", "load.duration=150s"
-            show(*run(Path(folder, "run"), protocol, *load))
+            peak, _, _ = run(Path(folder, "peak"), protocol, *sets, clients, "load.duration=5s")
+            peaks.append(peak["goodput_per_s"])
+            load = f"load.rate={3 * peaks[-1]:.0f}", "load.warmup=3s", "load.duration=8s"
+            summary, _, sizes = run(Path(folder, "run"), protocol, *sets, *load)
+        kept.append(summary["goodput_per_s"] / peaks[-1])
+        verdicts.add(summary["verdict"])
+        largest = max([largest, *sizes])
+    print(
+        f"{protocol}, bound by {bound}: peak {median(peaks):.0f}/s, kept {median(kept):.0%}"
+        f" ({min(kept):.0%} to {max(kept):.0%}), {' and '.join(sorted(verdicts))}, {largest:.0f} MB",
+        flush=True,
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("mode", choices=["overload", "endurance"])
+    parser.add_argument("protocols", nargs="*", default=["2pc", "saga"])
+    parser.add_argument("--bound", choices=list(BOUNDS), action="append")
+    parser.add_argument("--repeat", type=int, default=3)
+    asked = parser.parse_args()
+    for protocol in asked.protocols:
+        if asked.mode == "overload":
+            for bound in asked.bound or BOUNDS:
+                overload(protocol, bound, asked.repeat)
+            continue
+        with tempfile.TemporaryDirectory() as folder:
+            show(*run(Path(folder, "run"), protocol, "load.rate=40", "load.duration=150s"))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -1,5 +1,6 @@
 """All that one process of a protocol is told when it starts."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,6 +37,7 @@ class Spec:
     tuning: Tuning = field(default_factory=Tuning)
     lock: tuple[Locking, Address] | None = None
     packet_limit: int | None = None  # the most bytes that the broker takes at once, if it has a limit
+    patience_s: float = math.inf  # how long a client waits for its answer
     listen: Address | None = None  # where it takes requests; the password is the clients' token
     events: Path | None = None
     output: Path | None = None

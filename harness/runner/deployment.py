@@ -162,6 +162,7 @@ class Deployment:
             tuning=setting.tuning,
             lock=lock,
             packet_limit=limit,
+            patience_s=setting.load.timeout_s,
             listen=listen,
             events=events,
             output=output,

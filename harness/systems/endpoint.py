@@ -2,12 +2,15 @@
 
 import asyncio
 import json
+import time
 
 from aiohttp import web
 
 from coordinators.model import Coordinator, Operation, Outcome, Reply
 from coordinators.points import Points
+from coordinators.retry import slowest_s
 from coordinators.runtime.spec import Spec
+from harness.systems.admission import Admission
 
 OVERLOADED = Reply(Outcome.ABORTED, "overloaded")
 
@@ -20,6 +23,8 @@ class Endpoint:
         self._coordinator = coordinator
         self._points = points
         self._tasks = tasks
+        delay_s = max(slowest_s(each.steps) for each in spec.transactions)
+        self._admission = Admission(spec.tuning, delay_s, spec.patience_s)
         self.in_flight: dict[str, asyncio.Task[Reply]] = {}
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
@@ -41,11 +46,16 @@ class Endpoint:
         """An operation goes on when its client leaves, and a repeat joins it."""
         task = self.in_flight.get(operation.id)
         if task is None:
-            if len(self.in_flight) >= self._spec.tuning.max_in_flight:
+            if len(self.in_flight) >= self._admission.limit:
                 # Only of a first request do we know that it has had no effect.
                 return OVERLOADED._replace(outcome=Outcome.UNKNOWN) if resent else OVERLOADED
-            task = self.in_flight[operation.id] = self._tasks.create_task(
-                self._coordinator.execute(operation)
-            )
+            task = self.in_flight[operation.id] = self._tasks.create_task(self._serve(operation))
             task.add_done_callback(lambda _: self.in_flight.pop(operation.id))
         return await asyncio.shield(task)
+
+    async def _serve(self, operation: Operation) -> Reply:
+        admitted_s = time.monotonic()
+        reply = await self._coordinator.execute(operation)
+        if reply.outcome in (Outcome.COMMITTED, Outcome.REJECTED):
+            self._admission.served(admitted_s, time.monotonic())
+        return reply

@@ -6,7 +6,7 @@ from harness.runner.matrix import crash_scenario
 from harness.scenario.file import load_scenario
 from harness.systems.table import SYSTEMS
 
-ELSEWHERE = (Need.REDIS_UNDO, Need.CALL, Need.LAST_RESOURCE, Need.INTENT)  # than in the transfer workload
+ELSEWHERE = (Need.REDIS_UNDO, Need.ONE_PHASE, Need.CALL, Need.LAST_RESOURCE, Need.INTENT)  # than in transfer
 
 
 def points(*names):
@@ -26,7 +26,7 @@ def test_a_matrix_with_an_api_store_has_the_points_of_a_call_too():
     plans = crash_scenario(scenario).plans
     for name in ("2pc", "saga", "saga-direct", "choreography"):
         crashed = [plan.labels["point"] for plan in plans if plan.protocol == name]
-        assert crashed == [point.name for point in SYSTEMS[name].points if point.needs is not Need.REDIS_UNDO]
+        assert crashed == [point.name for point in SYSTEMS[name].points if point.needs not in ELSEWHERE[:2]]
         assert {"before-call", "after-call"} < set(crashed)
 
 
@@ -39,6 +39,30 @@ async def test_what_a_point_needs_is_arranged(run):
     for trial in done.trials:
         assert trial["verdict"] == "consistent"
         assert all(fault["fired"] for fault in trial["faults"])
+
+
+async def test_the_batched_path_is_crashed_from_the_wire(run):
+    """No trap is armed inside the coordinator, so each commit or prepare travels with its statement."""
+    at = points("before-prepare:west", "after-prepare:east", "before-commit:east", "after-commit:west")
+    done = await run(
+        'protocols = ["2pc", "saga-direct"]\nnetwork.wire = true',
+        *at,
+        command="crash",
+        sets=["load.retries=1"],
+    )
+    struck = [trial for trial in done.trials if trial["faults"][-1]["fired"]]
+    assert len(struck) == 6, done.output  # a saga never prepares
+    assert {trial["verdict"] for trial in struck} == {"consistent"}
+
+
+async def test_a_transaction_in_one_store_is_crashed_round_its_one_commit(run):
+    at = points("before-one-phase-commit", "after-one-phase-commit")
+    done = await run(
+        'workload = "top-up"\nprotocols = ["2pc"]', *at, command="crash", sets=["load.retries=1"]
+    )
+    assert [(trial["verdict"], trial["faults"][0]["fired"]) for trial in done.trials] == 2 * [
+        ("consistent", True)
+    ]
 
 
 async def test_each_control_is_caught(run):
