@@ -36,12 +36,12 @@ async def test_a_procedure_cannot_swap_the_transaction_for_another(mysql, body):
 
 async def test_watching_a_procedure_costs_no_round_trip(mysql):
     await mysql.sql(f"CREATE PROCEDURE fair() BEGIN SAVEPOINT s; {CREDIT}; ROLLBACK TO s; {DEBIT}; END")
-    for sql in (DEBIT, "CALL fair()"):
+    for sql in (f"{DEBIT}; {CREDIT}", "CALL fair()"):
         mysql.points.counts.clear()
         await mysql.apply(sql, rows=1)
         assert mysql.points.counts["round_trips"] == 2
     await mysql.finish(await mysql.prepare("CALL fair()"), True)
-    assert await mysql.balances() == [70, 100]
+    assert await mysql.balances() == [70, 110]
 
 
 @asynccontextmanager

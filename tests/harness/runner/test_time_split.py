@@ -11,6 +11,12 @@ step.debit.key = "bank/{source}"
 name = "far"
 load.rate = 3
 network.rtt = "100ms"
+tuning.batch_commits = false
+
+[[case]]
+name = "far, batched"
+load.rate = 3
+network.rtt = "100ms"
 
 [[case]]
 name = "slow step"
@@ -40,7 +46,13 @@ async def test_a_round_trip_a_delay_and_a_lock_wait_each_land_in_their_part(run)
     assert min(parts["far", "2pc"]["steps"], parts["far", "saga-direct"]["commit"]) >= 200
     assert parts["far", "saga-direct"]["prepare"] == 0
 
+    assert parts["far, batched", "2pc"]["commit"] >= 100
     for protocol in ("2pc", "saga-direct"):
+        trips = [
+            trials[case, protocol]["time_split"]["typical"]["round_trips"] for case in ("far, batched", "far")
+        ]
+        assert trips == {"2pc": [4, 5], "saga-direct": [4, 6]}[protocol]  # with the log's
+        assert parts["far, batched", protocol]["steps"] >= 200
         assert parts["slow step", protocol]["steps"] >= 300
     assert trials["slow step", "2pc"]["locked_ms"]["p50"] >= 300
 
