@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 EXAMPLES ?= bitronix node temporal
+SEEDS ?= 100000
 
-.PHONY: run quick test examples matrix lint soak constraints
+.PHONY: run quick test examples matrix lint soak simulate constraints
 
 run: .venv/installed
 	$(BIN)/indoubt run
@@ -35,6 +36,9 @@ lint: .venv/installed-dev
 
 soak: .venv/installed
 	$(BIN)/python benchmarks/soak.py
+
+simulate: .venv/installed
+	$(BIN)/python -m tests.simulation --seeds $(SEEDS) --processes 2
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,29 @@
+"""One run, for a person to read."""
+
+from coordinators.points import COLUMNS
+
+WIDTH = 220
+
+
+def timeline(run):
+    for at_s, who, what in run.timeline:
+        if isinstance(what, bytes):
+            event = dict(zip(COLUMNS, what.decode().rstrip("\n").split("\t"), strict=True))
+            parts = (event[name] for name in ("point", "op_id", "store", "step", "verb", "attempt", "detail"))
+            what = " ".join(part for part in parts if part not in ("", "-1"))
+        elif isinstance(what, tuple):
+            what = f"<{what[0]}> {what[1]}"
+        yield f"{at_s:10.6f} {who:14} {what}"
+
+
+def story(run):
+    schedule = run.schedule
+    yield f"{schedule.protocol}, seed {schedule.seed}: {', '.join(schedule.layout.processes)}"
+    yield f"stores {schedule.engines}, retention {schedule.tuning.retention_s} s"
+    for request in schedule.requests:
+        yield f"at {request.at_s:.4f} s, {request.transaction.name}: {request.params}"
+    yield from map(str, schedule.faults)
+    yield from (line[:WIDTH] for line in timeline(run))
+    for op_id, answers in run.answers.items():
+        actions = [f"{row['verb']} {row['step']}" for row in run.witnesses if row["op_id"] == op_id]
+        yield f"{op_id}: told {answers}, witnesses {actions}"

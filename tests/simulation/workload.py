@@ -1,0 +1,111 @@
+"""Money that moves between a few hot accounts, in every shape of transaction. Its total never changes."""
+
+import re
+from functools import cache
+
+from coordinators.model import Action, Statement, Step, Transaction, Verb
+from harness.runfolder.history import KindRecord, StepRecord
+from workloads import witness
+
+STORES, CARD = ("a", "b"), "card"
+ACCOUNTS, BALANCE = (1, 2), 100
+NO_ACCOUNT = 9
+TIMEOUT_S = 0.3
+WITNESSES = witness.TABLE
+
+_ADD = "UPDATE account SET balance = balance + :amount WHERE id = "
+_DEBIT = "UPDATE account SET balance = balance - :amount WHERE id = :source AND balance >= :amount"
+_HOLD = _DEBIT.replace("SET", "SET held = held + :amount,")
+_RELEASE = "UPDATE account SET held = held - :amount WHERE id = :source"
+_READ = "SELECT id, balance FROM account WHERE id = :target"
+
+DEBIT = {"do": [_DEBIT], "undo": [_ADD + ":source"], "rows": 1}
+CREDIT = {"do": [_ADD + ":target"], "rows": 1}
+COUNT = {"do": ["UPDATE account SET visits = visits + 1 WHERE id = :source"]}
+SLOW = {"timeout_s": TIMEOUT_S, "delay_s": 2 * TIMEOUT_S, "delay_percentiles_s": (0.1, 2 * TIMEOUT_S)}
+
+# Each step is its store and its keys.
+KINDS = {
+    "transfer": [("a", DEBIT), ("b", CREDIT)],
+    "transfer back": [("b", DEBIT), ("a", CREDIT)],
+    "with a timeout": [("a", DEBIT), ("b", CREDIT | SLOW)],
+    "with an after_commit step": [("a", DEBIT), ("b", CREDIT), ("a", COUNT | {"after_commit": True})],
+    "with a confirm, and a step after the pivot": [
+        ("b", {"do": [_HOLD], "undo": [_RELEASE, _ADD + ":source"], "confirm": [_RELEASE], "rows": 1}),
+        ("a", {"do": [_READ, _ADD + ":id"], "rows": 1}),
+        ("b", COUNT),
+    ],
+    "in one store": [("a", DEBIT), ("a", CREDIT)],
+    "in one step": [("b", {"do": [_DEBIT, _ADD + ":other"], "rows": 1, "timeout_s": TIMEOUT_S})],
+    "in one step with no timeout": [("a", {"do": [_DEBIT, _ADD + ":other"], "rows": 1})],
+    "in one store, with an after_commit step": [
+        ("b", DEBIT),
+        ("b", CREDIT),
+        ("a", COUNT | {"after_commit": True}),
+    ],
+    "by card": [("a", DEBIT), (CARD, {"do": [], "api": True})],
+    "by card, in two stores": [("b", DEBIT), (CARD, {"do": [], "api": True}), ("a", COUNT)],
+}
+NAMES = list(KINDS)
+
+
+def schema(dialect):
+    return (
+        "CREATE TABLE account (id int PRIMARY KEY, balance int, held int, visits int)",
+        *(f"INSERT INTO account VALUES ({id}, {BALANCE}, 0, 0)" for id in ACCOUNTS),
+        f"CREATE TABLE {WITNESSES} (id {dialect.serial} PRIMARY KEY,"
+        " op_id text, kind int, step int, verb text)",
+    )
+
+
+def _statement(text):
+    pieces = re.split(r":(\w+)", text)
+    return Statement(tuple(pieces[::2]), tuple(pieces[1::2]), returns=text.startswith("SELECT"))
+
+
+def _step(kind, index, store, keys):
+    keys = dict(keys)
+    rows, later = keys.pop("rows", None), keys.pop("after_commit", False)
+    for verb in (verb for verb in Verb if verb in keys):
+        statements = tuple(map(_statement, keys[verb]))
+        keys[verb] = Action(witness.witness(kind, index, verb), statements, rows if verb == "do" else None)
+    return Step(index, f"step{index}", store, **keys), later
+
+
+@cache
+def transaction(index, kind):
+    """A schedule numbers its own transactions. Witnesses carry `kind`, which is the same in all."""
+    steps = [_step(kind, place, *step) for place, step in enumerate(KINDS[NAMES[kind]])]
+    own, later = (tuple(step for step, late in steps if late is wanted) for wanted in (False, True))
+    return Transaction(index, NAMES[kind], own, later)
+
+
+RECORDS = [
+    KindRecord(
+        name=name,
+        steps=[
+            StepRecord(
+                name=f"step{index}",
+                store=store,
+                **{key: key in keys for key in ("undo", "confirm", "after_commit")},
+            )
+            for index, (store, keys) in enumerate(steps)
+        ],
+    )
+    for name, steps in KINDS.items()
+]
+
+
+def params(dice, op_id, kind, easy=False):
+    """Unless it is `easy`, it may be refused at its first step or its second, or outlast a timeout."""
+    refused = not easy and dice.random() < 0.3
+    return {
+        "op_id": op_id,
+        "kind": kind,
+        "source": dice.choice(ACCOUNTS),
+        "other": dice.choice(ACCOUNTS),
+        "target": NO_ACCOUNT if refused else dice.choice(ACCOUNTS),
+        "refused": refused,
+        "amount": 1 if easy else dice.choice((3, 5, 7, 11, 13, 17, 61, 1000)),
+        "#delay step1": 0.0 if easy else TIMEOUT_S * dice.choice((0.0, 0.5, dice.uniform(0.9, 1.05), 2.0)),
+    }
