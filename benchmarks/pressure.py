@@ -6,11 +6,13 @@ python benchmarks/pressure.py endurance [PROTOCOL...]    40 a second for 150 s, 
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -21,32 +23,39 @@ from harness.runfolder.history import History, load_trial, trial_folders
 
 INDOUBT = Path(sys.executable).with_name("indoubt")
 PARTS = 4
+LENGTH = ("load.warmup=4s", "load.duration=6s")
 # What limits the goodput: the clients that find its peak, and the setting.
 BOUNDS = {
-    "cpu": ["load.clients=256"],
+    "cpu": ["load.clients=400"],
+    "shared-cpu": ["load.clients=400"],  # with the load generator, whose own work triples
     "lock": [
         "load.clients=16",
         "params.source.skew=4",
         "network.rtt=20ms",
         "transaction.west-to-east.weight=0",
     ],
-    "connections": [
-        *("load.clients=32", "tuning.pool_size=4", "network.rtt=40ms", "network.local_rtt=20ms"),
-        "transaction.west-to-east.weight=0",
-    ],
 }
 
 
-def run(out: Path, protocol: str, *sets: str) -> tuple[dict, History, list[float]]:
-    """One trial's summary and history, with its coordinator's memory in MB twice a second."""
+def run(out: Path, protocol: str, *sets: str, apart: bool = False) -> tuple[dict, History, list[float]]:
+    """One trial's summary and history, with its coordinator's memory in MB twice a second.
+
+    With `apart`, the load generator has one core to itself, and all else has the rest.
+    """
     (out.parent / "scenario.toml").write_text(
         'workload = "transfer"\nreader.rate = 0\nparams.source.skew = 0\nparams.target.skew = 0\n'
     )
     command = [INDOUBT, "run", out.parent / "scenario.toml", "--protocol", protocol, "--out", out]
     sizes, coordinator = [], None
-    with psutil.Popen([*command, *(f"--set={each}" for each in sets)], stdout=subprocess.DEVNULL) as harness:
+    *cores, last = sorted(os.sched_getaffinity(0))
+    command += (f"--set={each}" for each in sets)
+    pin = partial(os.sched_setaffinity, 0, cores) if apart else None
+    with psutil.Popen(command, stdout=subprocess.DEVNULL, preexec_fn=pin) as harness:
         while harness.poll() is None:
             with suppress(psutil.Error):
+                for child in harness.children(recursive=True) if apart and not coordinator else ():
+                    if "harness.load.server" in child.cmdline():
+                        child.cpu_affinity([last])
                 coordinator = coordinator or find_coordinator(harness)
                 if coordinator and (size := coordinator.memory_info().rss):
                     sizes.append(size / 2**20)
@@ -81,13 +90,14 @@ def show(summary: dict, history: History, sizes: list[float]) -> None:
 
 def overload(protocol: str, bound: str, repeats: int) -> None:
     clients, *sets = BOUNDS[bound]
+    apart = bound == "cpu"
     peaks, kept, verdicts, largest = [], [], set(), 0.0
     for _ in range(repeats):
         with tempfile.TemporaryDirectory() as folder:
-            peak, _, _ = run(Path(folder, "peak"), protocol, *sets, clients, "load.duration=5s")
+            peak, _, _ = run(Path(folder, "peak"), protocol, *sets, *LENGTH, clients, apart=apart)
             peaks.append(peak["goodput_per_s"])
-            load = f"load.rate={3 * peaks[-1]:.0f}", "load.warmup=3s", "load.duration=8s"
-            summary, _, sizes = run(Path(folder, "run"), protocol, *sets, *load)
+            load = f"load.rate={3 * peaks[-1]:.0f}", *LENGTH
+            summary, _, sizes = run(Path(folder, "run"), protocol, *sets, *load, apart=apart)
         kept.append(summary["goodput_per_s"] / peaks[-1])
         verdicts.add(summary["verdict"])
         largest = max([largest, *sizes])

@@ -17,6 +17,7 @@ from coordinators.marks import Mark
 
 COLUMNS = ("t_ns", "point", "mark", "op_id", "store", "step", "verb", "attempt", "value", "detail")
 HALF_DONE = "half-done"
+HALF_PREPARED = "half-prepared"
 UNDECLARED = "undeclared-point"  # an event; its detail names a point that the crash matrix would never visit
 
 

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from coordinators.locks.assembly import LockingSagaProcess
 from coordinators.messaging.bus import Bus
 from coordinators.points import Points, Subject
+from coordinators.runtime.resources import Resources
 from coordinators.stores.message import Dispatch, Message
 
 
@@ -53,3 +54,8 @@ class WithoutOutbox(LockingSagaProcess):
 
 class PublishingFirst(WithoutOutbox):
     publisher = PublishFirst
+
+    def __init__(self, resources: Resources) -> None:
+        # Its flaw is to need a crash. Batched, it would announce a step that had yet to be refused.
+        resources.tuning = replace(resources.tuning, batch_commits=False)
+        super().__init__(resources)

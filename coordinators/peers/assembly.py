@@ -5,9 +5,8 @@ from importlib import import_module
 
 from coordinators.messaging.assembly import Messaging
 from coordinators.model import Coordinator
-from coordinators.points import HALF_DONE, Need, Point, around
+from coordinators.points import HALF_DONE, HALF_PREPARED, Need, Point, around
 from coordinators.runtime.resources import Resources
-from coordinators.twophase.coordinator import HALF_PREPARED
 
 SESSION_POINTS = (
     *around("step"),

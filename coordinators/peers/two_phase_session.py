@@ -35,12 +35,11 @@ from coordinators.peers import probes
 from coordinators.peers.actions import DATABASE_ERRORS, meaning, run_action
 from coordinators.peers.engines import store_engine
 from coordinators.peers.timeouts import within
-from coordinators.points import HALF_DONE, Points, Subject
+from coordinators.points import HALF_DONE, HALF_PREPARED, Points, Subject
 from coordinators.retry import Backoff, Clock, Expired
 from coordinators.runtime.spec import Site
 from coordinators.stores.action import naming
 from coordinators.stores.message import Dispatch, new_id
-from coordinators.twophase.coordinator import HALF_PREPARED
 from coordinators.unable import Unable
 
 _OUTBOX = "INSERT INTO indoubt_outbox (op_id, born_ms, relay, body) VALUES (%s, %s, %s, %s)"

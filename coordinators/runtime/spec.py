@@ -1,6 +1,5 @@
 """All that one process of a protocol is told when it starts."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,6 +29,7 @@ class Spec:
     broker: Address | None
     coordinators: tuple[str, ...]
     apis: Mapping[str, Address] = field(default_factory=dict)  # by store: where each API store takes calls
+    bystanders: frozenset[int] = frozenset()  # the transactions that no coordinator is sent
     synchronous: frozenset[str] = frozenset()  # the servers whose commits wait for a standby
     lag_s: float = 0.0  # the most that a failover of any server can take back
     extra_relays: tuple[str, ...] = ()
@@ -37,7 +37,7 @@ class Spec:
     tuning: Tuning = field(default_factory=Tuning)
     lock: tuple[Locking, Address] | None = None
     packet_limit: int | None = None  # the most bytes that the broker takes at once, if it has a limit
-    patience_s: float = math.inf  # how long a client waits for its answer
+    patience_s: float | None = None  # how long a client waits, unless each waits before it sends more
     listen: Address | None = None  # where it takes requests; the password is the clients' token
     events: Path | None = None
     output: Path | None = None

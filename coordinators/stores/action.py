@@ -8,7 +8,18 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from coordinators.marks import Mark
-from coordinators.model import Action, Failed, Invalid, LockTimeout, Params, Refused, Step, Value
+from coordinators.model import (
+    Action,
+    Failed,
+    Invalid,
+    LockTimeout,
+    Params,
+    Refused,
+    Statement,
+    Step,
+    Unknown,
+    Value,
+)
 from coordinators.points import NOBODY, Points, Subject
 from coordinators.retry import Expired
 from coordinators.stores.connection import ENDS_TRANSACTION, Connection, Result
@@ -26,6 +37,18 @@ def takes_locks(texts: tuple[str, ...]) -> bool:
     return not _QUERY.match(sql) or bool(_LOCKING.search(sql)) or ("(" in sql and not _FROM.search(sql))
 
 
+def locks_by_reading(statement: Statement) -> bool:
+    """Whether it may lock a row that it does not change. A procedure may."""
+    if statement.returns:
+        return takes_locks(statement.texts)
+    return any(map(_has_locking_clause, statement.texts))
+
+
+@cache
+def _has_locking_clause(sql: str) -> bool:
+    return bool(re.search(r"\b(FOR\s+UPDATE|FOR\s+SHARE|SHARE\s+MODE)\b", sql, re.IGNORECASE))
+
+
 class Unsent(NamedTuple):
     """An action's last statements, which go with its commit or prepare. The server stops at a failure."""
 
@@ -36,9 +59,14 @@ class Unsent(NamedTuple):
     async def send_with(self, closing: Sequence[str], connection: Connection, points: Points) -> None:
         """No client sees when these statements took their locks, so the server's clock is asked."""
         work, sent_ns = len(self.statements), time.monotonic_ns()
-        results: Any = await connection.write(
-            *self.statements, *closing, connection.dialect.clock, op_ids=(self.subject.op_id,), work=work
-        )
+        try:
+            results: Any = await connection.write(
+                *self.statements, *closing, connection.dialect.clock, op_ids=(self.subject.op_id,), work=work
+            )
+        except Unknown:
+            if not self.subject.attempt:  # its time is the commit's, since nothing shows a wait for a lock
+                points.note("unanswered", self.subject, Mark.APPLY_SENT, t_ns=sent_ns)
+            raise
         closing_s = max(0, results[-1].rows[0][0] - results[work - 1].rows[0][0])
         ran_ns = max(sent_ns, time.monotonic_ns() - round(1e9 * closing_s))
         points.note(self.mark, self.subject, self.mark, t_ns=ran_ns)

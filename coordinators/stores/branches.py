@@ -11,8 +11,8 @@ from typing import Any
 
 from coordinators.marks import Mark
 from coordinators.model import Action, Failed, Invalid, Refused
-from coordinators.points import Subject
-from coordinators.stores.action import takes_locks
+from coordinators.points import HALF_PREPARED, Subject
+from coordinators.stores.action import locks_by_reading
 from coordinators.stores.connection import Connection, Dialect, NoSuchBranch
 from coordinators.stores.database import Database
 from coordinators.stores.steps import OpenSteps
@@ -42,9 +42,7 @@ class Branches:
 
     def keeps_locks(self, action: Action) -> bool:
         """Whether the action's locks are sure to last once its branch is prepared."""
-        return self.database.dialect.keeps_read_locks or not any(
-            statement.returns and takes_locks(statement.texts) for statement in action.statements
-        )
+        return self.database.dialect.keeps_read_locks or not any(map(locks_by_reading, action.statements))
 
     @asynccontextmanager
     async def branch(self, op_id: str, attempt: str, born_ms: int = 0) -> AsyncIterator["Branch"]:
@@ -126,6 +124,8 @@ class Branches:
 
 class Branch(OpenSteps):
     """One attempt's work in one store. It keeps its connection through both phases."""
+
+    between = ("before-prepare", HALF_PREPARED)
 
     def __init__(self, store: Branches, connection: Connection, subject: Subject, born_ms: int) -> None:
         self.may_be_prepared = self.prepared = False

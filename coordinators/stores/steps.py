@@ -1,6 +1,7 @@
 """One attempt's steps in one open SQL transaction, however that is to end."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 from coordinators.marks import BATCHED, Mark
 from coordinators.model import Action, Failed, Invalid, Params, Refused, Step
@@ -14,6 +15,8 @@ from coordinators.stores.message import Dispatch, Message
 
 
 class OpenSteps:
+    between: ClassVar[tuple[str, ...]]  # the points between its last statement and its end
+
     def __init__(
         self,
         database: Database,
@@ -50,6 +53,7 @@ class OpenSteps:
         self._connection.abandon = self._abandon
         await self._points.reach("before-step", subject, Mark.STARTED)
         last = last and self._database.tuning.batch_commits and not is_timed(step, expires_ms)
+        last = last and not self._points.armed("after-step", *self.between)
         with naming(step, subject, self._points):
             async with within(step, expires_ms):
                 _, returned, self.unsent = await run_action(

@@ -27,7 +27,8 @@ def two_phase(
         resources.chores.append(IntentRecovery(recovery, last, resources.tasks).run)
     messaging = Messaging(resources)
     dispatches = {name: messaging.store_dispatch(name) for name in stores}
-    has_inbox = resources.spec.broker or any(map(in_one_phase, resources.spec.transactions))
+    own = (each for each in resources.spec.transactions if each.index not in resources.spec.bystanders)
+    has_inbox = resources.spec.broker or any(map(in_one_phase, own))
     inboxes = resources.inboxes() if has_inbox else []
     markers = [Markers(store.database) for store in stores.values()]
     memories: list[Memory] = [SqlMemory(resources.log, "indoubt_decision", (INTENTS,)), *inboxes, *markers]

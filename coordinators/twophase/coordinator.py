@@ -30,7 +30,7 @@ from coordinators.model import (
     Transaction,
     Tuning,
 )
-from coordinators.points import HALF_DONE, Need, Point, Points, Subject, around
+from coordinators.points import HALF_DONE, HALF_PREPARED, Need, Point, Points, Subject, around
 from coordinators.retry import LONGEST_PAUSE_S, Backoff, Clock, Expired, until_done
 from coordinators.stores.api.client import call_points
 from coordinators.stores.branches import Branch, Branches
@@ -43,7 +43,6 @@ from coordinators.twophase.mixed import record_mixed
 from coordinators.twophase.recovery import Attempts
 from coordinators.twophase.steps import blame, last_places, run_steps
 
-HALF_PREPARED = "half-prepared"
 POINTS = (
     *around("step"),
     *around("prepare", needs=Need.PREPARE),
@@ -80,7 +79,7 @@ class TwoPhase:
         self._tuning = tuning
         self._points = points
         # No more attempts than one store has connections, so two never wait for each other's.
-        self._turns = asyncio.Semaphore(tuning.pool_size)
+        self.turns = asyncio.Semaphore(tuning.pool_size)
 
     async def execute(self, operation: Operation) -> Reply:
         try:
@@ -101,7 +100,7 @@ class TwoPhase:
         backoff = Backoff(self._points, Subject(operation.id))
         while True:
             try:
-                async with self._turns:
+                async with self.turns:
                     with self._attempts.begin(operation) as attempt:
                         decision = await self._attempt(operation, attempt, clock)
                 if decision.final:
@@ -181,8 +180,6 @@ class TwoPhase:
 
     def _last_places(self, transaction: Transaction) -> list[int]:
         """The actions that may go with their prepare, though another branch has locks still to take."""
-        if self._points.armed("after-step", "before-prepare", HALF_PREPARED):
-            return []
         actions = ((step.store, step.action(verb)) for step, verb in transaction.path if not step.api)
         safe = all(action and self._stores[store].keeps_locks(action) for store, action in actions)
         return last_places(transaction) if safe else []

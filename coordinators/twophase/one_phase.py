@@ -5,7 +5,6 @@ there, and a refusal or an abort takes the same key. The first to commit is the 
 answer and a resend are both settled by trying again.
 """
 
-import time
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
@@ -14,7 +13,6 @@ from functools import partial
 from coordinators.marks import Mark
 from coordinators.messaging import follow_ups
 from coordinators.model import (
-    Coordinator,
     Failed,
     Operation,
     Outcome,
@@ -32,6 +30,7 @@ from coordinators.stores.inbox import Duplicate, Entry, Stale, Status, Write
 from coordinators.stores.local import inbox_insert, recorded, watermark_check
 from coordinators.stores.message import Dispatch, new_id
 from coordinators.stores.steps import OpenSteps
+from coordinators.twophase.coordinator import TwoPhase
 from coordinators.twophase.recovery import Attempts
 from coordinators.twophase.steps import blame, last_places, run_steps
 
@@ -51,16 +50,18 @@ def in_one_phase(transaction: Transaction) -> bool:
 class _Whole(OpenSteps):
     """All of an operation's steps, behind its inbox entry."""
 
+    between = (_BEFORE,)
+
     def __init__(self, database: Database, connection: Connection, subject: Subject, write: Write) -> None:
-        super().__init__(
-            database, connection, subject, ("BEGIN", inbox_insert(connection, write)), ("ROLLBACK",)
-        )
-        self._write = write
+        opening, check = ["BEGIN", inbox_insert(connection, write)], watermark_check(connection, write)
+        # A check that locks the watermark comes last. Any other comes before a step can change its role.
+        self._closing = (check, "COMMIT") if write.admits else ("COMMIT",)
+        opening += [] if write.admits else [check]
+        super().__init__(database, connection, subject, opening, ("ROLLBACK",))
 
     async def commit(self) -> None:
-        check = watermark_check(self._connection, self._write)  # last, since it may lock the watermark
         try:
-            await self._close(_BEFORE, Mark.COMMIT_SENT, (check, "COMMIT"))
+            await self._close(_BEFORE, Mark.COMMIT_SENT, self._closing)
         except Refused as refusal:  # unless a step's, a deferred constraint's
             raise refusal if self.failed_in_step else Refused(f"{self.subject.store}: {refusal}") from None
         await self._points.reach(_AFTER, self.subject, Mark.COMMITTED)
@@ -70,7 +71,7 @@ class _Whole(OpenSteps):
 class OnePhase:
     """Any other transaction goes to `two_phase`."""
 
-    two_phase: Coordinator
+    two_phase: TwoPhase
     databases: Mapping[str, Database]
     dispatches: Mapping[str, Dispatch]
     attempts: Attempts
@@ -99,7 +100,8 @@ class OnePhase:
         clock, backoff = Clock(write.operation, self.tuning, self.points), Backoff(self.points, subject)
         while True:
             try:
-                await self._attempt(write, clock)
+                async with self.two_phase.turns:
+                    await self._attempt(write, clock)
                 return Entry(Status.DONE)
             except Failed as failure:
                 clock.failed(failure)
@@ -123,7 +125,7 @@ class OnePhase:
                     opened.append((_Whole(database, connection, subject, write), connection))
                 return opened[0][0]
 
-            lasts = () if self.points.armed("after-step", _BEFORE) else last_places(operation.transaction)
+            lasts = last_places(operation.transaction)
             try:
                 returned = await run_steps(operation, clock, open_in, lasts)
                 whole = await open_in(store)
@@ -143,9 +145,9 @@ class OnePhase:
         """However long the store is away: a try whose answer was lost may have committed."""
         subject, name = Subject(write.operation.id), f"log-{_OUTCOMES[entry.status]}"
         await self.points.pass_by(f"before-{name}", subject)
-        began_s = time.monotonic()
+        self.points.note("opened", write.subject, Mark.OPENED)
         await until_done(partial(self._insert, replace(write, entry=entry)), self.points, subject)
-        await self.points.reach(f"after-{name}", subject, Mark.LOGGED, value=time.monotonic() - began_s)
+        await self.points.reach(f"after-{name}", write.subject, Mark.RECORDED, value=1)
         return entry
 
     async def _insert(self, write: Write) -> None:

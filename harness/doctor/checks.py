@@ -30,7 +30,7 @@ from harness.systems.databases import Databases, new_namespace
 from harness.systems.needs import layout_of, obstacle, system_of
 from harness.systems.system import Layout, all_sql
 from workloads.errors import InputError
-from workloads.model import Workload
+from workloads.model import Kind, Workload
 
 CHECKS = "checks"  # in a run folder: the manifest of the databases below, while they exist
 
@@ -182,9 +182,8 @@ class Examination:
                     self.report(await probes.follows_log(server, store.place.store.engine, store.address))
 
     async def _sound_schemas(self, workload: Workload, stores: Iterable[StoreDatabase]) -> bool:
-        preparing = tuple(dict.fromkeys(p.protocol for p in self.plans if system_of(p).prepares))
         in_sql = (store for store in stores if store.place.server.storage.sql)
-        found = await together(examine_schema(store, workload, preparing) for store in in_sql)
+        found = await together(examine_schema(store, workload, self._preparing) for store in in_sql)
         findings = [finding for each in found for finding in each]
         for finding in findings:
             self.report(finding)
@@ -209,10 +208,15 @@ class Examination:
             if self.thorough and self._prepares and all_sql(workload):
                 await self._prepare_each(rehearsal, resources, stores, workload.source)
 
+    def _preparing(self, kind: Kind) -> tuple[str, ...]:
+        """The run's protocols that prepare this kind of operation."""
+        found = (plan.protocol for plan in self.plans if system_of(plan).prepares_for(kind.transaction))
+        return () if kind.bystander else tuple(dict.fromkeys(found))
+
     async def _prepare_each(
         self, rehearsal: Rehearsal, resources: Resources, stores: Mapping[str, StoreDatabase], source: str
     ) -> None:
-        for kind in (kind for kind in rehearsal.kinds if not kind.bystander):
+        for kind in (kind for kind in rehearsal.kinds if self._preparing(kind)):
             try:
                 for _ in range(TRIES):
                     if await uninterrupted(probes.prepares(resources, stores, kind, rehearsal.draw(kind))):

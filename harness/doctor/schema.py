@@ -1,14 +1,14 @@
 """What a store's catalogue shows, after its setup, that would make a comparison untrue."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from coordinators.model import Action, Engine, Step, Verb
 from harness.doctor.reach import NAMED, WRITES, Link, Reach, by_use, reach, word
 from harness.engines.engine import StoreDatabase
 from harness.engines.findings import Finding, Level
 from workloads.dialects import DIALECTS
-from workloads.model import Workload
+from workloads.model import Kind, Workload
 from workloads.sql_scan import outline
 
 # Each row: a table, the name to alter it by, and what it is.
@@ -93,9 +93,9 @@ Links = Mapping[tuple[str, str], Sequence[Link]]
 
 
 async def examine_schema(
-    store: StoreDatabase, workload: Workload, preparing: tuple[str, ...]
+    store: StoreDatabase, workload: Workload, preparing: Callable[[Kind], tuple[str, ...]]
 ) -> list[Finding]:
-    """`preparing` are the run's protocols that prepare their transactions."""
+    """`preparing` gives the run's protocols that prepare a kind of operation."""
     name, engine = store.place.store.name, store.place.store.engine
     links, where = await _links(store), f"{workload.source}: store.{name}"
     kinds = [kind for kind in workload.kinds if kind.weight > 0]
@@ -104,10 +104,12 @@ async def examine_schema(
     findings = list(_unsafe_tables(await store.query(_UNSAFE_TABLES[engine]), reached, where))
     if engine == "postgres":
         findings += _bypassed_policies(await store.query(_BYPASSED_POLICIES), reached, where)
-    for kind in (kind for kind in kinds if preparing and not kind.bystander and not store.place.store.api):
+    for kind in (kind for kind in kinds if preparing(kind) and not store.place.store.api):
         for step, verb in (each for each in kind.transaction.path if each[0].store == name):
             found = _reach([step.action(verb)], engine, links)
-            findings += _unpreparable(found, f'{workload.source}: step "{step.name}", {verb}', preparing)
+            findings += _unpreparable(
+                found, f'{workload.source}: step "{step.name}", {verb}', preparing(kind)
+            )
     return findings
 
 

@@ -27,7 +27,7 @@ class Trail:
 
 
 def read_trail(folder: Path) -> Trail:
-    trail = Trail()
+    trail, called = Trail(), set[str]()
     for mark, op_id, attempt in _records(folder, trail.damage):
         if attempt and op_id:
             trail.op_ids[attempt] = op_id
@@ -35,7 +35,10 @@ def read_trail(folder: Path) -> Trail:
             trail.commits_sent.add(attempt)
         elif mark == Mark.ROLLBACK_SENT:
             trail.rollbacks_sent.add(attempt)
-        elif attempt and mark in (Mark.APPLIED, Mark.REFUSED):  # a confirm's answer comes after its step's
+        elif attempt and mark == Mark.APPLY_SENT:  # any refusal before this was a branch's
+            called.add(attempt)
+        elif attempt and (mark == Mark.APPLIED or (mark == Mark.REFUSED and attempt in called)):
+            # A confirm's answer comes after its step's.
             trail.answers.setdefault(attempt, mark == Mark.APPLIED)
     return trail
 

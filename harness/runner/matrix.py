@@ -118,7 +118,8 @@ def _setting(plan: Plan, workload: Workload, point: Point) -> Setting:
     if point.needs is Need.PRUNING:
         tuning, at_s = replace(tuning, retention_s=RETENTION_S), RETENTION_S
     elif point.needs is Need.LOST_VOTE:
-        used = (step for kind in workload.kinds if not kind.bystander for step in kind.transaction.steps)
+        own = (kind.transaction for kind in workload.kinds if not kind.bystander and kind.weight > 0)
+        used = (step for each in filter(system.prepares_for, own) for step in each.steps)
         store = min(used, key=lambda step: step.api).store
         earlier.append(Fault("drop-reply", setting.server_of(store), point=system.lose_vote_at))
     if after := _earlier_crash(plan, workload, point):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import time
 
 from aiohttp import web
@@ -24,7 +25,7 @@ class Endpoint:
         self._points = points
         self._tasks = tasks
         delay_s = max(slowest_s(each.steps) for each in spec.transactions)
-        self._admission = Admission(spec.tuning, delay_s, spec.patience_s)
+        self._admission = Admission(spec.tuning, delay_s, spec.patience_s or math.inf)
         self.in_flight: dict[str, asyncio.Task[Reply]] = {}
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
@@ -56,6 +57,7 @@ class Endpoint:
     async def _serve(self, operation: Operation) -> Reply:
         admitted_s = time.monotonic()
         reply = await self._coordinator.execute(operation)
-        if reply.outcome in (Outcome.COMMITTED, Outcome.REJECTED):
+        # A closed loop slows down by itself, and a client that was refused would only send the sooner.
+        if self._spec.patience_s and reply.outcome in (Outcome.COMMITTED, Outcome.REJECTED):
             self._admission.served(admitted_s, time.monotonic())
         return reply

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from coordinators.model import Coordinator
 from coordinators.peers import assembly
+from coordinators.points import HALF_PREPARED
 from coordinators.runtime.resources import Resources
-from coordinators.twophase.coordinator import HALF_PREPARED
 from harness.engines.databases import query
 from harness.engines.engine import StoreDatabase
 from harness.scenario.model import Setting

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from coordinators.model import Coordinator, Locking
+from coordinators.model import Coordinator, Locking, Transaction
 from coordinators.points import Point
 from coordinators.runtime.resources import Resources
 from coordinators.runtime.spec import BYSTANDER, LOG
@@ -124,6 +124,9 @@ class System(ABC):
     @abstractmethod
     def assemble(self, resources: Resources) -> Coordinator | None:
         """Runs in each of its processes. Returns what answers that one's clients, if it has any."""
+
+    def prepares_for(self, transaction: Transaction) -> bool:
+        return self.prepares
 
     def obstacle(self, setting: Setting) -> str | None:
         """Why it cannot run this workload, if it cannot."""

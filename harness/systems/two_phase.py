@@ -35,11 +35,14 @@ class TwoPhase(Direct):
     one_phase: bool = True  # for a transaction in one store, whose inbox then has the outcome
 
     def layout(self, setting: Setting) -> Layout:
-        own = (kind.transaction for kind in setting.workload.kinds)
-        layout = replace(super().layout(setting), inbox=self.one_phase and any(map(in_one_phase, own)))
+        own = (kind.transaction for kind in setting.workload.kinds if not kind.bystander)
+        layout = replace(super().layout(setting), inbox=not all(map(self.prepares_for, own)))
         if self.log and setting.workload.api_stores:
             return replace(layout, log=replace(self.log, unfinished=f"SELECT op_id FROM {log.INTENTS}"))
         return layout
+
+    def prepares_for(self, transaction: Transaction) -> bool:
+        return not (self.one_phase and in_one_phase(transaction))
 
     def obstacle(self, setting: Setting) -> str | None:
         return super().obstacle(setting) or no_last_resource(setting.workload)

@@ -97,6 +97,10 @@ def _exposed(arrays: TrialArrays, audit: Audit, visible: Visibility) -> tuple[Me
     start, end = earliest(arrays.size, op, from_s), latest(arrays.size, op, by_s)
     at_edge = (from_s == start[op]) | ((by_s == end[op]) & ~audit.unfinished[op])
     commits = np.bincount(op, changes.rows[shows], arrays.size)
+    if arrays.trial.prepares:  # all of an operation's steps in one store share a commit
+        store = arrays.step_store[changes.kind, changes.step][shows].astype(float)
+        one_store = earliest(arrays.size, op, store) == latest(arrays.size, op, store)
+        commits = np.where(one_store, latest(arrays.size, op, changes.rows[shows].astype(float)), commits)
     return time_exposed(
         arrays, audit, start, end, commits, arrays.any_of(op[visible.bounded[shows] & at_edge])
     )

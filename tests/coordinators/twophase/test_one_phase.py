@@ -1,3 +1,5 @@
+from contextlib import ExitStack
+
 import pytest
 
 from coordinators.model import Outcome, Transaction
@@ -80,3 +82,16 @@ async def test_a_resend_after_pruning_is_not_run_again(cluster, store):
     await eventually(pruned)
     assert (await coordinator.execute(operation)).outcome is Outcome.UNKNOWN
     assert await cluster.witnessed() == ONCE
+
+
+async def test_a_fault_that_is_armed_after_the_attempt_began_finds_the_statement_run(cluster, store):
+    cluster.plan("2pc", move(store))
+    coordinator = await cluster.start()
+    reply = coordinator.execute(cluster.operation(to=2))
+    with ExitStack() as later:
+        with coordinator.held("before-step") as begun:
+            await begun.wait()
+            held = later.enter_context(coordinator.held("before-one-phase-commit"))
+        await held.wait()
+        assert await cluster.banks[store].sql("SELECT id FROM account FOR UPDATE SKIP LOCKED") in ([], ())
+    assert (await reply).outcome is Outcome.COMMITTED

@@ -23,6 +23,14 @@ setup = "CREATE TABLE sale (id text)"
 name = "sell"
 store = "bank"
 do = "INSERT INTO sale SELECT :op_id WHERE CASE WHEN :op_id LIKE 't_-%' THEN {} ELSE true END"
+undo = "DELETE FROM sale WHERE id = :op_id"
+[store.other]  # in one store, nothing would be prepared
+engine = "postgres"
+setup = "CREATE TABLE note (id text)"
+[[step]]
+name = "note"
+store = "other"
+do = "INSERT INTO note VALUES (:op_id)"
 """
 RAISING = """
 import errno, sys

@@ -22,9 +22,12 @@ LATE = """
 def check(servers, tmp_path):
     """The caveats of a one-step workload with this dump."""
 
-    async def check(engine, dump, do=TAKE, more="", protocols=("2pc", "saga")):
+    async def check(engine, dump, do=TAKE, more="", protocols=("2pc", "saga"), prepared=False):
         store = {"engine": engine, "setup_file": "shop.sql", "more_setup": more}
         workload = {"store": {"shop": store}, "step": [{"name": "take", "store": "shop", "do": do}]}
+        if prepared:  # as it is only beside another store
+            workload["store"]["other"] = {"engine": engine, "setup": "CREATE TABLE other (n int)"}
+            workload["step"].append({"name": "look", "store": "other", "do": "SELECT 1"})
         (tmp_path / "shop.sql").write_text(dump)
         (tmp_path / "w.toml").write_text(tomli_w.dumps(workload))
         (tmp_path / "s.toml").write_text('workload = "w.toml"')
@@ -106,7 +109,7 @@ async def test_our_own_tables_roll_back_whatever_the_default_engine(check, new):
     ],
 )
 async def test_what_cannot_be_prepared_is_named_before_any_operation_meets_it(check, code, cause):
-    [caveat] = await check("postgres", ITEM + LATE.format(code, "UPDATE"))
+    [caveat] = await check("postgres", ITEM + LATE.format(code, "UPDATE"), prepared=True)
     assert f'step "take", do: can use {cause} (through trigger watch on item, function low' in caveat.text
     assert "after_commit" in caveat.text and caveat.protocols == ["2pc"]
 
@@ -114,15 +117,17 @@ async def test_what_cannot_be_prepared_is_named_before_any_operation_meets_it(ch
 async def test_a_temporary_table_in_a_mysql_routine_is_named_too(check, new):
     dump = f"""{ITEM} CREATE PROCEDURE low() BEGIN
         IF (SELECT n FROM item) < 900 THEN CREATE TEMPORARY TABLE scrap (n int); END IF; END;"""
-    [caveat] = await check("mysql", dump, [TAKE, "CALL low()"])
+    [caveat] = await check("mysql", dump, [TAKE, "CALL low()"], prepared=True)
     assert "can use a temporary table (through routine low)" in caveat.text
     with pytest.raises(QueryError, match="Temporary tables cannot be accessed inside XA"):
         await new.ask("mysql", "XA START 'indoubt_scrap'; CREATE TEMPORARY TABLE scrap (n int)", "mysql")
 
 
 async def test_a_notification_that_no_prepared_step_can_reach_is_no_caveat(check):
-    assert await check("postgres", ITEM + LATE.format("NOTIFY low", "DELETE")) == []
-    assert await check("postgres", ITEM + LATE.format("NOTIFY low", "UPDATE"), protocols=["saga"]) == []
+    assert await check("postgres", ITEM + LATE.format("NOTIFY low", "DELETE"), prepared=True) == []
+    reached = ITEM + LATE.format("NOTIFY low", "UPDATE")
+    assert await check("postgres", reached, protocols=["saga"], prepared=True) == []
+    assert await check("postgres", reached) == []  # one store commits in one phase
 
 
 async def test_a_postgres_dump_loads_without_its_roles_and_says_that_policies_are_idle(check):

@@ -43,7 +43,7 @@ async def test_what_a_point_needs_is_arranged(run):
 
 async def test_the_batched_path_is_crashed_from_the_wire(run):
     """No trap is armed inside the coordinator, so each commit or prepare travels with its statement."""
-    at = points("before-prepare:west", "after-prepare:east", "before-commit:east", "after-commit:west")
+    at = points("before-prepare:wallets", "after-prepare:bank", "before-commit:bank", "after-commit:wallets")
     done = await run(
         'protocols = ["2pc", "saga-direct"]\nnetwork.wire = true',
         *at,
@@ -57,9 +57,7 @@ async def test_the_batched_path_is_crashed_from_the_wire(run):
 
 async def test_a_transaction_in_one_store_is_crashed_round_its_one_commit(run):
     at = points("before-one-phase-commit", "after-one-phase-commit")
-    done = await run(
-        'workload = "top-up"\nprotocols = ["2pc"]', *at, command="crash", sets=["load.retries=1"]
-    )
+    done = await run('protocols = ["2pc"]', *at, command="crash", sets=["workload=top-up", "load.retries=1"])
     assert [(trial["verdict"], trial["faults"][0]["fired"]) for trial in done.trials] == 2 * [
         ("consistent", True)
     ]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coordinators.marks import Mark
+from coordinators.marks import BATCHED, Mark
 from harness.runfolder.history import KindRecord, StepRecord
 from tests.harness.analysis.planted import Planted
 
@@ -94,3 +94,22 @@ def test_whatever_was_recorded_the_parts_add_up_to_the_reply_time(events, outcom
     found = summary.time_split.typical.parts_ms.values()
     assert min(found) >= 0
     assert sum(found) == pytest.approx(summary.reply_ms.p50, abs=0.01)
+
+
+def test_a_write_that_went_with_an_unanswered_prepare_is_locked_for_as_long_as_its_branch():
+    trial = Planted("2pc", [THERE])
+    transfer(trial, "usual", 2)
+    trial.op("cut off", at=3, answered=6, outcome="unknown", params={"source": 2, "target": 2})
+    columns = {"store": "a", "step": 0, "verb": "do", "attempt": "cut off/x1"}
+    trial.event(3, "started", "cut off", **columns)
+    trial.event(3, "prepare-sent", "cut off", value=BATCHED, **columns)
+    trial.branch("cut off", "a", listed=4, rollback_sent=4.99, rolled_back=5)
+    assert trial.analyse().summary.locked_ms.max == pytest.approx(2000)
+
+
+def test_steps_that_share_one_commit_are_never_exposed_though_its_answer_is_lost():
+    both = KindRecord(name="both", steps=[STEPS[0], StepRecord(name="credit", store="a")])
+    trial = Planted("2pc", [both])
+    trial.op("one", at=2, answered=4, did="do0 do1", params={"source": 1})
+    trial.branch("one", "a", commit_sent=2.1)
+    assert trial.analyse().summary.exposed_ms.max == 0
