@@ -57,10 +57,10 @@ async def test_the_batched_path_is_crashed_from_the_wire(run):
 
 async def test_a_transaction_in_one_store_is_crashed_round_its_one_commit(run):
     at = points("before-one-phase-commit", "after-one-phase-commit")
-    done = await run('protocols = ["2pc"]', *at, command="crash", sets=["workload=top-up", "load.retries=1"])
-    assert [(trial["verdict"], trial["faults"][0]["fired"]) for trial in done.trials] == 2 * [
-        ("consistent", True)
-    ]
+    sets = ["workload=top-up", "transaction.spend.bystander=false", "load.retries=1"]
+    done = await run('protocols = ["2pc"]', *at, command="crash", sets=sets)
+    assert [trial["verdict"] for trial in done.trials] == ["consistent", "consistent"]
+    assert all(trial["faults"][0]["fired"] for trial in done.trials)
 
 
 async def test_each_control_is_caught(run):
