@@ -10,6 +10,7 @@ _TRANSIENT = {
     *(1213, 3024, 3572),  # lock waits and deadlocks
     *(1399, 1402, 1440, 1613, 1614),  # XA states
     *(1040, 1053, 1317, 1180, 1290, 1114, 1021),  # a server that is stopping, full or read-only for now
+    *(3100, 3101),  # a replication plugin failed the commit, as semi-synchronous does while the server stops
 }
 _LOCK_TIMEOUT = 1205
 _CLOSED = {1152, 1158, 1159, 1160, 1161, 1927, 4031}

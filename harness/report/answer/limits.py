@@ -77,13 +77,19 @@ class Limits:
         misses, meets = self._at(search, limit.misses), self._value(search, limit.meets)
         return f"has no one limit: it misses {them} with {misses}, yet meets them at {meets}"
 
-    def _reaches(self, search: Search, first: str | None = None) -> str:
+    def _reaches(self, search: Search, first: str | None = None, *, misses: bool = False) -> str:
+        def other_end(limit: Limit) -> str:
+            if not misses or limit.meets is None or limit.misses is None or not limit.bracket.monotonic:
+                return ""
+            violated = self._study.violated(limit.protocol)
+            return "" if violated else f", and not at {self._value(search, limit.misses)}"
+
         def order(limit: Limit) -> tuple[bool, bool]:
             return limit.protocol != first, limit.meets is None or self._study.violated(limit.protocol)
 
         limits = sorted(search.candidates, key=order)[:3]
         return "; ".join(
-            f"{one.protocol} {self._reach(search, one, again=bool(index))}"
+            f"{one.protocol} {self._reach(search, one, again=bool(index))}{other_end(one)}"
             for index, one in enumerate(limits)
         )
 
@@ -179,7 +185,9 @@ class Limits:
             for cause in causes(one)
             if cause.kind == "lock"
         ]
-        return Cell(facts.sentences(f"{self._reaches(search, winner)}.", *why[:1]), capital(name))
+        return Cell(
+            facts.sentences(f"{self._reaches(search, winner, misses=True)}.", *why[:1]), capital(name)
+        )
 
     def _sweep(self) -> Sweep:
         by_setting = self._decision.by_setting

@@ -77,11 +77,7 @@ class Contents:
                 *length.paragraph(answer.sure),
                 *(replace(own, title="What weakens it") for own in length.points_of(answer.weakens)),
             ],
-            "Where it flips, and why": [
-                *length.points_of(answer.changes),
-                *(figures if judged else ()),
-                *charts[1:],
-            ],
+            "Where it flips, and why": [*self._flips(length, figures if judged else ()), *charts[1:]],
             f"What you accept with {chosen or 'each'}": length.points_of(
                 list(map(self._accepted, self._open()))
             ),
@@ -90,6 +86,13 @@ class Contents:
         }
         leads = {"Decision": [Cell(replace(length, words=70).clipped(answer.headline))]}
         return [Section("", "", title, own, leads.get(title, ())) for title, own in blocks.items() if own]
+
+    def _flips(self, length: Length, figures: Sequence[Block]) -> Sequence[Block]:
+        """Of several searches, each one's limits say where it flips, so these are the last to be cut."""
+        if (searches := len(self.decision.by_search)) > 1 and length.points < len(self.answer.findings):
+            room = min(searches, 2 * length.points)
+            return length.points_of(self.answer.findings, extra=max(0, room - length.points))
+        return [*length.points_of(self.answer.changes), *figures]
 
     def _open(self) -> list[str]:
         """The protocols that the reader may still choose."""
