@@ -149,9 +149,9 @@ class Limits:
         return f"with {self._at(search, start)}{self._case(search)}, where {rivals}{further}"
 
     def _case(self, search: Search) -> str:
-        """Only where the key alone does not say which search is meant."""
-        alike = sum(other.range.key == search.range.key for other in self._decision.by_search)
-        return f" ({self._labels.setting(search.labels)})" if search.labels and alike > 1 else ""
+        """Among several searches, a limit holds only in its own case."""
+        several = len(self._decision.by_search) > 1
+        return f" ({self._labels.setting(search.labels)})" if search.labels and several else ""
 
     def _bracket(self, search: Search, limit: Limit) -> str:
         if (

@@ -149,8 +149,12 @@ def test_searches_that_disagree_say_where_each_wins():
     trials += [synthetic.trial(25, "saga", ops=20, slo=SLO, settings={"case": "outage"})]
     found = answered(trials)
     assert found.headline == (
-        "It depends on the case. Choose 2pc with 50 operations a second, where saga misses, and up to 160/s; "
-        "saga with a 15 ms round trip, where 2pc misses, and up to 80 ms."
+        "It depends on the case. Choose 2pc with 50 operations a second (load), where saga misses, and up "
+        "to 160/s; saga with a 15 ms round trip (distance), where 2pc misses, and up to 80 ms."
+    )
+    assert (
+        "80 ms round trip, and not at 100 ms; 2pc up to 12 ms, and not at 15 ms"
+        in findings(found)["Distance"]
     )
     assert findings(found)["Outage"] == "saga meets every objective."
 

@@ -27,6 +27,7 @@ from harness.systems.table import CATALOG
 from tests.harness.analysis.planted import Planted
 from tests.harness.report import synthetic
 from tests.harness.report.answer.answered import study_of
+from tests.harness.report.answer.test_with_objectives import ROUND_TRIPS, searched
 from tests.harness.report.synthetic import printed
 
 STORES = {"servers": {"postgres": "postgres", "far": "mysql"}, "store_servers": {"a": "postgres", "b": "far"}}
@@ -101,6 +102,15 @@ def test_no_run_makes_it_too_long(filler):
     assert 1 <= text.count("![") <= 2
     assert "Odd a" in text and re.search(r"The full report has \d+ more", text)
     assert "## What on-call will face" in text
+
+
+def test_each_of_four_searches_keeps_its_limits_when_the_record_is_cut():
+    names, trials = ("one", "two", "three", "four"), []
+    for name in names:
+        trials += searched("network.rtt", 0.001, 0.2, ROUND_TRIPS, len(trials) + 1, case=name)
+    text = record_of(trials, caveats=[Caveat(text=f"Odd {letter}. " + "word " * 60) for letter in "abcdef"])
+    assert "The full report has" in text
+    assert all(f"**{name.title()}**: saga meets" in text for name in names)
 
 
 def test_users_text_stays_text():
