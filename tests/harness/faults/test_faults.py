@@ -84,7 +84,8 @@ async def test_a_round_trip_time_is_added_and_a_partition_stops_the_traffic(run)
     all_consistent(done)
     for history in histories(done):
         cut, committed = history.trial.faults[0], history.clients.query("outcome == 'committed'")
-        assert (committed["answered_s"] - committed["sent_s"]).min() >= 4 * 0.040
+        round_trips = {"2pc": 3, "saga": 4}[history.trial.protocol]
+        assert (committed["answered_s"] - committed["sent_s"]).min() >= round_trips * 0.040
         assert (committed.query("@cut.struck_s < sent_s")["answered_s"] > cut.lifted_s).all()
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import signal
 import sys
 
 from harness.engines.launch import open_servers
@@ -28,4 +29,5 @@ async def main(roles):
             raise RuntimeError("as asked")
 
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job is born ignoring it
 asyncio.run(main(sys.argv[1:]))

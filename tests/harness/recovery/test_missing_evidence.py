@@ -66,7 +66,9 @@ async def test_with_no_log_a_half_committed_transfer_outlasts_every_damaged_file
     last_commit = max(number for number, line in enumerate(lines) if b"held here" in line)
     held = lines[last_commit].split(b"\t")[7]
     cut = next(n for n, line in enumerate(lines) if b"\tcommit-sent\t" in line and b"\t%b\t" % held in line)
-    with replaced(events, b"".join(lines[:cut])), replaced(trial / "start.json", None):
+    # Other attempts keep their lines: a prepared one with none could be the half-committed one too.
+    kept = (line for n, line in enumerate(lines) if n < cut or b"\t%b\t" % held not in line)
+    with replaced(events, b"".join(kept)), replaced(trial / "start.json", None):
         done = await new.indoubt("recover", folder, "--apply", without=["log"])
     assert "has committed in another store" in done.output
     assert (done.status, "start.json cannot be read" in done.output) == (2, True), done.output
