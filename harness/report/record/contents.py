@@ -91,7 +91,8 @@ class Contents:
         """Of several searches, each one's limits say where it flips, so these are the last to be cut."""
         if (searches := len(self.decision.by_search)) > 1 and length.points < len(self.answer.findings):
             room = min(searches, 2 * length.points)
-            return length.points_of(self.answer.findings, extra=max(0, room - length.points))
+            brief = replace(length, words=min(length.words, 40))  # the limits, without their causes
+            return brief.points_of(self.answer.findings, extra=max(0, room - length.points))
         return [*length.points_of(self.answer.changes), *figures]
 
     def _open(self) -> list[str]:
@@ -143,7 +144,7 @@ class Contents:
         # What a protocol does under a load that it cannot hold is no part of choosing it.
         timed = [entry for entry in entries if self.study.runs[entry.run].command != "crash"] or entries
         usual = [entry for entry in timed if entry in met] or timed
-        processes = max((entry.summary.cost.processes for entry in entries), key=len)
+        processes = max((entry.summary.cost.processes for entry in timed), key=len)
         return facts.about(
             name,
             facts.violation(entries) or facts.doubt(entries),

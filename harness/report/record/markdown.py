@@ -17,7 +17,7 @@ _CHART_LINES = 13
 _LENGTHS = (
     *(Length(points, 70, 2) for points in (6, 4, 3)),
     *(Length(points, 70, 1) for points in (6, 4, 3)),
-    *(Length(2, words, 1) for words in (70, 45, 30)),
+    *(Length(2, words, 1) for words in (70, 56, 45, 30)),
     *(Length(1, words, 1) for words in (40, 25, 12)),
 )
 
