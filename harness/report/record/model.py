@@ -6,6 +6,7 @@ from rich.cells import cell_len, set_cell_size
 
 from harness.analysis.judging.study import Study
 from harness.analysis.wording import listed, printable
+from harness.report.transactions import left_out, used
 from harness.runfolder.history import KindRecord, StepRecord, Trial
 
 _ENGINES = {"postgres": "PostgreSQL", "mysql": "MySQL", "redis": "Redis"}
@@ -23,15 +24,16 @@ class Modelled:
 def modelled(study: Study) -> Modelled:
     """The first transaction of the first workload is drawn, and the others are named."""
     trials = [entry.trial for entry in study.entries]
-    trial = next((trial for trial in trials if _used(trial)), None)
+    trial = next((trial for trial in trials if used(trial)), None)
     if trial is None:
         return Modelled("", "")
-    kind, *others = sorted(_used(trial), key=lambda kind: kind.bystander)
+    kind, *others = sorted(used(trial), key=lambda kind: kind.bystander)
     own = [other.name for other in others if not other.bystander]
     local = [other.name for other in others if other.bystander]
     workloads = [name for name in dict.fromkeys(t.workload for t in trials) if name != trial.workload]
     parts = [
         trial.workload_about,
+        left_out(trials, trial.workload),
         f"An operation is one run of {f'a transaction such as {kind.name},' if others else 'the transaction'}"
         " drawn here.",
         f"The load also has {listed(own, 3)}." * bool(own),
@@ -39,12 +41,6 @@ def modelled(study: Study) -> Modelled:
         f"Other trials ran {listed(workloads, 3)}." * bool(workloads),
     ]
     return Modelled(" ".join(filter(None, parts)), _diagram(trial, kind))
-
-
-def _used(trial: Trial) -> list[KindRecord]:
-    """A crash matrix adds transactions of its own, to reach its points."""
-    kinds = [kind for kind in trial.kinds if not kind.name.startswith("arranged: ")]
-    return [kind for kind in kinds if trial.scenario.get(f"transaction.{kind.name}.weight") != 0]
 
 
 def _diagram(trial: Trial, kind: KindRecord) -> str:

@@ -6,6 +6,7 @@ from harness.analysis.wording import listed
 from harness.report import cells
 from harness.report.cells import Row
 from harness.report.document import Block, Cell, Points, Section, table
+from harness.report.transactions import left_out, used
 from harness.runfolder.records import KindRecord, StepRecord, Trial
 
 _ENGINES = {"postgres": "PostgreSQL", "mysql": "MySQL", "redis": "Redis"}
@@ -18,7 +19,7 @@ def section(study: Study) -> Section:
     asked = [Cell(about, "Scenario") for about in dict.fromkeys(run.about for run in study.runs) if about]
     workloads = {trial.workload: trial for trial in reversed(trials)}
     asked += [
-        Cell(t.workload_about, f"Workload {name}")
+        Cell(f"{t.workload_about} {left_out(trials, name)}".strip(), f"Workload {name}")
         for name, t in reversed(workloads.items())
         if t.workload_about
     ]
@@ -28,7 +29,7 @@ def section(study: Study) -> Section:
         asked.append(Cell(f"{faults}.", "Faults"))
     steps: dict[tuple[str, ...], Row] = {}
     for trial in trials:
-        for kind in filter(lambda kind: _runs(trial, kind), trial.kinds):
+        for kind in used(trial):
             for place, step in enumerate(kind.steps, 1):
                 row = _step(trial, kind, place, step, len(workloads) > 1)
                 steps.setdefault(tuple(map(str, row.values())), row)
@@ -38,13 +39,6 @@ def section(study: Study) -> Section:
         Points("The protocols", [Cell(about[name], name, protocol=name) for name in study.protocols]),
     ]
     return Section("modelled", "What was modelled", "What was modelled?", blocks, asked)
-
-
-def _runs(trial: Trial, kind: KindRecord) -> bool:
-    """A crash matrix adds transactions of its own, to reach its points."""
-    return trial.scenario.get(f"transaction.{kind.name}.weight") != 0 and not kind.name.startswith(
-        "arranged: "
-    )
 
 
 def _step(trial: Trial, kind: KindRecord, place: int, step: StepRecord, several: bool) -> Row:

@@ -83,6 +83,18 @@ def test_on_call_is_not_told_that_damage_healed(fields, words):
     assert words in told and "healed itself" not in told
 
 
+@pytest.mark.parametrize(
+    ("switched_off", "said"), [(0, []), (1, ["Some trials left out back."]), (2, ["This run left out back."])]
+)
+def test_it_names_a_transaction_that_the_scenario_switched_off(switched_off, said):
+    trials = outage()
+    for planted in trials:
+        planted.trial.kinds = [*planted.trial.kinds, KindRecord(name="back", steps=[])]
+    for planted in trials[:switched_off]:
+        planted.trial.scenario = {**planted.trial.scenario, "transaction.back.weight": 0}
+    assert re.findall(r"\w+ \w+ left out back\.", record_of(trials)) == said
+
+
 @pytest.mark.parametrize("filler", ["a " * 500, "메모" * 500, "word"])
 def test_no_run_makes_it_too_long(filler):
     steps = [StepRecord(name=f"{n} {filler}", store="ab"[n % 2], undo=True) for n in range(30)]
