@@ -119,6 +119,8 @@ class Budget:
     def _rank(self, setting: Setting, repeats: int) -> int | None:
         if unclear(self.study, setting):
             return 1
+        if not setting.candidates and repeats < LEAST_TO_MEET:
+            return 1  # nobody can win here, but with fewer repeats no objective can be met
         if repeats >= TIE_REPEATS or len(setting.candidates) < 2:
             return None
         choice = choose(self.study, setting)

@@ -58,6 +58,13 @@ def test_fixed_cases_run_first_and_a_control_is_not_repeated_for_long(tmp_path):
     assert Counter(entry.trial.protocol for entry in study.entries)["dual-write"] == 3
 
 
+def test_a_setting_of_controls_alone_is_repeated_until_it_can_meet_its_objectives(tmp_path):
+    case = 'case = [{ name = "a", protocols = ["dual-write"] }]'
+    study, _ = spend(scenario(tmp_path, AUTO + case), lambda plan: 0.2)
+    assert [group.status for _, group in study.groups] == ["met"]
+    assert len(study.entries) == 3
+
+
 @pytest.mark.parametrize(
     ("keys", "duration_s"),
     [
