@@ -117,7 +117,8 @@ def main() -> None:
     asked = parser.parse_args()
     for protocol in asked.protocols:
         if asked.mode == "overload":
-            for bound in asked.bound or BOUNDS:
+            # Only two-phase commit holds a lock over a round trip, so no other reaches that bound.
+            for bound in asked.bound or [name for name in BOUNDS if name != "lock" or protocol == "2pc"]:
                 overload(protocol, bound, asked.repeat)
             continue
         with tempfile.TemporaryDirectory() as folder:
