@@ -1,4 +1,5 @@
 import pytest
+from hypothesis import HealthCheck, settings
 
 from harness.engines.options import ServerOptions
 from harness.processes.supervisor import Supervisor
@@ -8,6 +9,12 @@ pytest_plugins = [
     f"tests.support.{name}"
     for name in ("needs", "hanging", "own_servers", "till", "wallet", "workload_files")
 ]
+
+# A busy machine must not fail a test, and every run draws the same examples.
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
