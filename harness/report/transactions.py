@@ -6,8 +6,8 @@ from harness.runfolder.records import KindRecord, Trial
 
 def used(trial: Trial) -> list[KindRecord]:
     """A crash matrix adds transactions of its own, to reach its points. Those are not counted."""
-    kinds = [kind for kind in trial.kinds if not kind.name.startswith("arranged: ")]
-    return [kind for kind in kinds if kind.name not in _switched_off(trial)]
+    off = _switched_off(trial)
+    return [kind for kind in trial.kinds if kind.name not in off and not kind.name.startswith("arranged: ")]
 
 
 def left_out(trials: list[Trial], workload: str) -> str:
