@@ -1,6 +1,7 @@
 """Wait for a condition, and look at processes."""
 
 import asyncio
+from contextlib import suppress
 
 import psutil
 
@@ -16,6 +17,20 @@ async def until(condition, timeout_s=60):
 
 def descendants(pid):
     return [Process(child.pid) for child in psutil.Process(pid).children(recursive=True)]
+
+
+def read_each(processes, read):
+    """What `read` finds in each process that is still there: a server's sessions end at any moment."""
+    found = []
+    for process in processes:
+        with suppress(psutil.NoSuchProcess, ProcessLookupError):
+            found.append(read(psutil.Process(process.pid)))
+    assert found, "all of them had ended"
+    return found
+
+
+def command_lines(processes):
+    return read_each(processes, lambda process: " ".join(process.cmdline()))
 
 
 def stopped(process):

@@ -1,7 +1,6 @@
 import asyncio
 import os
 import socket
-from contextlib import suppress
 from dataclasses import replace
 
 import psutil
@@ -14,7 +13,7 @@ from harness.engines.options import ServerOptions
 from harness.engines.postgres import engine as postgres
 from harness.errors import RunError
 from tests.support.servers import ROLES, open_servers, query
-from tests.support.waiting import descendants, stopped, until
+from tests.support.waiting import command_lines, descendants, stopped, until
 
 
 async def test_full_durability_is_in_force(servers):
@@ -48,9 +47,7 @@ async def test_a_server_shows_no_password_and_listens_on_loopback_only(servers, 
     server = servers[role]
     process = psutil.Process(server.process.pid)
     assert server.address.password not in f"{server.log.read_text()} {server} {server.address}"
-    for member in (process, *process.children()):
-        with suppress(psutil.NoSuchProcess):
-            assert server.address.password not in " ".join(member.cmdline())
+    assert server.address.password not in "\n".join(command_lines([process, *process.children()]))
     assert process.uids().real != 0
     assert server.home.folder.stat().st_mode & 0o077 == 0
     listening = [tuple(each.laddr) for each in psutil.net_connections("tcp") if each.status == "LISTEN"]

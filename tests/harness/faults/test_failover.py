@@ -3,14 +3,13 @@
 import re
 import signal
 
-import psutil
 import pytest
 
 from harness.faults import chaos
 from harness.scenario.file import load_scenario
 from harness.systems.table import CATALOG
 from tests.support.running import indoubt
-from tests.support.waiting import until
+from tests.support.waiting import command_lines, descendants, until
 
 LOAD = """
 workload = "transfer"
@@ -75,11 +74,12 @@ async def test_no_standby_outlives_a_harness_that_is_killed(new, tmp_path):
     text += 'fault = [{ kind = "kill", target = "coordinator", point = "half-done" }]'
     async with new.started(tmp_path, text, without=["postgres"]) as run:
         await run.until_held()
-        children = psutil.Process(run.process.pid).children(recursive=True)
-        assert any("--primary_conninfo" in " ".join(child.cmdline()) for child in children)
-        assert not any("password=" in " ".join(child.cmdline()) for child in children)
+        children = descendants(run.process.pid)
+        commands = "\n".join(command_lines(children))
+        assert "--primary_conninfo" in commands
+        assert "password=" not in commands
         await run.end(signal.SIGKILL)
-    await until(lambda: not any(child.is_running() and child.status() != "zombie" for child in children), 60)
+    await until(lambda: not any(child.alive for child in children))
 
 
 @pytest.mark.parametrize(

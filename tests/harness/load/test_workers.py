@@ -10,6 +10,7 @@ import pytest
 from harness.load.job import TOKEN
 from tests.harness.load.background import background
 from tests.support.running import indoubt, urls
+from tests.support.waiting import command_lines
 
 SHORT = ["load.warmup=0", "load.duration=3s", "load.rate=20", "load.timeout=30s"]
 # Python runs this as it starts: a machine that booted long before ours, with its date a day behind.
@@ -65,7 +66,7 @@ def test_one_worker_and_three_send_the_same_though_one_is_far_away(servers, othe
             assert stranger.wait() == 2
             assert "refused this worker" in stranger.output
         assert len(run.started("harness.load.worker")) == 2
-        assert not any(token in " ".join(each.cmdline()) for each in run.started("-m"))
+        assert token not in "\n".join(command_lines(run.started("-m")))
         far = {TOKEN: token, "PYTHONPATH": str(tmp_path)}
         with background(tmp_path / "far.log", *join, env=far, before=there) as worker:
             assert run.wait() == 0, run.output

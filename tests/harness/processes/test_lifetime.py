@@ -15,7 +15,7 @@ from subprocess import PIPE
 import psutil
 import pytest
 
-from tests.support.waiting import descendants, until
+from tests.support.waiting import descendants, read_each, until
 
 PARENT = Path(__file__).with_name("parent.py")
 ROOT = Path(__file__).parents[3]
@@ -55,8 +55,9 @@ async def test_nothing_outlives_the_harness(ending):
     async with parent("postgres", "broker") as (process, report):
         tree = descendants(process.pid)
         pids = {member.pid for member in tree}
-        assert {"postgres", "mosquitto", "sleep"} <= {psutil.Process(pid).name() for pid in pids}
-        assert process.pid not in {os.getpgid(pid) for pid in pids}, "Ctrl-C would reach a child"
+        assert {"postgres", "mosquitto", "sleep"} <= set(read_each(tree, psutil.Process.name))
+        groups = read_each(tree, lambda member: os.getpgid(member.pid))
+        assert process.pid not in groups, "Ctrl-C would reach a child"
         assert pids & segment_makers()
         end(process)
         assert await process.wait() == status
@@ -128,7 +129,7 @@ async def test_an_ordinary_user_runs_the_servers_as_itself(supervisor, servers):
         }
     async with parent(*roles, **options) as (process, report):
         tree = descendants(process.pid)
-        assert {psutil.Process(member.pid).uids().real for member in tree} == {uid}
+        assert set(read_each(tree, lambda member: member.uids().real)) == {uid}
         assert Path(report["folder"]).stat().st_mode & 0o777 == 0o700
     await until(lambda: not any(member.alive for member in tree))
     assert not Path(report["folder"]).exists()

@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from tests.support.running import INDOUBT
-from tests.support.waiting import descendants, until
+from tests.support.waiting import descendants, read_each, until
 
 
 @pytest.mark.server
@@ -16,7 +16,7 @@ async def test_no_process_outlives_a_harness_that_is_killed_under_load(tmp_path)
                 lambda: any(f.stat().st_size for f in tmp_path.glob("out/trials/*/events/*service*")), 300
             )
             children = descendants(harness.pid)
-            names = {psutil.Process(child.pid).name() for child in children if child.alive}
+            names = set(read_each(children, psutil.Process.name))
         finally:
             harness.kill()
     assert {"postgres", "mysqld", "mosquitto"} <= names
