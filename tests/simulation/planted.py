@@ -27,9 +27,14 @@ async def _cancel_without_barring(self, order):
     return await _try(self, order)
 
 
+async def _see_no_prepared_branch(self):
+    return []
+
+
 # Each is a protocol, and what `seams.swapped` takes.
 PLANTED = {
     "a rollback after a logged commit": ("2pc", (Recovery, "finish", _always_roll_back)),
     "a step applied after its undo": ("saga", (SqlStore, "apply", _forget_the_undone_step)),
     "a cancel that does not bar its step": ("saga-direct", (Participant, "_try", _cancel_without_barring)),
+    "a decision pruned before its branch ends": ("2pc", (Recovery, "prepared_ms", _see_no_prepared_branch)),
 }

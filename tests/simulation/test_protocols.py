@@ -1,12 +1,14 @@
 """The real protocols pass their schedules, and all that is broken on purpose is caught."""
 
+from itertools import count, islice
+
 import pytest
 
 from coordinators.twophase.recovery import Recovery
 from harness.systems.table import SYSTEMS
 from tests.simulation.judge import judge
 from tests.simulation.planted import PLANTED
-from tests.simulation.schedule import FAULTS, PROTOCOLS
+from tests.simulation.schedule import FAULTS, PROTOCOLS, draw
 from tests.simulation.seams import swapped
 from tests.simulation.search import search
 from tests.simulation.world import simulate
@@ -31,10 +33,11 @@ def tally():
     return search(range(SEEDS))
 
 
-def first_caught(protocol, violation):
+def first_caught(protocol, violation, suits=lambda schedule: True):
     """The first run in which the audit finds that violation, and the actions of the operation at fault."""
-    for start in range(0, MOST_SEEDS, BATCH):
-        runs = {seed: simulate(protocol, seed) for seed in range(start, start + BATCH)}
+    seeds = (seed for seed in count() if suits(draw(protocol, seed)))
+    for _ in range(MOST_SEEDS // BATCH):
+        runs = {seed: simulate(protocol, seed) for seed in islice(seeds, BATCH)}
         for found in judge(list(runs.values())):
             assert found.word != "error", found
             run = runs[found.seed]
@@ -82,6 +85,18 @@ def test_a_step_applied_after_its_cancel_is_caught():
     protocol, bug = PLANTED["a cancel that does not bar its step"]
     with swapped(bug):
         run, _ = first_caught(protocol, "partial")
+    assert judge([simulate(protocol, run.schedule.seed)]) == []
+
+
+def test_a_decision_pruned_before_its_branch_ends_is_caught():
+    """Only about one schedule in 2,500 shows it, so the search keeps to the likely ones."""
+
+    def suits(schedule):
+        return schedule.prunes and any(fault.kind == "kill" for fault in schedule.faults)
+
+    protocol, bug = PLANTED["a decision pruned before its branch ends"]
+    with swapped(bug):
+        run, _ = first_caught(protocol, "partial", suits)
     assert judge([simulate(protocol, run.schedule.seed)]) == []
 
 
