@@ -12,6 +12,7 @@ from harness.analysis.wording import as_written, brief, listed
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, None: 1}
 _EXACT_RANKS = 10_000
+_ENGINES = {"postgres": "PostgreSQL", "mysql": "MySQL", "redis": "Redis"}
 
 # A key, to its name and to a phrase for one value. <> is the middle of a key such as step.debit.delay.
 _TIMES = {
@@ -86,6 +87,10 @@ _TIMED = {
     "locked": "lock time",
     "bystander": "bystander wait",
 }
+
+
+def engine_name(engine: str) -> str:
+    return _ENGINES.get(engine, engine)
 
 
 def metric_words(name: str) -> str:

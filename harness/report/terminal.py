@@ -25,6 +25,7 @@ def show(console: Console, study: Study, decision: Decision, answer: Answer) -> 
 
     console.print("", _text(answer.compared, "dim"), "", _text(answer.headline, "bold"), "", sep="\n")
     part("", [_text(f"{p.note}: " * bool(p.note), "bold") + _text(p.text) for p in answer.findings])
+    part("", [_text(f"The full report has {len(answer.further)} more.")] * bool(answer.further))
     console.print(_text("\nHow sure: ", "bold") + _text(answer.sure))
     part("What would change it", list(map(_text, answer.changes)))
     part("What weakens it", list(map(_text, answer.weakens)), "bold yellow")

@@ -20,10 +20,13 @@ _SAID_UNDER_SURE = "The figures are provisional"
 def answer(study: Study, decision: Decision) -> Answer:
     found, labels = _of_its_kind(study, decision), Labels(study)
     weakens = [labels.reworded(text) for text in decision.caveats if not text.startswith(_SAID_UNDER_SURE)]
+    findings = _findings(study, found)
+    room = _MOST_FINDINGS - (len(findings) > _MOST_FINDINGS)  # one line says that there are more
     return replace(
         found,
         compared=context.compared(study),
-        findings=_findings(study, found),
+        findings=findings[:room],
+        further=findings[room:],
         sure=context.sure(study, decision),
         changes=found.changes[:_MOST_CHANGES],
         weakens=weakens,
@@ -73,9 +76,6 @@ def _findings(study: Study, found: Answer) -> list[Cell]:
         e.trial.protocol: e.summary.why.rstrip(".") for e in study.entries if e.trial.protocol not in ran
     }
     points += [facts.about(name, f"Could not be tried: {why}.") for name, why in unable.items() if ran]
-    if len(points) > _MOST_FINDINGS:
-        rest = points[_MOST_FINDINGS - 1 :]
-        points[_MOST_FINDINGS - 1 :] = [Cell(f"The full report has {len(rest)} more.", tone="quiet")]
     return points
 
 

@@ -118,6 +118,9 @@ class Limits:
                 wins.setdefault(name, places.where(own, 1))
         if winner:
             ahead = f"It is clearly ahead {wins.get(winner, 'over the fixed settings')}."
+            if unclear := self._unclear():
+                known = "it meets the objectives wherever any protocol clearly does"
+                return f"Choose {winner}: {known}. {ahead} Still unclear: {listed(unclear, 2, '; ')}."
             return f"Choose {winner}: it meets the objectives wherever any protocol does. {ahead}"
         if len(wins) > 1:
             parts = "; ".join(f"{name} {where}" for name, where in list(wins.items())[:3])
@@ -131,6 +134,15 @@ class Limits:
             self._headline(searches[0], decision.by_search[searches[0]])[:-1]
             + f"{self._case(searches[0])}. No other case names a winner."
         )
+
+    def _unclear(self) -> list[str]:
+        """Where no protocol clearly meets the objectives, though one yet may."""
+        named = [(self._name(search), choice) for search, choice in self._decision.by_search.items()]
+        named += [(self._labels.setting(s.labels), choice) for s, choice in self._decision.by_setting.items()]
+        return [name for name, choice in named if choice.undecided and not choice.qualified]
+
+    def _name(self, search: Search) -> str:
+        return self._labels.setting(search.labels) if search.labels else self._labels.key(search.range.key)
 
     def _advantage(self, search: Search, name: str) -> str:
         """The range in which it alone meets the objectives."""
@@ -176,7 +188,6 @@ class Limits:
         return facts.sentences(seen, *locks or [facts.why_slow(group.ran)])
 
     def _summary(self, search: Search) -> Cell:
-        name = self._labels.setting(search.labels) if search.labels else self._labels.key(search.range.key)
         winner = self._decision.by_search[search].protocol
         behind = [limit for limit in search.candidates if winner and limit.protocol != winner]
         why = [
@@ -186,7 +197,8 @@ class Limits:
             if cause.kind == "lock"
         ]
         return Cell(
-            facts.sentences(f"{self._reaches(search, winner, misses=True)}.", *why[:1]), capital(name)
+            facts.sentences(f"{self._reaches(search, winner, misses=True)}.", *why[:1]),
+            capital(self._name(search)),
         )
 
     def _sweep(self) -> Sweep:

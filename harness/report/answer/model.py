@@ -17,6 +17,7 @@ class Answer:
     compared: str = ""
     headline: str
     findings: "Sequence[Cell]" = ()  # the figures behind the headline; a note leads its point
+    further: "Sequence[Cell]" = ()  # findings that the first screen has no room for
     sure: str = ""
     changes: Sequence[str] = ()  # what would change the answer
     weakens: Sequence[str] = ()  # the gravest first

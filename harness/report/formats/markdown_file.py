@@ -18,6 +18,7 @@ def markdown(document: Document) -> str:
         f"**{markdown_text(answer.headline)}**",
         *(markdown_block(chart, 2) for chart in document.charts[:1]),
         markdown_block(Points("", answer.findings)),
+        _folded(f"{len(answer.further)} more findings", [Points("", answer.further)]),
         _sentences("How sure", [answer.sure]),
         _sentences("What would change it", answer.changes),
         _sentences("What weakens it", answer.weakens),
@@ -36,9 +37,12 @@ def _sentences(title: str, sentences: Sequence[str]) -> str:
 def _section(section: Section) -> str:
     """Its heading and its answer stay in view, so that an outline of the file lists it."""
     parts = [f"### {section.title}", markdown_block(Points("", section.answer))]
-    if blocks := list(filter(None, map(markdown_block, section.blocks))):
-        parts += ["<details><summary>Show</summary>", *blocks, "</details>"]
-    return "\n\n".join(filter(None, parts))
+    return "\n\n".join(filter(None, [*parts, _folded("Show", section.blocks)]))
+
+
+def _folded(summary: str, blocks: Iterable[Block]) -> str:
+    texts = list(filter(None, map(markdown_block, blocks)))
+    return "\n\n".join([f"<details><summary>{summary}</summary>", *texts, "</details>"]) if texts else ""
 
 
 def markdown_text(text: str) -> str:

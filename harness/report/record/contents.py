@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.analysis.judging.decision import Decision
+from harness.analysis.judging.entry import Entry
 from harness.analysis.judging.study import METRICS, Group, Study
 from harness.analysis.wording import counted, listed
 from harness.report import evidence
@@ -33,12 +34,13 @@ class Length:
         text = facts.sentences(*map(self.clipped, parts))
         return [Paragraph(text)] if text else []
 
-    def points_of(self, points: Sequence[Cell | str], extra: int = 0) -> list[Points]:
-        """What is left out is counted."""
+    def points_of(self, points: Sequence[Cell | str], extra: int = 0, unseen: int = 0) -> list[Points]:
+        """What is left out is counted, with the `unseen` points that follow these."""
         cells = [Cell(point) if isinstance(point, str) else point for point in points]
         room, short = self.points + extra, replace(self, words=8)
         kept = [Cell(self.clipped(cell.text), short.clipped(cell.note)) for cell in cells[:room]]
-        kept += [Cell(f"The full report has {len(cells) - room} more.")] * (len(cells) > room)
+        left = len(cells) - len(kept) + unseen
+        kept += [Cell(f"The full report has {left} more.")] * bool(left)
         return [Points("", kept)] if kept else []
 
 
@@ -57,7 +59,7 @@ class Contents:
         ]
         model, judged = modelled(study), any(entry.trial.slo for entry in study.entries)
         figures = (
-            length.points_of(answer.findings)
+            length.points_of(answer.findings, unseen=len(answer.further))
             if judged or answer.chart in ("lock", "peers", "crashes")
             else []
         )
@@ -78,9 +80,10 @@ class Contents:
                 *(replace(own, title="What weakens it") for own in length.points_of(answer.weakens)),
             ],
             "Where it flips, and why": [*self._flips(length, figures if judged else ()), *charts[1:]],
-            f"What you accept with {chosen or 'each'}": length.points_of(
-                list(map(self._accepted, self._open()))
-            ),
+            f"What you accept with {chosen or 'each'}": [
+                *length.points_of(list(map(self._accepted, self._open()))),
+                *length.paragraph(self._processes()),
+            ],
             "What was not tested": length.paragraph(*self._untested()),
             "What on-call will face": self._on_call(length),
         }
@@ -89,10 +92,11 @@ class Contents:
 
     def _flips(self, length: Length, figures: Sequence[Block]) -> Sequence[Block]:
         """Of several searches, each one's limits say where it flips, so these are the last to be cut."""
-        if (searches := len(self.decision.by_search)) > 1 and length.points < len(self.answer.findings):
+        findings, unseen = self.answer.findings, len(self.answer.further)
+        if (searches := len(self.decision.by_search)) > 1 and length.points < len(findings) + bool(unseen):
             room = min(searches, 2 * length.points)
             brief = replace(length, words=min(length.words, 40))  # the limits, without their causes
-            return brief.points_of(self.answer.findings, extra=max(0, room - length.points))
+            return brief.points_of(findings, extra=max(0, room - length.points), unseen=unseen)
         return [*length.points_of(self.answer.changes), *figures]
 
     def _open(self) -> list[str]:
@@ -142,9 +146,8 @@ class Contents:
             for e in t.group.entries
         }
         # What a protocol does under a load that it cannot hold is no part of choosing it.
-        timed = [entry for entry in entries if self.study.runs[entry.run].command != "crash"] or entries
+        timed = self._timed(name)
         usual = [entry for entry in timed if entry in met] or timed
-        processes = max((entry.summary.cost.processes for entry in timed), key=len)
         return facts.about(
             name,
             facts.violation(entries) or facts.doubt(entries),
@@ -157,8 +160,17 @@ class Contents:
             calls.locks_held(usual) or facts.in_doubt(usual),
             facts.half_done(usual),
             facts.bystanders(usual),
-            f"It needs {len(processes)} processes and servers running." * bool(processes),
         )
+
+    def _timed(self, name: str) -> list[Entry]:
+        entries = facts.contenders(self.study)[name]
+        return [entry for entry in entries if self.study.runs[entry.run].command != "crash"] or entries
+
+    def _processes(self) -> str:
+        """In one sentence, so that shortening cannot keep one protocol's cost and drop its rival's."""
+        most = {n: max(len(entry.summary.cost.processes) for entry in self._timed(n)) for n in self._open()}
+        counts = [f"{count} for {name}" for name, count in most.items() if count]
+        return f"Processes and servers to keep running: {listed(counts, 4)}." * bool(counts)
 
     def _on_call(self, length: Length) -> list[Block]:
         names = self._open()[: max(2, length.points - 1)]

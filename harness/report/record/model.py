@@ -6,10 +6,10 @@ from rich.cells import cell_len, set_cell_size
 
 from harness.analysis.judging.study import Study
 from harness.analysis.wording import listed, printable
+from harness.report.labels import engine_name
 from harness.report.transactions import left_out, used
 from harness.runfolder.history import KindRecord, StepRecord, Trial
 
-_ENGINES = {"postgres": "PostgreSQL", "mysql": "MySQL", "redis": "Redis"}
 _MOST_STEPS = 5
 _WIDTH = 84
 _ARROW = " --> "
@@ -47,7 +47,7 @@ def _diagram(trial: Trial, kind: KindRecord) -> str:
     def column(step: StepRecord) -> list[str]:
         server = trial.store_servers.get(step.store, "")
         engine = trial.servers.get(server) or trial.engines.get(step.store, "")
-        name = _ENGINES.get(engine, engine)
+        name = engine_name(engine)
         undo = "has an undo" if step.undo else "no undo" if step.writes else "only reads"
         place = name if server in ("", engine) else f"{server} ({name})"
         place = "outside API" if step.store in trial.apis else place

@@ -6,10 +6,9 @@ from harness.analysis.wording import listed
 from harness.report import cells
 from harness.report.cells import Row
 from harness.report.document import Block, Cell, Points, Section, table
+from harness.report.labels import engine_name
 from harness.report.transactions import left_out, used
 from harness.runfolder.records import KindRecord, StepRecord, Trial
-
-_ENGINES = {"postgres": "PostgreSQL", "mysql": "MySQL", "redis": "Redis"}
 
 
 def section(study: Study) -> Section:
@@ -56,6 +55,6 @@ def _step(trial: Trial, kind: KindRecord, place: int, step: StepRecord, several:
         "Transaction": Cell(name, "a bystander: one store, no protocol" * kind.bystander),
         "Step": f"{place}. {step.name}",
         "Store": step.store,
-        "Server": Cell(_ENGINES.get(engine, engine), server * (server != engine)),
+        "Server": Cell(engine_name(engine), server * (server != engine)),
         "Notes": cells.capital(", ".join(trait for trait, has in traits.items() if has)),
     }

@@ -173,6 +173,14 @@ def test_a_lead_where_both_will_do_does_not_outweigh_a_limit():
     )
 
 
+def test_a_winner_is_not_said_to_hold_where_a_search_has_no_clear_result():
+    trials = searched("network.rtt", 0.001, 0.2, ROUND_TRIPS, case="distance")
+    misses = searched("load.rate", 10, 400, {"2pc": (20, 400), "saga": (20, 400)}, 13, case="load")
+    headline = answered(trials + [each for each in misses if each.trial.search.value == 400]).headline
+    assert headline.startswith("Choose saga: it meets the objectives wherever any protocol clearly does.")
+    assert headline.endswith("Still unclear: load.")
+
+
 def test_a_violation_in_a_joined_crash_matrix_rules_out_the_faster():
     timed = grid([({}, {"2pc": FAST, "saga": {"ms": 50}})], 2)
     crashes = synthetic.grid(

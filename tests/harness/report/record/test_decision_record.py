@@ -12,7 +12,7 @@ from harness.cli import app
 from harness.report import write_report
 from harness.report.answer import answer
 from harness.report.document import Chart
-from harness.report.record.contents import Contents
+from harness.report.record.contents import Contents, Length
 from harness.report.record.markdown import decision_record
 from harness.runfolder.history import (
     Caveat,
@@ -31,6 +31,7 @@ from tests.harness.report.answer.test_with_objectives import ROUND_TRIPS, search
 from tests.harness.report.synthetic import printed
 
 STORES = {"servers": {"postgres": "postgres", "far": "mysql"}, "store_servers": {"a": "postgres", "b": "far"}}
+LONG_CAVEATS = [Caveat(text=f"Odd {letter}. " + "word " * 60) for letter in "abcdef"]  # it must be shortened
 
 
 def outage(**saga):
@@ -120,9 +121,42 @@ def test_each_of_four_searches_keeps_its_limits_when_the_record_is_cut():
     names, trials = ("one", "two", "three", "four"), []
     for name in names:
         trials += searched("network.rtt", 0.001, 0.2, ROUND_TRIPS, len(trials) + 1, case=name)
-    text = record_of(trials, caveats=[Caveat(text=f"Odd {letter}. " + "word " * 60) for letter in "abcdef"])
+    text = record_of(trials, caveats=LONG_CAVEATS)
     assert "The full report has" in text
     assert all(f"**{name.title()}**: saga meets" in text for name in names)
+
+
+@pytest.fixture(scope="module")
+def seven(tmp_path_factory):
+    """A report with seven findings."""
+    trials = []
+    for name in "abcdefg":
+        trials += searched("network.rtt", 0.001, 0.2, ROUND_TRIPS, len(trials) + 1, case=f"case {name}")
+    return write_report([synthetic.save(tmp_path_factory.mktemp("seven"), trials)])
+
+
+@pytest.mark.parametrize("points", [1, 2, 6])
+def test_the_findings_that_it_gives_and_those_that_it_counts_add_up(seven, points):
+    contents = Contents(seven._study, seven._decision, seven.answer, [], Path())
+    (flips,) = [each for each in contents.sections(Length(points, 40, 0)) if "flips" in each.title]
+    *given, rest = flips.blocks[-1].points
+    assert rest.text == f"The full report has {7 - len(given)} more."
+
+
+def test_the_full_report_has_the_findings_that_others_only_count(seven):
+    assert "The full report has 3 more." in printed(seven)
+    for name in ("report.html", "report.md"):
+        text = seven.path.with_name(name).read_text()
+        assert "The full report" not in text
+        assert "Case g" in text.partition("3 more findings")[2].partition("</details>")[0]
+
+
+def test_shortening_keeps_the_processes_of_both_protocols():
+    trials = outage()
+    for planted, count in zip(trials, (4, 7), strict=True):
+        planted.trial.cost.processes = [f"process {n}" for n in range(count)]
+    text = record_of(trials, caveats=LONG_CAVEATS)
+    assert "to keep running: 4 for 2pc and 7 for saga." in text
 
 
 def test_users_text_stays_text():
