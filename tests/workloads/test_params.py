@@ -8,7 +8,7 @@ from decimal import Decimal
 from uuid import UUID
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from coordinators.model import Operation
@@ -66,7 +66,6 @@ def test_a_decimal_takes_every_value_from_end_to_end_and_keeps_its_digits(worklo
     assert {repr(fee) for fee in fees} == {f"Decimal('0.{cents}')" for cents in range(10, 31)}
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.lists(st.integers(1 - 2**63, 2**63 - 1), min_size=2, max_size=2), st.integers(0, 18), st.data())
 def test_a_decimal_of_any_size_is_plain_digits_within_its_range(ends, places, data):
     text = generator({"uniform": sorted(ends), "decimals": places}, "")(

@@ -14,7 +14,7 @@ from workloads.generators import generator, random_bits
 from workloads.loader import load_workload
 from workloads.schedule import Draw, arrivals
 
-SEEDED = settings(derandomize=True, deadline=None, max_examples=40)
+SEEDED = settings(max_examples=40)
 SEEDS = st.integers(0, 2**62)
 PLAIN = load_workload("transfer", base=Path())
 BYSTANDERS = load_workload("transfer", base=Path(), variant="bystanders")

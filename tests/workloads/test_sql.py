@@ -10,7 +10,7 @@ from workloads.sql_guard import setup_statements
 from workloads.sql_scan import SqlError, split
 
 PG, MY = DIALECTS["postgres"], DIALECTS["mysql"]
-SEEDED = settings(derandomize=True, deadline=None, max_examples=150)
+SEEDED = settings(max_examples=150)
 PIECES = [*";:'\"`\\$#%()\n é", "--", "/*", "*/", "$$", ":a", "::", "USE x", "E", "BEGIN", "END"]
 TRICKY = st.lists(st.sampled_from(PIECES), max_size=8).map("".join)
 

@@ -163,7 +163,7 @@ def transactions(draw):
 def test_every_schedule_ends_all_done_all_undone_or_visibly_parked():
     ends = Counter()
 
-    @settings(derandomize=True, deadline=None, database=None, max_examples=600)
+    @settings(max_examples=600)
     @given(transactions(), st.randoms(use_true_random=True), st.integers(0, 80))
     def check(transaction, random, length):
         world = World(transaction)

@@ -3,7 +3,7 @@
 from decimal import Decimal
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from coordinators.model import Invalid, Typed
@@ -111,7 +111,6 @@ async def test_text_stays_text_whatever_the_server_thinks_of_backslashes(postgre
         assert await returned_everywhere(bank, "SELECT :text AS text", text=TEXT) == {"text": TEXT}
 
 
-@settings(derandomize=True, deadline=None, database=None)
 @given(
     st.dictionaries(
         st.text("ab_", min_size=1),

@@ -2,7 +2,7 @@ import traceback
 from urllib.parse import quote
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from coordinators.model import Address, Tls
@@ -34,7 +34,6 @@ def test_urls(role, url, address):
     assert parse(role, url) == address
 
 
-@settings(derandomize=True)
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0")))
 def test_any_password_survives_percent_encoding(password):
     assert parse("mysql", f"mysql://u:{quote(password, safe='')}@db").password == password

@@ -8,7 +8,7 @@ from harness.engines.mysql import wire as mysql
 from harness.engines.postgres import wire as postgres
 from harness.engines.wire import Kind
 
-seeded = settings(derandomize=True, max_examples=60, deadline=None)
+seeded = settings(max_examples=60)
 BLOBS = st.binary(max_size=40)
 SQL = {
     "BEGIN": Kind.BEGIN,

@@ -4,7 +4,7 @@ from itertools import islice
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.commands.run import CATALOG
@@ -66,7 +66,6 @@ def test_a_change_that_cannot_happen_is_refused(sets, cause):
         job(*sets)
 
 
-@settings(derandomize=True, deadline=None)
 @given(
     st.just(0) | st.integers(-(10**9), 10**9),
     st.lists(st.tuples(st.integers(0, 500), st.integers(0, 500)), min_size=1),

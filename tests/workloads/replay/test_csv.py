@@ -123,7 +123,7 @@ def test_a_file_past_the_limit_is_refused(load, monkeypatch):
 
 
 @seed(1)
-@settings(max_examples=60, deadline=None)
+@settings(max_examples=60)
 @given(
     st.lists(st.tuples(st.integers(0, 10**10), st.text("aé0 ,;\"'\n=", max_size=6)), min_size=1, max_size=8),
     st.sampled_from(",;\t|"),

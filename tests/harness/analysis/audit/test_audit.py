@@ -128,7 +128,7 @@ OPERATIONS = st.tuples(
 )
 
 
-@settings(derandomize=True, max_examples=25, deadline=None)
+@settings(max_examples=25)
 @given(st.lists(OPERATIONS, min_size=1, max_size=30))
 def test_only_the_whole_effect_or_none_passes(operations):
     planted = Planted()

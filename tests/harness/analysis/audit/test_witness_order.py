@@ -46,7 +46,7 @@ def test_order_within_a_store(outcome, did):
     assert summary.violation_examples == ({"partial": ["x"]} if (outcome, did) in WRONG else {})
 
 
-@settings(derandomize=True, max_examples=20, deadline=None)
+@settings(max_examples=20)
 @given(st.lists(st.sampled_from(RIGHT + WRONG), min_size=1, max_size=12), st.randoms(use_true_random=False))
 def test_other_operations_in_between_change_nothing(operations, chance):
     planted, left = Planted(kinds=[ORDER]), {}

@@ -90,7 +90,7 @@ def test_the_interval_is_that_of_the_reports_own_test():
 POINTS = st.lists(st.floats(-5, 10), min_size=1, max_size=6)
 
 
-@settings(derandomize=True, deadline=None, max_examples=60)
+@settings(max_examples=60)
 @given(POINTS, POINTS)
 def test_an_interval_holds_its_change_and_mirrors_when_the_runs_swap(base, new):
     shift = Shift(base, new, 0.01, 0.25)

@@ -53,7 +53,7 @@ def test_rungs_with_one_between_them_are_within_a_quarter(ends):
     assert all(close(a, b) for a, b in zip(rungs, rungs[2:], strict=False) if a and b)
 
 
-@settings(derandomize=True, max_examples=150)
+@settings(max_examples=150)
 @given(ENDS, st.booleans(), st.floats(0, 1))
 def test_without_noise_the_bracket_is_tight_or_at_an_end(ends, whole, place):
     rungs = ladder(*ends, whole=whole)
