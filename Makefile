@@ -3,6 +3,9 @@ BIN := .venv/bin
 EXAMPLES ?= bitronix node temporal
 SEEDS ?= 100000
 
+# The tests start hundreds of processes, each of which would compile the project again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run quick test examples matrix lint soak simulate constraints
 
 run: .venv/installed

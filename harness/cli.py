@@ -1,5 +1,7 @@
 """The command line. It only parses; each command's work is imported when that command runs."""
 
+import atexit
+import gc
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -277,6 +279,9 @@ def list_all(
 
 def main() -> None:
     """Status 1 is a finding, so nothing but a command's own answer may end with it."""
+    # Searching pandas' and SciPy's objects for cycles, as they load and again at exit, only delays a command.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     sys.stdout = sys.stdout and cast(TextIO, Output(sys.stdout, needed=True))
     sys.stderr = sys.stderr and cast(TextIO, Output(sys.stderr, needed=False))
     try:
