@@ -8,7 +8,7 @@ import types
 from collections import Counter
 from unittest.mock import patch
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from coordinators.model import (
@@ -160,15 +160,34 @@ def transactions(draw):
     return Transaction(0, "test", tuple(steps), (Step(len(steps), "mail", "store", ACTION),))
 
 
+@st.composite
+def schedules(draw):
+    random, length = draw(st.randoms(use_true_random=True)), draw(st.integers(0, 80))
+    return [
+        (random.choice(FAULTS if random.random() < 0.3 else MOVES), random.randrange(12))
+        for _ in range(length)
+    ]
+
+
+def after_two_steps(*moves):
+    """An ending after an undo is rare, and the draws may miss it."""
+    steps = tuple(Step(n, f"step {n}", "store", ACTION, ACTION) for n in range(3))
+    transaction = Transaction(0, "test", steps, (Step(3, "mail", "store", ACTION),))
+    return example(transaction, [(move, 0) for move in ("advance", "advance", *moves)])
+
+
 def test_every_schedule_ends_all_done_all_undone_or_visibly_parked():
     ends = Counter()
 
     @settings(max_examples=600)
-    @given(transactions(), st.randoms(use_true_random=True), st.integers(0, 80))
-    def check(transaction, random, length):
+    @given(transactions(), schedules())
+    @after_two_steps("time out")
+    @after_two_steps("refuse", "advance")
+    @after_two_steps("refuse", "advance", "relent", "advance", "refuse", "advance")
+    def check(transaction, schedule):
         world = World(transaction)
-        for _ in range(length):
-            world.move(random.choice(FAULTS if random.random() < 0.3 else MOVES), random.randrange(12))
+        for move, n in schedule:
+            world.move(move, n)
         world.settle()
 
         [answer] = {state.answer for state in world.reached if state.answer}
