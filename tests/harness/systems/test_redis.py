@@ -1,10 +1,35 @@
 """Redis under the real command line."""
 
+from importlib.resources import files
+
 import pytest
 
 from tests.support.running import indoubt, urls
 
 SHORT = ["load.warmup=0", "load.timeout=20s", "tuning.retry_budget=15s"]
+# The built-in steps, but no write is sent until two spenders have passed the check.
+RACING_STEPS = """
+import asyncio
+from workloads import points_steps
+
+passed, two_passed = set(), asyncio.Event()
+
+async def wait_for_another(params):
+    if params["op_id"].startswith("d"):
+        return  # the doctor's rehearsal, which runs one operation at a time
+    passed.add(params["op_id"])
+    if len(passed) == 2:
+        two_passed.set()
+    await two_passed.wait()
+
+async def check_then_spend(redis, params):
+    await points_steps.check_then_spend(redis, params)
+    await wait_for_another(params)
+
+async def watch_then_spend(redis, params):
+    await points_steps.watch_then_spend(redis, params)
+    await wait_for_another(params)
+"""
 
 
 @pytest.fixture
@@ -56,15 +81,19 @@ def test_a_paused_holder_loses_an_update_unless_it_is_fenced(env, tmp_path):
 
 
 def test_the_unwatched_check_overdraws_and_the_watched_one_retries(servers, tmp_path):
+    """The one account has 500 points and earns none, so it can pay for one spending."""
+    (tmp_path / "w.toml").write_text((files("workloads") / "points.toml").read_text())
+    (tmp_path / "points_steps.py").write_text(RACING_STEPS)
     (tmp_path / "s.toml").write_text("""
-        workload = "points"
+        workload = "w.toml"
         protocols = ["saga-direct"]
-        params = { account.uniform = [1, 1], amount.uniform = [400, 400] }
-        network.rtt = "50ms"
-        load = { rate = 20, duration = "1500ms" }
+        params = { account.uniform = [1, 1], amount.uniform = [400, 400], refuse.chance = 0 }
+        transaction.earn.weight = 0
+        load = { rate = 20, duration = "1s" }
         sweep.variant = ["watch", "plain-multi"]""")
     run = indoubt("run", tmp_path / "s.toml", sets=SHORT, out=tmp_path / "run", env=urls(servers))
     watch, plain = run.trials
     assert (watch["verdict"], plain["verdict"]) == ("consistent", "violated"), run.output
     assert [found["holds"] for found in plain["invariants"]] == [True, False]
+    assert watch["outcomes"]["committed"] == 1 < plain["outcomes"]["committed"]
     assert watch["retries"] and run.status == 0
