@@ -200,9 +200,8 @@ class Examination:
             self.report(Finding(Level.WARNING, text, "add an [[invariant]]"))
         with direct_resources(workload, stores) as resources:
             appliers = {name: resources.store(name, NoMessages()) for name in stores}
-            rehearsal = Rehearsal(
-                workload, setting.seed, appliers, *((invariants, evidence) if self.thorough else ())
-            )
+            judges = (invariants, evidence) if self.thorough else ()
+            rehearsal = Rehearsal(workload, setting.seed, setting.load.timeout_s, appliers, *judges)
             for finding in await rehearsal.run():
                 self.report(finding)
             if self.thorough and self._prepares and all_sql(workload):

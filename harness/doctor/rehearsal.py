@@ -4,6 +4,7 @@ Each kind of operation is taken part of the way and undone, and then all the way
 refuses is replaced by the next. What no draw reaches is still shown to its server, for its spelling.
 """
 
+import asyncio
 import itertools
 import re
 from collections import Counter
@@ -25,6 +26,7 @@ from workloads.schedule import Draw
 
 TRIES = 30  # refusals of one kind before it is given up
 THOROUGH_ROUNDS = 3
+PATIENCE_S = 60.0  # for one action, unless clients would wait longer
 WHOLE = 0  # as a goal; any other is a number of steps to run and undo
 
 # Bad syntax, or no such table, column or function. Other errors may come from a NULL that we made up.
@@ -47,12 +49,14 @@ class Rehearsal:
         self,
         workload: Workload,
         seed: int,
+        reply_timeout_s: float,
         stores: Mapping[str, Store],
         invariants: Invariants | None = None,
         evidence: StepEvidence | None = None,
     ) -> None:
         self.kinds = [kind for kind in workload.kinds if kind.weight > 0]
         self._source = workload.source
+        self._patience_s = max(PATIENCE_S, reply_timeout_s)
         self._specs = workload.stores
         self._stores = stores
         self._invariants = invariants
@@ -175,7 +179,13 @@ class Rehearsal:
         if found := casts.never_equal(spec, statements, used):
             raise Mistake(f'step "{step.name}", {write.verb}: {found[0]}', found[1])
         try:
-            columns = await self._stores[step.store].apply(write)
+            async with asyncio.timeout(self._patience_s):
+                columns = await self._stores[step.store].apply(write)
+        except TimeoutError:
+            raise Mistake(
+                f'step "{step.name}", {write.verb}: did not end in {self._patience_s:g} s',
+                "make it end by itself; if it is only slow, raise load.timeout",
+            ) from None
         except Invalid as mistake:
             if str(mistake).endswith(ENDS_TRANSACTION):
                 raise Mistake(str(mistake), procedures.FIX) from None

@@ -2,6 +2,7 @@
 
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from importlib.resources import files
 
 import pytest
 
@@ -17,6 +18,12 @@ from tests.support.servers import open_servers
 NOTIFY = """store.seats.more_setup='''
 CREATE FUNCTION ring() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NOTIFY bell; RETURN NULL; END $$;
 CREATE TRIGGER ring AFTER UPDATE ON flight EXECUTE FUNCTION ring();'''"""
+ENDLESS = """
+import asyncio
+
+async def watch_then_spend(redis, params):
+    await asyncio.Event().wait()
+"""
 
 
 @pytest.fixture
@@ -83,6 +90,15 @@ async def test_a_sound_workload_has_no_finding(examine, new, workload):
 async def test_the_quick_checks_find_a_mistake_in_any_sql(examine, new, sets, named, quoted):
     mistake = (await examine(new, *sets))[Level.MISTAKE]
     assert named in mistake and quoted in mistake
+
+
+async def test_a_step_that_never_ends_is_named(examine, new, monkeypatch, tmp_path):
+    monkeypatch.setattr("harness.doctor.rehearsal.PATIENCE_S", 0)
+    (tmp_path / "w.toml").write_text((files("workloads") / "points.toml").read_text())
+    (tmp_path / "points_steps.py").write_text(ENDLESS)
+    (tmp_path / "s.toml").write_text('workload = "w.toml"\nprotocols = ["saga"]\nvariant = "watch"')
+    found = await examine(new, "load.timeout=1s", name=str(tmp_path / "s.toml"))
+    assert 'step "spend", do: did not end in 1 s' in found[Level.MISTAKE]
 
 
 async def test_a_value_that_no_step_returned_is_not_blamed_on_the_user(examine, new):
