@@ -53,6 +53,8 @@ def _varied(study: Study) -> str:
     if study.searches:
         searched = dict.fromkeys(f"the {labels.key(s.range.key, s.labels)}" for s in study.searches)
         others = f", and at {counted(len(study.settings), 'fixed setting')}" * bool(study.settings)
+        if controls := sum(all(group.control for group in s.groups.values()) for s in study.settings):
+            others += f" ({controls} unsafe on purpose)"
         return f", varying {listed(searched, 4)} to find where each stops meeting the objectives{others}"
     if len(own) > 1:
         return f", in {len(own)} cases" + f" with {len(study.settings)} settings in all" * (

@@ -208,7 +208,7 @@ class Limits:
     def _fixed(self) -> list[Cell]:
         by_setting = self._decision.by_setting
         if len(by_setting) > 1:
-            return [Cell(self._sweep().answer().headline, "The other settings")]
+            return [Cell(self._sweep().as_finding(), "The other settings")]
         return [
             Cell(
                 f"{objectives.standings(self._study, setting.candidates)}.",

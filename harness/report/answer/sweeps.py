@@ -44,6 +44,15 @@ class Sweep:
         own = max(cases(decisive or short or self._settings).values(), key=len)
         return drawn(answer, own[-1], self._settings, objectives.deciding(own[-1]))
 
+    def as_finding(self) -> str:
+        """The headline, for a report whose choice also rests on other evidence."""
+        if self._names[1:] and (winner := self._choice.protocol):
+            return f"{winner} {self._advantage(winner)}"
+        return self._headline()
+
+    def _advantage(self, winner: str) -> str:
+        return f"meets the objectives at {self._share(winner)}. {self._rivals(winner)}"
+
     def _meets(self, name: str) -> list[Setting]:
         return [setting for setting, choice in self._by_setting.items() if name in choice.qualified]
 
@@ -75,9 +84,7 @@ class Sweep:
         if len(names) == 1:
             return self._alone(names[0])
         if winner := choice.protocol:
-            return (
-                f"Choose {winner}: it meets the objectives at {self._share(winner)}. {self._rivals(winner)}"
-            )
+            return f"Choose {winner}: it {self._advantage(winner)}"
         if choice.unfair:
             return objectives.not_fair(self._study, self._settings)
         if not any(map(self._meets, names)):

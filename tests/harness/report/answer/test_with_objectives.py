@@ -3,10 +3,11 @@
 import pytest
 
 from harness.analysis.judging.study import Study
+from harness.report.answer.context import compared
 from harness.runfolder.history import Caveat
 from harness.runfolder.records import SearchPlace, SearchRange
 from tests.harness.report import synthetic
-from tests.harness.report.answer.answered import answer_of, answered, entries_of, findings, run_of
+from tests.harness.report.answer.answered import answer_of, answered, entries_of, findings, run_of, study_of
 
 SLO = {"reply_p50": 0.1}
 FAST, SLOW = {"ms": 10}, {"ms": 400}
@@ -171,6 +172,27 @@ def test_a_lead_where_both_will_do_does_not_outweigh_a_limit():
     assert answered(trials).headline.startswith(
         "Choose saga: it meets the objectives wherever any protocol does."
     )
+
+
+def test_the_other_settings_choose_nothing_against_the_headline():
+    trials = searched("load.rate", 10, 400, {"2pc": (160, 200), "saga": (40, 50)}, case="load")
+    cases = [({"case": "calm"}, {"2pc": FAST, "saga": FAST}), ({"case": "hot"}, {"2pc": SLOW, "saga": FAST})]
+    for planted in grid(cases):
+        planted.trial.number += 100
+        trials.append(planted)
+    found = answered(trials)
+    assert found.headline.startswith("It depends on the case. Choose 2pc with 50 operations a second")
+    assert findings(found)["The other settings"] == (
+        "saga meets the objectives at all 2 settings. 2pc misses them in the case “hot”."
+    )
+
+
+def test_the_count_of_fixed_settings_names_those_that_are_controls():
+    trials = searched("network.rtt", 0.001, 0.2, ROUND_TRIPS, case="distance")
+    trials += [synthetic.trial(25, "saga", ops=20, slo=SLO, settings={"case": "calm"})]
+    assert "at 1 fixed setting." in compared(study_of(trials))
+    trials += [synthetic.trial(26, "saga", ops=20, slo=SLO, settings={"case": "bare"}, control=True)]
+    assert "at 2 fixed settings (1 unsafe on purpose)." in compared(study_of(trials))
 
 
 def test_a_winner_is_not_said_to_hold_where_a_search_has_no_clear_result():
