@@ -5,6 +5,9 @@ import tomllib
 from harness.runfolder.history import load_trial, trial_folders
 from tests.support.running import indoubt, urls
 
+# Operations outlast a server's restart however slow it is, so some are applied.
+PATIENT = ["tuning.retry_budget=2m", "load.timeout=3m"]
+
 
 def histories(done):
     return [load_trial(folder) for folder in trial_folders(done.folder)]
@@ -18,7 +21,9 @@ def all_consistent(done):
 async def test_a_server_is_killed_in_the_middle_of_an_operation(run):
     """The only fault: another could keep every operation from the point until the load has ended."""
     done = await run(
-        """fault = [{ kind = "kill", target = "mysql", point = "half-done", for = "200ms" }]""", own=True
+        """fault = [{ kind = "kill", target = "mysql", point = "half-done", for = "200ms" }]""",
+        own=True,
+        sets=PATIENT,
     )
     all_consistent(done)
     for history in histories(done):
@@ -39,6 +44,7 @@ async def test_servers_are_killed_stopped_and_paused_at_overlapping_times(run):
             { kind = "stop", target = "service:wallets", at = "1200ms", for = "200ms" },
         ]""",
         own=True,
+        sets=PATIENT,
     )
     all_consistent(done)
     assert [fault["fired"] for fault in done.of("2pc")["faults"]] == [True, None, True, True, True, None]
@@ -46,7 +52,7 @@ async def test_servers_are_killed_stopped_and_paused_at_overlapping_times(run):
 
 
 async def test_a_pause_shows_in_latency_and_holds_back_no_arrival(run):
-    done = await run("""fault = [{ kind = "pause", target = "coordinator", at = "200ms", for = "1500ms" }]""")
+    done = await run("""fault = [{ kind = "pause", target = "coordinator", at = 0, for = "1900ms" }]""")
     all_consistent(done)
     for trial, history in zip(done.trials, histories(done), strict=True):
         assert trial["scheduled"] == 66
@@ -64,7 +70,7 @@ async def test_a_lost_answer_is_a_duplicate_only_for_a_protocol_with_no_memory(r
             { kind = "drop-reply", target = "service:bank", at = "400ms" },
             { kind = "drop-reply", target = "log", at = "500ms" },
         ]""",
-        sets=["load.retries=1", "params.target.uniform=[1, 100]", "load.duration=1500ms"],
+        sets=["load.retries=1", "params.target.uniform=[1, 100]", "load.rate=8", "load.duration=4s"],
     )
     assert done.status == 0, done.output
     for trial, history in zip(done.trials, histories(done), strict=True):
