@@ -8,6 +8,7 @@ import pytest
 from harness.faults import chaos
 from harness.scenario.file import load_scenario
 from harness.systems.table import CATALOG
+from tests.harness.faults.test_faults import PATIENT
 from tests.support.running import indoubt
 from tests.support.waiting import command_lines, descendants, until
 
@@ -24,9 +25,9 @@ def failover(target, point="half-done"):
 
 @pytest.fixture
 def run_it(tmp_path, servers):
-    def run_it(text, *words):
+    def run_it(text, *sets):
         (tmp_path / "s.toml").write_text(LOAD + text)
-        return indoubt("run", tmp_path / "s.toml", *words, out=tmp_path / "run")
+        return indoubt("run", tmp_path / "s.toml", sets=sets, out=tmp_path / "run")
 
     return run_it
 
@@ -36,8 +37,8 @@ def test_synchronous_standbys_lose_nothing_even_after_their_links_stalled(run_it
     text += "".join(f'server.{name}.replica.mode = "sync"\n' for name in ("postgres", "mysql", "log"))
     for name in ("postgres", "mysql", "log"):
         text += f'[[fault]]\nkind = "partition"\ntarget = "replica:{name}"\nat = 0\n'
-        text += f'[[fault]]\nkind = "failover"\ntarget = "{name}"\nat = "2900ms"\n'
-    done = run_it(text, "--set", "load.warmup=1s")
+        text += f'[[fault]]\nkind = "failover"\ntarget = "{name}"\nat = "2500ms"\n'
+    done = run_it(text, "load.warmup=1s", *PATIENT)
     assert (done.status, done.verdicts) == (0, {"2pc": "consistent", "saga": "consistent"}), done.output
     for trial in done.trials:
         assert (trial["lost_writes"], trial["losses"]["silent"], trial["losses"]["noticed"]) == (0, 0, 0)
@@ -48,7 +49,13 @@ def test_synchronous_standbys_lose_nothing_even_after_their_links_stalled(run_it
 
 def test_what_an_asynchronous_standby_loses_is_counted_and_blamed_on_it(run_it):
     text = 'expect_violation = ["2pc", "saga"]\nsettle.timeout = "15s"\n'
-    done = run_it(text + 'server.postgres.replica = { mode = "async", lag = "1s" }\n' + failover("postgres"))
+    text += 'server.postgres.replica = { mode = "async", lag = "20s" }\n'  # longer than the load
+    # Two-phase commit notices only a branch that is still prepared, so PostgreSQL must commit second.
+    text += """case = [
+        { name = "to postgres", protocols = ["2pc"], transaction.east-to-west.weight = 0 },
+        { name = "both ways", protocols = ["saga"] },
+    ]\n"""
+    done = run_it(text + failover("postgres"), "load.rate=10", "load.warmup=500ms", "load.duration=4500ms")
     assert (done.status, done.verdicts) == (0, {"2pc": "violated", "saga": "violated"}), done.output
     for trial in done.trials:
         assert trial["lost_writes"] >= trial["losses"]["silent"] > 0
