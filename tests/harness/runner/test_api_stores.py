@@ -29,13 +29,12 @@ def checkout(tmp_path, servers):
 
 def test_each_card_is_charged_once_whatever_befalls_the_provider(checkout):
     text = """
-        load = { rate = 15, warmup = 0, duration = "4s", timeout = "1s" }
+        load = { rate = 15, warmup = 0, duration = "3300ms", timeout = "1s" }
         fault = [
-            { kind = "drop-reply", target = "api:cards", at = 0 },
+            { kind = "partition", target = "api:cards", point = "before-call", for = "500ms" },
             { kind = "kill", target = "api:cards", at = "800ms", for = "200ms" },
             { kind = "pause", target = "api:cards", at = "1200ms", for = "1300ms" },
-            { kind = "partition", target = "api:cards", at = "2600ms", for = "500ms" },
-            { kind = "kill", target = "cards-api-db", at = "3300ms", for = "200ms" },
+            { kind = "kill", target = "cards-api-db", at = "2600ms", for = "200ms" },
         ]
     """
     done = checkout(text, own_server=True)
@@ -47,9 +46,24 @@ def test_each_card_is_charged_once_whatever_befalls_the_provider(checkout):
         assert card["repeats"] >= card["lost_replies"] > 0
         assert (card["applied"], card["applied_twice"], card["applied_partial"]) == (trial["applied"], 0, 0)
         assert card["applied_unknown"] == (own["applied"] & (own["outcome"] == "unknown")).sum() > 0
-        assert trial["time_split"]["typical"]["parts_ms"]["api"] > 0
         assert not {"api:cards", "cards-api-db"} & {*trial["cost"]["processes"]}
     assert done.of("2pc")["locked_ms"]["p50"] > 100
+
+
+def test_a_call_whose_answer_is_dropped_on_its_way_is_charged_once(checkout):
+    """Nothing else may take that answer first: no other fault, no timeout, and not the provider."""
+    text = """
+        load = { rate = 4, warmup = 0, duration = "3s", timeout = "20s" }
+        fault = [{ kind = "drop-reply", target = "api:cards", at = 0 }]
+    """
+    words = "--set", "store.cards.api.lost_replies=0", "--set", "tuning.call_timeout=20s"
+    done = checkout(text, "run", *words)
+    assert (done.status, done.verdicts) == (0, {"2pc": "consistent", "saga": "consistent"}), done.output
+    for trial in done.trials:
+        card = trial["apis"]["cards"]
+        assert trial["faults"][0]["fired"] and card["repeats"] > 0
+        assert (card["applied"], card["applied_twice"], card["applied_partial"]) == (trial["applied"], 0, 0)
+        assert trial["time_split"]["typical"]["parts_ms"]["api"] > 0
 
 
 def test_without_keys_each_lost_answer_is_a_second_charge(checkout):
@@ -65,7 +79,10 @@ def test_without_keys_each_lost_answer_is_a_second_charge(checkout):
     assert (
         trial["apis"]["cards"]["applied_twice"] == trial["violations"]["duplicate"] == (charges > 1).sum() > 0
     )
-    story = indoubt("explain", done.folder, charges.index[0]).output
+    # A call that is only slow is charged twice too, with no answer lost.
+    events = pd.read_parquet(done.folder / "trials/001-saga/events.parquet")
+    lost = {*events[events["mark"] == "withheld"]["op_id"]} & {*charges[charges > 1].index}
+    story = indoubt("explain", done.folder, min(lost)).output
     assert "answer lost" in story and "since that API ignores keys" in story, story
 
 
@@ -90,8 +107,8 @@ def test_the_networks_round_trip_is_no_part_of_a_call(tmp_path):
 def test_a_crash_after_the_charge_is_survived_only_with_an_intent(checkout):
     text = """
         protocols = ["2pc", "saga-direct", "2pc-no-intent"]
-        load = { rate = 15, warmup = 0, duration = "2s", timeout = "5s" }
-        fault = [{ kind = "kill", target = "coordinator", point = "after-call", at = "500ms", for = "200ms" }]
+        load = { rate = 6, warmup = 0, duration = "3s", timeout = "5s" }
+        fault = [{ kind = "kill", target = "coordinator", point = "after-call", for = "200ms" }]
     """
     done = checkout(text)
     verdicts = {"2pc": "consistent", "saga-direct": "consistent", "2pc-no-intent": "violated"}
