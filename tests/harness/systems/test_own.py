@@ -21,6 +21,16 @@ settle.timeout = "3s"
 system.mine = {{ start = {}, quiet = "300ms" }}
 """
 KILL = 'fault = [{{ kind = "kill", target = "coordinator", point = "{}", for = "1s" }}]'
+# It imports no driver: on a busy machine that alone can take all of its start_timeout.
+UNHEALTHY = r"""
+import os, socket
+print("connecting to", os.environ["INDOUBT_STORE_LEDGER_URL"], flush=True)
+server = socket.create_server(("127.0.0.1", int(os.environ["INDOUBT_PORT"])))
+while True:
+    with server.accept()[0] as client:
+        client.recv(65536)
+        client.sendall(b"HTTP/1.0 503 Not yet\r\nContent-Length: 0\r\n\r\n")
+"""
 
 
 @pytest.fixture
@@ -137,19 +147,24 @@ def test_built_in_protocols_are_checked_against_evidence_too(mine):
 @pytest.mark.parametrize(
     ("flaw", "said"),
     [
-        (
-            "unhealthy",
-            ["was not ready 3s after its start (GET /health gave 503)", "connecting to postgresql://"],
-        ),
         ("dies", ["mine ended by itself with status 7", "out of cheese"]),
         ("wrong-shape", ['an answer in the wrong shape: status 200, with no "outcome"']),
         ("tls", ['its driver for "ledger" seems to insist on TLS']),
     ],
 )
 def test_what_goes_wrong_is_said(mine, flaw, said):
-    done = mine("run", flaw, sets=["system.mine.start_timeout=3s"] * (flaw == "unhealthy"))
+    done = mine("run", flaw)
     assert done.status == 3
     for text in said:
+        assert text in " ".join(done.output.split())
+
+
+def test_a_service_that_is_never_healthy_is_given_up_with_its_answer_and_its_output(mine, tmp_path):
+    (tmp_path / "unhealthy.py").write_text(UNHEALTHY)
+    start = json.dumps([sys.executable, "-S", "unhealthy.py"])
+    done = mine("run", sets=[f"system.mine.start={start}", "system.mine.start_timeout=3s"])
+    assert done.status == 3
+    for text in ("was not ready 3s after its start (GET /health gave 503)", "connecting to postgresql://"):
         assert text in " ".join(done.output.split())
 
 
@@ -167,7 +182,8 @@ def test_the_wire_agrees_with_the_events_of_our_own_two_phase_commit(mine):
     )
     own = done.of("2pc")
     assert own["verdict"] == "consistent", done.output
-    assert own["from_wire"]["in_doubt_ms"]["max"] >= 1000
+    (kill,) = own["faults"]  # the load's end may cut it short
+    assert own["from_wire"]["in_doubt_ms"]["max"] >= 1000 * (kill["lifted_s"] - kill["struck_s"])
     operations = pd.read_parquet(done.folder / "operations.parquet").query("applied and not in_doubt_bounded")
     for name in ("in_doubt", "exposed", "locked"):
         assert operations[f"wire_{name}_ms"].notna().all()
