@@ -1,5 +1,8 @@
+import time
+
 import pytest
 
+from coordinators import model
 from coordinators.runtime import lease
 from coordinators.saga import log as saga_log
 from coordinators.twophase import log as decision_log
@@ -7,6 +10,24 @@ from harness.processes.nodes import ForkServer
 from harness.runner.shared import FORK_SERVER
 from tests.coordinators.cluster import Cluster
 from tests.coordinators.stores.bank import open_bank
+
+
+class StoppedClock:
+    def __init__(self):
+        self._ns = time.time_ns()
+
+    def time_ns(self):
+        return self._ns
+
+    def advance(self, seconds):
+        self._ns += round(1e9 * seconds)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Stops `now_ms`, so that only the test spends a retry budget. The loop's timers still run."""
+    monkeypatch.setattr(model, "time", stopped := StoppedClock())
+    return stopped
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from coordinators.model import Outcome, Reply, Transaction, now_ms
+from coordinators.retry import outage_since
 from tests.coordinators.cluster import GIVE, MOVED, SAGAS, TAKE, UNTOUCHED, step, transfer
 from tests.coordinators.stores.bank import eventually
 
@@ -42,17 +43,22 @@ async def test_a_timeout_after_the_pivot_stops_nothing(cluster, protocol):
 
 
 @pytest.mark.parametrize("protocol", OURS)
-async def test_the_reason_names_the_store_that_failed(cluster, protocol):
+async def test_the_reason_names_the_store_that_failed(cluster, clock, protocol):
     cluster.plan(protocol, retry_budget_s=1.5)
     owner = "service:mysql" if protocol in ("saga", "choreography") else "coordinator"
     proxy = await cluster.proxy(owner, "mysql")
     proxy.resetting = True
     [coordinator] = await cluster.start_all()
     reply = coordinator.execute(cluster.operation())
+
+    def failures():
+        return sum(bool(event["op_id"]) for event in cluster.parts[owner].points.seen("retry"))
+
+    in_time = await eventually(failures)
+    clock.advance(1.5)
     if protocol in SAGAS:  # only the store's inbox can end a saga
-        await eventually(lambda: any(e["step"] == "1" for e in cluster.parts[owner].points.seen("retry")))
-        spent_ms = now_ms() + 1500
-        await eventually(lambda: now_ms() > spent_ms)
+        await eventually(lambda: failures() > in_time)  # no try that began in time is still under way
+        await coordinator.reaches("after-save-cancel", protocol != "choreography")
         proxy.resetting = False
     outcome, reason = await reply
     assert outcome is Outcome.ABORTED and reason.startswith("step 1 timed out: ") and "mysql" in reason
@@ -68,8 +74,11 @@ async def test_a_step_that_was_never_reached_is_not_blamed(cluster, protocol, si
     proxies = [await cluster.proxy(name, site) for name in cut]
     for proxy in proxies:
         proxy.resetting = True
-    [coordinator], spent_ms = await cluster.start_all(), now_ms() + 700
-    reply = coordinator.execute(cluster.operation())
+    [coordinator], operation = await cluster.start_all(), cluster.operation()
+    reply = coordinator.execute(operation)
+    await asyncio.sleep(0)  # its budget begins
+    spent_ms, parts = now_ms() + 500, [cluster.parts[name] for name in cut]
+    await eventually(lambda: all(outage_since(part.points, operation.created_ms) for part in parts))
     await eventually(lambda: now_ms() > spent_ms)
     for proxy in proxies:
         proxy.resetting = False
@@ -77,7 +86,7 @@ async def test_a_step_that_was_never_reached_is_not_blamed(cluster, protocol, si
     assert outcome is Outcome.ABORTED and site in reason and "step 0" not in reason
 
 
-async def test_a_branch_may_idle_for_as_long_as_another_may_run_a_statement(cluster):
+async def test_a_branch_may_idle_for_as_long_as_another_may_run_a_statement(cluster, clock):
     slow = replace(transfer(), steps=(transfer().steps[0], slow_credit("mysql", 3.3)))
     cluster.plan("2pc", slow, retry_budget_s=1, call_timeout_s=10)
     assert (await (await cluster.start()).execute(cluster.operation())).outcome is Outcome.COMMITTED

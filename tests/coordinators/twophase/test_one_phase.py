@@ -35,22 +35,25 @@ async def test_a_refusal_stands_when_its_cause_has_gone(cluster, store):
     assert (await cluster.banks[store].balances(), await cluster.witnessed()) == ([100, 100, 0], [])
 
 
-async def test_an_abort_stands_and_names_the_step_that_waited(cluster, store):
+async def test_an_abort_stands_and_names_the_step_that_waited(cluster, clock, store):
     cluster.plan("2pc", move(store), retry_budget_s=0.5)
     coordinator, operation = await cluster.start(), cluster.operation(to=2)
     async with cluster.banks[store].branch("UPDATE account SET balance = 0 WHERE id = 2"):
-        reply = await coordinator.execute(operation)
+        waiting = coordinator.execute(operation)
+        await coordinator.reaches("before-one-phase-commit")
+        clock.advance(0.5)
+        reply = await waiting
     assert reply.outcome is Outcome.ABORTED and reply.reason.startswith("step 1 timed out")
     assert await coordinator.execute(operation) == reply
     assert await cluster.witnessed() == []
 
 
 @pytest.mark.parametrize("budget_s", [60, 0.5])
-async def test_a_commit_whose_answer_is_lost_is_found_in_the_inbox(cluster, store, budget_s):
-    cluster.plan("2pc", move(store), call_timeout_s=1, retry_budget_s=budget_s)
+async def test_a_commit_whose_answer_is_lost_is_found_in_the_inbox(cluster, clock, store, budget_s):
+    cluster.plan("2pc", move(store), retry_budget_s=budget_s)
     proxy = await cluster.proxy("coordinator", store)
     coordinator = await cluster.start()
-    lost = coordinator.lose_answer(store, proxy)
+    lost = coordinator.lose_answer(store, proxy, lambda: clock.advance(1))
     assert (await coordinator.execute(cluster.operation(to=2))).outcome is Outcome.COMMITTED
     assert lost.is_set() and coordinator.points.seen("duplicate")
     assert (await cluster.banks[store].balances(), await cluster.witnessed()) == ([90, 110], ONCE)
