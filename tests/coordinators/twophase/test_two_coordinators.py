@@ -3,6 +3,7 @@
 import pytest
 
 from coordinators.model import Outcome, Transaction
+from coordinators.retry import every
 from tests.coordinators.cluster import GIVE, MOVED, SAGAS, TAKE, UNTOUCHED, step, transfer
 from tests.coordinators.stores.bank import eventually
 
@@ -39,9 +40,9 @@ async def test_a_logged_commit_is_finished_by_whoever_can_reach_the_store(cluste
     assert (await reply).outcome is Outcome.COMMITTED
 
 
-async def test_a_branch_that_its_owner_gave_up_and_cannot_reach_is_rolled_back(cluster):
+async def test_a_branch_that_its_owner_gave_up_and_cannot_reach_is_rolled_back(cluster, clock):
     first, second, proxy, cut = await cut_off_pair(cluster, retry_budget_s=2)
-    first.lose_answer("mysql", proxy, cut)
+    first.lose_answer("mysql", proxy, lambda: (cut(), clock.advance(2)))
     assert (await first.execute(cluster.operation())).outcome is Outcome.ABORTED
     await eventually(lambda: second.points.seen("after-recovery-rollback"), 15)
     assert (await cluster.money(), await cluster.prepared()) == (UNTOUCHED, [])
@@ -52,9 +53,11 @@ async def test_a_branch_that_its_owner_gave_up_and_cannot_reach_is_rolled_back(c
 async def test_a_step_slower_than_the_retention_commits(cluster, protocol, coordinators):
     debit = step(0, "postgres", TAKE, GIVE.format(1), delay_s=1)
     slow = Transaction(0, "slow", (debit, transfer().steps[1]))
-    cluster.plan(protocol, slow, coordinators=coordinators, retention_s=0.3)
-    first, *_ = await cluster.start_all()
+    cluster.plan(protocol, slow, coordinators=coordinators, retention_s=0.3, lease_s=1000)
+    first, *_ = parts = await cluster.start_all()
     if protocol != "choreography":
+        for part in parts:  # no stall ends so long a lease, but what it lets be pruned must keep moving
+            part.resources.tasks.create_task(every(0.5, part.resources.lease.renew, part.points))
         await eventually(
             lambda: cluster.log.sql(f"SELECT 1 FROM indoubt_lease HAVING count(*) = {coordinators}")
         )
