@@ -66,13 +66,19 @@ async def test_a_branch_behind_a_black_hole_is_aborted_and_its_session_ended(clu
 async def test_a_branch_that_lands_after_its_attempt_ended_is_rolled_back(cluster, store, point):
     cluster.plan("2pc", call_timeout_s=1)
     proxy = await cluster.proxy("coordinator", store)
-    coordinator = await cluster.start()
+    coordinator, operation = await cluster.start(), cluster.operation()
+
+    def failures():
+        return sum(event["op_id"] == operation.id for event in coordinator.points.seen("retry"))
+
     with coordinator.held(point, store) as held:
-        operation = cluster.operation()
         reply = coordinator.execute(operation)
         await held.wait()
         proxy.hold()
-    await eventually(lambda: [e for e in coordinator.points.seen("retry") if e["op_id"] == operation.id])
+        # On an idle connection, the owner's rollback would be held too, and could land after the branch.
+        coordinator.resources.database(store).close()
+        earlier = failures()
+    await eventually(lambda: failures() > earlier)
     proxy.hold(False)
     assert (await reply).outcome is Outcome.COMMITTED
     if point == "before-prepare":
@@ -145,9 +151,11 @@ async def test_a_deadlock_across_the_databases_is_broken_and_both_commit(cluster
 
 
 @pytest.mark.parametrize("relay", ["poll", "log"])
-async def test_only_the_attempt_that_commits_sends_its_follow_up(cluster, relay):
+async def test_only_the_attempt_that_commits_sends_its_follow_up(cluster, relay, monkeypatch):
     follow_up = step(2, "postgres", GIVE.format(2))
-    cluster.plan("2pc", replace(transfer(), follow_ups=(follow_up,)), relay=relay)
+    # No poll beside the log: a row that a poll has already delivered is sent again when the log brings it.
+    monkeypatch.setattr("coordinators.stores.tail.SAFETY_POLL_S", 1000)
+    cluster.plan("2pc", replace(transfer(), follow_ups=(follow_up,)), relay=relay, lease_s=1000)
     [coordinator], operation = await cluster.start_all(), cluster.operation()
     for name in ("service:postgres", "service:mysql") if relay == "log" else ():
         await cluster.parts[name].reaches("tailing")
