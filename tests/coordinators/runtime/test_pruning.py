@@ -14,6 +14,11 @@ from tests.coordinators.cluster import MOVED, SAGAS, TUNING
 from tests.coordinators.stores.bank import DEBIT, message
 
 
+async def get_ahead_of_own_pruner(memory):
+    """A coordinator prunes as it starts, and a round that sees the watermark move forgets nothing."""
+    await memory.raise_watermark("pruned_ms", now_ms() - round(1000 * TUNING.retention_s))
+
+
 async def prune(cluster):
     """As if everything so far were older than the retention."""
 
@@ -23,6 +28,8 @@ async def prune(cluster):
     log = cluster.log.database
     memories = [SqlMemory(log, "indoubt_decision", ()), saga_memory(log)]
     memories += [inbox_memory(bank.database) for bank in cluster.banks.values()]
+    for memory in memories:
+        await get_ahead_of_own_pruner(memory)
     await Pruner(memories, TUNING, cluster.log.points, prepared_ms).prune(now_ms() + 1)
 
 
@@ -123,6 +130,7 @@ async def test_a_decision_outlives_a_branch_that_a_failover_brings_back(cluster)
         return lists.pop(0)
 
     memory = SqlMemory(cluster.log.database, "indoubt_decision", ())
+    await get_ahead_of_own_pruner(memory)
     pruner = Pruner([memory], TUNING, cluster.log.points, prepared_ms, lag_s=0.01)
     for kept in (1, 0):
         await pruner.prune(now_ms() + 1)
