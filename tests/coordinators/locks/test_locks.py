@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from coordinators.locks.lock import KINDS
+from coordinators.locks.lock import BEATS_PER_TTL, KINDS
 from coordinators.locks.saga import LockedParticipant, LockedSaga
 from coordinators.marks import Mark
 from coordinators.model import Action, Locking, Program, Statement, Tuning, Verb
@@ -92,16 +92,19 @@ async def test_a_lost_answer_does_not_lock_out_its_own_asker(till, kind):
         client.keyspace.close()
 
 
-async def test_the_fair_lock_renews_its_lease_and_passes_over_the_dead(till):
-    async def wait(name):
+async def test_the_fair_lock_renews_its_lease_and_passes_over_the_dead(till, monkeypatch):
+    async def wait(lock, name):
         async with lock.hold("all", Subject(name), None):
             await asyncio.Event().wait()
 
+    assert BEATS_PER_TTL > 1
+    # The holder beats as if its lease were a second, but no stall can outlast it.
+    monkeypatch.setattr("coordinators.locks.lock.BEATS_PER_TTL", BEATS_PER_TTL * LONG_S)
     holder = f"{till.keyspace.prefix}holder:all"
-    async with running(till, "fair", ttl_s=1) as lock, asyncio.timeout(LONG_S):
-        dying = [asyncio.create_task(wait("holder"))]
+    async with running(till, "fair") as lock, running(till, "fair", 1) as brief, asyncio.timeout(LONG_S / 2):
+        dying = [asyncio.create_task(wait(lock, "holder"))]
         await until(lambda: till.events(Mark.LOCK_HELD))
-        dying.append(asyncio.create_task(wait("waiter")))
+        dying.append(asyncio.create_task(wait(brief, "waiter")))
         await until(lambda: till.events(Mark.LOCK_QUEUED))
         first_end = await till.call("PEXPIRETIME", holder)
         while await till.call("PEXPIRETIME", holder) == first_end:
@@ -109,7 +112,9 @@ async def test_the_fair_lock_renews_its_lease_and_passes_over_the_dead(till):
         assert await till.call("GET", holder) == b"holder"
         for task in dying:
             task.cancel()
-        async with lock.hold("all", Subject("living"), None) as token:
+        assert 0 < await till.call("PTTL", holder) <= 1000 * LONG_S
+        await expire(till)
+        async with brief.hold("all", Subject("living"), None) as token:
             assert token
 
 
