@@ -1,4 +1,5 @@
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
@@ -198,10 +199,13 @@ async def test_a_client_that_is_cut_off_gives_up_and_keeps_no_locks(bank):
     await assert_untouched(bank)
 
 
-async def test_each_call_on_a_connection_has_its_own_time_limit(postgres):
+async def test_each_call_on_a_connection_has_its_own_time_limit(postgres, monkeypatch):
     async with postgres.proxied(call_timeout_s=1) as (proxy, far), far.database.session() as connection:
-        for _ in range(6):
-            await connection.call("SELECT pg_sleep(0.2)")
+        with monkeypatch.context() as patch:
+            for second in range(6):  # time passes only between these calls, so no stall can end one
+                clock = SimpleNamespace(monotonic=lambda second=second: second)
+                patch.setattr("coordinators.stores.connection.time", clock)
+                await connection.call("SELECT pg_sleep(0.2)")
         await connection.call("SELECT pg_sleep(1.2)", patience_s=3600)
         proxy.hold()
         with pytest.raises(Failed, match="no answer"):
