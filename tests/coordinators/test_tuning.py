@@ -24,7 +24,8 @@ def run(servers, tmp_path):
 
 
 def test_a_client_waits_for_a_coordinator_that_is_only_slow(run):
-    (history,) = run(SLOW)
+    # The client's patience is a sixth of its timeout, and a probe has half of that to be answered.
+    (history,) = run(SLOW, "load.timeout=30s", "step.credit.delay=5500ms")
     assert set(history.clients["outcome"]) == {"committed"} and not history.clients["resends"].any()
     assert not history.trial.caveats
 

@@ -108,7 +108,8 @@ async def test_a_branch_prepared_before_the_stream_began_is_found_in_the_table(m
 
 
 async def test_a_quiet_stream_lives_and_a_broken_one_is_replaced(bank):
-    async with bank.proxied(call_timeout_s=1.5) as (proxy, far), following(far) as follower:
+    timeout_s = {"postgres": 1.5, "mysql": 3}[bank.engine]  # only PostgreSQL is asked before it is given up
+    async with bank.proxied(call_timeout_s=timeout_s) as (proxy, far), following(far) as follower:
         chunks = proxy.chunks
         await eventually(lambda: proxy.chunks >= chunks + (8 if bank.engine == "postgres" else 4))
         assert not far.points.seen("retry")
