@@ -62,6 +62,8 @@ async def test_the_guide_leads_from_two_schemas_and_a_log_to_a_decision(terminal
     )
     # The machine's speed decides the reply times, and how many clients are still waiting at the kill.
     script = script.replace('timeout = "10s"', 'timeout = "30s"\nretries = 3')
+    # The fault must meet an operation before the log ends.
+    script = script.replace('at = "2s"', 'at = "200ms"')
     done = await type_in(script.replace('"1s"', '"10s"').replace("repeat = 3", "repeat = 1"))
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
     assert "Ready to run." in done.stdout and "WARN" not in done.stdout

@@ -79,8 +79,8 @@ async def test_init_and_run_work(home, new, source):
         {SOURCES[source]}
         mkdir work; cd work
         indoubt init
-        indoubt run scenario.toml --out run --set load.duration=1s --set load.warmup=0 \\
-            --set fault.at=200ms --set fault.for=200ms
+        indoubt run scenario.toml --out run --set load.duration=3s --set load.warmup=0 \\
+            --set load.rate=15 --set fault.at=200ms --set fault.for=200ms
     """
     await asyncio.to_thread(shell, home, script, **env)
     assert files(site) == files(home / "source")

@@ -7,7 +7,7 @@ import pytest
 from harness.runfolder.history import load_trial, trial_folders
 from tests.support.running import indoubt
 
-SOONER = ["load.warmup=200ms", "load.duration=5s", "fault.at=500ms"]
+SOONER = ["load.warmup=200ms", "load.duration=6s", "fault.at=500ms"]
 
 pytestmark = pytest.mark.server
 

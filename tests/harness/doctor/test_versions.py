@@ -9,7 +9,7 @@ from tests.support.outside import ODD_PASSWORD, TOTAL
 
 SCENARIO = """
 workload = "transfer"
-load = { rate = 40, warmup = 0, duration = "2s" }
+load = { rate = 25, warmup = 0, duration = "3200ms" }
 network.rtt = "1ms"  # so that TLS goes through the proxy
 fault = [{ kind = "kill", target = "coordinator", point = "half-done", at = "300ms", for = "300ms" }]
 """
