@@ -33,5 +33,10 @@ def command_lines(processes):
     return read_each(processes, lambda process: " ".join(process.cmdline()))
 
 
+def sleepers(pid):
+    """How many processes below this one have got as far as running `sleep`."""
+    return read_each([Process(pid), *descendants(pid)], psutil.Process.name).count("sleep")
+
+
 def stopped(process):
     return psutil.Process(process.pid).status() == psutil.STATUS_STOPPED

@@ -15,7 +15,7 @@ from subprocess import PIPE
 import psutil
 import pytest
 
-from tests.support.waiting import descendants, read_each, until
+from tests.support.waiting import descendants, read_each, sleepers, until
 
 PARENT = Path(__file__).with_name("parent.py")
 ROOT = Path(__file__).parents[3]
@@ -53,6 +53,7 @@ ENDINGS = {
 async def test_nothing_outlives_the_harness(ending):
     end, status = ENDINGS[ending]
     async with parent("postgres", "broker") as (process, report):
+        await until(lambda: sleepers(process.pid) == 2)
         tree = descendants(process.pid)
         pids = {member.pid for member in tree}
         assert {"postgres", "mosquitto", "sleep"} <= set(read_each(tree, psutil.Process.name))
