@@ -30,6 +30,7 @@ def test_the_panel_kills_a_service_at_a_wire_point_and_fails_a_store_over(server
         assert ui.swarm(rate=5)[0] == 200
         assert "after-prepare:ledger" in [point["name"] for point in ui.state()["offers"]["points"]]
         assert ui.fault(kind="kill", target="coordinator", point="after-prepare:ledger")[0] == 200
+        ui.until(lambda state: state["faults"][0]["protocols"]["mine"]["phase"] == "in force")
         live = ui.until(lambda state: state["protocols"]["mine"]["in_doubt"])["protocols"]["mine"]
         assert live["exposed"] is None
         assert ui.fault(kind="failover", target="postgres")[0] == 200
