@@ -6,12 +6,13 @@ import sys
 from pathlib import Path
 
 SAMPLE = """
-import asyncio, pytest
+import asyncio, pytest, signal
 
 async def the_broker_to_return():
+    signal.setitimer(signal.ITIMER_REAL, 0.2)  # the test's time runs out here, however slow its setup
     await asyncio.Event().wait()
 
-@pytest.mark.timeout(0.2)
+@pytest.mark.timeout(600)
 async def test_hangs():
     await the_broker_to_return()
 
