@@ -44,6 +44,7 @@ class Proxy:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self.resetting = True  # for a connection that is accepted but not yet made
         self._server.close()
         self.reset()
 
