@@ -52,12 +52,13 @@ class FaultSchedule:
         fired = False if self.applies(fault) else None
         record = FaultRecord(kind=fault.kind, target=fault.target, point=fault.point, fired=fired)
         _put_in_words(record)
-        return record, _run(Strike(fault, record, self._targets, self._clock, self._healing), wait_s)
+        strike = Strike(fault, record, self._targets, self._clock, self._healing)
+        return record, _run(strike, self._clock() + wait_s if wait_s > 0 else None)
 
 
-async def _run(strike: Strike, wait_s: float) -> None:
+async def _run(strike: Strike, due_s: float | None) -> None:
     fault, record, kind = strike.fault, strike.record, FAULTS[strike.fault.kind]
-    if record.fired is None or (wait_s > 0 and await strike.healed_within(wait_s)):
+    if record.fired is None or (due_s is not None and await strike.healed_within(due_s - strike.clock())):
         return
     stores = strike.targets.stores_on(fault.target) if kind.on_next_call else None
     try:
