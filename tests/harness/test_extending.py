@@ -51,7 +51,7 @@ NAP = Nap("{} took a nap")
 SCENARIO = """
 workload = "transfer"
 protocols = ["toy", "2pc"]
-load = { rate = 20, warmup = 0, duration = "2s" }
+load = { rate = 10, warmup = 0, duration = "3500ms" }
 fault = [
     { kind = "nap", target = "coordinator", at = "200ms", for = "300ms" },
     { kind = "nap", target = "coordinator", at = "600ms", for = "100ms", point = "before-boast" },

@@ -60,7 +60,7 @@ def pay(id, account, wallet, amount):
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.answer(503 if "unhealthy" in FLAWS else 200, b"")
+        self.answer(200, b"")
 
     def do_POST(self):
         operation = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

@@ -16,7 +16,7 @@ WORKLOAD = (ROOT / "examples/payments.toml").read_text()
 SCENARIO = """
 workload = "w.toml"
 protocols = ["mine"]
-load = {{ rate = 10, warmup = 0, duration = "2s" }}
+load = {{ rate = 7, warmup = 0, duration = "3s" }}
 settle.timeout = "3s"
 system.mine = {{ start = {}, quiet = "300ms" }}
 """

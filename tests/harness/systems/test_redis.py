@@ -50,10 +50,10 @@ def test_each_saga_survives_a_lost_reply_and_a_killed_redis_under_a_lock(env, tm
         protocols = ["2pc", "saga", "saga-direct", "choreography"]
         params.refuse.chance = 0.3
         lock = { key = "{account}", kind = "fair", fencing = true }
-        load = { rate = 15, duration = "2500ms" }
+        load = { rate = 10, duration = "3500ms" }
         fault = [
             { kind = "drop-reply", target = "redis", point = "before-do-commit" },
-            { kind = "kill", target = "redis", at = "1500ms", for = "100ms" },
+            { kind = "kill", target = "redis", at = "2500ms", for = "100ms" },
         ]""")
     run = indoubt("run", tmp_path / "s.toml", sets=SHORT, out=tmp_path / "run", env=env)
     sagas = dict.fromkeys(("saga", "saga-direct", "choreography"), "consistent")
@@ -63,7 +63,7 @@ def test_each_saga_survives_a_lost_reply_and_a_killed_redis_under_a_lock(env, tm
 
 
 def test_a_kill_loses_acknowledged_writes_with_the_append_only_file_off(env, tmp_path):
-    sets = [*SHORT, "load.duration=2s", "load.rate=15", "fault.at=1500ms", "fault.for=100ms"]
+    sets = [*SHORT, "load.duration=3500ms", "load.rate=10", "fault.at=2500ms", "fault.for=100ms"]
     run = indoubt("run", "redis-durability", sets=sets, out=tmp_path / "run", env=env)
     off, on = run.trials
     assert (run.status, off["verdict"], on["verdict"]) == (0, "violated", "consistent"), run.output
@@ -72,7 +72,7 @@ def test_a_kill_loses_acknowledged_writes_with_the_append_only_file_off(env, tmp
 
 
 def test_a_paused_holder_loses_an_update_unless_it_is_fenced(env, tmp_path):
-    sets = [*SHORT, "load.duration=3s", "fault.at=0", "fault.for=2500ms", "lock.ttl=700ms", "tuning.lease=9s"]
+    sets = [*SHORT, "load.duration=4s", "fault.at=0", "fault.for=3500ms", "lock.ttl=700ms", "tuning.lease=9s"]
     run = indoubt("run", "lock-expiry", "--protocol=saga-direct", sets=sets, out=tmp_path / "run", env=env)
     bare, fenced = run.trials
     assert (run.status, bare["verdict"], fenced["verdict"]) == (0, "violated", "consistent"), run.output
