@@ -28,13 +28,14 @@ def checkout(tmp_path, servers):
 
 
 def test_each_card_is_charged_once_whatever_befalls_the_provider(checkout):
+    """The kills come late: on a busy machine the provider is then away for the rest of the load."""
     text = """
-        load = { rate = 15, warmup = 0, duration = "3300ms", timeout = "1s" }
+        load = { rate = 10, warmup = 0, duration = "5500ms", timeout = "1s" }
         fault = [
             { kind = "partition", target = "api:cards", point = "before-call", for = "500ms" },
-            { kind = "kill", target = "api:cards", at = "800ms", for = "200ms" },
-            { kind = "pause", target = "api:cards", at = "1200ms", for = "1300ms" },
-            { kind = "kill", target = "cards-api-db", at = "2600ms", for = "200ms" },
+            { kind = "kill", target = "api:cards", at = "3s", for = "200ms" },
+            { kind = "pause", target = "api:cards", at = "3400ms", for = "1300ms" },
+            { kind = "kill", target = "cards-api-db", at = "4800ms", for = "200ms" },
         ]
     """
     done = checkout(text, own_server=True)
