@@ -196,6 +196,7 @@ class WireFigures(_Record):
 class TrialSummary(_Record):
     number: int
     protocol: str
+    design: str
     about: str
     control: bool
     repeat: int

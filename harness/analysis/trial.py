@@ -125,6 +125,7 @@ def _summary(
     return TrialSummary(
         number=trial.number,
         protocol=trial.protocol,
+        design=trial.design,
         about=trial.about,
         control=trial.control,
         repeat=trial.repeat,

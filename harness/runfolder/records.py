@@ -136,6 +136,9 @@ class SearchPlace(BaseModel):
 class Trial(BaseModel):
     number: int
     protocol: str
+    design: str = ""  # what is compared; a bare protocol is a design of its own name
+    design_about: str = ""
+    design_keys: dict[str, Any] = {}  # those of `scenario` that the design sets, and not the case
     about: str = ""  # a sentence on the system
     unfinished_query: str = ""  # lists its open operations: on the log server, or with none in each store
     control: bool  # a protocol or a variant that is unsafe on purpose
@@ -173,6 +176,9 @@ class Trial(BaseModel):
     unjudged: list[str] = []  # why the trial cannot show that the protocol is consistent
     rows: dict[str, int] = {}  # by table, as saved: a table that was cut since then no longer matches
 
+    def model_post_init(self, _: object) -> None:
+        self.design = self.design or self.protocol
+
 
 class Run(BaseModel):
     format: int = FORMAT
@@ -180,6 +186,8 @@ class Run(BaseModel):
     scenario: str
     about: str = ""  # the question that the scenario asks
     baselines: list[str] = []  # protocols to give goodput ratios against
+    not_modelled: list[str] = []  # what production has and the run has not, in the user's words
+    crash_points: dict[str, list[str]] = {}  # each design's whole crash matrix, whatever part of it ran
     started: str  # ISO 8601, UTC
     planned_trials: int  # with a budget, those that were begun
     budget_s: float | None = None  # only if it chose its trials as it went
