@@ -33,6 +33,12 @@ class Statement:
     texts: tuple[str, ...]
     names: tuple[str, ...] = ()
     returns: bool = False
+    writes: bool = True  # it may: only a plain query surely does not
+    locks_by_reading: bool = False  # it may lock a row that it does not change
+
+    @property
+    def locks(self) -> bool:
+        return self.writes or self.locks_by_reading
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +76,11 @@ class Action:
     program: Program | None = None
     for_each: ForEach | None = None
 
+    @property
+    def writes(self) -> bool:
+        """Whether it may change its store."""
+        return self.program.writes if self.program else any(each.writes for each in self.statements)
+
 
 @dataclass(frozen=True, slots=True)
 class Step:
@@ -89,6 +100,11 @@ class Step:
     def delay_name(self) -> str:
         """Among an operation's params, if the delay varies. No workload can use this name."""
         return f"#delay {self.name}"
+
+    @property
+    def writes(self) -> bool:
+        """Whether its `do` or its `undo` may change its store."""
+        return self.do.writes or (self.undo is not None and self.undo.writes)
 
     def action(self, verb: Verb) -> Action | None:
         return {Verb.DO: self.do, Verb.UNDO: self.undo, Verb.CONFIRM: self.confirm}.get(verb)

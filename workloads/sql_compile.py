@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from coordinators.model import Statement
 from workloads.dialects import Dialect
 from workloads.reading import unknown
+from workloads.sql_effects import WRITING_VERBS, has_locking_clause, may_write, surely_writes
 from workloads.sql_guard import check_step
 from workloads.sql_scan import SqlError, Token, split, tokens
 
-_WRITES = {"INSERT", "UPDATE", "DELETE", "MERGE", "REPLACE"}
 _SILENT = {"SET", "DO", "LOCK", "NOTIFY", "CREATE", "ALTER", "DROP", "TRUNCATE", "REFRESH"}
+_SAVEPOINTS = {"SAVEPOINT", "RELEASE", "ROLLBACK"}
 _AFTER_COLUMNS = {
     "FROM",
     "INTO",
@@ -54,7 +55,11 @@ def compile_sql(script: str, dialect: Dialect, scope: Scope) -> tuple[list[State
             names.append(name)
             at = token.start + len(token.text)
         returned = _returned(found)
-        statements.append(Statement((*texts, piece.sql[at:]), tuple(names), returned is not None))
+        returns, writes = returned is not None, may_write(found)
+        locks_by_reading = has_locking_clause(found) or (returns and writes)  # a routine may lock any row
+        statements.append(
+            Statement((*texts, piece.sql[at:]), tuple(names), returns, writes, locks_by_reading)
+        )
         scope |= returned or Scope()
     return statements, scope
 
@@ -67,7 +72,7 @@ def compile_query(script: str, dialect: Dialect, what: str = "an invariant") -> 
     if statements[0].names:
         raise SqlError(f"{what} has no parameters, but this uses :{statements[0].names[0]}")
     sql = statements[0].texts[0]
-    if _verb(_outermost(tokens(sql, dialect))) in _WRITES:
+    if surely_writes(tokens(sql, dialect)):
         raise SqlError("must only read")
     return sql
 
@@ -95,7 +100,7 @@ def _outermost(found: list[Token]) -> list[Token]:
 def _verb(outer: list[Token]) -> str:
     words = [token.keyword for token in outer] or [""]
     if words[0] == "WITH":
-        return next((word for word in words if word in _WRITES or word == "SELECT"), "WITH")
+        return next((word for word in words if word in WRITING_VERBS or word == "SELECT"), "WITH")
     return words[0]
 
 
@@ -104,9 +109,9 @@ def _returned(found: list[Token]) -> Scope | None:
     outer = _outermost(found)
     words = [token.keyword for token in outer]
     verb = _verb(outer)
-    if verb in _SILENT or (verb in _WRITES and "RETURNING" not in words):
+    if verb in _SILENT | _SAVEPOINTS or (verb in WRITING_VERBS and "RETURNING" not in words):
         return None
-    if verb != "SELECT" and verb not in _WRITES:
+    if verb != "SELECT" and verb not in WRITING_VERBS:
         return Scope(anything=True)
     columns: list[list[Token]] = [[]]
     for n in range(words.index("SELECT" if verb == "SELECT" else "RETURNING") + 1, len(outer)):

@@ -12,7 +12,6 @@ from sqlalchemy.util import await_
 
 from coordinators.marks import Mark
 from coordinators.model import Action, Failed, Invalid, Params, Refused, Statement, Typed, Value
-from coordinators.stores.action import takes_locks
 from coordinators.stores.connection import SEPARATOR
 from coordinators.stores.items import handed_on, items
 from coordinators.stores.mysql import errors as mysql
@@ -48,7 +47,7 @@ def run_action(
                 matched = _changed(connection, result, statement) if rows is None else len(rows)
                 if matched != action.rows:
                     raise Refused(f"matched {matched} rows, not {action.rows}")
-            answered(Mark.WROTE if takes_locks(statement.texts) else Mark.READ)
+            answered(Mark.WROTE if statement.locks else Mark.READ)
             for place, name in enumerate(() if rows is None else result.keys()):
                 if name.isidentifier() and name.lower() != "op_id":
                     columns[name.lower()] = rows[0][place] if rows else None

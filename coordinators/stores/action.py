@@ -1,10 +1,8 @@
 """Runs a workload's action on an open connection, in as few round trips as its data allows."""
 
-import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from typing import Any, NamedTuple
 
 from coordinators.marks import Mark
@@ -15,7 +13,6 @@ from coordinators.model import (
     LockTimeout,
     Params,
     Refused,
-    Statement,
     Step,
     Unknown,
     Value,
@@ -24,29 +21,6 @@ from coordinators.points import NOBODY, Points, Subject
 from coordinators.retry import Expired
 from coordinators.stores.connection import ENDS_TRANSACTION, Connection, Result
 from coordinators.stores.items import handed_on, items
-
-_QUERY = re.compile(r"\s*(SELECT|WITH|SHOW|VALUES)\b", re.IGNORECASE)
-_LOCKING = re.compile(r"\b(INSERT|UPDATE|DELETE|MERGE|SHARE)\b|\bFROM\s+[\w.]+\s*\(", re.IGNORECASE)
-_FROM = re.compile(r"\bFROM\b", re.IGNORECASE)
-
-
-@cache
-def takes_locks(texts: tuple[str, ...]) -> bool:
-    """False for a plain query. One that selects from no table, but calls a function, may write."""
-    sql = "?".join(texts)
-    return not _QUERY.match(sql) or bool(_LOCKING.search(sql)) or ("(" in sql and not _FROM.search(sql))
-
-
-def locks_by_reading(statement: Statement) -> bool:
-    """Whether it may lock a row that it does not change. A procedure may."""
-    if statement.returns:
-        return takes_locks(statement.texts)
-    return any(map(_has_locking_clause, statement.texts))
-
-
-@cache
-def _has_locking_clause(sql: str) -> bool:
-    return bool(re.search(r"\b(FOR\s+UPDATE|FOR\s+SHARE|SHARE\s+MODE)\b", sql, re.IGNORECASE))
 
 
 class Unsent(NamedTuple):
@@ -106,7 +80,7 @@ async def run_action(
         seen = {**params, **item} if item else params
         for index, statement in enumerate(action.statements):
             batch.append(connection.bind(statement, seen))
-            locks, left = locks or takes_locks(statement.texts), left - 1
+            locks, left = locks or statement.locks, left - 1
             # A guard that matched nothing is no error to the server, so nothing is sent behind it unchecked.
             guard = index == 0 and action.rows is not None
             if left and not (guard or statement.returns):

@@ -12,7 +12,6 @@ from typing import Any
 from coordinators.marks import Mark
 from coordinators.model import Action, Failed, Invalid, Refused
 from coordinators.points import HALF_PREPARED, Subject
-from coordinators.stores.action import locks_by_reading
 from coordinators.stores.connection import Connection, Dialect, NoSuchBranch
 from coordinators.stores.database import Database
 from coordinators.stores.steps import OpenSteps
@@ -42,7 +41,9 @@ class Branches:
 
     def keeps_locks(self, action: Action) -> bool:
         """Whether the action's locks are sure to last once its branch is prepared."""
-        return self.database.dialect.keeps_read_locks or not any(map(locks_by_reading, action.statements))
+        return self.database.dialect.keeps_read_locks or not any(
+            each.locks_by_reading for each in action.statements
+        )
 
     @asynccontextmanager
     async def branch(self, op_id: str, attempt: str, born_ms: int = 0) -> AsyncIterator["Branch"]:

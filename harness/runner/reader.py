@@ -15,7 +15,6 @@ from dataclasses import dataclass, field
 from coordinators.model import Failed, Verb
 from harness.engines.engine import StoreDatabase
 from harness.engines.model import Witness
-from harness.systems.writing import writes
 from workloads.model import Workload
 
 LOOK_BACK = 50  # witnesses; ids are drawn before the commit, so the newest are not the only new ones
@@ -35,7 +34,7 @@ class Reader:
     def __init__(self, workload: Workload, stores: Mapping[str, StoreDatabase]) -> None:
         self._stores = stores
         self._steps = [
-            {step.index: step.store for step in kind.transaction.steps if writes(step)}
+            {step.index: step.store for step in kind.transaction.steps if step.writes}
             for kind in workload.kinds
         ]
         pairs = (pair for steps in self._steps for pair in itertools.permutations(set(steps.values()), 2))

@@ -25,7 +25,6 @@ from harness.scenario.model import Fault, Load, Plan, Probe, Scenario, Setting
 from harness.scenario.setting import flat_settings, setting_document
 from harness.systems.needs import system_of
 from harness.systems.system import LOCK_SERVER
-from harness.systems.writing import writes
 from workloads.errors import InputError
 from workloads.model import Api, Kind, Workload
 
@@ -172,7 +171,7 @@ def _kind(kind: Kind) -> KindRecord:
             undo=step.undo is not None,
             confirm=step.confirm is not None,
             after_commit=step.index >= len(transaction.steps),
-            writes=writes(step),
+            writes=step.writes,
             key=kind.keys.get(step.index),
             evidence=step.index in kind.evidence,
         )

@@ -9,7 +9,6 @@ from harness.runfolder.records import Caveat
 from harness.scenario.model import PROCESS, Service, Setting
 from harness.scenario.services import variable, without_passwords
 from harness.systems.system import Layout, System
-from harness.systems.writing import writes
 from workloads.errors import InputError
 from workloads.reading import duration_text, shown
 
@@ -33,7 +32,7 @@ class Own(System):
             texts += [
                 f'The step "{step.name}" has no evidence, so under {name} only the invariants check it.'
                 for step in steps
-                if step.store in seen and step.index not in kind.evidence and writes(step)
+                if step.store in seen and step.index not in kind.evidence and step.writes
             ]
         return [Caveat(text=text, protocols=[name]) for text in dict.fromkeys(texts)]
 

@@ -60,7 +60,8 @@ def schema(dialect):
 
 def _statement(text):
     pieces = re.split(r":(\w+)", text)
-    return Statement(tuple(pieces[::2]), tuple(pieces[1::2]), returns=text.startswith("SELECT"))
+    reads = text.startswith("SELECT")
+    return Statement(tuple(pieces[::2]), tuple(pieces[1::2]), reads, not reads, "FOR UPDATE" in text)
 
 
 def _step(kind, index, store, keys):

@@ -177,3 +177,26 @@ def test_a_refusal_quotes_no_password():
     with pytest.raises(SqlError) as refusal:
         setup_statements("CREATE USER app IDENTIFIED BY 'hunter2'", MY)
     assert "CREATE USER" in str(refusal.value) and "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "sql", "writes", "locks"),
+    [
+        (PG, "SELECT coalesce(sum(n), 0)::numeric(9, 2) FROM t WHERE id IN (1, 2)", False, False),
+        (PG, "/* UPDATE */ WITH w (n) AS (SELECT replace('INSERT', 'a', 'b')) SELECT n FROM w", False, False),
+        (PG, "SET LOCAL lock_timeout = 5", False, False),
+        (PG, "SELECT n FROM t FOR NO KEY UPDATE", False, True),
+        (MY, "SELECT CAST(n AS DECIMAL(9, 2)) INTO @n FROM t LOCK IN SHARE MODE", False, True),
+        (PG, "SELECT pay(1)", True, True),
+        (PG, "SELECT id, pay(id) FROM t", True, True),
+        (PG, 'SELECT * FROM t JOIN "sum"(1) ON true', True, True),
+        (PG, "SELECT bank.round(1)", True, True),
+        (PG, "SELECT n INTO copy FROM t", True, True),
+        (PG, "WITH gone AS (DELETE FROM t RETURNING n) SELECT count(*) FROM gone", True, True),
+        (MY, "SET @n = pay(1)", True, True),
+        (MY, "CALL pay(1)", True, True),
+    ],
+)
+def test_a_statement_may_write_unless_it_plainly_reads(dialect, sql, writes, locks):
+    (statement,), _ = compile_sql(sql, dialect, Scope())
+    assert (statement.writes, statement.locks) == (writes, locks)
