@@ -8,7 +8,7 @@ from statistics import fmean
 from harness.analysis.comparing.shift import Shift
 from harness.analysis.judging.group import Group
 from harness.analysis.judging.metrics import METRICS
-from harness.analysis.judging.statistics import Tally, log_ms, pooled
+from harness.analysis.statistics.fixed import Tally, log_ms, pooled
 from harness.analysis.wording import duration, number, percent
 
 COUNTS = {"round_trips": "round trips", "commits": "commits", "messages": "messages"}

@@ -12,8 +12,8 @@ from harness.analysis.comparing.limits import judge_limits
 from harness.analysis.comparing.matching import Subject, pairs, subjects
 from harness.analysis.comparing.verdicts import audits
 from harness.analysis.judging.caveats import stopped_early
-from harness.analysis.judging.statistics import CONFIDENCE
 from harness.analysis.judging.study import METRICS, Study
+from harness.analysis.statistics.fixed import CONFIDENCE
 from harness.analysis.wording import listed
 from workloads.errors import InputError
 

@@ -8,9 +8,9 @@ from harness.analysis.comparing.figures import Figure
 from harness.analysis.comparing.finding import Finding, Kind
 from harness.analysis.comparing.matching import Subject
 from harness.analysis.judging.entry import Entry
-from harness.analysis.judging.sequential import LEAST_TO_MISS, part_of_risk
-from harness.analysis.judging.statistics import CONFIDENCE, log_ms
 from harness.analysis.measures.figures import SATURATED
+from harness.analysis.statistics.fixed import CONFIDENCE, log_ms
+from harness.analysis.statistics.sequential import LEAST_TO_MISS, part_of_risk
 
 QUIET_MACHINE = "Run {} again on a quiet machine: other programs took its CPU."
 _ENOUGH_REPEATS = 5

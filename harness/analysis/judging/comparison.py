@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean
 
-from harness.analysis.judging import statistics
 from harness.analysis.judging.group import Group
 from harness.analysis.judging.metrics import METRICS
-from harness.analysis.judging.sequential import corrected
-from harness.analysis.judging.statistics import clear, p_value, share_p_value
+from harness.analysis.statistics import fixed as statistics
+from harness.analysis.statistics.fixed import clear, p_value, share_p_value
+from harness.analysis.statistics.sequential import corrected
 
 _ALWAYS_COMPARED = ("goodput", "reply_p50", "reply_p99")
 # The chance of a false lead anywhere in a report. It is half the 5% that is promised for a false

@@ -8,8 +8,7 @@ from functools import cached_property
 from harness.analysis.judging import metrics
 from harness.analysis.judging.entry import Entry
 from harness.analysis.judging.metrics import METRICS
-from harness.analysis.judging.sequential import Samples, share_margin, time_margin
-from harness.analysis.judging.statistics import (
+from harness.analysis.statistics.fixed import (
     Estimate,
     Tally,
     angle,
@@ -20,6 +19,7 @@ from harness.analysis.judging.statistics import (
     pooled,
     side,
 )
+from harness.analysis.statistics.sequential import Samples, share_margin, time_margin
 from harness.analysis.summary import Timing
 from harness.analysis.wording import percent
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from harness.analysis.judging.bracket import Bracket, Point, ladder
 from harness.analysis.judging.entry import Entry
 from harness.analysis.judging.group import Group
 from harness.analysis.judging.repeats import identity
-from harness.analysis.judging.sequential import Samples, Status, growth_margin, outlook
+from harness.analysis.limits.bracket import Bracket, Point, ladder
+from harness.analysis.statistics.sequential import Samples, Status, growth_margin, outlook
 from harness.analysis.wording import duration
 from harness.runfolder.records import Run, SearchRange
 

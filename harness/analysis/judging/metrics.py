@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from harness.analysis.judging.statistics import Tally, Unit
+from harness.analysis.statistics.fixed import Tally, Unit
 from harness.analysis.summary import JUDGED, PERCENTILES, TrialSummary
 from harness.analysis.wording import duration, number, percent
 

@@ -10,8 +10,8 @@ from harness.analysis.judging.entry import Entry
 from harness.analysis.judging.group import Group
 from harness.analysis.judging.limit_choice import along
 from harness.analysis.judging.metrics import METRICS
-from harness.analysis.judging.sequential import outlook
 from harness.analysis.judging.study import Setting, Study, where
+from harness.analysis.statistics.sequential import outlook
 from harness.analysis.wording import listed, roughly
 
 AROUND_TRIAL_S = 2.0  # to set up, audit and clear away a trial

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.analysis.judging import fairness, statistics
+from harness.analysis.judging import fairness
 from harness.analysis.judging.comparison import flattered
 from harness.analysis.judging.study import METRICS, Group, Setting, Study
 from harness.analysis.measures.figures import SATURATED
+from harness.analysis.statistics import fixed as statistics
 
 # A gap is wide if every repeat of one is this many times worse than every repeat of the other.
 _TIMES_SLOWER = 5

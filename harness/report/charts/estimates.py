@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
 
-from harness.analysis.judging.statistics import Estimate
 from harness.analysis.judging.study import METRICS, Group, Setting, Study
+from harness.analysis.statistics.fixed import Estimate
 from harness.report import cells
 from harness.report.charts import bars, marks, scales
 from harness.report.charts.layout import Key, Panel, Row, axis_row, chart, pen_keys

@@ -9,12 +9,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
-from harness.analysis.judging.bracket import Bracket, ladder
 from harness.analysis.judging.choice import choose
 from harness.analysis.judging.entry import Entry
-from harness.analysis.judging.sequential import LEAST_TO_MEET, LEAST_TO_MISS
 from harness.analysis.judging.study import Setting, Study, setting_name
 from harness.analysis.judging.unfinished import AROUND_TRIAL_S, unclear
+from harness.analysis.limits.bracket import Bracket, ladder
+from harness.analysis.statistics.sequential import LEAST_TO_MEET, LEAST_TO_MISS
 from harness.runner.search.lengths import trial_s
 from harness.runner.search.narrowing import Step, next_step
 from harness.scenario.model import Plan, Probe, Question, Scenario, Search

@@ -3,7 +3,7 @@
 import math
 
 from harness.analysis.judging.metrics import METRICS
-from harness.analysis.judging.statistics import enough_for
+from harness.analysis.statistics.fixed import enough_for
 from harness.scenario.model import Question, Setting
 
 SEARCH_S = 10.0  # a search's full trial, unless the scenario gives a duration

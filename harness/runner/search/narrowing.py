@@ -9,7 +9,7 @@ that is sure thus comes before a narrow one.
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from harness.analysis.judging.bracket import Bracket, Point
+from harness.analysis.limits.bracket import Bracket, Point
 
 _PATIENCE = (4, 8, 16, 32, 64, 128, 1000)  # the most further trials that a value is thought worth, in turn
 _NEAR_END = 6  # rungs; from here the end itself is tried, since the limit may well lie beyond it

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from harness.analysis.comparing.gate import compare
 from harness.analysis.comparing.shift import Shift
 from harness.analysis.judging.entry import Entry
-from harness.analysis.judging.statistics import p_value
 from harness.analysis.judging.study import Study
 from harness.analysis.measures.figures import judged_percentile
+from harness.analysis.statistics.fixed import p_value
 from harness.analysis.summary import PERCENTILES
 from harness.runfolder.history import Run
 from tests.harness.report import synthetic

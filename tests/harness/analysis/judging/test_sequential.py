@@ -6,14 +6,14 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from harness.analysis.judging.sequential import (
+from harness.analysis.statistics.fixed import Tally, pooled
+from harness.analysis.statistics.sequential import (
     Samples,
     outlook,
     part_of_risk,
     share_margin,
     time_margin,
 )
-from harness.analysis.judging.statistics import Tally, pooled
 
 OPS, MOST = 600, 30
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from harness.analysis.judging.statistics import clear, estimate, p_value
+from harness.analysis.statistics.fixed import clear, estimate, p_value
 
 DRAWS = {
     "ms": lambda chance, size: chance.lognormal(3, 0.5, size),

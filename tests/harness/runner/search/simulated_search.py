@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from harness.analysis.judging.bracket import Bracket, Point, ladder
-from harness.analysis.judging.sequential import Samples, growth_margin, outlook, time_margin
-from harness.analysis.judging.statistics import Tally, pooled
+from harness.analysis.limits.bracket import Bracket, Point, ladder
 from harness.analysis.measures.growth import queue_growth
+from harness.analysis.statistics.fixed import Tally, pooled
+from harness.analysis.statistics.sequential import Samples, growth_margin, outlook, time_margin
 from harness.runner.search.narrowing import next_step
 
 SPREAD = 0.2  # between repeats

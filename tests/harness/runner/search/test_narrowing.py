@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.analysis.judging.bracket import Bracket, Point, close, ladder
+from harness.analysis.limits.bracket import Bracket, Point, close, ladder
 from harness.runner.search.narrowing import next_step
 from tests.harness.runner.search.simulated_search import one_lock, power_law, search
 

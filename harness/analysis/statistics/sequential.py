@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 
 from scipy.special import bdtr, bdtrc, stdtr
 
-from harness.analysis.judging.statistics import CONFIDENCE, Tally, log_ms
+from harness.analysis.statistics.fixed import CONFIDENCE, Tally, log_ms
 
 Status = Literal["met", "missed", "unclear"]
 
@@ -62,12 +62,13 @@ def growth_margin(growth: float, operations: int) -> float:
 
 @dataclass(frozen=True)
 class Samples:
-    """The repeats of one protocol at one setting, against one objective."""
+    """The repeats of one design at one setting, against one objective."""
 
     margins: Sequence[float]  # each repeat's distance from the limit; above 0 is a miss
     tally: Tally | None = None  # for a percentile or a share, all the repeats' operations together
     allowance: float = 0.0  # the share of those that may go against it
     every: bool = False  # it is met only if every repeat is within the limit
+    least_spread: float = _LEAST_SPREAD
 
     @cached_property
     def mean(self) -> float:
@@ -101,9 +102,9 @@ class Samples:
     @cached_property
     def _spread(self) -> float:
         if len(self.margins) == 1:
-            return _USUAL_SPREAD
+            return max(_USUAL_SPREAD, self.least_spread)
         squares = sum((margin - self.mean) ** 2 for margin in self.margins)
-        return max(math.sqrt(squares / (len(self.margins) - 1)), _LEAST_SPREAD)
+        return max(math.sqrt(squares / (len(self.margins) - 1)), self.least_spread)
 
     def _clear_after(self, repeats: int, objectives: int, *, count: bool) -> bool:
         if repeats < (LEAST_TO_MISS if self.over else LEAST_TO_MEET):

@@ -1,11 +1,11 @@
-"""The values that a search may try, and what those that it has tried say of one protocol's limit."""
+"""The values that a search may try, and what those that it has tried say of one design's limit."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from harness.analysis.judging.sequential import Status
+from harness.analysis.statistics.sequential import Status
 
 CLOSE = 1.25
 # Round numbers about a tenth apart. Any two with one between them are within a quarter of each other,
@@ -17,7 +17,7 @@ _UNTRIED = 6  # the full trials that a value near the limit may be expected to n
 
 
 def ladder(easy: float, hard: float, *, whole: bool = False) -> tuple[float, ...]:
-    """The values that may be tried, from `easy` to `hard`. Every protocol has the same ones."""
+    """The values that may be tried, from `easy` to `hard`. Every design has the same ones."""
     low, high = sorted((easy, hard))
     if low < 0:
         inner = [float(f"{low + (high - low) * n / _EVEN_STEPS:.6g}") for n in range(1, _EVEN_STEPS)]
@@ -69,11 +69,12 @@ class Bracket:
 
     @property
     def low(self) -> int:
-        """The rung that meets. Just outside the ladder stands one that is taken to."""
+        """Index of the hardest value that met the objectives, or -1."""
         return -1 if self.meets is None else self.rungs.index(self.meets)
 
     @property
     def high(self) -> int:
+        """Index of the easiest value that missed them, or one past the last."""
         return len(self.rungs) if self.misses is None else self.rungs.index(self.misses)
 
     def tight(self, low: int, high: int) -> bool:

@@ -13,13 +13,16 @@ from typing import Literal, NamedTuple
 from scipy.special import bdtr, bdtrc, stdtr, stdtrit
 
 CONFIDENCE = 0.95
-Unit = Literal["ms", "share", "per_s"]
+Unit = Literal["ms", "share", "per_s", "count", "amount"]
 
 # Repeats can agree exactly by chance, as counts and timeouts do. A comparison never assumes less
 # spread than this: 1% of a time or a rate, half a point of a share.
 _LEAST_SPREAD = 0.01
 _LEAST_SHARE_SPREAD = 0.005
 _SHORTEST_MS = 0.01
+# The median spread of a share between repeats of the built-in study, as a part of its allowance.
+# Repeats that happen to agree more closely than this are not believed.
+SHARE_SPREAD = 0.4
 _USUAL_SPREAD = 0.2  # assumed of repeats where their own spread is set aside
 
 
@@ -83,11 +86,12 @@ def beyond_chance(tally: Tally, allowance: float) -> bool:
     return float(bdtr(tally.bad, tally.total, allowance)) <= 1 - CONFIDENCE
 
 
-def side(points: Sequence[float], limit: float) -> int:
+def side(points: Sequence[float], limit: float, least_spread: float = 0.0) -> int:
     """-1 if the mean is clearly under the limit, 1 if clearly over, else 0. Student's test, one-sided."""
     if len(points) < 2:
         return 0
-    margin = float(stdtrit(len(points) - 1, CONFIDENCE)) * math.sqrt(_variance(points) / len(points))
+    variance = max(_variance(points), least_spread**2)
+    margin = float(stdtrit(len(points) - 1, CONFIDENCE)) * math.sqrt(variance / len(points))
     mean = fmean(points)
     return (mean - margin > limit) - (mean + margin < limit)
 

@@ -1,0 +1,1 @@
+"""What a search found: how far each design goes along one key."""
