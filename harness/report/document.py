@@ -101,12 +101,32 @@ class Timeline:
 
 
 @dataclass(frozen=True)
-class Commands:
+class Code:
     caption: str
-    lines: Sequence[str]  # each quoted for a shell
+    lines: Sequence[str]  # commands quoted for a shell, or SQL
 
 
-Block = Table | Chart | Paragraph | Points | Timeline | Commands
+@dataclass(frozen=True)
+class Fold:
+    """Blocks that stay closed until the reader opens them. The terminal leaves them out."""
+
+    summary: str
+    blocks: Sequence["Block"]
+    anchor: str = ""  # for a Link
+
+
+Block = Table | Chart | Paragraph | Points | Timeline | Code
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a run comes to: the first screen of the page, and the whole of the terminal's report."""
+
+    title: str  # "Decision: transfer"
+    headline: str  # a sentence
+    support: str  # the sentences that follow it
+    tone: Tone
+    blocks: Sequence[Block | Fold]
 
 
 @dataclass(frozen=True)

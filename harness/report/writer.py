@@ -1,9 +1,8 @@
 """From run folders to the report's files."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -29,20 +28,11 @@ from harness.report.answer import Answer
 from harness.report.caveats import caveats
 from harness.report.compose import compose
 from harness.report.document import Chart, Table
+from harness.report.folder import check_folder, replace_report
 from harness.report.outline import Document
 from harness.report.record.contents import Contents
 from harness.report.record.markdown import decision_record
 from workloads.errors import InputError
-
-_OURS = re.compile(r"charts/[\w-]+\.svg|tables/[\w-]+\.csv")
-# What the version that kept no list of its files could write. This never grows.
-_UNLISTED = re.compile(
-    r"charts/(distributions|settings|(timeline|load|sweep)-\d+)\.svg"
-    r"|tables/((crash-matrix|map)-\d+|audit|broken-invariants|bystanders|bystanders-without-faults|comparison"
-    r"|costs|cpu|crashes|differences|invariants|load-held|lock|lock-expiry|messaging|objectives"
-    r"|objectives-by-setting|parts|ratios|readers|recovery|redis|scenario|servers|trials|variants|versions"
-    r"|violations|warnings|worst-cases)\.csv"
-)
 
 
 @dataclass(frozen=True)
@@ -64,6 +54,7 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> Report:
     out = out or folders[0]
     partial = out / "operations.partial"
     try:
+        check_folder(out, folders)
         out.mkdir(parents=True, exist_ok=True)
         try:
             entries = _analyse([run.trials for run in joined.runs], partial)
@@ -72,36 +63,17 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> Report:
             decision = replace(decision, caveats=caveats(study, decision, joined))
             places = [relative(run.folder, out) for run in joined.runs]
             summary, document = summarise(study, decision, places), compose(study, decision, out, places)
-            partial.replace(out / "operations.parquet")
+            files = dict(_files(summary, document))
+            files["decision.md"] = decision_record(
+                Contents(study, decision, document.answer, document.charts, out)
+            )
+            summary["files"] = sorted(files)
+            replace_report(out, json.dumps(summary, indent=1, allow_nan=False) + "\n", files, partial)
         finally:
             partial.unlink(missing_ok=True)
-        files = dict(_files(summary, document))
-        files["decision.md"] = decision_record(
-            Contents(study, decision, document.answer, document.charts, out)
-        )
-        summary["files"] = sorted(files)
-        files["summary.json"] = json.dumps(summary, indent=1, allow_nan=False) + "\n"
-        for name in _written_before(out) - files.keys():
-            (out / name).unlink(missing_ok=True)
-        for name, text in files.items():
-            (out / name).parent.mkdir(exist_ok=True)
-            (out / name).write_text(text, encoding="utf-8")
     except OSError as error:
         raise InputError(f"{out}: cannot write the report: {error.strerror or error}") from None
     return Report(summary, out / "report.html", decision.exit_status, document.answer, study, decision)
-
-
-def _written_before(out: Path) -> set[str]:
-    """The charts and tables of the report that is being replaced. The user's own files are not among them."""
-    if not (out / "summary.json").is_file():
-        return set()
-    with suppress(OSError, ValueError, TypeError):
-        earlier = dict(json.loads((out / "summary.json").read_bytes()))
-        if "files" in earlier:
-            return set(filter(_OURS.fullmatch, earlier["files"]))
-        names = (path.relative_to(out).as_posix() for path in out.glob("*/*"))
-        return set(filter(_UNLISTED.fullmatch, names)) if "exit_status" in earlier else set()
-    return set()
 
 
 def _analyse(runs: Sequence[Sequence[Path]], operations: Path) -> list[Entry]:

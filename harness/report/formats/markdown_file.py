@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from harness.analysis.wording import printable
-from harness.report.document import Block, Cell, Chart, Commands, Paragraph, Points, Section, Table, Timeline
+from harness.report.document import Block, Cell, Chart, Code, Paragraph, Points, Section, Table, Timeline
 from harness.report.outline import Document
 
 _MARKDOWN = re.compile(r"[\\`*_\[\]|~$#!@]|:(?=//)|(?<=www)\.|^[-+=]|(?<=^\d)[.)](?= )")
@@ -70,7 +70,7 @@ def markdown_block(block: Block, level: int = 4) -> str:
     match block:
         case Paragraph(text):
             return markdown_text(text)
-        case Commands(caption, commands):
+        case Code(caption, commands):
             code = printable("\n".join(commands)).split("\n")
             return titled("", markdown_text(caption), "\n".join(f"    {line}" for line in code))
         case Points(title, points):

@@ -10,7 +10,7 @@ from harness.analysis.judging.study import METRICS, Group, Study
 from harness.analysis.wording import counted, listed
 from harness.report import evidence
 from harness.report.answer import Answer, calls, facts, losses
-from harness.report.document import Block, Cell, Chart, Commands, Paragraph, Points, Section
+from harness.report.document import Block, Cell, Chart, Code, Paragraph, Points, Section
 from harness.report.labels import metric_words
 from harness.report.record import on_call
 from harness.report.record.model import modelled
@@ -71,7 +71,7 @@ class Contents:
             ],
             "What was modelled": [
                 *length.paragraph(model.about),
-                *[Commands("", model.diagram.split("\n"))] * bool(model.diagram),
+                *[Code("", model.diagram.split("\n"))] * bool(model.diagram),
             ],
             "Decision": [
                 *charts[:1],
@@ -178,9 +178,7 @@ class Contents:
         blocks = [] if faced else length.paragraph("No fault struck, so this run cannot say.")
         blocks += length.points_of(faced, extra=1)
         if queries := on_call.queries(self.study, names):
-            blocks.append(Commands("These list what is stuck:", queries[:4]))
+            blocks.append(Code("These list what is stuck:", queries[:4]))
         if examples := on_call.examples(self.study, names, self.out):
-            blocks.append(
-                Commands("To see it step by step, run in this folder:", examples[: length.points + 1])
-            )
+            blocks.append(Code("To see it step by step, run in this folder:", examples[: length.points + 1]))
         return blocks

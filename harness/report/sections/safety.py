@@ -14,7 +14,7 @@ from harness.analysis.wording import VIOLATION_MEANINGS, counted
 from harness.report import cells, matrix
 from harness.report.answer import commands
 from harness.report.cells import Row, Timelines, capital
-from harness.report.document import Block, Cell, Commands, Link, Section, Table, table
+from harness.report.document import Block, Cell, Code, Link, Section, Table, table
 from harness.report.sections import leads
 
 _MOST_COMMANDS = 12
@@ -30,7 +30,7 @@ def section(study: Study, timelines: Timelines, out: Path) -> Section:
         *matrix.totals(study),
         *matrix.tables(study, timelines),
         *violations,
-        *([Commands(how, lines)] if lines else []),
+        *([Code(how, lines)] if lines else []),
         *_invariants(study, broken, timelines),
     ]
     return Section("safety", "Safety", "Can money be lost?", blocks, leads.safety(study))

@@ -1,4 +1,3 @@
-import json
 import re
 import shlex
 from pathlib import Path
@@ -215,20 +214,3 @@ def test_an_id_under_a_broken_invariant_is_explained_as_one_that_breaks_it(tmp_p
     assert "violation invariant (its id is in a row that breaks “paid”)" in explain(tmp_path, "t1-10")
     assert "it may have had a part" in explain(tmp_path, "t1-1")
     assert '{"memo": "메모"}' in explain(tmp_path, "t1-10")
-
-
-@pytest.mark.parametrize("listed", [True, False])
-def test_a_rebuild_removes_its_own_stale_files_and_no_others(tmp_path, listed):
-    out = tmp_path / "out"
-    summary = write_report([synthetic.save(tmp_path / "a", outage(broken=True))], out).summary
-    assert (out / "tables/violations.csv").exists()
-    mine = [out / "tables/mine.csv", out / "charts/mine.svg", tmp_path / "notes.csv"]
-    for path in mine:
-        path.write_text("mine")
-    summary["files"].append("tables/../../notes.csv")
-    (out / "summary.json").write_text(
-        json.dumps({k: v for k, v in summary.items() if listed or k != "files"})
-    )
-    write_report([synthetic.save(tmp_path / "b", outage())], out)
-    assert not (out / "tables/violations.csv").exists()
-    assert all(path.exists() for path in mine)
