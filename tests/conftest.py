@@ -3,6 +3,7 @@ from hypothesis import HealthCheck, settings
 
 from harness.engines.options import ServerOptions
 from harness.processes.supervisor import Supervisor
+from tests.support import blanks
 from tests.support.servers import open_servers
 
 pytest_plugins = [
@@ -15,6 +16,8 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+blanks.use()
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,7 @@ from urllib.parse import quote
 import pyarrow.parquet as pq
 
 from coordinators.points import UNDECLARED
+from tests.support import warm
 
 INDOUBT = str(Path(sys.executable).with_name("indoubt"))
 PATIENCE_S = 540  # less than a test has, so that the output is not lost
@@ -57,24 +58,24 @@ def urls(servers):
     return {f"INDOUBT_{role.upper()}_URL": url(server) for role, server in servers.items()}
 
 
-def indoubt(*words, out=None, env=None, cwd=None, sets=()):
+def indoubt(*words, out=None, env=None, cwd=None, sets=(), cold=False):
+    """With `cold`, it is the installed program, which starts all that it needs: seconds more of CPU."""
     words = [*map(str, words), *(word for each in sets for word in ("--set", each))]
+    words += ["--out", str(out)] if out else []
+    env = {**os.environ, **(env or {})}
     try:
-        done = subprocess.run(
-            [INDOUBT, *words, *(["--out", str(out)] if out else [])],
-            env={**os.environ, **(env or {})},
-            cwd=cwd,
-            text=True,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            timeout=PATIENCE_S,
-        )
+        done = (_run_cold if cold or not warm.can_run(env) else warm.run)(words, env, cwd, PATIENCE_S)
     except subprocess.TimeoutExpired as late:
         raise AssertionError(f"indoubt {words} did not end. It said:\n{late.stdout}") from None
     assert "Traceback" not in done.stdout, done.stdout
     if out:
         assert not (found := undeclared_points(Path(out))), f"reached, but never declared: {found}"
     return Finished(done.returncode, done.stdout, out)
+
+
+def _run_cold(words, env, cwd, timeout_s):
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    return subprocess.run([INDOUBT, *words], env=env, cwd=cwd, text=True, timeout=timeout_s, **streams)
 
 
 def undeclared_points(folder):
