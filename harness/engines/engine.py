@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from coordinators.model import Address
+from harness.engines.commit_log import CommitLog
 from harness.engines.findings import Finding
 from harness.engines.model import Command, Demand, Description, Home, Letter, QueryError, Witness, Work
 from harness.engines.wire import Wire
@@ -57,6 +58,8 @@ class Storage:
     before_our_tables: tuple[str, ...] = ()
     check_recovery: Callable[["StoreDatabase"], Awaitable[Finding]] | None = None
     wire: Wire | None = None
+    open_log: Callable[[Address], AbstractAsyncContextManager[CommitLog]] | None = None  # of one database
+    copy_database: Callable[[Admin, str, str], Awaitable[None]] | None = None  # from a name, to a name
 
 
 @dataclass(frozen=True)

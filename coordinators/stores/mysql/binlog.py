@@ -17,7 +17,7 @@ from typing import Any
 from pymysql.constants import COMMAND
 from pymysqlreplication.event import QueryEvent, RotateEvent, XAPrepareEvent, XidEvent
 from pymysqlreplication.packet import BinLogPacketWrapper
-from pymysqlreplication.row_event import TableMapEvent, WriteRowsEvent
+from pymysqlreplication.row_event import DeleteRowsEvent, TableMapEvent, UpdateRowsEvent, WriteRowsEvent
 
 from coordinators.model import Invalid
 from coordinators.stores.connection import Lost
@@ -33,7 +33,8 @@ _NEEDED = {
     "binlog_row_metadata": "FULL",
     "binlog_transaction_compression": "OFF",
 }
-_EVENTS = frozenset((QueryEvent, RotateEvent, TableMapEvent, WriteRowsEvent, XAPrepareEvent, XidEvent))
+_INSERTS = frozenset((QueryEvent, RotateEvent, TableMapEvent, WriteRowsEvent, XAPrepareEvent, XidEvent))
+_CHANGES = _INSERTS | {UpdateRowsEvent, DeleteRowsEvent}
 _XA_FINISH = re.compile(r"XA (COMMIT|ROLLBACK) X'(\w*)',X'(\w*)'")
 _ACCESS_DENIED = {1045, 1227}
 _SERVER = SimpleNamespace(charset="utf8mb4", _get_dbms=lambda: "mysql")  # all that the decoder asks of one
@@ -42,20 +43,23 @@ _SERVER = SimpleNamespace(charset="utf8mb4", _get_dbms=lambda: "mysql")  # all t
 class Decoder:
     """Every use of mysql-replication's private parts."""
 
-    def __init__(self, schema: str, checksum: bool) -> None:
+    def __init__(self, schema: str, checksum: bool, table: str | None = "indoubt_outbox") -> None:
+        """It decodes the inserts into `table`, or with None every change in the schema."""
+        self.position = 0  # in its file, the end of the last event
+        self._table = table
         self._schema = schema
         self._checksum = checksum
         self._tables: dict[int, Any] = {}
 
     def decode(self, packet: Any) -> Any:
-        event = BinLogPacketWrapper(
+        wrapper = BinLogPacketWrapper(
             packet,
             self._tables,
             _SERVER,
             mysql_version=(8, 4, 0),
             use_checksum=self._checksum,
-            allowed_events=_EVENTS,
-            only_tables=("indoubt_outbox",),
+            allowed_events=_INSERTS if self._table else _CHANGES,
+            only_tables=(self._table,) if self._table else None,
             ignored_tables=None,
             only_schemas=(self._schema,),
             ignored_schemas=None,
@@ -64,7 +68,8 @@ class Decoder:
             verify_checksum=False,
             optional_meta_data=True,
             enable_logging=False,
-        ).event
+        )
+        event, self.position = wrapper.event, wrapper.log_pos
         if isinstance(event, RotateEvent):
             self._tables.clear()
         return event

@@ -5,10 +5,11 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import aiomysql
+from pymysql.constants import COMMAND
 from pymysql.err import MySQLError
 
 from coordinators.model import Address
-from coordinators.stores.mysql.internals import QuietCursor
+from coordinators.stores.mysql.internals import QuietCursor, read_packet, send_command
 from coordinators.stores.mysql.options import mysql_options
 from harness.engines.model import NoAnswer, QueryError
 
@@ -35,6 +36,15 @@ class MysqlAdmin:
 
     async def query(self, sql: str) -> list[tuple[Any, ...]]:
         return await self.run(sql)
+
+    async def binary_log(self, request: bytes) -> AsyncIterator[Any]:
+        """The packets that answer COM_BINLOG_DUMP. The connection is then of no further use."""
+        try:
+            await send_command(self._connection, COMMAND.COM_BINLOG_DUMP, request)
+            while not (packet := await read_packet(self._connection)).is_eof_packet():
+                yield packet
+        except (MySQLError, OSError) as error:
+            raise QueryError(_text(error)) from None
 
     async def commit(self) -> None:
         await self.run("COMMIT")

@@ -8,6 +8,8 @@ from harness.engines.engine import Engine, Storage
 from harness.engines.model import LOOPBACK, USER, Command, Description, Home
 from harness.engines.postgres import checks, standby
 from harness.engines.postgres.admin import connect
+from harness.engines.postgres.commit_log import open_log
+from harness.engines.postgres.copying import copy_database
 from harness.engines.postgres.wire import WIRE
 from harness.engines.sql_database import SqlDatabase
 
@@ -90,6 +92,8 @@ ENGINE = Engine(
         " ALTER ROLE {user} REPLICATION;",
         check_recovery=lists_branches,
         wire=WIRE,
+        open_log=open_log,
+        copy_database=copy_database,
     ),
     stop_signal=signal.SIGINT,  # the fast shutdown that service managers ask for; SIGTERM waits for clients
 )
