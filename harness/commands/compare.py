@@ -4,9 +4,8 @@ import math
 from pathlib import Path
 
 from harness.analysis.comparing import gate
-from harness.analysis.comparing.changes import changes
 from harness.analysis.comparing.side import read_side
-from harness.report.compare import text
+from harness.report.compare import nothing_shared, text
 from workloads.errors import InputError
 
 _MEANT_AS_PERCENT = 5  # "20" would let through a figure that is 21 times what it was
@@ -14,9 +13,12 @@ _MEANT_AS_PERCENT = 5  # "20" would let through a figure that is 21 times what i
 
 def compare(base: Path, new: Path, written: str) -> int:
     tolerance = _tolerance(written)
-    outcome = gate.compare(read_side(base), read_side(new), tolerance)
-    print(text(outcome, changes(outcome.pairs)))
-    return outcome.exit_status
+    try:
+        found = gate.compare(read_side(base), read_side(new), tolerance)
+    except gate.NothingSharedError as error:
+        raise InputError(nothing_shared(error)) from None
+    print(text(found))
+    return found.exit_status
 
 
 def _tolerance(written: str) -> float:

@@ -6,36 +6,31 @@ the crash point. Any other difference is the change under test.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from harness.analysis.judging.entry import Entry
-from harness.analysis.judging.group import Group
-from harness.analysis.judging.limits import Limit
-from harness.analysis.judging.repeats import identity
-from harness.analysis.judging.study import Study, setting_name
+from harness.analysis.analysed import AnalysedTrial
+from harness.analysis.labels import Labels, identity
+from harness.analysis.limits.limit import Limit
+from harness.analysis.repeats import Repeats
+from harness.analysis.study import Study
 from harness.runfolder.records import Run
 
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """One protocol at one setting, in one run."""
+    """One design at one setting, in one run."""
 
-    labels: dict[str, Any]
-    group: Group
+    labels: Labels
+    repeats: Repeats
     run: Run
-    limit: Limit | None = None  # of a search, whose `group` is its trials at every value
+    limit: Limit | None = None  # of a search, whose `repeats` are its trials at every value
 
     @property
     def searched(self) -> str | None:
         return self.limit.range.key if self.limit else None
 
     @property
-    def name(self) -> str:
-        return self.group.protocol + (f" at “{setting_name(self.labels)}”" if self.labels else "")
-
-    @property
-    def first(self) -> Entry:
-        return self.group.entries[0]
+    def first(self) -> AnalysedTrial:
+        return self.repeats.trials[0]
 
     @property
     def timed(self) -> bool:
@@ -43,28 +38,30 @@ class Subject:
         return self.run.command != "crash" and not self.limit
 
 
+Pair = tuple[Subject, Subject]
+
+
 def subjects(study: Study) -> list[Subject]:
-    groups = [(setting.labels, group) for setting, group in study.groups]
-    crashes: dict[tuple[str, str], tuple[dict[str, Any], Group]] = {}
-    for entry in study.crashes:
-        labels, protocol = study.labels[entry], entry.trial.protocol
-        crashes.setdefault((identity(labels), protocol), (labels, Group(protocol)))[1].entries.append(entry)
-    groups += crashes.values()
+    comparisons = [*study.comparisons, *study.grouped(study.crashes)]
     return [
-        *(Subject(labels, group, study.runs[group.entries[0].run]) for labels, group in groups),
-        *(Subject(s.labels, own.group, study.runs[own.entries[0].run], own) for s, own in study.limits),
+        *(
+            Subject(c.labels, own, study.runs[own.trials[0].run])
+            for c in comparisons
+            for own in c.repeats.values()
+        ),
+        *(Subject(s.labels, own.every, study.runs[own.trials[0].run], own) for s, own in study.limits),
     ]
 
 
-def pairs(base: Sequence[Subject], new: Sequence[Subject]) -> list[tuple[Subject, Subject]]:
+def pairs(base: Sequence[Subject], new: Sequence[Subject]) -> list[Pair]:
     joined = any(len({subject.run.scenario for subject in side}) > 1 for side in (base, new))
 
     def place(subject: Subject) -> tuple[str, str]:
-        return identity(subject.labels), subject.group.protocol
+        return identity(subject.labels), subject.repeats.design
 
     def match(before: Subject, after: Subject) -> bool:
         same = before.run.scenario == after.run.scenario or (not joined and _renamed(before, after))
-        return same and before.group.protocol == after.group.protocol and _agree(before, after)
+        return same and before.repeats.design == after.repeats.design and _agree(before, after)
 
     by_place, found = {place(subject): subject for subject in new}, []
     for before in base:

@@ -32,7 +32,7 @@ class Shift:
         with one. So the repeats that are nearest to each other give a second, and the two share the risk.
         """
         if self.repeats == 1:
-            seen = (math.sqrt(_variance(own)) for own in (self.base, self.new) if own[1:])
+            seen = (math.sqrt(_variance(own)) for own in (self.base, self.new) if len(own) > 1)
             return self._by_nearest(risk, max([self.wide_spread, *seen]))
         (low, high), half = self._by_nearest(risk / 2, self.wide_spread), self._welch(risk / 2)
         return max(low, self.size - half), min(high, self.size + half)

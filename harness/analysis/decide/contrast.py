@@ -8,11 +8,13 @@ from harness.analysis.decide.significance import Significance
 from harness.analysis.decide.unfinished import violated
 from harness.analysis.figures import JUDGEABLE, Figure
 from harness.analysis.repeats import Repeats
+from harness.analysis.statistics.fixed import pooled, tally_p_value
 from harness.analysis.study import Comparison, Study
 
 _LEAST_OF_ONE_REPEAT = 3  # a smaller ratio is well within what one stall does
 _SMALL_SHARE = 0.01  # added to shares, so that one failure against none is no great ratio
 _SMALL_TIME_MS = 1.0
+_SAMPLING_RISK = 0.01
 
 
 def greatest_contrast(study: Study, significance: Significance) -> Contrast | None:
@@ -47,6 +49,8 @@ def _contrast(
         return Contrast(comparison, better, worse, clear=True) if clear else None
     flattered = better.measure.flattered_by_failing and better.failed > worse.failed + _SMALL_SHARE
     if flattered or _cost(worse) < _LEAST_OF_ONE_REPEAT * _cost(better):
+        return None
+    if better.measure.out_of and tally_p_value(*(pooled(own.tallies(name)) for own in pair)) > _SAMPLING_RISK:
         return None
     return Contrast(comparison, better, worse, clear=False)
 

@@ -11,7 +11,11 @@ from harness.analysis.summary import HottestKey
 
 
 def hottest_key(arrays: TrialArrays, keys: Keys, holders: Holders, waits: Waits) -> HottestKey | None:
-    """Shares are of the scheduled operations: under overload, those on a hot key are the ones that fail."""
+    """The hottest key, by the operations that were scheduled.
+
+    Its ceiling is by those that were served. Under overload the ones on the key fail and the rest get
+    through, so goodput would pass a ceiling of the scheduled ones.
+    """
     step_s = _step_lock_s(arrays, holders, waits)
     op, step = np.nonzero((keys.text >= 0) & (step_s > 0)[arrays.kind])
     if not len(op):
@@ -21,6 +25,10 @@ def hottest_key(arrays: TrialArrays, keys: Keys, holders: Holders, waits: Waits)
     total_s = np.bincount(lock, step_s[kind, step])
     hottest = int(total_s.argmax())
     operations, scheduled = len(np.unique(op[lock == hottest])), int((~arrays.stranger).sum())
+    served = np.isin(arrays.outcome, (COMMITTED, REJECTED)) & arrays.within_window(arrays.answered_s)
+    busy_s = min(step_s[kind, step][(lock == hottest) & served[op]].sum(), arrays.trial.duration_s)
+    if not busy_s:
+        return None
     text, store = divmod(hottest, keys.stores)
     return HottestKey(
         key=keys.texts[text],
@@ -28,7 +36,7 @@ def hottest_key(arrays: TrialArrays, keys: Keys, holders: Holders, waits: Waits)
         operations=operations,
         share=round(operations / scheduled, 6),
         locked_ms=round(1000 * total_s[hottest] / operations, 3),
-        ceiling_per_s=round(scheduled / total_s[hottest], 3),
+        ceiling_per_s=round((served & arrays.counted).sum() / busy_s, 3),
     )
 
 

@@ -46,11 +46,15 @@ def _recovery(arrays: TrialArrays, measures: Measures, begun_s: Floats, fault: F
 
 
 def _meanwhile(arrays: TrialArrays, spans: Spans, fault: FaultRecord) -> Meanwhile | None:
-    """The intervals that overlap a fault, each at its whole length."""
+    """The intervals after warm-up that overlap a fault, each at its whole length."""
     if fault.struck_s is None:
         return None
     over_s = fault.ready_s or fault.lifted_s or arrays.trial.end_s
-    during = arrays.counted[spans.op] & (spans.start_s <= over_s) & (spans.end_s >= fault.struck_s)
+    during = (
+        (arrays.counted & arrays.in_window)[spans.op]
+        & (spans.start_s <= over_s)
+        & (spans.end_s >= fault.struck_s)
+    )
     during &= spans.end_s > spans.start_s
     start, end = spans.start_s[during], spans.end_s[during]
     at_once = np.arange(1, len(start) + 1) - np.searchsorted(np.sort(end), np.sort(start), "right")

@@ -72,7 +72,7 @@ def test_a_released_run_compared_with_itself_passes_and_is_left_alone():
 def test_a_delay_is_the_change_under_test(compare, before, after):
     status, said = compare(trials(before), trials(after, ms=70, scenario={"step.credit.delay": "60ms"}))
     assert status == 1
-    assert "  2pc: reply p50 " in said.split("\n\n")[1]
+    assert "  2pc: p50 reply " in said.split("\n\n")[1]
     assert "step.credit.delay: none → 60ms" in said
 
 
@@ -89,7 +89,7 @@ def test_steady_repeats_show_it_unless_it_is_tolerated(compare, tolerance, statu
 
 def test_a_faster_run_passes(compare):
     status, said = compare(trials(ms=70), trials())
-    assert (status, "Better:\n  2pc: reply p50" in said) == (0, True)
+    assert (status, "Better:\n  2pc: p50 reply" in said) == (0, True)
 
 
 @pytest.mark.parametrize(("outcome", "figure"), [("aborted", "success"), ("rejected", "goodput")])
@@ -132,7 +132,7 @@ def test_a_saturated_machine_takes_the_blame_only_if_others_saturated_it(
         ({}, {"not_applicable": "it cannot prepare"}, 3, "could not run in NEW: it cannot prepare"),
         ({"protocols": ("2pc", "saga")}, {}, 3, "NEW lacks saga."),
         ({}, {"protocols": ("2pc", "saga")}, 0, "nothing to compare with: saga"),
-        ({"settings": [{"a": 1}, {"a": 2}]}, {"settings": [{"a": 1}]}, 3, "NEW lacks 2pc at “a = 2”"),
+        ({"settings": [{"a": 1}, {"a": 2}]}, {"settings": [{"a": 1}]}, 3, "NEW lacks 2pc at “a 2”"),
         ({"settings": [{"load.rate": 6}]}, {}, 0, "Compared 1 audit"),
     ],
 )
@@ -166,7 +166,7 @@ def test_crash_matrices_are_compared_point_by_point(compare, tmp_path):
 
     base = matrix("base", "first")
     status, said = compare(base, matrix("moved", "second"))
-    assert (status, "New violations:\n  2pc at “point = second”" in said) == (1, True)
+    assert (status, "New violations:\n  2pc at “crash at second”" in said) == (1, True)
     assert compare(base, matrix("slow", "first", ms=90))[0] == 0
     with pytest.raises(InputError, match="share no setting"):
         compare(base, trials())
@@ -196,7 +196,7 @@ def test_searches_are_compared_by_their_limits(compare, tmp_path):
 def test_repeats_that_a_run_chose_itself_are_judged_more_strictly(compare, tmp_path):
     def lower_end(name, **fields):
         new = synthetic.save(tmp_path / name, trials(3, ms=70, **fields))
-        return int(re.search(r"reply p50 .*\(\+(\d+)%", compare(base, new)[1])[1])
+        return int(re.search(r"p50 reply .*\(\+(\d+)%", compare(base, new)[1])[1])
 
     base = synthetic.save(tmp_path / "base", trials(3))
     assert lower_end("auto", adaptive=True) < lower_end("fixed")
@@ -212,7 +212,7 @@ def test_a_joined_report_stands_for_its_runs(compare, tmp_path):
             {"folder": os.path.relpath(r, folder), "started": "2026-01-01T00:00:00Z"} for r in (first, second)
         ]
         (folder / "summary.json").write_text(json.dumps({"runs": runs}))
-    assert [len(command.read_side(folder).entries) for folder in (joined, first)] == [4, 2]
+    assert [len(command.read_side(folder).trials) for folder in (joined, first)] == [4, 2]
     assert compare(joined, trials(ms=70))[0] == 1
     shutil.rmtree(second)
     with pytest.raises(InputError, match="cannot be found"):
@@ -240,7 +240,7 @@ def test_it_shows_what_changed_but_no_set_up_script(compare, tmp_path):
 
 
 def test_runs_with_nothing_in_common_are_bad_input(compare, tmp_path):
-    with pytest.raises(InputError, match=r"share no setting\. BASE has 2pc at “a = 1”"):
+    with pytest.raises(InputError, match=r"share no setting\. BASE has 2pc at “a 1”"):
         compare(trials(settings=[{"a": 1}]), trials(settings=[{"a": 2}]))
     crash = trials(scenario={"fault": [{"kind": "kill", "target": "coordinator"}]})
     with pytest.raises(InputError, match="of the scenario other"):

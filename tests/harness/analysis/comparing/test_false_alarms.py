@@ -10,12 +10,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness.analysis.analysed import AnalysedTrial
 from harness.analysis.comparing.gate import compare
 from harness.analysis.comparing.shift import Shift
-from harness.analysis.judging.entry import Entry
-from harness.analysis.judging.study import Study
 from harness.analysis.measures.figures import judged_percentile
 from harness.analysis.statistics.fixed import p_value
+from harness.analysis.study import Study
 from harness.analysis.summary import PERCENTILES
 from harness.runfolder.history import Run
 from tests.harness.report import synthetic
@@ -46,7 +46,7 @@ def repeat(chance, protocol, setting, spread, factor, delay_ms):
         "judged": summary.judged | judged,
         "cost": summary.cost.model_copy(update={"counts_per_op": counts}),
     }
-    return Entry(0, Path(), trial, summary.model_copy(update=own), None, {})
+    return AnalysedTrial(0, Path(), trial, summary.model_copy(update=own), None, {})
 
 
 def statuses(runs, repeats, *, settings=1, spread=0.2, factor=1.0, delay_ms=0):

@@ -129,6 +129,15 @@ def test_recovery_splits_into_down_restart_and_repair():
     assert timeline.loc[[0.75, 1.25, 2.25], "in_doubt"].tolist() == approx([0, 0.96, 1])
 
 
+def test_what_a_fault_held_up_has_the_same_window_as_every_other_time():
+    planted = Planted()
+    for op_id, at in (("warming", 0.5), ("measured", 2.0)):
+        planted.op(op_id, at=at, answered=6, did="do0 do1")
+        planted.action(op_id, "do0", applied=at + 0.05).action(op_id, "do1", applied=6)
+    summary = crashed(planted).summary
+    assert summary.faults[0].exposed.longest_ms == summary.exposed_ms.max == approx(3950)
+
+
 def test_work_that_never_finishes_has_no_repair_time():
     fault = crashed(Planted().op("x", "unknown", did="do0").action("x", "do0", applied=2.05)).summary.faults[
         0

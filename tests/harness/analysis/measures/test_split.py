@@ -58,6 +58,20 @@ def test_a_wait_for_a_lock_is_neither_step_time_nor_time_locked():
     assert hottest.ceiling_per_s == pytest.approx(50)
 
 
+def test_goodput_cannot_pass_the_ceiling_when_only_cold_operations_get_through():
+    trial = Planted("2pc", [THERE], duration_s=2)
+    for n in range(40):
+        transfer(trial, f"cold {n}", 2, source=n + 2)
+    transfer(trial, "hot", 2)
+    for n in range(400):
+        trial.op(f"late {n}", "aborted", params={"source": 1, "target": f"late {n}"})
+    for n in range(40):
+        trial.op(f"cheap {n}", did="do0 do1", params={"source": n + 50, "target": f"cheap {n}"})
+    summary = trial.analyse().summary
+    assert (summary.hottest_key.key, summary.goodput_per_s) == ("a/1", 40.5)
+    assert summary.hottest_key.ceiling_per_s >= summary.goodput_per_s
+
+
 @pytest.mark.parametrize(("crossed", "broke"), [(True, 1), (False, 0)])
 def test_a_timeout_that_broke_a_deadlock_across_stores_is_counted_apart(crossed, broke):
     trial = Planted("2pc", [THERE, BACK])

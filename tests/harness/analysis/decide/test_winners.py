@@ -6,7 +6,7 @@ from itertools import product
 import pytest
 from scipy import stats
 
-from tests.harness.analysis.judging.simulated import LIMITS, winners
+from tests.harness.analysis.decide.simulated import LIMITS, winners
 
 KINDS = {
     "p99": {},

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.analysis.judging.decision import decide
-from harness.analysis.judging.entry import Entry
-from harness.analysis.judging.study import Study
+from harness.analysis.analysed import AnalysedTrial
+from harness.analysis.decide.decision import Decision
 from harness.analysis.measures.figures import judged_percentile
+from harness.analysis.study import Study
 from harness.runfolder.history import Run
+from tests.harness.analysis.decide.known import named
 from tests.harness.report import synthetic
 
 SPREAD = 0.2  # between repeats
@@ -44,7 +45,7 @@ def _repeat(chance, protocol, objectives, setting, load, ops, failing):
         "exposed_ms": summary.exposed_ms.model_copy(update={"max": longest_ms}),
         "judged": summary.judged | judged,
     }
-    return Entry(0, Path(), trial, summary.model_copy(update=own), None, {})
+    return AnalysedTrial(0, Path(), trial, summary.model_copy(update=own), None, {})
 
 
 def decision(chance, loads, repeats, objectives=("reply_p99",), settings=1, ops=500, failing=0.0):
@@ -55,11 +56,10 @@ def decision(chance, loads, repeats, objectives=("reply_p99",), settings=1, ops=
         for _ in range(repeats)
     ]
     run = Run(command="run", scenario="simulated", started="2026-01-01", planned_trials=len(entries))
-    return decide(Study([run], entries))
+    return Decision(Study([run], entries))
 
 
 def winners(runs, *arguments, seed=1, **options):
     """For each run, every protocol that is named: overall, or at any setting."""
     chance = np.random.default_rng(seed)
-    found = (decision(chance, *arguments, **options) for _ in range(runs))
-    return [{c.protocol for c in (d.choice, *d.by_setting.values())} - {None} for d in found]
+    return [named(decision(chance, *arguments, **options)) for _ in range(runs)]
