@@ -5,17 +5,20 @@ messages, each with the statements that it runs or answers. Once it meets someth
 understand, it passes the rest of the connection on unread.
 """
 
+import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
+from coordinators.model import Tls
+from coordinators.stores.tls import tls_context
 from workloads.dialects import Dialect
+from workloads.sql_effects import WRITING_VERBS, has_locking_clause, may_write
 from workloads.sql_scan import Token, tokens
 
-_WRITES = ("INSERT", "UPDATE", "DELETE", "MERGE", "REPLACE")
 _BEFORE_NAME = ("INTO", "FROM", "ONLY", "IGNORE", "LOW_PRIORITY", "HIGH_PRIORITY", "QUICK", "DELAYED")
 
 
@@ -40,6 +43,7 @@ class Meaning(NamedTuple):
     xid: str = ""  # in one spelling, and safe in a line of text
     names: frozenset[str] = frozenset()  # the tables that it writes or locks, its routines, or its savepoint
     sql: str = ""
+    may_write: bool = False
 
 
 @dataclass(eq=False, slots=True)
@@ -63,6 +67,17 @@ class Reply(NamedTuple):
     data: bytes
     answered: Sequence[Statement] = ()
     in_transaction: bool | None = None  # if the server says
+
+
+class Streams(NamedTuple):
+    """One side of a connection that is read."""
+
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+
+    async def start_tls(self, tls: Tls) -> None:
+        host = tls.server_name or self.writer.get_extra_info("peername")[0]
+        await self.writer.start_tls(tls_context(tls), server_hostname=host)
 
 
 class Reader(ABC):
@@ -128,6 +143,14 @@ class Wire:
     listed: Callable[[Sequence[Any]], str]  # the xid in one of its rows
     literal: Callable[[str], str]  # an xid, as SQL
     lists_one_database: bool  # if not, only the wire shows whose a branch is
+    # Given a new connection's reader, client and server: starts TLS to the server alone, if that offers it.
+    secure: Callable[[Any, Streams, Streams, Tls], Awaitable[None]]
+
+
+def go_on_without(tls: Tls) -> None:
+    """Raises unless the mode allows a server that offers no TLS."""
+    if tls.mode != "prefer":
+        raise ConnectionError("the URL asks for TLS and the server offers none")
 
 
 def as_text(data: bytes) -> str:
@@ -146,7 +169,9 @@ def meanings(sql: str, dialect: Dialect, control: Callable[[list[Token]], Meanin
         if not is_end:
             own = list(group)
             meaning = control(own) or _meaning(own)
-            found.append(meaning._replace(sql=sql[own[0].start : own[-1].start + len(own[-1].text)]))
+            text = sql[own[0].start : own[-1].start + len(own[-1].text)]
+            is_work = meaning.kind in (Kind.OTHER, Kind.LOCK, Kind.CALL, Kind.WRITE)
+            found.append(meaning._replace(sql=text, may_write=is_work and may_write(own)))
     return found
 
 
@@ -165,7 +190,7 @@ def _meaning(own: list[Token]) -> Meaning:
             return Meaning(Kind.ROLLBACK)
         case ["CALL" | "EXECUTE" | "DO", *_]:
             return Meaning(Kind.CALL, names=_names(own, [1]))
-        case [first, *_] if first in _WRITES:
+        case [first, *_] if first in WRITING_VERBS:
             return Meaning(Kind.WRITE, names=_names(own, [1]))
         case ["SELECT" | "WITH" | "(", *_]:
             return _query(own, words)
@@ -177,15 +202,15 @@ def _query(own: list[Token], words: list[str]) -> Meaning:
     writes = [
         n + 2
         for n, (before, word) in pairs
-        if before in ("(", ")") and word in _WRITES and words[n + 2 : n + 3] != ["("]  # not replace(...)
+        if before in ("(", ")") and word in WRITING_VERBS and words[n + 2 : n + 3] != ["("]  # not replace()
     ]
     if writes:
         return Meaning(Kind.WRITE, names=_names(own, writes))
     tables = [n + 1 for n, (word, _) in pairs if word in ("FROM", "JOIN")]
-    if any(word in ("FOR", "IN") and lock in ("UPDATE", "SHARE", "NO", "KEY") for _, (word, lock) in pairs):
+    if has_locking_clause(own):
         return Meaning(Kind.LOCK, names=_names(own, tables))
-    calls = {own[n].name for n, (_, after) in pairs if after == "(" and own[n].name}
-    if calls and (not tables or calls & _names(own, tables)):
+    if may_write(own):
+        calls = {own[n].name for n, (_, after) in pairs if after == "(" and own[n].name}
         return Meaning(Kind.CALL, names=frozenset(calls))
     return Meaning(Kind.OTHER)
 

@@ -68,13 +68,7 @@ def check_servers(scenario: Scenario, options: ServerOptions) -> None:
     except InputError as error:
         raise InputError(f"{scenario.source}: {error}") from None
     for name, engine in needed.items():
-        address = options.address(name, ENGINES[engine])
-        for layout in map(layout_of, scenario.plans) if address and address.tls else ():
-            if layout.wired and name in map(layout.setting.server_of, layout.own_stores):
-                raise InputError(
-                    f"{scenario.source}: the connections to {name} are to be read, which TLS prevents;"
-                    " give that server's URL without sslmode, or leave it out to have one started"
-                )
+        options.address(name, ENGINES[engine])  # refuses a URL that is wrong
 
 
 def check_workers(scenario: Scenario, workers: Workers) -> None:

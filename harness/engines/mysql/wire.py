@@ -6,14 +6,16 @@ from collections.abc import Generator, Sequence
 from itertools import groupby
 from typing import Any
 
+from coordinators.model import Tls
 from harness.engines import wire
-from harness.engines.wire import Kind, Meaning, Reader, Reply, Request, Statement, Wire, as_bytes, as_text
+from harness.engines.wire import Kind, Meaning, Reader, Reply, Request, Statement, Streams, Wire, as_bytes, as_text
 from workloads.dialects import DIALECTS
 from workloads.sql_scan import Token
 
 _FULL = 0xFFFFFF  # a packet of this length goes on in the next
 _OK, _LOCAL_FILE, _EOF, _ERROR = 0x00, 0xFB, 0xFE, 0xFF
 _NO_SUCH_BRANCH = 1397
+_TLS_REQUEST_BYTES = 32
 
 # Capabilities. The client is not offered those that would hide its statements.
 _COMPRESS, _TLS, _NO_EOF, _NO_METADATA, _ZSTD, _ATTRIBUTES = (1 << bit for bit in (5, 11, 24, 25, 26, 27))
@@ -85,6 +87,8 @@ def _listed(row: Sequence[Any]) -> str:
 class MysqlReader(Reader):
     def __init__(self) -> None:
         super().__init__()
+        self.offers_tls = False  # the server
+        self.shift = 0  # of the login's packet numbers: 1 once the server has had a request for TLS
         self._greeted = False
         self._flags: int | None = None  # the client's capabilities
         self._autocommit = True
@@ -120,7 +124,8 @@ class MysqlReader(Reader):
             # MySQL's own library claims this one whatever it is offered, and then does not use it.
             return Request(message[:4] + (self._flags & ~_ATTRIBUTES).to_bytes(4, "little") + message[8:])
         if message[3]:  # no command: part of a login, or of a file
-            return Request(message)
+            return Request(_renumbered(message, self.shift))
+        self.shift = 0
         command, body = payload[0], payload[1:]
         results = self._command(command, body)
         if command not in (_QUIT, _LONG_DATA, _CLOSE):
@@ -163,14 +168,15 @@ class MysqlReader(Reader):
             return Reply(message if message[4] == _ERROR else self._greeting(message))
         self._answered, self._in_transaction = [], None
         self._server.send(_payload(message))
-        return Reply(message, self._answered, self._in_transaction)
+        return Reply(_renumbered(message, -self.shift), self._answered, self._in_transaction)
 
     def _greeting(self, message: bytes) -> bytes:
         low = message.index(b"\0", 5) + 14  # after the version, the session's id and a piece of the salt
         if message[4] != 10 or len(message) < low + 7:
             raise ValueError("not a greeting")
-        offered = _number(message[low : low + 2] + message[low + 5 : low + 7]) & ~(_HIDING | _ATTRIBUTES)
-        flags = offered.to_bytes(4, "little")
+        offered = _number(message[low : low + 2] + message[low + 5 : low + 7])
+        self.offers_tls = bool(offered & _TLS)
+        flags = (offered & ~(_HIDING | _ATTRIBUTES)).to_bytes(4, "little")
         self.asked_for_tls = True  # until the client goes on without it
         return message[:low] + flags[:2] + message[low + 2 : low + 5] + flags[2:] + message[low + 7 :]
 
@@ -263,6 +269,10 @@ def _is_call(result: list[Statement]) -> bool:
     return result[0].meaning.sql[:4].upper() == "CALL"
 
 
+def _renumbered(packet: bytes, by: int) -> bytes:
+    return packet[:3] + bytes([packet[3] + by]) + packet[4:] if by else packet
+
+
 def _payload(message: bytes) -> bytes:
     return b"".join(message[at + 4 : at + 4 + _FULL] for at in range(0, len(message), 4 + _FULL))
 
@@ -277,6 +287,26 @@ def _length(packet: bytes, at: int) -> tuple[int, int]:
     return (_number(packet[at + 1 : at + 1 + size]) if size else packet[at]), at + 1 + size
 
 
+async def _secure(reader: MysqlReader, client: Streams, server: Streams, tls: Tls) -> None:
+    """The client then logs in by the server's cache of passwords, which our own logins keep filled."""
+    (greeting,) = reader.replies(await _packet(server))
+    client.writer.write(greeting.data)
+    if not reader.offers_tls:
+        return wire.go_on_without(tls)
+    (answer,) = reader.requests(await _packet(client))
+    login = (_number(answer.data[4:8]) | _TLS).to_bytes(4, "little") + answer.data[8:]
+    server.writer.write(_TLS_REQUEST_BYTES.to_bytes(3, "little") + b"\1" + login[:_TLS_REQUEST_BYTES])
+    await server.start_tls(tls)
+    reader.shift = 1
+    server.writer.write(_renumbered(answer.data[:4] + login, reader.shift))
+    return None
+
+
+async def _packet(side: Streams) -> bytes:
+    head = await side.reader.readexactly(4)
+    return head + await side.reader.readexactly(_number(head[:3]))
+
+
 WIRE = Wire(
     scheme="mysql",
     reader=MysqlReader,
@@ -285,4 +315,5 @@ WIRE = Wire(
     listed=_listed,
     literal=str,
     lists_one_database=False,
+    secure=_secure,
 )

@@ -4,9 +4,10 @@ import re
 from collections import deque
 from urllib.parse import quote, unquote
 
+from coordinators.model import Tls
 from coordinators.stores.postgres.driver import MATCHING
 from harness.engines import wire
-from harness.engines.wire import Kind, Meaning, Reader, Reply, Request, Statement, Wire, as_bytes, as_text
+from harness.engines.wire import Kind, Meaning, Reader, Reply, Request, Statement, Streams, Wire, as_bytes, as_text
 from workloads.dialects import DIALECTS
 from workloads.sql_scan import Token
 
@@ -14,6 +15,8 @@ _CANCEL, _TLS, _GSS = 80877102, 80877103, 80877104
 _TLS_RECORD = 0x16
 _MAX_STARTUP_BYTES = 10_000
 _NO_SUCH_BRANCH = b"\0C42704\0"
+_LOGIN_METHODS = b"\0\0\0\x0a"
+_BOUND_TO_TLS = b"SCRAM-SHA-256-PLUS\0"  # a client with no TLS of its own refuses a server that offers it
 _END = Meaning(Kind.END)
 
 
@@ -126,6 +129,9 @@ class PostgresReader(Reader):
 
     def _reply(self, message: bytes) -> Reply:
         tag, body, pending = message[:1], message[5:], self._pending
+        if tag == b"R" and body.startswith(_LOGIN_METHODS):
+            body = body.replace(_BOUND_TO_TLS, b"")
+            return Reply(tag + (4 + len(body)).to_bytes(4) + body)
         if tag == b"Z":
             if not self.logged_in:
                 self.logged_in = True
@@ -165,6 +171,14 @@ def _completed(statement: Statement, tag: list[bytes]) -> Statement:
     return statement
 
 
+async def _secure(reader: PostgresReader, client: Streams, server: Streams, tls: Tls) -> None:
+    server.writer.write((8).to_bytes(4) + _TLS.to_bytes(4))
+    if await server.reader.readexactly(1) == b"S":
+        await server.start_tls(tls)
+    else:
+        wire.go_on_without(tls)
+
+
 WIRE = Wire(
     scheme="postgresql",
     reader=PostgresReader,
@@ -173,4 +187,5 @@ WIRE = Wire(
     listed=lambda row: _xid(row[0]),
     literal=lambda xid: "E'{}'".format(re.sub(r"['\\]", r"\g<0>\g<0>", unquote(xid))),
     lists_one_database=True,
+    secure=_secure,
 )

@@ -1,4 +1,7 @@
-"""A proxy that reads what it forwards. It stands next to the process, ahead of the link's own proxy."""
+"""A proxy that reads what it forwards. It stands next to the process, ahead of the link's own proxy.
+
+The process speaks to it in plain text, on loopback. Any TLS is between the proxy and the server.
+"""
 
 import asyncio
 from collections.abc import Awaitable
@@ -7,7 +10,7 @@ from dataclasses import replace
 
 from coordinators.model import Address
 from harness.engines.model import LOOPBACK
-from harness.engines.wire import Reader
+from harness.engines.wire import Reader, Streams
 from harness.faults.wire.holding import Holding
 from harness.faults.wire.transactions import Boundary, Session, Traffic
 from harness.processes.nodes import Nodes
@@ -41,7 +44,7 @@ class Taps:
         listener = await asyncio.start_server(accept, LOOPBACK, 0, backlog=1024)
         self._stack.push_async_callback(self.cut)
         self._stack.callback(listener.close)
-        return replace(address, host=LOOPBACK, port=listener.sockets[0].getsockname()[1])
+        return replace(address, host=LOOPBACK, port=listener.sockets[0].getsockname()[1], tls=None)
 
     async def cut(self) -> None:
         """End every connection."""
@@ -88,7 +91,8 @@ class _Connection:
         from_client: asyncio.StreamReader,
         client: asyncio.StreamWriter,
     ) -> None:
-        self.reader = taps.traffic.wires[store].reader()
+        self._wire = taps.traffic.wires[store]
+        self.reader = self._wire.reader()
         self._session = Session(taps.traffic, store, server)
         self._nodes, self._holding = taps.nodes, taps.holding
         self._process, self._server = process, server
@@ -102,9 +106,12 @@ class _Connection:
             stack.callback(self._session.closed)
             try:
                 from_server, server = await asyncio.open_connection(address.host, address.port)
-            except OSError:
+                stack.callback(server.close)
+                if address.tls:
+                    sides = Streams(self._from_client, self._client), Streams(from_server, server)
+                    await self._wire.secure(self.reader, *sides, address.tls)
+            except (OSError, EOFError):
                 return
-            stack.callback(server.close)
             requests = asyncio.create_task(self._requests(server))
             replies = asyncio.create_task(self._replies(from_server))
             stack.callback(requests.cancel)

@@ -41,6 +41,8 @@ class Transaction:
     shows: bool = False  # and has
     savepoints: dict[frozenset[str], bool] = field(default_factory=dict)  # `shows` at each
     locked_ns: int = 0
+    opened_ns: int = field(default_factory=time.monotonic_ns)
+    changing: int = 0  # its statements that may have changed a row, in any table
 
 
 @dataclass(eq=False)
@@ -82,6 +84,8 @@ class Traffic:
         self.claim = claim
         self.branches: dict[tuple[str, str], Transaction] = {}  # by server and xid
         self.counts = Counter[tuple[str, str, str]]()  # by operation, verb and store
+        self.carried = Counter[str]()  # by store, the commits that may have changed a row
+        self.sessions: set[Session] = set()  # those that have sent something, and are still connected
         self.showing: set[str] = set()  # the operations that have asked for such a commit
         self._draw = Draw(workload, seed, prefix)
         stem = prefix.rstrip("0")
@@ -99,6 +103,12 @@ class Traffic:
                     self.tables[step.store] |= meaning.names
                     if meaning.kind in (Kind.WRITE, Kind.CALL):
                         self._stores[-1].add(step.store)
+
+    def left_open(self, for_s: float) -> list[Transaction]:
+        """Those that have written or locked something, and were begun at least this long ago."""
+        before_ns = time.monotonic_ns() - for_s * 1e9
+        held = filter(None, (session.holding for session in self.sessions))
+        return [transaction for transaction in held if transaction.opened_ns <= before_ns]
 
     def ids_in(self, statement: Statement) -> list[str]:
         return self._id.findall(f"{statement.meaning.sql} {as_text(statement.values)}")
@@ -132,11 +142,17 @@ class Session:
         """Whether the server has a boundary that it has not answered."""
         return any(isinstance(each, Boundary) and each.sent_ns for each in self._waiting.values())
 
+    @property
+    def holding(self) -> Transaction | None:
+        """Its open transaction, if that has written, or has locked rows of the workload."""
+        return self._open if self._open and (self._open.writes or self._open.locked_ns) else None
+
     def awaits(self, boundary: Boundary) -> bool:
         """False if the server skipped it, after an error earlier in its pipeline."""
         return boundary.statement in self._waiting
 
     def asked(self, statements: Iterable[Statement]) -> list[Boundary]:
+        self._traffic.sessions.add(self)
         found = []
         for statement in statements:
             if follows := self._follow(statement):
@@ -159,6 +175,8 @@ class Session:
         if not current or (kind is Kind.BEGIN and not current.writes):
             current = self._open = Transaction(self._store)
         current.op_ids.update(dict.fromkeys(self._traffic.ids_in(statement)))
+        if meaning.may_write:
+            current.changing += 1
         if kind is Kind.BEGIN:
             current.begun, current.xid = True, meaning.xid
         elif kind in (Kind.WRITE, Kind.CALL):
@@ -228,15 +246,21 @@ class Session:
         """A commit that was never answered took effect by now, if at all."""
         for boundary in (each for each in self._waiting.values() if isinstance(each, Boundary)):
             transaction = boundary.transaction
-            if boundary.sent_ns and boundary.verb == "commit" and transaction.may_show:
-                self._shown(boundary, unsure_s=(time.monotonic_ns() - boundary.sent_ns) / 1e9)
+            if boundary.sent_ns and boundary.verb == "commit":
+                self._carried(transaction)
+                if transaction.may_show:
+                    self._shown(boundary, unsure_s=(time.monotonic_ns() - boundary.sent_ns) / 1e9)
             self._held(transaction, transaction.xid * (boundary.of_branch and boundary.sent_ns > 0))
         if self._open:
             self._held(self._open)
         self._open, self._waiting = None, {}
+        self._traffic.sessions.discard(self)
 
     def _ran(self, statement: Statement, transaction: Transaction) -> None:
         kind = statement.meaning.kind
+        # The count of a WITH says nothing of the statements inside it.
+        if kind is Kind.WRITE and statement.rows == 0 and statement.meaning.sql[:4].upper() != "WITH":
+            transaction.changing -= 1
         if kind is Kind.BEGIN and not statement.ok and self._open is transaction:
             self._open = None
         elif statement.ok and kind is Kind.SAVEPOINT:
@@ -262,6 +286,8 @@ class Session:
                 points.note(f"after-{name}", boundary.subject(op_id), mark, _detail(boundary))
             elif statement.gone and boundary.of_branch:
                 points.note("gone", boundary.subject(op_id), Mark.GONE)
+        if boundary.verb == "commit" and not statement.gone:  # one that ends in an error may still stand
+            self._carried(transaction)
         if statement.ok and boundary.verb == "commit" and transaction.shows:
             self._shown(boundary)
             if boundary.halves:
@@ -269,6 +295,10 @@ class Session:
         else:
             boundary.halves = ""
         self._held(transaction, transaction.xid * (boundary.of_branch and statement.ok))
+
+    def _carried(self, transaction: Transaction) -> None:
+        if transaction.changing:
+            self._traffic.carried[self._store] += 1
 
     def _claim(self, transaction: Transaction) -> None:
         self._traffic.branches[self._server, transaction.xid] = transaction
