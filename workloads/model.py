@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from coordinators.model import Engine, Transaction
+from coordinators.model import Engine, Transaction, Verb
 from workloads.latency import Latency
 from workloads.replay.recording import Recording
+
+EVIDENCE_KEYS = {Verb.DO: "evidence", Verb.UNDO: "undo_evidence", Verb.CONFIRM: "confirm_evidence"}
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Kind:
     weight: float = 1.0
     bystander: bool = False
     keys: Mapping[int, str] = field(default_factory=dict)  # step index to a template, as "stock/{product}"
-    evidence: Mapping[int, str] = field(default_factory=dict)  # step index to a query for operations' ids
+    evidence: Mapping[tuple[int, Verb], str] = field(default_factory=dict)  # queries, by step index and verb
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 from coordinators.model import Action, ForEach, Statement, Step, Transaction, Verb
 from workloads.dialects import DIALECTS, Dialect
 from workloads.latency import read_latency
-from workloads.model import Kind, StoreSpec
+from workloads.model import EVIDENCE_KEYS, Kind, StoreSpec
 from workloads.programs import FUNCTION, Modules, compile_lua
 from workloads.reading import Table, find, shown, whole
 from workloads.sql_compile import Scope, compile_query, compile_sql
@@ -24,7 +24,7 @@ MAX_WEIGHT = 1_000_000
 
 _KEYS = (
     *("name", "store", "do", "rows", "undo", "undo_rows", "confirm"),
-    *("delay", "timeout", "after_commit", "key", "for_each", "evidence"),
+    *("delay", "timeout", "after_commit", "key", "for_each", *EVIDENCE_KEYS.values()),
 )
 _ROWS_KEYS = {Verb.DO: "rows", Verb.UNDO: "undo_rows"}
 
@@ -56,11 +56,21 @@ def read_kind(
         bystander=bystander,
         keys={n: read_key(step, drawn, of_items) for n, step in enumerate(tables) if "key" in step},
         evidence={
-            n: read_query(step, "evidence", stores[steps[n].store], "evidence")
+            (n, verb): query
             for n, step in enumerate(tables)
-            if "evidence" in step
+            for verb, query in _read_evidence(step, stores[steps[n].store]).items()
         },
     )
+
+
+def _read_evidence(step: Table, store: StoreSpec) -> dict[Verb, str]:
+    given = {verb: key for verb, key in EVIDENCE_KEYS.items() if key in step}
+    for verb, key in given.items():
+        if Verb.DO not in given:
+            raise step.error(key, "needs evidence beside it")
+        if "do" in step and verb not in step:
+            raise step.error(key, f"this step has no {verb}")
+    return {verb: read_query(step, key, store, key) for verb, key in given.items()}
 
 
 def read_query(table: Table, key: str, store: StoreSpec, what: str) -> str:

@@ -185,6 +185,7 @@ def _facts(history: History, op_id: str, row: Any) -> list[tuple[str, str]]:
     witnesses.sort(key=lambda w: stores.index(w["store"]))  # each store's stay in the order of their writing
     rows = [_action(trial, w["kind"], w["step"], w["verb"], w["store"]) for w in witnesses]
     left = [f"prepared in {branch.store}" for branch in evidence.prepared if branch.op_id == op_id]
+    left += [f"a transaction open in {each.store}" for each in evidence.left_open if each.op_id == op_id]
     left += ["open saga state or an undelivered message"] * (op_id in evidence.unfinished)
     left += [f"parked: {evidence.parked[op_id]}"] if op_id in evidence.parked else []
     facts = [

@@ -21,7 +21,7 @@ from harness.doctor import casts, procedures
 from harness.engines.findings import Finding, Level
 from harness.engines.invariants import Invariants
 from harness.engines.step_evidence import StepEvidence
-from workloads.model import Kind, Workload
+from workloads.model import EVIDENCE_KEYS, Kind, Workload
 from workloads.schedule import Draw
 
 TRIES = 30  # refusals of one kind before it is given up
@@ -150,17 +150,23 @@ class Rehearsal:
             if not record.holds:
                 text = f'{self._source}: invariant "{record.name}" is not restored {when}: {record.detail}'
                 raise Broken(text, fix)
-        await self._check_evidence(kind, operation.id, int(goal == WHOLE and reached), when)
+        ran = {(step.index, Verb.DO) for step in done} | {(step.index, verb) for step, verb in rest}
+        await self._check_evidence(kind, operation.id, ran, when)
         return reached
 
-    async def _check_evidence(self, kind: Kind, op_id: str, due: int, when: str) -> None:
-        found = await self._evidence.read_all() if self._evidence else {}
-        for step in kind.transaction.all_steps:
-            if (ids := found.get((kind.transaction.index, step.index))) is not None and ids[op_id] != due:
+    async def _check_evidence(self, kind: Kind, op_id: str, ran: set[tuple[int, Verb]], when: str) -> None:
+        if not self._evidence:
+            return
+        found = await self._evidence.read_all()
+        for index, verb in kind.evidence:
+            due, fix = (index, verb) in ran, f"once for each time that its {verb} has run"
+            if verb is Verb.DO and (index, Verb.UNDO) not in kind.evidence:
+                due, fix = due and (index, Verb.UNDO) not in ran, "once while the step is in effect"
+            if (count := found[kind.transaction.index, index, verb][op_id]) != int(due):
                 raise Broken(
-                    f'{self._source}: step "{step.name}", evidence: returned the operation\'s id'
-                    f" {counted(ids[op_id], 'time')} {when}",
-                    "make it return the id once while the step is in effect, and not at all otherwise",
+                    f'{self._source}: step "{kind.transaction.all_steps[index].name}", {EVIDENCE_KEYS[verb]}:'
+                    f" returned the operation's id {counted(count, 'time')} {when}",
+                    f"make it return the id {fix}, and not at all otherwise",
                 )
 
     async def _apply(self, operation: Operation, returned: list[Params], step: Step, verb: Verb) -> Params:

@@ -143,14 +143,8 @@ class Wire:
     listed: Callable[[Sequence[Any]], str]  # the xid in one of its rows
     literal: Callable[[str], str]  # an xid, as SQL
     lists_one_database: bool  # if not, only the wire shows whose a branch is
-    # Given a new connection's reader, client and server: starts TLS to the server alone, if that offers it.
+    # Given a new connection's reader, client and server: starts TLS to the server alone.
     secure: Callable[[Any, Streams, Streams, Tls], Awaitable[None]]
-
-
-def go_on_without(tls: Tls) -> None:
-    """Raises unless the mode allows a server that offers no TLS."""
-    if tls.mode != "prefer":
-        raise ConnectionError("the URL asks for TLS and the server offers none")
 
 
 def as_text(data: bytes) -> str:

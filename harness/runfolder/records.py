@@ -6,7 +6,8 @@ from pydantic import BaseModel
 
 FORMAT = 1
 WIRE = "wire"  # the process of the events that were read from database connections
-EVIDENCE = "evidence"  # the verb of a row among the witnesses that a step's evidence returned
+# The verbs of rows among the witnesses that a step's queries returned, each to the action that it shows.
+EVIDENCE = {"evidence": "do", "undo_evidence": "undo", "confirm_evidence": "confirm"}
 NO_TRAFFIC = "no traffic met it"  # a fault's note
 
 
@@ -16,9 +17,11 @@ class StepRecord(BaseModel):
     undo: bool = False
     confirm: bool = False
     after_commit: bool = False
-    writes: bool = True  # false if `do` only reads
+    writes: bool = True  # false if it only reads
     key: str | None = None  # a str.format template over the operation's params
     evidence: bool = False  # whether it has such a query
+    confirm_evidence: bool = False
+    ignored: bool = False  # all that it changes is in the `ignore` of the user's service
 
 
 class KindRecord(BaseModel):
@@ -81,6 +84,13 @@ class Branch(BaseModel):
     op_id: str | None
 
 
+class OpenTransaction(BaseModel):
+    """One that held locks, and that the user's service had not ended at the settle deadline."""
+
+    store: str
+    op_id: str | None
+
+
 class InvariantRecord(BaseModel):
     name: str
     holds: bool | None  # None: not judged
@@ -93,9 +103,16 @@ class Evidence(BaseModel):
 
     prepared: list[Branch] = []
     unfinished: list[str] = []  # operations with open saga state or an undelivered message
+    left_open: list[OpenTransaction] = []
     parked: dict[str, str] = {}  # operation to reason
     invariants: list[InvariantRecord] = []
     unread: dict[str, str] = {}  # a store's name, or "ROLE server", to why nothing is known of it
+
+    @property
+    def stuck(self) -> list[str]:
+        """The operations that have work left."""
+        named = [*(each.op_id for each in self.prepared), *(each.op_id for each in self.left_open)]
+        return [*self.unfinished, *filter(None, named)]
 
 
 class Cost(BaseModel):

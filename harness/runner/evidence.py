@@ -32,9 +32,8 @@ from harness.runfolder.history import (
     InvariantRecord,
     Trial,
 )
-from harness.runfolder.records import EVIDENCE
 from harness.systems.databases import Databases
-from workloads.model import Workload
+from workloads.model import EVIDENCE_KEYS, Workload
 
 T = TypeVar("T")
 
@@ -86,8 +85,8 @@ class Effects:
             if any(s.store == store for s in k.transaction.all_steps)
         }
         rows = [
-            {"store": store, "op_id": op_id, "kind": kind, "step": step, "verb": EVIDENCE}
-            for (kind, step), ids in found.items()
+            {"store": store, "op_id": op_id, "kind": kind, "step": step, "verb": EVIDENCE_KEYS[verb]}
+            for (kind, step, verb), ids in found.items()
             for op_id in sorted(ids.elements())
             if (own := self._kinds.get(op_id, kind)) == kind or own not in sharing
         ]

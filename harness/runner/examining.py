@@ -9,7 +9,6 @@ from harness.analysis.wording import counted
 from harness.engines.findings import Finding, Level
 from harness.errors import RunError
 from harness.runfolder.history import History
-from harness.runfolder.records import EVIDENCE
 from harness.runner.shared import Shared
 from harness.runner.trial import run_trial
 from harness.scenario.model import Load, Plan
@@ -52,7 +51,7 @@ def _findings(history: History) -> Iterator[Finding]:
         causes = "; ".join(dict.fromkeys([told["reason"] or "it gave no reason", *trial.unjudged]))
         yield Finding(Level.UNFIT, f'{name}: "{kind.name}" ended {told["outcome"]}: {causes}', _SEE)
         return
-    rows = witnesses[(witnesses["verb"] == EVIDENCE) & (witnesses["op_id"] == told["op_id"])]
+    rows = witnesses[(witnesses["verb"] == "evidence") & (witnesses["op_id"] == told["op_id"])]
     counts = {step.name: (rows["step"] == n).sum() for n, step in enumerate(kind.steps) if step.evidence}
     for step, count in counts.items():
         if count != 1:

@@ -14,6 +14,7 @@ from typing import Any, Literal
 import psutil
 import tomli_w
 
+from coordinators.model import Verb
 from harness.engines.engine import Server
 from harness.faults.table import FAULTS
 from harness.runfolder.dumps import DUMPS, store_all_rows, store_dumps, store_rows
@@ -168,12 +169,13 @@ def _kind(kind: Kind) -> KindRecord:
         StepRecord(
             name=step.name,
             store=step.store,
-            undo=step.undo is not None,
-            confirm=step.confirm is not None,
+            undo=step.undo is not None or (step.index, Verb.UNDO) in kind.evidence,
+            confirm=step.confirm is not None or (step.index, Verb.CONFIRM) in kind.evidence,
             after_commit=step.index >= len(transaction.steps),
             writes=step.writes,
             key=kind.keys.get(step.index),
-            evidence=step.index in kind.evidence,
+            evidence=(step.index, Verb.DO) in kind.evidence,
+            confirm_evidence=(step.index, Verb.CONFIRM) in kind.evidence,
         )
         for step in transaction.all_steps
     ]

@@ -40,8 +40,8 @@ from harness.runner.evidence import Effects, Holdings, half_done, read_holdings,
 from harness.runner.meter import Meter
 from harness.runner.observer import Observer
 from harness.runner.reader import Reader
-from harness.runner.service_doubts import add_doubts
-from harness.runner.settle import settle, settle_service
+from harness.runner.service_watch import ServiceWatch
+from harness.runner.settle import settle
 from harness.runner.shared import Shared
 from harness.runner.wiring import WIRE_EVENTS
 from harness.scenario.model import Fault, Plan
@@ -104,7 +104,7 @@ async def open_trial(
             await trial.prepare()
             yield trial
         finally:
-            await trial.stop_watching()
+            await trial.close()
 
 
 class LiveTrial:
@@ -129,6 +129,10 @@ class LiveTrial:
         self._optional: list[FaultRecord] = []
         self._invariants = Invariants(plan.setting.workload, deployment.databases.stores)
         self._evidence = StepEvidence(plan.setting.workload, deployment.databases.stores)
+        service, taps = deployment.layout.service, deployment.taps
+        self._service = (
+            ServiceWatch(plan, service, deployment.databases.stores, taps) if service and taps else None
+        )
         self._reader = Reader(plan.setting.workload, deployment.databases.stores)
         self._meter = Meter(deployment, shared.generator.process)
         self._duration_s = plan.setting.load.duration_s
@@ -142,8 +146,12 @@ class LiveTrial:
         await read_with_retries(self._invariants.begin)
         records.save_start(self.folder, self.plan.setting, self._prefix, self._invariants.totals)
         await self._meter.begin()
+        if self._service:
+            await self._service.before_start()
         await self.deployment.start()
         await read_with_retries(self._evidence.begin)
+        if self._service:
+            await self._service.before_load()
         self.watch(self._raise_failure())
 
     def begin(self, *, observed: bool) -> None:
@@ -201,6 +209,11 @@ class LiveTrial:
             await asyncio.wait(watchers)
             os.close(self._seen_file)
 
+    async def close(self) -> None:
+        await self.stop_watching()
+        if self._service:
+            await self._service.close()
+
     async def finish(self, clients: pa.Table) -> None:
         """Given what the clients were told: settle, read the evidence, and save the trial.
 
@@ -210,10 +223,12 @@ class LiveTrial:
         trial = records.describe(self.plan, self.number)
         effects = Effects(self.plan.setting.workload, self._evidence, clients)
         is_half_done = partial(half_done, trial, clients)
-        settled = await self._settle(effects, is_half_done)
+        settled = await self._settle(clients, effects, is_half_done)
         trial.settled, trial.end_s, trial.duration_s = settled, self.now_s(), self._duration_s
         away = {} if settled else await silent_servers(databases)
         away |= {server: str(error).partition("\n")[0] for server, error in lost.items()}
+        if self._service:
+            await self._service.after_halt(away)
         found = await read_holdings(
             databases, self._invariants, effects, away, None if settled else is_half_done
         )
@@ -223,14 +238,16 @@ class LiveTrial:
                 "; ".join(map(str, lost.values()) if lost else dict.fromkeys(found.unread.values()))
             )
 
-    async def _settle(self, effects: Effects, is_half_done: Callable[[pa.Table], bool]) -> bool:
+    async def _settle(
+        self, clients: pa.Table, effects: Effects, is_half_done: Callable[[pa.Table], bool]
+    ) -> bool:
         """Whether all work ended in time. The processes are then halted, so all evidence is of one moment."""
         await self._window
         self.fault_schedule.heal()
         await asyncio.gather(*self._strikes)
         lost, timeout_s = self.deployment.targets.lost, self.plan.setting.settle_timeout_s
-        if self.deployment.layout.service:
-            settled = not lost and await settle_service(self.deployment, timeout_s, effects, is_half_done)
+        if self._service:
+            settled = not lost and await self._service.settle(clients, effects, is_half_done)
         else:
             settled = not lost and await settle(self.deployment, timeout_s)
         await self._meter.settled()
@@ -243,14 +260,14 @@ class LiveTrial:
         files = {name: node.spec.events for name, node in deployment.nodes.items() if node.spec.events}
         if deployment.taps:
             files[WIRE] = self.folder / WIRE_EVENTS
-            if trial.own:
-                trial.prepares = deployment.prepares or bool(found.prepared)
-                add_doubts(trial, clients, deployment.taps.troubles())
         events = event_files.read_events({**files, "observer": self._seen}, self.zero_s)
         missed = [record for record in self._optional if not record.fired or record.met_nothing]
         self.faults = [pair for pair in self.faults if all(pair[1] is not each for each in missed)]
         trial.faults = [record for _, record in self.faults]
         trial.evidence, trial.databases = found.evidence(events), deployment.databases.names
+        if self._service:
+            trial.prepares = deployment.prepares or bool(found.prepared)
+            self._service.add_to(trial, clients, found.witnesses)
         trial.cost = await self._meter.cost(self.alone)
         trial.warnings += (
             deployment.network.warnings() + self.feed.warnings + records.load_notes(setting.load)

@@ -93,6 +93,7 @@ class Service:
     about: str = ""
     quiet_s: float = 5.0
     start_timeout_s: float = 60.0
+    ignore: tuple[str, ...] = ()  # each "table" or "table.column"
 
 
 @dataclass(frozen=True)

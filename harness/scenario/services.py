@@ -62,7 +62,7 @@ def _check_names(tables: Table, limit: int) -> None:
 
 
 def _service(table: Table, folder: Path) -> Service:
-    table.only(("start", "about", "quiet", "start_timeout", "folder", "process"), _OUTERMOST)
+    table.only(("start", "about", "quiet", "start_timeout", "folder", "process", "ignore"), _OUTERMOST)
     further = table.table("process")
     _check_names(further, MAX_PROCESSES)
     programs = {
@@ -75,6 +75,7 @@ def _service(table: Table, folder: Path) -> Service:
         about=table.text("about", "").strip(),
         quiet_s=table.duration_s("quiet", Service.quiet_s),
         start_timeout_s=table.duration_s("start_timeout", Service.start_timeout_s),
+        ignore=tuple(table.texts("ignore")) if "ignore" in table else (),
     )
 
 
@@ -116,6 +117,8 @@ def service_keys(services: Mapping[str, Service], *, placed: bool) -> dict[str, 
     keys: dict[str, Any] = {}
     for name, service in services.items():
         own: dict[str, Any] = {"quiet": duration_text(service.quiet_s)}
+        if service.ignore:
+            own["ignore"] = list(service.ignore)
         for target, program in service.programs.items():
             table = f"process.{target.removeprefix(PROCESS)}." * target.startswith(PROCESS)
             own[f"{table}start"] = without_passwords(program.words)[0]

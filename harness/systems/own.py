@@ -5,7 +5,6 @@ import shutil
 from dataclasses import dataclass
 
 from coordinators.runtime.resources import Resources
-from harness.runfolder.records import Caveat
 from harness.scenario.model import PROCESS, Service, Setting
 from harness.scenario.services import variable, without_passwords
 from harness.systems.system import Layout, System
@@ -22,19 +21,6 @@ class Own(System):
 
     def assemble(self, resources: Resources) -> None:
         """None of its processes is ours."""
-
-    def caveats(self, name: str, setting: Setting) -> list[Caveat]:
-        """A store with no evidence at all is a matter for the verdict."""
-        texts = []
-        for kind in (kind for kind in setting.workload.kinds if kind.weight and not kind.bystander):
-            steps = kind.transaction.all_steps
-            seen = {step.store for step in steps if step.index in kind.evidence}
-            texts += [
-                f'The step "{step.name}" has no evidence, so under {name} only the invariants check it.'
-                for step in steps
-                if step.store in seen and step.index not in kind.evidence and step.writes
-            ]
-        return [Caveat(text=text, protocols=[name]) for text in dict.fromkeys(texts)]
 
 
 def own_system(service: Service) -> Own:

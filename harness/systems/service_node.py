@@ -15,6 +15,8 @@ from urllib.parse import quote
 import aiohttp
 
 from coordinators.runtime.spec import Spec
+from coordinators.stores.redis.commands import DATA
+from coordinators.stores.redis.connection import key_prefix
 from harness.engines.table import ENGINES
 from harness.engines.wire import as_bytes, as_text
 from harness.errors import ProtocolError, RunError
@@ -156,7 +158,8 @@ class ServiceNode(Node):
             assert storage
             scheme, path = (storage.wire.scheme, at.database) if storage.wire else (engine, at.number)
             login = f"{quote(at.user, safe='')}:{quote(at.password, safe='')}"
-            parts = {"HOST": at.host, "PORT": str(at.port), "DATABASE": at.database, "USER": at.user}
+            database = at.database if storage.sql else f"{key_prefix(at)}{DATA}".removesuffix(":")
+            parts = {"HOST": at.host, "PORT": str(at.port), "DATABASE": database, "USER": at.user}
             parts |= {"PASSWORD": at.password, "URL": f"{scheme}://{login}@{at.host}:{at.port}/{path}"}
             ours |= {f"STORE_{variable(name)}_{key}": value for key, value in parts.items()}
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("INDOUBT_")}

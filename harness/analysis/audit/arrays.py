@@ -115,7 +115,7 @@ class TrialArrays:
         clients, evidence = self.history.clients, self.trial.evidence
         scheduled = pd.Series(clients["op_id"], dtype="str")
         witnessed = self.history.witnesses["op_id"]
-        named = [*evidence.unfinished, *evidence.parked, *(b.op_id for b in evidence.prepared if b.op_id)]
+        named = [*evidence.stuck, *evidence.parked]
         strangers = set(witnessed[positions(witnessed, scheduled) < 0])
         strangers.update(np.array(named, object)[positions(named, scheduled) < 0])
         self.ids = pd.concat([scheduled, pd.Series(sorted(strangers), dtype="str")], ignore_index=True)
@@ -147,11 +147,9 @@ class TrialArrays:
                 self.step_store[k, s] = self.stores.index(step.store)
                 self.own[k, s], self.writes[k, s] = not step.after_commit, step.writes
                 self.undoable[k, s] = step.undo and not step.after_commit
-                evidenced = self.by_evidence and step.evidence
-                witnessed = not evidenced and (
-                    not self.trial.own or kind.bystander or step.store in self.trial.apis
-                )
-                self.required[k, s, [DO, CONFIRM]] = evidenced or witnessed, witnessed and step.confirm
+                witnessed = not self.trial.own or kind.bystander or step.store in self.trial.apis
+                self.required[k, s, DO] = witnessed or step.evidence
+                self.required[k, s, CONFIRM] = step.confirm and (witnessed or step.confirm_evidence)
 
     def within_window(self, times_s: Floats) -> Bools:
         return (times_s >= self.trial.warmup_s) & (times_s < self.trial.warmup_s + self.trial.duration_s)

@@ -59,7 +59,7 @@ def audit(arrays: TrialArrays) -> Audit:
     arranged = parked_as_arranged(arrays)  # it changed no data, and parked is its right end
     effect = np.where(arranged, np.where(arrays.outcome == COMMITTED, WHOLE, NO_EFFECT), effect)
     parked = arrays.among(list(evidence.parked)) & ~arranged
-    stuck = arrays.among([*evidence.unfinished, *(b.op_id for b in evidence.prepared if b.op_id)])
+    stuck = arrays.among(evidence.stuck)
     refused = (arrays.outcome == REJECTED) | (arrays.outcome == ABORTED)
     if evidence.unread:
         # No protocol can finish its work without a server, and what an unread store holds is not known.
@@ -81,6 +81,7 @@ def audit(arrays: TrialArrays) -> Audit:
     counts = dict(zip(VIOLATIONS, tally(len(VIOLATIONS), violation).tolist(), strict=True))
     if not evidence.unread:
         counts["stuck"] += len({branch.attempt for branch in evidence.prepared if not branch.op_id})
+        counts["stuck"] += sum(not each.op_id for each in evidence.left_open)
     counts["invariant"] = sum(invariant.holds is False for invariant in evidence.invariants)
     applied = (effect == WHOLE) & ~repeated
     unfinished = parked | stuck | ((effect >= PARTIAL) & ~_unseen(arrays))

@@ -27,14 +27,20 @@ def verdict(arrays: TrialArrays, findings: Audit, applied: int) -> tuple[Verdict
 
 
 def _without_evidence(arrays: TrialArrays) -> Iterator[str]:
-    """The stores that the user's own service was asked to change, and in which nothing shows that it did."""
+    """The steps that the user's own service was asked for, and of which nothing shows that it did them."""
     trial = arrays.trial
     for index in sorted(set(arrays.kind[arrays.counted])) if trial.own else ():
-        steps = trial.kinds[index].steps
-        seen = {*trial.apis, *(step.store for step in steps if step.evidence)}
-        for step in steps:
-            if step.writes and step.store not in seen:
-                yield f'store "{step.store}" has no evidence: give the step "{step.name}" an evidence query'
+        for step in trial.kinds[index].steps:
+            if step.ignored or step.store in trial.apis:
+                continue
+            query = f'"SELECT id FROM ...", a query on "{step.store}" for the id of each operation that it'
+            if step.writes and not step.evidence:
+                yield f'nothing checks the step "{step.name}": give it evidence = {query} was done for'
+            elif step.confirm and not step.confirm_evidence:
+                yield (
+                    f'nothing checks the confirm of the step "{step.name}":'
+                    f" give it confirm_evidence = {query} was confirmed for"
+                )
 
 
 def _unread_invariants(trial: Trial) -> Iterator[str]:

@@ -28,13 +28,19 @@ def as_audited(history: History) -> TrialArrays:
 
 
 def by_evidence(history: History) -> TrialArrays:
-    rows = history.witnesses
-    replaced = np.zeros(len(rows), bool)
-    for k, kind in enumerate(history.trial.kinds):
-        steps = [s for s, step in enumerate(kind.steps) if step.evidence]
-        replaced |= ((rows["kind"] == k) & rows["step"].isin(steps)).to_numpy(bool)
-    rows = rows[(rows["verb"] == EVIDENCE) | ~replaced]
-    rows = rows.assign(verb=rows["verb"].astype("str").replace(EVIDENCE, Verb.DO.value))
+    """Evidence takes the place of witnesses, but never of a provider's under the user's own service."""
+    trial, rows = history.trial, history.witnesses
+    is_evidence, is_confirm = rows["verb"].isin(EVIDENCE), rows["verb"] == Verb.CONFIRM.value
+    dropped = np.zeros(len(rows), bool)
+    for k, kind in enumerate(trial.kinds):
+        for s, step in enumerate(kind.steps):
+            of_step = (rows["kind"] == k) & (rows["step"] == s)
+            if trial.own and step.store in trial.apis:
+                dropped |= (of_step & is_evidence).to_numpy(bool)
+            elif step.evidence:
+                dropped |= (of_step & ~is_evidence & (~is_confirm | step.confirm_evidence)).to_numpy(bool)
+    rows = rows[~dropped]
+    rows = rows.assign(verb=rows["verb"].astype("str").replace(EVIDENCE))
     return TrialArrays(replace(history, witnesses=rows), by_evidence=True)
 
 
@@ -48,4 +54,4 @@ def from_the_wire(history: History) -> TrialArrays:
 def _without_evidence(history: History) -> History:
     if not has_evidence(history.trial):
         return history
-    return replace(history, witnesses=history.witnesses[history.witnesses["verb"] != EVIDENCE])
+    return replace(history, witnesses=history.witnesses[~history.witnesses["verb"].isin(EVIDENCE)])

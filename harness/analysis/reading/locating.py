@@ -67,6 +67,6 @@ def _in_run(folder: Path, op_id: str) -> Path | None:
 
 def knows(folder: Path, op_id: str) -> bool:
     evidence = read_trial(folder).evidence
-    return op_id in {*evidence.unfinished, *evidence.parked, *(b.op_id for b in evidence.prepared)} or any(
+    return op_id in {*evidence.stuck, *evidence.parked} or any(
         (read_table(folder, name, ["op_id"])["op_id"] == op_id).any() for name in ("clients", "witnesses")
     )

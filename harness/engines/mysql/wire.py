@@ -8,7 +8,18 @@ from typing import Any
 
 from coordinators.model import Tls
 from harness.engines import wire
-from harness.engines.wire import Kind, Meaning, Reader, Reply, Request, Statement, Streams, Wire, as_bytes, as_text
+from harness.engines.wire import (
+    Kind,
+    Meaning,
+    Reader,
+    Reply,
+    Request,
+    Statement,
+    Streams,
+    Wire,
+    as_bytes,
+    as_text,
+)
 from workloads.dialects import DIALECTS
 from workloads.sql_scan import Token
 
@@ -292,14 +303,13 @@ async def _secure(reader: MysqlReader, client: Streams, server: Streams, tls: Tl
     (greeting,) = reader.replies(await _packet(server))
     client.writer.write(greeting.data)
     if not reader.offers_tls:
-        return wire.go_on_without(tls)
+        raise ConnectionError("the server offers no TLS")
     (answer,) = reader.requests(await _packet(client))
     login = (_number(answer.data[4:8]) | _TLS).to_bytes(4, "little") + answer.data[8:]
     server.writer.write(_TLS_REQUEST_BYTES.to_bytes(3, "little") + b"\1" + login[:_TLS_REQUEST_BYTES])
     await server.start_tls(tls)
     reader.shift = 1
     server.writer.write(_renumbered(answer.data[:4] + login, reader.shift))
-    return None
 
 
 async def _packet(side: Streams) -> bytes:

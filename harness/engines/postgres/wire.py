@@ -7,7 +7,18 @@ from urllib.parse import quote, unquote
 from coordinators.model import Tls
 from coordinators.stores.postgres.driver import MATCHING
 from harness.engines import wire
-from harness.engines.wire import Kind, Meaning, Reader, Reply, Request, Statement, Streams, Wire, as_bytes, as_text
+from harness.engines.wire import (
+    Kind,
+    Meaning,
+    Reader,
+    Reply,
+    Request,
+    Statement,
+    Streams,
+    Wire,
+    as_bytes,
+    as_text,
+)
 from workloads.dialects import DIALECTS
 from workloads.sql_scan import Token
 
@@ -173,10 +184,9 @@ def _completed(statement: Statement, tag: list[bytes]) -> Statement:
 
 async def _secure(reader: PostgresReader, client: Streams, server: Streams, tls: Tls) -> None:
     server.writer.write((8).to_bytes(4) + _TLS.to_bytes(4))
-    if await server.reader.readexactly(1) == b"S":
-        await server.start_tls(tls)
-    else:
-        wire.go_on_without(tls)
+    if await server.reader.readexactly(1) != b"S":
+        raise ConnectionError("the server offers no TLS")
+    await server.start_tls(tls)
 
 
 WIRE = Wire(

@@ -1,7 +1,7 @@
 """Real drivers through a tap, with a trap at a point."""
 
 import asyncio
-from contextlib import AsyncExitStack, closing, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -26,6 +26,12 @@ DEBIT, CREDIT = (f"INSERT INTO {table} VALUES (%s, 1)" for table in ("debit", "c
 
 @pytest.fixture
 async def tapped(servers):
+    async with tap(servers) as opened:
+        yield opened
+
+
+@asynccontextmanager
+async def tap(servers):
     workload = load_workload("examples/payments.toml", base=Path(__file__).parents[3])
     databases, lines, nodes = Databases(Layout(Setting(workload)), servers), [], Nodes(None, "")
     nodes["p"] = SimpleNamespace(process=SimpleNamespace(alive=True), tell=len)
@@ -59,7 +65,7 @@ async def tapped(servers):
         yield SimpleNamespace(
             ledger=lambda: psycopg.connect(**login("ledger"), dbname=at["ledger"].database, autocommit=True),
             wallets=lambda **more: pymysql.connect(
-                **login("wallets"), database=at["wallets"].database, **more
+                **login("wallets") | more, database=at["wallets"].database
             ),
             trap=lambda point: nodes.armed(["p"], "trap", point, None),
             process=nodes["p"].process,
@@ -201,3 +207,22 @@ async def test_half_done_keeps_back_a_commit_that_was_sent_alongside(tapped):
         assert await tapped.stored("ledger") + await tapped.stored("wallets") == [A]
     await both
     assert await tapped.stored("ledger") + await tapped.stored("wallets") == [A, A]
+
+
+async def test_the_server_gets_tls_and_the_client_still_needs_its_password(old):
+    def client():
+        with tapped.ledger() as connection:
+            encrypted = connection.execute(
+                "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()"
+            ).fetchone()
+            connection.execute(DEBIT, [A])
+        with closing(tapped.wallets(autocommit=True)) as connection, connection.cursor() as cursor:
+            cursor.execute(CREDIT, [A])
+            cursor.execute("SHOW SESSION STATUS LIKE 'Ssl_cipher'")
+            assert (encrypted, bool(cursor.fetchone()[1])) == ((True,), True)
+        with pytest.raises(pymysql.OperationalError, match="Access denied"):
+            tapped.wallets(password="wrong")
+
+    async with tap(old.servers) as tapped:
+        await asyncio.to_thread(client)
+        assert tapped.points() == [("after-commit:ledger", A), ("after-commit:wallets", A)]

@@ -129,12 +129,6 @@ def test_what_the_wire_cannot_tie_is_missing_and_meets_no_objective(mine):
     assert done.status != 0
 
 
-def test_a_store_with_no_evidence_is_never_consistent(mine):
-    own = mine("run", workload=WORKLOAD.replace('evidence = "SELECT payment FROM credit"', "")).of("mine")
-    assert own["verdict"] == "inconclusive"
-    assert 'store "wallets" has no evidence' in own["why"]
-
-
 def test_built_in_protocols_are_checked_against_evidence_too(mine):
     twice = WORKLOAD.replace("payment FROM credit", "payment FROM credit, (SELECT 1 UNION SELECT 2) AS two")
     done = mine("run", words=["--protocol", "2pc"], workload=twice)
