@@ -32,7 +32,7 @@ async def open_servers(
         server: LocalServer | RemoteServer
         engine, log = ENGINES[engines[name]], logs / f"{name}.log"
         if address := options.address(name, engine):
-            server = RemoteServer(name, engine, address, commands.get(name, {}), log)
+            server = RemoteServer(name, engine, address, commands.get(name, {}), log, say)
         else:
             programs = await find_programs(engine, options, supervisor, say)
             server = LocalServer(name, engine, programs, supervisor, log)

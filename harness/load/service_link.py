@@ -10,7 +10,7 @@ from gevent import socket
 from coordinators.model import Outcome
 from harness.load.job import NOBODY_THERE, WRONG_SHAPE
 from harness.load.link import Link, NoAnswer, NotSent
-from harness.scenario.services import scrubbed
+from harness.scenario.secrets import scrubbed
 
 MAX_ANSWER_BYTES = 1 << 20
 MAX_REASON_LENGTH = 200
@@ -54,11 +54,9 @@ class ServiceLink(Link):
         except (ValueError, RecursionError):
             answer = None
         if isinstance(answer, dict) and answer.get("outcome") in _OUTCOMES:
-            reason = " ".join(str(answer.get("reason") or "").split()).encode(errors="replace").decode()
-            return {
-                "outcome": answer["outcome"],
-                "reason": scrubbed(reason, self._secrets)[:MAX_REASON_LENGTH],
-            }
+            words = scrubbed(str(answer.get("reason") or ""), self._secrets).split()
+            reason = " ".join(words).encode(errors="replace").decode()
+            return {"outcome": answer["outcome"], "reason": reason[:MAX_REASON_LENGTH]}
         cause = (
             'no "outcome" of committed, rejected or aborted' if isinstance(answer, dict) else "no JSON object"
         )

@@ -3,7 +3,8 @@
 The supervisor is a small process in a session of its own, out of reach of Ctrl-C and of a signal to the
 harness's group. It starts every child on request, and on Linux it inherits their orphans. The kernel
 closes the harness's end of their socket even on kill -9; the supervisor then kills all its descendants
-and removes the folder. Messages are lines of JSON.
+and removes the folder. It also writes the children's logs, so those are whole even then. Messages are
+lines of JSON.
 """
 
 import asyncio
@@ -11,7 +12,7 @@ import ctypes
 import json
 import os
 import pwd
-import select
+import selectors
 import shutil
 import signal
 import socket
@@ -24,14 +25,16 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self
 
 import psutil
 
 from harness.errors import RunError
+from harness.processes.logs import Log
 from harness.processes.process import KILL_TIMEOUT_S, POLL_S, Process, send
 
 ANSWER_TIMEOUT_S = 60.0
+PIPE_BYTES = 2**20  # no less than a pipe holds
 MAX_TEMP_PATH_BYTES = 50  # the path of a unix socket ends at about 100
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER, IPC_RMID = 1, 36, 0
 
@@ -81,8 +84,12 @@ class Supervisor:
         env: Mapping[str, str] | None = None,
         user: str | None = None,
         cwd: Path | None = None,
+        secrets: Sequence[str] = (),
     ) -> Process:
-        """Start a program with its output appended to `log`. `env` replaces the whole environment."""
+        """Start a program with its output appended to `log`. `env` replaces the whole environment.
+
+        From now on `secrets` are kept out of every child's log, since a server may quote what it was sent.
+        """
         if self._listener.done():
             raise RunError(f"could not start {argv[0]}: the supervisor process has ended")
         request = {
@@ -91,6 +98,7 @@ class Supervisor:
             "env": dict(os.environ if env is None else env),
             "cwd": "/" if user else str(cwd or Path.cwd()),
             "user": user,
+            "secrets": list(secrets),
         }
         answer = asyncio.get_running_loop().create_future()
         self._writer.write(json.dumps(request).encode() + b"\n")
@@ -142,6 +150,9 @@ class _Watch:
         self._began_s = int(time.time())
         self._children: dict[int, subprocess.Popen[bytes]] = {}
         self._leaked: set[tuple[int, int]] = set()
+        self._readable = selectors.DefaultSelector()
+        self._logs: dict[IO[bytes], Log] = {}  # by the pipe that feeds each
+        self._secrets: list[str] = []  # shared by all logs
 
     def run(self) -> None:
         signals, wakeup = socket.socketpair()
@@ -157,13 +168,19 @@ class _Watch:
                 self._serve(signals)
         finally:
             self._kill_all()
+            for pipe in list(self._logs):
+                self._drain(pipe)
             self._free_shared_memory()
             shutil.rmtree(folder, ignore_errors=True)
 
     def _serve(self, signals: socket.socket) -> None:
         unread = b""
+        for channel in (self._harness, signals):
+            self._readable.register(channel, selectors.EVENT_READ)
         while True:
-            ready, _, _ = select.select([self._harness, signals], [], [])
+            ready = {key.fileobj for key, _ in self._readable.select()}
+            for pipe in self._logs.keys() & ready:
+                self._read(pipe)
             if signals in ready and set(signals.recv(4096)) != {signal.SIGCHLD}:
                 return
             self._reap()
@@ -177,26 +194,47 @@ class _Watch:
                     except (OSError, KeyError, ValueError) as error:
                         self._tell(["failed", str(error)])
 
-    def _spawn(self, argv: list[str], log: str, env: dict[str, str], cwd: str, user: str | None) -> int:
+    def _spawn(
+        self, argv: list[str], log: str, env: dict[str, str], cwd: str, user: str | None, secrets: list[str]
+    ) -> int:
         account = pwd.getpwnam(user) if user else None
-        Path(log).parent.mkdir(parents=True, exist_ok=True)
-        with Path(log).open("ab") as output:
-            child = subprocess.Popen(
-                argv,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                env=env,
-                cwd=cwd,
-                user=account.pw_uid if account else None,
-                group=account.pw_gid if account else None,
-                extra_groups=[] if account else None,
-                start_new_session=True,
-                # In case the supervisor itself is killed.
-                preexec_fn=lambda: self._prctl(PR_SET_PDEATHSIG, signal.SIGKILL),
-            )
-        self._children[child.pid] = child
+        self._secrets[:] = sorted({*self._secrets, *secrets}, key=len, reverse=True)
+        output = Log(Path(log), self._secrets)
+        child = subprocess.Popen(
+            argv,
+            bufsize=0,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=env,
+            cwd=cwd,
+            user=account.pw_uid if account else None,
+            group=account.pw_gid if account else None,
+            extra_groups=[] if account else None,
+            start_new_session=True,
+            # In case the supervisor itself is killed.
+            preexec_fn=lambda: self._prctl(PR_SET_PDEATHSIG, signal.SIGKILL),
+        )
+        assert child.stdout
+        os.set_blocking(child.stdout.fileno(), False)
+        self._readable.register(child.stdout, selectors.EVENT_READ)
+        self._children[child.pid], self._logs[child.stdout] = child, output
         return child.pid
+
+    def _read(self, pipe: IO[bytes]) -> None:
+        with suppress(BlockingIOError):
+            if output := os.read(pipe.fileno(), PIPE_BYTES):
+                self._logs[pipe].take(output)
+            else:
+                self._logs.pop(pipe).flush()
+                self._readable.unregister(pipe)
+                pipe.close()
+
+    def _drain(self, pipe: IO[bytes]) -> None:
+        """Write all that has been printed. An orphan may keep the pipe open, and print more."""
+        self._read(pipe)
+        if pipe in self._logs:
+            self._logs[pipe].flush()
 
     def _reap(self) -> bool:
         """Collect the dead, and say whether any child is left."""
@@ -211,6 +249,8 @@ class _Watch:
                 self._leaked |= {segment for segment in self._segments() if segment[1] == pid}
             if child := self._children.pop(pid, None):
                 child.returncode = os.waitstatus_to_exitcode(status)
+                if child.stdout and not child.stdout.closed:
+                    self._drain(child.stdout)
                 self._tell(["ended", pid, child.returncode])
 
     def _kill_all(self) -> None:

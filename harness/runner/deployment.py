@@ -76,7 +76,7 @@ class Deployment:
     def secrets(self) -> list[str] | None:
         """Those of the user's own service."""
         node = self.nodes["coordinator"]
-        return node.secrets() if isinstance(node, ServiceNode) else None
+        return node.secrets if isinstance(node, ServiceNode) else None
 
     async def start(self) -> None:
         for name, server in self.databases.servers.items():

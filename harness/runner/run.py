@@ -149,11 +149,12 @@ async def _trial(shared: Shared, plan: Plan, number: int, *, end_early: bool) ->
         # Outages of its own: one that is cut short may not have lifted them.
         return await run_trial(replace(shared, outages=Outages()), plan, number, end_early=end_early)
     except ProtocolError as error:
-        cause = f"{plan.protocol} could not carry out the workload: {str(error).rstrip('.')}"
+        first_line, _, log_end = str(error).partition("\n")  # a log's lines are never saved for a report
+        cause = f"{plan.protocol} could not carry out the workload: {first_line.rstrip('.')}"
     except (RunError, InputError, OSError) as error:
         kind = InputError if isinstance(error, InputError) else RunError
         raise kind(f"trial {number} ({plan.protocol}) failed: {in_words(error)}") from None
-    shared.say(f"{cause}.")
+    shared.say(f"{cause}.\n{log_end}".strip())
     record, folder = records.describe(plan, number), trial_folder(shared.folder, number, plan.protocol)
     record.unjudged.append(cause)
     record.caveats.append(Caveat(text=f"{cause}.", protocols=[plan.protocol], unfair=True))

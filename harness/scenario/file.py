@@ -23,12 +23,11 @@ from harness.scenario.grid import CASE_KEYS, MAX_SETTINGS, Cell, axes, cells, wr
 from harness.scenario.model import Fault, Plan, Question, Scenario, Service, Setting
 from harness.scenario.replay import FILE, Recordings, with_files
 from harness.scenario.search import read_search
-from harness.scenario.services import read_services, service_keys
+from harness.scenario.services import read_services, service_tables
 from harness.scenario.setting import (
     PLAIN_KEYS,
     SECTIONS,
     flat_settings,
-    nested,
     read_setting,
     setting_document,
 )
@@ -101,7 +100,7 @@ def load_scenario(
         about=file.text("about", "").strip(),
         plans=_plans(file, comparisons),
         document=with_files(
-            _record(file, reader.base, given, chosen) | nested(service_keys(services, placed=True)),
+            _record(file, reader.base, given, chosen) | service_tables(services),
             lambda text: str(reader.recordings.path(text).absolute()),
         ),
         baselines=_protocols(file, "baselines", catalog),

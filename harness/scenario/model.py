@@ -94,6 +94,7 @@ class Service:
     quiet_s: float = 5.0
     start_timeout_s: float = 60.0
     ignore: tuple[str, ...] = ()  # each "table" or "table.column"
+    origin: Path | None = field(default=None, compare=False)  # the user's file that declares it
 
 
 @dataclass(frozen=True)

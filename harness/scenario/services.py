@@ -2,26 +2,19 @@
 
 import re
 import shlex
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from harness.scenario.concealing import concealed, restored
 from harness.scenario.model import PROCESS, Program, Service
+from harness.scenario.secrets import command_label
 from workloads.reading import Table, duration_text
 
 MAX_SERVICES = 16
 MAX_PROCESSES = 8
-HIDDEN = "[hidden]"
 
 _NAME = re.compile(r"[a-z][a-z0-9_-]{0,39}")
-_SECRET = r"(?:password|passwd|pwd|secret|token|(?<![a-z])pass(?![a-z]))"
-# Each has what comes before a password, and then the password.
-_IN_TEXT = re.compile(
-    rf"""(://[^/:@\s]*:)([^\s/]+)(?=@)|(\w:)([^\s:]+)(?=@tcp\()|({_SECRET}\w*["']?[=:] ?["']?)([^\s&;"']+)""",
-    re.IGNORECASE,
-)
-_WHOLE_WORD = re.compile(rf"^([\w.-]*{_SECRET}\w*=)(.+)", re.IGNORECASE | re.DOTALL)
-_OPTION = re.compile(rf"-[\w.-]*{_SECRET}", re.IGNORECASE)
 _OUTERMOST = ("workload", "variant", "protocols", "repeat", "seed", "expect_violation", "about", "budget")
 
 
@@ -62,6 +55,7 @@ def _check_names(tables: Table, limit: int) -> None:
 
 
 def _service(table: Table, folder: Path) -> Service:
+    table, origin = restored(table)
     table.only(("start", "about", "quiet", "start_timeout", "folder", "process", "ignore"), _OUTERMOST)
     further = table.table("process")
     _check_names(further, MAX_PROCESSES)
@@ -76,55 +70,52 @@ def _service(table: Table, folder: Path) -> Service:
         quiet_s=table.duration_s("quiet", Service.quiet_s),
         start_timeout_s=table.duration_s("start_timeout", Service.start_timeout_s),
         ignore=tuple(table.texts("ignore")) if "ignore" in table else (),
+        origin=origin,
     )
 
 
 def _program(table: Table) -> Program:
     words = read_command(table, "start")
-    if any(HIDDEN in word for word in words):
-        raise table.error("start", f"a password was left out when this was saved; put it back at {HIDDEN}")
     if any("\0" in word for word in words):
         raise table.error("start", "has a NUL character, which no command can")
     return Program(words, table.flag("listens"))
 
 
-def without_passwords(words: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The command as it may be saved, and what was left out of it."""
-    shown, hidden = [], []
-
-    for before, word in zip(("", *words), words, strict=False):
-        pattern = _WHOLE_WORD if _WHOLE_WORD.match(word) else _IN_TEXT
-        if _OPTION.fullmatch(before):
-            pattern = re.compile("()(.+)", re.DOTALL)
-        hidden += [found[found.lastindex or 0] for found in pattern.finditer(word)]
-        shown.append(pattern.sub(_hide, word))
-    return shown, hidden
-
-
-def scrubbed(text: str, secrets: Sequence[str]) -> str:
-    """A service's own words, without these and without anything else that looks like a password."""
-    for secret in secrets:
-        text = text.replace(secret, HIDDEN)
-    return _IN_TEXT.sub(_hide, text)
-
-
-def _hide(found: re.Match[str]) -> str:
-    return found[0].removesuffix(found[found.lastindex or 0]) + HIDDEN
-
-
-def service_keys(services: Mapping[str, Service], *, placed: bool) -> dict[str, Any]:
-    """Dotted. With `placed` they run from any folder of this machine."""
+def service_keys(services: Mapping[str, Service]) -> dict[str, Any]:
+    """What a report may say of each service, by dotted key. Of a command, that is its program's name."""
     keys: dict[str, Any] = {}
     for name, service in services.items():
-        own: dict[str, Any] = {"quiet": duration_text(service.quiet_s)}
+        keys[f"system.{name}.quiet"] = duration_text(service.quiet_s)
         if service.ignore:
-            own["ignore"] = list(service.ignore)
+            keys[f"system.{name}.ignore"] = list(service.ignore)
         for target, program in service.programs.items():
-            table = f"process.{target.removeprefix(PROCESS)}." * target.startswith(PROCESS)
-            own[f"{table}start"] = without_passwords(program.words)[0]
-            own |= {f"{table}listens": True} if program.listens else {}
-        if placed:
-            own["start_timeout"] = duration_text(service.start_timeout_s)
-            own |= {"about": service.about, "folder": str(service.folder)}
-        keys |= {f"system.{name}.{key}": value for key, value in own.items()}
+            table = f"system.{name}"
+            if target.startswith(PROCESS):
+                table += f".process.{target.removeprefix(PROCESS)}"
+            keys[f"{table}.start"] = command_label(program.words)
+            if program.listens:
+                keys[f"{table}.listens"] = True
     return keys
+
+
+def service_tables(services: Mapping[str, Service]) -> dict[str, Any]:
+    """The `system` key of a saved scenario, which runs from any folder of this machine."""
+    return {"system": {name: _table(service) for name, service in services.items()}} if services else {}
+
+
+def _table(service: Service) -> dict[str, Any]:
+    table: dict[str, Any] = {
+        "about": service.about,
+        "folder": str(service.folder),
+        "quiet": duration_text(service.quiet_s),
+        "start_timeout": duration_text(service.start_timeout_s),
+    }
+    if service.ignore:
+        table["ignore"] = list(service.ignore)
+    for target, program in service.programs.items():
+        if target.startswith(PROCESS):
+            further = {"start": list(program.words), "listens": program.listens}
+            table.setdefault("process", {})[target.removeprefix(PROCESS)] = further
+        else:
+            table["start"] = list(program.words)
+    return concealed(table, service.folder, service.origin)

@@ -12,7 +12,7 @@ from harness.scenario.keys import KEYS, RATE, read_fields, write_fields
 from harness.scenario.model import Load, Service, Setting, default_servers
 from harness.scenario.replay import is_timed, replay_keys, timed_load
 from harness.scenario.servers import read_servers, server_keys
-from harness.scenario.services import read_command, service_keys
+from harness.scenario.services import read_command, service_keys, service_tables
 from workloads.model import Workload
 from workloads.reading import Table, duration_text, plain, shown
 from workloads.schedule import used_names
@@ -139,7 +139,7 @@ def flat_settings(setting: Setting) -> dict[str, Any]:
     flat: dict[str, Any] = {"workload": workload.name, **_keys(setting)}
     if recording := workload.recording:  # its place says nothing, and its name does not tell two files apart
         flat |= {"load.replay.file": recording.source.name, "load.replay.digest": recording.digest}
-    flat |= service_keys(setting.services, placed=False) | _dotted(workload.params, "params")
+    flat |= service_keys(setting.services) | _dotted(workload.params, "params")
     for name in workload.api_stores:
         flat |= _dotted(api_keys(workload.stores[name]), f"store.{name}.api")
     for kind in workload.kinds:
@@ -170,9 +170,7 @@ def setting_document(
     Chaos is left out: the faults that it drew are expected in `setting.faults`.
     """
     document: dict[str, Any] = {"workload": workload, "protocols": [protocol]}
-    document |= nested(
-        _keys(replace(setting, chaos_every_s=None)) | service_keys(setting.services, placed=True)
-    )
+    document |= nested(_keys(replace(setting, chaos_every_s=None))) | service_tables(setting.services)
     if replay:
         document["load"]["replay"] |= replay
     if setting.commands:

@@ -1,5 +1,6 @@
 """What a scenario's trials need, and whether they can have it."""
 
+import os
 from collections.abc import Iterable
 from importlib.util import find_spec
 
@@ -10,6 +11,7 @@ from harness.engines.table import ENGINES
 from harness.faults.table import FAULTS
 from harness.load.options import Workers
 from harness.scenario.model import REPLICA, Plan, Scenario, Setting
+from harness.scenario.secrets import SHELL_VARIABLE, unset_variables
 from harness.systems.own import check_service
 from harness.systems.system import Layout, System
 from harness.systems.table import SYSTEMS, system_named
@@ -84,6 +86,11 @@ def check_commands(scenario: Scenario, options: ServerOptions) -> None:
         if plan.protocol in plan.setting.services:
             check_service(plan.protocol, plan.setting, scenario.source)
         _check_standbys(plan.setting, options, scenario.source)
+        for server, commands in plan.setting.commands.items():
+            for name, words in commands.items():
+                if options.has_url(server) and (unset := unset_variables(words, os.environ)):
+                    cause = f"the variable {unset[0]} is not set; {SHELL_VARIABLE}"
+                    raise InputError(f"{scenario.source}: commands.{server}.{name}: {cause}")
         for fault in plan.setting.faults:
             if FAULTS[fault.kind].takes_down and options.has_url(fault.target):
                 needed = commands_for(fault.kind)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from coordinators.runtime.resources import Resources
 from harness.scenario.model import PROCESS, Service, Setting
-from harness.scenario.services import variable, without_passwords
+from harness.scenario.secrets import SHELL_VARIABLE, expanded, program_name, unset_variables
+from harness.scenario.services import variable
 from harness.systems.system import Layout, System
 from workloads.errors import InputError
 from workloads.reading import duration_text, shown
@@ -40,9 +41,13 @@ def check_service(name: str, setting: Setting, source: str) -> None:
         raise InputError(f"{where}.folder: there is no folder {service.folder}")
     for target, (words, _) in service.programs.items():
         key = f"process.{target.removeprefix(PROCESS)}.start" if target.startswith(PROCESS) else "start"
-        path = service.folder / words[0] if os.sep in words[0] else None
-        if not shutil.which(path or words[0]):
-            program = shown(without_passwords(words)[0][0])
+        for unset in unset_variables(words, os.environ):
+            if not unset.startswith("INDOUBT_"):
+                raise InputError(f"{where}.{key}: the variable {unset} is not set; {SHELL_VARIABLE}")
+        first = expanded(words[0], os.environ)
+        path = service.folder / first if os.sep in first else None
+        if not shutil.which(path or first):
+            program = shown(program_name(words))
             cause = f"no program named {program} was found {f'from {service.folder}' if path else 'on PATH'}"
             if path and path.is_file():
                 cause = f"{program} is not executable"

@@ -1,14 +1,10 @@
-"""One process of the user's own service: its environment, its start, and its output.
-
-The output goes to scratch space, and is copied to the run folder without passwords whenever the process ends.
-"""
+"""One process of the user's own service: its environment and its start."""
 
 import asyncio
-import json
 import os
-import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
 
@@ -18,20 +14,17 @@ from coordinators.runtime.spec import Spec
 from coordinators.stores.redis.commands import DATA
 from coordinators.stores.redis.connection import key_prefix
 from harness.engines.table import ENGINES
-from harness.engines.wire import as_bytes, as_text
 from harness.errors import ProtocolError, RunError
 from harness.processes.nodes import Node, Nodes, Status
 from harness.processes.supervisor import Supervisor
 from harness.scenario.model import PROCESS, Service
-from harness.scenario.services import scrubbed, variable, without_passwords
+from harness.scenario.secrets import expanded, secrets_of, unset_variables
+from harness.scenario.services import variable
+from workloads.errors import InputError
 from workloads.reading import duration_text
 
 POLL_S = 0.05
 HEALTH_TIMEOUT_S = 5.0
-SHORTEST_SECRET = 4  # of an inherited variable; a shorter one is a flag, and would be found everywhere
-
-_SECRET = re.compile(r"PASSWORD|PASSWD|SECRET|TOKEN", re.IGNORECASE)
-_PLACEHOLDER = re.compile(r"\$\{(INDOUBT_(?:PORT|STATE_DIR|PROCESS_\w+_PORT))\}")
 
 
 class ServiceNode(Node):
@@ -51,7 +44,6 @@ class ServiceNode(Node):
         self._supervisor = supervisor
         self._state = state
         self._troubles = troubles
-        self._raw = state.with_name(f"{state.name}-{variable(spec.name)}.log")
         self._title = spec.protocol if spec.name == "coordinator" else f"{spec.name} of {spec.protocol}"
 
     async def start(self) -> None:
@@ -60,12 +52,15 @@ class ServiceNode(Node):
         # A service that cannot come back after a fault is a finding, and the run goes on.
         failure = ProtocolError if self.process else RunError
         environment = self._environment()
-        argv = [
-            _PLACEHOLDER.sub(lambda found: environment.get(found[1], found[0]), word)
-            for word in self._program.words
-        ]
+        if unset := unset_variables(self._program.words, environment):
+            raise InputError(f"{self._title}: its command has ${{{unset[0]}}}, and there is no such variable")
+        assert self.spec.output
         self.process = process = await self._supervisor.spawn(
-            argv, log=self._raw, env=environment, cwd=self._service.folder
+            [expanded(word, environment) for word in self._program.words],
+            log=self.spec.output,
+            env=environment,
+            cwd=self._service.folder,
+            secrets=self.secrets,
         )
         ended = asyncio.ensure_future(process.wait())
         silence: str | None = "no answer"
@@ -96,25 +91,16 @@ class ServiceNode(Node):
         """It has no channel on which to be asked."""
         return None
 
+    @cached_property
     def secrets(self) -> list[str]:
-        """Its passwords, in each spelling that a program is likely to print, the longest first."""
-        found = {
-            value
-            for key, value in self._environment().items()
-            if _SECRET.search(key) and (len(value) >= SHORTEST_SECRET or key.startswith("INDOUBT_"))
-        }
-        for program in self._service.programs.values():
-            found.update(without_passwords(program.words)[1])
-        spellings = {
-            spelling
-            for text in filter(None, found)
-            for spelling in (text, quote(as_bytes(text), safe=""), repr(text)[1:-1], json.dumps(text)[1:-1])
-        }
-        return sorted(spellings, key=len, reverse=True)
+        """What no log and no saved answer of the service may hold."""
+        words = [word for program in self._service.programs.values() for word in program.words]
+        return secrets_of(
+            words, self._service.folder, (at.password for _, at, _ in self.spec.stores.values())
+        )
 
     def _ended(self, ended: asyncio.Future[int | None]) -> None:
         if self._wanted and self.process and not self.process.alive and not ended.cancelled():
-            self._save_output()
             self._nodes.fail(ProtocolError(f"{self._title} {_ending(ended.result())}{self._account()}"))
 
     async def _clear_up(self) -> None:
@@ -122,7 +108,6 @@ class ServiceNode(Node):
         marks = {"INDOUBT_STATE_DIR": str(self._state), "INDOUBT_PORT": str(self.spec.listen.port)}
         for orphan in self._supervisor.orphans(marks):
             await orphan.kill()
-        self._save_output()
 
     async def _silence(self) -> str | None:
         """Why it is not ready, or None if it is."""
@@ -164,15 +149,6 @@ class ServiceNode(Node):
             ours |= {f"STORE_{variable(name)}_{key}": value for key, value in parts.items()}
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("INDOUBT_")}
         return inherited | {f"INDOUBT_{key}": value for key, value in ours.items()}
-
-    def _save_output(self) -> None:
-        if not self._raw.exists():
-            return
-        assert self.spec.output
-        secrets = self.secrets()
-        with self._raw.open("rb") as raw, self.spec.output.open("ab") as saved:
-            saved.writelines(as_bytes(scrubbed(as_text(line), secrets)) for line in raw)
-        self._raw.unlink()
 
     def _account(self) -> str:
         return "".join(f"; {trouble}" for trouble in self._troubles()) + self._tail()

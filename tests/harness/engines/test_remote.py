@@ -1,5 +1,6 @@
 """The user's own servers, played by local ones that are reached only by URL."""
 
+import asyncio
 import sys
 from contextlib import asynccontextmanager
 from urllib.parse import quote
@@ -26,11 +27,19 @@ def url(server, user=None, password=None, parameters="", host="127.0.0.1"):
 
 
 @pytest.fixture
-def reach(supervisor, tmp_path):
+def said():
+    return []
+
+
+@pytest.fixture
+def reach(supervisor, tmp_path, said):
     @asynccontextmanager
     async def reach(role, url, **commands):
         options = ServerOptions.from_environment({role: url}, None)
-        async with open_servers([role], options, supervisor, tmp_path, commands={role: commands}) as opened:
+        opening = open_servers(
+            [role], options, supervisor, tmp_path, commands={role: commands}, say=said.append
+        )
+        async with opening as opened:
             yield opened[role]
 
     return reach
@@ -167,12 +176,14 @@ async def test_faults_run_the_users_commands_and_the_server_is_left_running(supe
         (("true",), "succeeded, but .* still answers"),
         (("sh", "-c", "echo no such service; exit 4"), "ended with status 4.*no such service"),
         (("./absent",), "could not run ./absent"),
-        (("sleep", "600"), "did not end in 1 s"),
+        (("sleep", "600"), "did not end in 0.1 s, and was killed half way"),
     ],
 )
 async def test_a_command_that_does_not_do_its_job_is_an_error(servers, reach, command, reason):
     async with reach("broker", url(servers["broker"]), kill=command, start=("false",)) as server:
-        server.command_timeout_s, server.effect_timeout_s = 1, 0
+        server.effect_timeout_s = 0
+        if command[0] == "sleep":
+            server.command_timeout_s = 0.1
         with pytest.raises(RunError, match=f"(?s)commands.broker.kill {reason}"):
             await server.kill()
 
@@ -181,3 +192,30 @@ async def test_a_pause_that_failed_is_not_healed(servers, reach):
     with pytest.raises(RunError, match=r"commands\.broker\.pause ended"):
         async with reach("broker", url(servers["broker"]), pause=("false",), resume=("false",)) as server:
             await server.pause()
+
+
+async def test_a_commands_output_is_saved_without_its_secrets(servers, reach, tmp_path, monkeypatch):
+    monkeypatch.setenv("PIN", "4711")
+    password = servers["broker"].address.password
+    (tmp_path / "fail").write_text(f'echo "given $* $PIN {password}"; exit 1')
+    command = ("sh", tmp_path / "fail", "-phunter22", "${PIN}")
+    async with reach("broker", url(servers["broker"]), failover=command) as server:
+        with pytest.raises(RunError, match=r"given \[hidden\] \[hidden\] \[hidden\] \[hidden\]$"):
+            await server.lose_primary()
+
+
+@pytest.mark.parametrize("cancellations", [1, 2])
+async def test_a_command_runs_to_its_end_when_its_trial_is_given_up(
+    servers, reach, tmp_path, said, cancellations
+):
+    script = 'cd "$0"; touch begun; until [ -e go ]; do sleep 0.02; done; touch ended'
+    async with reach("broker", url(servers["broker"]), failover=("sh", "-c", script, tmp_path)) as server:
+        trial = asyncio.create_task(server.lose_primary())
+        await until((tmp_path / "begun").exists)
+        for _ in range(cancellations):
+            trial.cancel()
+            await until(lambda: said or trial.done())
+        (tmp_path / "go").touch()
+        await asyncio.wait([trial])
+    assert (trial.cancelled(), (tmp_path / "ended").exists()) == (True, True)
+    assert said == ["Waiting for commands.broker.failover, which has 60 s to end."]

@@ -2,7 +2,6 @@ import pytest
 
 from harness.runner.matrix import crash_scenario
 from harness.scenario.file import load_scenario
-from harness.scenario.services import scrubbed, without_passwords
 from harness.systems.table import CATALOG
 from tests.support.running import indoubt
 from workloads.errors import InputError
@@ -63,6 +62,7 @@ def test_mistakes_name_their_key(load, text, error):
             'system.mine.start: no program named "no-such-program" was found on PATH',
         ),
         ('start = ["node app.js"]', "there is no shell"),
+        ('start = ["true", "${NO_SUCH_KEY}"]', "system.mine.start: the variable NO_SUCH_KEY is not set"),
         ('start = ["./s.toml"]', '"./s.toml" is not executable'),
         ('start = ["true"]\nquiet = "1m"', "system.mine.quiet: must be less than settle.timeout"),
     ],
@@ -71,36 +71,3 @@ def test_what_cannot_start_is_refused_before_the_run(tmp_path, text, error):
     (tmp_path / "s.toml").write_text(f"{HEAD}[system.mine]\n{text}")
     done = indoubt("run", tmp_path / "s.toml", cwd=tmp_path)
     assert (done.status, error in done.output) == (2, True), done.output
-
-
-def test_passwords_are_left_out_of_a_saved_command_and_of_output():
-    words = [
-        "app",
-        "--db=mysql://u:p%40ss@h/db",
-        "-Dspring.password=abc",
-        "--api-token",
-        "xyz",
-        "--port",
-        "80",
-    ]
-    shown, hidden = without_passwords(words)
-    assert hidden == ["p%40ss", "abc", "xyz"]
-    assert shown[1:3] == ["--db=mysql://u:[hidden]@h/db", "-Dspring.password=[hidden]"]
-    assert scrubbed("xyz at redis://:other@h", hidden) == "[hidden] at redis://:[hidden]@h"
-
-
-@pytest.mark.parametrize(
-    "words",
-    [
-        ["root:hunter22@tcp(h:3306)/d"],
-        ["--db.password", "hunter22"],
-        ['--conf={"password": "hunter22"}'],
-        ["DB_PASS=hunter22"],
-        ["PGPASSWORD=a&b; hunter22"],
-    ],
-)
-def test_a_password_is_found_however_it_is_written(words):
-    shown, hidden = without_passwords(["app", "--bypass=1", *words])
-    assert shown[:2] == ["app", "--bypass=1"]
-    assert "hunter22" not in str(shown)
-    assert "hunter22" in hidden[0]

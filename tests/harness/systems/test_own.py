@@ -62,8 +62,9 @@ def test_a_crash_matrix_finds_its_points_and_the_one_that_loses_money(mine, tmp_
     assert not [pid for pid in pids if psutil.pid_exists(int(pid))]
 
 
-def test_it_runs_beside_a_protocol_and_no_password_is_saved(mine, servers):
-    done = mine("run", "--password", "hunter22", words=["--protocol", "mine,saga-direct"])
+def test_it_runs_beside_a_protocol_and_no_secret_is_saved(mine, servers, monkeypatch):
+    monkeypatch.setenv("STRIPE", "sk-4711")
+    done = mine("run", "-phunter22", "${STRIPE}", words=["--protocol", "mine,saga-direct"])
     assert done.verdicts == {"mine": "consistent", "saga-direct": "consistent"}, done.output
     own = done.of("mine")
     assert own["applied"] == done.of("saga-direct")["applied"]
@@ -73,13 +74,11 @@ def test_it_runs_beside_a_protocol_and_no_password_is_saved(mine, servers):
     assert "Only mine reached the databases through the proxy" in " ".join(done.output.split())
     assert "settled after 300ms" in (done.folder / "report.md").read_text()
     assert "connecting to postgresql://" in (done.folder / "trials/001-mine/logs/coordinator.log").read_text()
-    secrets = ["hunter22", servers["postgres"].address.password, servers["mysql"].address.password]
+    secrets = ["hunter22", "sk-4711", servers["postgres"].address.password, servers["mysql"].address.password]
     for path in filter(Path.is_file, done.folder.rglob("*")):
         text = pd.read_parquet(path).to_csv() if path.suffix == ".parquet" else path.read_text()
         assert not [secret for secret in secrets if secret in text], path
-    again = indoubt("run", done.folder / "scenario.toml")
-    assert again.status == 2
-    assert "system.mine.start: a password was left out" in again.output
+    assert "service.py" not in (done.folder / "report.html").read_text()
 
 
 async def test_branches_that_it_leaves_are_reported_and_cleared_and_no_others(mine, servers):
