@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, TextIO, cast
 
 import typer
 
-from harness.commands.output import Output
+from harness.commands.output import TextOutput
 from harness.errors import first_cause, in_words
 from workloads.errors import InputError
 
@@ -24,6 +24,21 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"indoubt {version('indoubt')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Only declares the option."""
 
 
 def _url(server: str, scheme: str) -> object:
@@ -282,8 +297,8 @@ def main() -> None:
     # Searching pandas' and SciPy's objects for cycles, as they load and again at exit, only delays a command.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
-    sys.stdout = sys.stdout and cast(TextIO, Output(sys.stdout, needed=True))
-    sys.stderr = sys.stderr and cast(TextIO, Output(sys.stderr, needed=False))
+    sys.stdout = sys.stdout and cast(TextIO, TextOutput(sys.stdout, needed=True))
+    sys.stderr = sys.stderr and cast(TextIO, TextOutput(sys.stderr, needed=False))
     try:
         try:
             status = _status()

@@ -12,7 +12,11 @@ class RunError(Exception):
 
 
 class ProtocolError(RunError):
-    """One protocol cannot carry out the workload. It ends that trial, and the others still run."""
+    """The system under test cannot carry out the workload."""
+
+
+class OutputError(RunError):
+    """Nobody reads the command's output any more."""
 
 
 def in_words(error: BaseException) -> str:

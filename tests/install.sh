@@ -1,17 +1,39 @@
 #!/bin/sh
-# Installs the programs that some tests run, where it can. The tests that lack one are skipped, by name.
-PATH=$PATH:/usr/sbin
-missing=
-for pair in chromium:chromium git:git ip:iproute2 pgbouncer:pgbouncer; do
-    command -v "${pair%:*}" >/dev/null || missing="$missing ${pair#*:}"
-done
-[ -n "$missing" ] || exit 0
+# Unpacks the programs that some tests run, and the libraries that they lack, into the Python environment
+# of $1. Nothing is installed on the machine, so no service is enabled. A test that lacks one is skipped.
+set -u
+folder=$("$1" -c 'import sys; print(sys.prefix)')/programs
+PATH=$PATH:/usr/sbin:$folder/bin
+root=$folder/root
 
-if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
-    export DEBIAN_FRONTEND=noninteractive
-    apt-get update -qq && apt-get install -y -qq --no-install-recommends $missing && exit 0
-fi
-case $missing in *chromium*)
-    "$1" -m playwright install --only-shell chromium >/dev/null 2>&1 && missing=${missing# chromium}
-esac
-[ -z "$missing" ] || echo "Could not install:$missing. On Debian: sudo apt-get install$missing"
+apt() {
+    apt-get -qq -o Dir::State::lists="$folder/apt/lists" -o Dir::Cache="$folder/apt" \
+        -o Debug::NoLocking=true -o APT::Sandbox::User="$(id -un)" "$@"
+}
+
+# Given a program's name, its place in its package, and the packages to unpack.
+unpack() {
+    name=$1 place=$2
+    shift 2
+    command -v "$name" >/dev/null && return
+    command -v apt-get >/dev/null || return
+    mkdir -p "$folder/bin" "$folder/apt/lists/partial" "$folder/apt/archives/partial"
+    apt update && apt install --yes --download-only --no-install-recommends "$@" || return
+    for archive in "$folder"/apt/archives/*.deb; do
+        dpkg-deb --extract "$archive" "$root" && rm "$archive" || return
+    done
+    [ -e "$root/$place" ] || place=usr/$place  # as it is from Debian 13 on
+    libraries=$(find "$root" -name 'lib*.so*' -exec dirname {} + | sort -u | paste -s -d :)
+    echo "<fontconfig><dir>/usr/share/fonts</dir><dir>$root/usr/share/fonts</dir></fontconfig>" >"$root/fonts.conf"
+    cat >"$folder/bin/$name" <<END
+#!/bin/sh
+LD_LIBRARY_PATH='$libraries' FONTCONFIG_FILE='$root/fonts.conf' exec '$root/$place' "\$@"
+END
+    chmod +x "$folder/bin/$name"
+}
+
+unpack pgbouncer usr/sbin/pgbouncer pgbouncer || echo "Could not unpack pgbouncer."
+unpack git usr/bin/git git || echo "Could not unpack git."
+unpack ip bin/ip iproute2 || echo "Could not unpack ip."
+unpack chromium usr/lib/chromium/chromium chromium fonts-dejavu-core ||
+    "$1" -m playwright install --only-shell chromium || echo "Could not unpack Chromium."

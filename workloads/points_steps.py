@@ -1,18 +1,16 @@
-"""The steps of points.toml that a script cannot express."""
+"""The steps of points.toml that a script cannot express. Runs save this text, so it imports none of ours."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from coordinators.stores.redis_functions import Session
 
-
-async def check_then_spend(redis: Session, params: Mapping[str, Any]) -> None:
+async def check_then_spend(redis: Any, params: Mapping[str, Any]) -> None:
     key = f"points:{params['account']}"
     if int(await redis.read("GET", key)) < params["amount"]:
         redis.refuse("too few points")
     redis.queue("DECRBY", key, params["amount"])
 
 
-async def watch_then_spend(redis: Session, params: Mapping[str, Any]) -> None:
+async def watch_then_spend(redis: Any, params: Mapping[str, Any]) -> None:
     await redis.watch(f"points:{params['account']}")
     await check_then_spend(redis, params)

@@ -67,7 +67,7 @@ class Modules:
     """The Python modules that steps name. Each one's text joins the document, so that a saved run replays."""
 
     def __init__(self, table: Table, folder: Path) -> None:
-        self.sources: dict[str, str] = {name: table.text(name) for name in table.values}
+        self.sources: dict[str, str] = {name: _migrated(table.text(name)) for name in table.values}
         self._folder = folder
 
     def compile(self, module: str, name: str, scope: Scope) -> tuple[Program, Scope]:
@@ -83,6 +83,11 @@ class Modules:
             raise SqlError(f"{module}.py: {name} must be written as async def {name}(redis, params)")
         program = Program(self.sources[module], f"{module}:{name}", tuple(sorted(scope.names)))
         return program, scope | Scope(anything=True)
+
+
+def _migrated(source: str) -> str:
+    """Run folders of format 1 hold a copy of points_steps.py that imports a private name, for its types."""
+    return source.replace("from coordinators.stores.redis_functions import Session", "Session = object")
 
 
 def _functions(module: str, source: str) -> Mapping[str, ast.stmt]:

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Iterator
 from typing import Any, Self, TypeVar
 
 import aiomqtt
+import paho.mqtt.client as paho
 
 from coordinators.model import Address
 from coordinators.stores.tls import tls_context
@@ -23,6 +24,7 @@ QUIET = logging.Logger("mqtt", logging.CRITICAL)  # it would log every lost conn
 class Client(aiomqtt.Client):
     """Mends what aiomqtt does when a connection ends at a bad moment."""
 
+    _client: paho.Client
     packet_limit: int | None = None  # in bytes, if the broker announced one, as only MQTT 5 can
 
     async def __aenter__(self) -> Self:

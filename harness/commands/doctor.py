@@ -6,10 +6,10 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from rich.console import Console
 from rich.text import Text
 
 from harness.commands.signals import run_to_end
+from harness.commands.terminal import Terminal
 from harness.doctor.checks import CHECKS, Examination
 from harness.engines.engine import Server
 from harness.engines.findings import Finding, Level
@@ -69,7 +69,7 @@ class _Visit:
         self.findings: list[Finding] = []
         self._scenario = scenario
         self._options = options
-        self._console = Console(highlight=False, soft_wrap=True)
+        self._console = Terminal(soft_wrap=True)
 
     def report(self, finding: Finding) -> None:
         if finding not in self.findings:  # variants share most of theirs

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from rich.console import Console
 from rich.table import Table
 
+from harness.commands.terminal import Terminal
 from harness.scenario import file as scenario_file
 from harness.systems.table import SYSTEMS
 from workloads import loader
@@ -26,7 +26,7 @@ def list_all(points: bool) -> int:
 
 
 def _show(title: str, rows: Iterable[tuple[str, ...]]) -> None:
-    console, table = Console(highlight=False, markup=False), Table(box=None, show_header=False)
+    console, table = Terminal(), Table(box=None, show_header=False)
     table.add_column(no_wrap=True, style="cyan")
     for row in rows:
         table.add_row(*row)

@@ -5,12 +5,12 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rich.console import Console
 from rich.table import Table
 
 from coordinators.model import Failed, Invalid
 from coordinators.runtime.spec import LOG
 from harness.commands.signals import run_to_end
+from harness.commands.terminal import Terminal
 from harness.engines.databases import existing
 from harness.engines.direct import direct_resources
 from harness.engines.engine import Server
@@ -223,4 +223,4 @@ def _table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     for row in rows:
         table.add_row(*row)
     if table.rows:
-        Console(highlight=False, markup=False, emoji=False, width=1000).print(table)
+        Terminal(width=1000).print(table)

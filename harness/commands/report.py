@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from rich.console import Console
-
 from harness.analysis.explain import explain as timeline
+from harness.commands.terminal import Terminal
 from harness.report import write_report
 
 
 def show_report(folders: Sequence[Path], out: Path | None) -> int:
-    report, console = write_report(folders, out), Console(highlight=False)
+    report, console = write_report(folders, out), Terminal()
     report.show(console)
     for title, path in (("\nDecision record", report.path.with_name("decision.md")), ("Report", report.path)):
         console.print(f"{title}: {path}", markup=False, emoji=False, soft_wrap=True)

@@ -1,17 +1,17 @@
 """`indoubt run` and `indoubt crash`."""
 
 import shlex
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from rich.console import Console
-
 from harness.analysis.wording import counted, roughly
 from harness.commands.report import show_report
 from harness.commands.signals import run_to_end
-from harness.errors import RunError, in_words
+from harness.commands.terminal import Terminal
+from harness.errors import RunError, first_cause, in_words
 from harness.runfolder.history import trial_folders
 from harness.runner import records
 from harness.runner.matrix import LEARNING, crash_scenario
@@ -56,7 +56,7 @@ def _execute(
     check_budget(scenario)
     folder = records.new_folder(out, scenario.name)
     failure: Exception | None = None
-    with RunProgress(Console(highlight=False)) as progress:
+    with RunProgress(Terminal()) as progress:
         if scenario.questions:
             extent = f"trials until all is clear, for up to {roughly(scenario.budget_s)}"
         else:
@@ -69,18 +69,23 @@ def _execute(
             run_to_end(work)
         except Exception as error:
             failure = error
-            with suppress(OSError):
-                records.release_folder(folder, remove=out is None)
+    if failure and not trial_folders(folder):
+        raise _before_any_trial(failure, folder, out)
     try:
-        status = show_report([folder], None) if trial_folders(folder) else 3
+        status = show_report([folder], None)
     except Exception as error:  # the folder is of our own writing, so this is never bad input
         again = shlex.join(["indoubt", "report", str(folder), "--out", "DIR"])
         causes = "\n".join(in_words(each) for each in (failure, error) if each)
         raise RunError(f"{causes}\nThe finished trials are kept. For their report: {again}") from None
-    if failure and (status != 1 or isinstance(failure, InputError)):
-        raise failure
-    if failure:  # a violation comes before a run that could not go on
-        Console(stderr=True).print(
-            f"indoubt: {in_words(failure)}", markup=False, highlight=False, soft_wrap=True
-        )
+    if failure:  # run.json has it, so the report's status allows for it
+        print(f"indoubt: {in_words(failure)}", file=sys.stderr)
     return status
+
+
+def _before_any_trial(failure: Exception, folder: Path, out: Path | None) -> Exception:
+    """Free the folder for the corrected command, and return the error to end with."""
+    keep_logs = not isinstance(first_cause(failure), InputError)
+    with suppress(OSError):
+        if logs := records.release_folder(folder, remove=out is None, keep_logs=keep_logs):
+            return RunError(f"{in_words(failure)}\nThe logs of the servers that were started are in {logs}")
+    return failure

@@ -10,9 +10,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from rich.console import Console
-
 from harness.commands.signals import run_to_end
+from harness.commands.terminal import Terminal
 from harness.engines.model import LOOPBACK
 from harness.errors import RunError
 from harness.load.job import PANEL_SOCKET
@@ -46,8 +45,8 @@ def ui(
 
 
 async def _serve(form: Form, folder: Path, options: Options) -> None:
-    console, first = Console(highlight=False), form.first
-    say = partial(console.print, markup=False, soft_wrap=True)
+    console, first = Terminal(), form.first
+    say = partial(console.print, soft_wrap=True)
 
     def show(report: Report) -> None:
         report.show(console)

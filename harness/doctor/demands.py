@@ -20,7 +20,9 @@ def demands(plans: Sequence[Plan], server: str, names: Collection[str]) -> list[
         # A coordinator has at most a pool's worth of attempts, and a killed one leaves as many behind.
         branches = 2 * setting.tuning.pool_size * setting.coordinators * stores * system_of(plan).prepares
         connections = sum(_connections(layout, name) for name in names)
-        found.append(Demand(plan.protocol, server in layout.servers, stores, branches, connections))
+        killed = setting.chaos_every_s or any(f.kind == "kill" and f.target in names for f in setting.faults)
+        in_doubt = bool(killed and stores and (branches or layout.service))
+        found.append(Demand(plan.protocol, server in layout.servers, stores, branches, connections, in_doubt))
     return found
 
 

@@ -57,6 +57,7 @@ class Storage:
     fix_to_follow: str = ""  # its transaction log
     before_our_tables: tuple[str, ...] = ()
     check_recovery: Callable[["StoreDatabase"], Awaitable[Finding]] | None = None
+    one_manager: bool = False  # after a kill it can lose branches, if several managers prepared them
     wire: Wire | None = None
     open_log: Callable[[Address], AbstractAsyncContextManager[CommitLog]] | None = None  # of one database
     copy_database: Callable[[Admin, str, str], Awaitable[None]] | None = None  # from a name, to a name
@@ -113,6 +114,7 @@ class Server(ABC):
         self.version = ""
         self.settings: dict[str, str] = {}
         self.process: Process | None = None
+        self.kill_hazard: Finding | None = None  # why it could lose a prepared branch if it were killed
 
     def __str__(self) -> str:
         return f"the {self.name} server at {self.place}"

@@ -59,6 +59,7 @@ class Demand(NamedTuple):
     stores: int  # that are on the server
     branches: int  # prepared at once
     connections: int
+    killed_in_doubt: bool = False  # whether the server may be killed while it holds prepared branches
 
 
 class Witness(NamedTuple):

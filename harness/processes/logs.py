@@ -1,6 +1,7 @@
 """A child's log file, which holds no secret and has a limit to its size."""
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -61,6 +62,11 @@ class Log:
             file.seek(HEAD_BYTES)
             file.write(CUT + end)
             file.truncate()
+
+
+def without_tail(error: str) -> str:
+    """An error's text on one line, without the log that ends it. No report has a place for a log's lines."""
+    return " ".join(re.split(r"\n.+\.log ends:\n", error)[0].split())
 
 
 def tail(log: Path) -> str:

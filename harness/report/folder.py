@@ -48,8 +48,10 @@ def replace_report(out: Path, summary: str, files: Mapping[str, str], operations
 
 def _earlier_summary(out: Path) -> dict[str, Any] | None:
     """Returns the folder's summary.json, if indoubt wrote it."""
+    if not (out / SUMMARY).is_file():
+        return None
     try:
         found = json.loads((out / SUMMARY).read_bytes())
-    except (FileNotFoundError, ValueError):
+    except ValueError:
         return None
     return found if isinstance(found, dict) and found.keys() >= _OUR_KEYS else None

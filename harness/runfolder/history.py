@@ -12,6 +12,8 @@
 Every `_s` time is in seconds on one monotonic clock; zero is the start of the trial's warm-up.
 """
 
+import json
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +28,7 @@ from harness.runfolder.records import (
     NO_TRAFFIC,
     Branch,
     Caveat,
+    Checksum,
     Cost,
     Evidence,
     FaultRecord,
@@ -36,6 +39,7 @@ from harness.runfolder.records import (
     Trial,
 )
 from harness.runfolder.tables import CLIENTS, EVENTS, READS, TABLES, WITNESSES
+from workloads.errors import InputError
 
 __all__ = [
     "CLIENTS",
@@ -89,20 +93,43 @@ def trial_folders(run_folder: Path) -> list[Path]:
 
 def save_trial(folder: Path, trial: Trial, tables: dict[str, pa.Table]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
+    rows, checksums = {}, {}
     for name, schema in TABLES.items():
         table = tables[name].select(schema.names).cast(schema) if name in tables else schema.empty_table()
-        pq.write_table(table, folder / f"{name}.parquet", compression="zstd")
-    rows = {name: tables[name].num_rows if name in tables else 0 for name in TABLES}
-    _write_whole(folder / "trial.json", trial.model_copy(update={"rows": rows}))
+        path = folder / f"{name}.parquet"
+        pq.write_table(table, path, compression="zstd", write_page_checksum=True)
+        rows[name], checksums[name] = table.num_rows, _checksum(path)
+    save_record(folder, trial.model_copy(update={"rows": rows, "checksums": checksums}))
+
+
+def save_record(folder: Path, trial: Trial) -> None:
+    _write_whole(folder / "trial.json", trial)
 
 
 def load_record(folder: Path) -> Trial:
     return migrate_trial(Trial.model_validate_json((folder / "trial.json").read_bytes()))
 
 
+def open_table(folder: Path, name: str) -> pq.ParquetFile:
+    """One of a trial's tables. Raises ValueError if it is damaged.
+
+    The checksum covers the whole file, since Parquet's own leave out its headers and its footer. A file of
+    another size may have been written anew, and is held only to Parquet's and to its row count.
+    """
+    path = folder / f"{name}.parquet"
+    saved = load_record(folder).checksums.get(name) if (folder / "trial.json").exists() else None
+    if saved and saved.size == path.stat().st_size and saved != _checksum(path):
+        raise ValueError("it is damaged, since it no longer has the checksum that it was saved with")
+    file = pq.ParquetFile(path, page_checksum_verification=True)
+    for column in TABLES[name].names:
+        if column not in file.schema_arrow.names:
+            raise ValueError(f"it is damaged, since it has no column {column}")
+    return file
+
+
 def load_trial(folder: Path) -> History:
-    trial = load_record(folder)
-    return History(trial, **{name: pd.read_parquet(folder / f"{name}.parquet") for name in TABLES})
+    tables = {name: open_table(folder, name).read().to_pandas() for name in TABLES}
+    return History(load_record(folder), **tables)
 
 
 def save_run(run_folder: Path, run: Run) -> None:
@@ -110,7 +137,26 @@ def save_run(run_folder: Path, run: Run) -> None:
 
 
 def load_run(run_folder: Path) -> Run:
+    check_format(run_folder)
     return migrate_run(Run.model_validate_json((run_folder / "run.json").read_bytes()))
+
+
+def check_format(run_folder: Path) -> None:
+    """Refuse a folder that a later version wrote."""
+    record = json.loads((path := run_folder / "run.json").read_bytes())
+    if isinstance(record, dict) and record.get("format", FORMAT) not in range(1, FORMAT + 1):
+        raise InputError(
+            f"{path}: format is {record['format']!r}, and this indoubt reads formats up to {FORMAT}; "
+            "use the version that wrote the run, or a newer one"
+        )
+
+
+def _checksum(path: Path) -> Checksum:
+    crc32 = 0
+    with path.open("rb") as file:
+        while chunk := file.read(2**20):
+            crc32 = zlib.crc32(chunk, crc32)
+        return Checksum(size=file.tell(), crc32=crc32)
 
 
 def _write_whole(path: Path, record: BaseModel) -> None:

@@ -7,9 +7,10 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, StringConstraints
+from pydantic import BaseModel, BeforeValidator, StringConstraints
 
 from coordinators.model import Engine
+from harness.runfolder.migration import migrate_store
 from harness.scenario.model import DEFAULT_SERVERS
 
 MANIFEST = "databases.json"  # written before they exist
@@ -24,11 +25,8 @@ class StoreEntry(BaseModel):
     name: str
     engine: Engine
     database: OurName
-    server: str = ""
+    server: str
     api: bool = False
-
-    def model_post_init(self, _: object) -> None:
-        self.server = self.server or self.engine  # as in format 1
 
 
 class Manifest(BaseModel):
@@ -36,7 +34,7 @@ class Manifest(BaseModel):
     own: bool = False  # the protocol is a service of the user's
     namespace: OurName
     log: OurName | None
-    stores: list[StoreEntry]
+    stores: list[Annotated[StoreEntry, BeforeValidator(migrate_store)]]
     servers: dict[str, str]  # the user's own, by name: host and port. The others end with the run.
 
     def engine_of(self, server: str) -> str:

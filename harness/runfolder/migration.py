@@ -1,6 +1,18 @@
-"""Fills in what earlier versions did not save. These tables describe those versions, and never grow."""
+"""From format 1, which versions 0.1 and 0.2 wrote, to today's. No other code knows that format.
 
-from harness.runfolder.records import Run, Trial
+The files stay as they are, and each record is brought up to date as it is read. A record that is up to
+date is left alone.
+"""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from harness.runfolder.records import NO_TRAFFIC, FaultRecord, Run, Trial
+from harness.scenario.secrets import command_label, scrubbed, secrets_of
 
 _PROTOCOLS = {
     "2pc": "Two-phase commit: every store prepares, then all commit. It has a decision log and recovery.",
@@ -33,7 +45,8 @@ _SERVERS = {
     "log": "postgres",
     "broker": "mosquitto",
 }
-_WITH_ARTICLE = ("coordinator", "log", "broker")
+_TARGETS = {"coordinator": "the coordinator", "log": "the log", "broker": "the broker", "": "any process"}
+_COMMAND = re.compile(r"system\..+\.start")
 
 
 def migrate_trial(trial: Trial) -> Trial:
@@ -43,12 +56,53 @@ def migrate_trial(trial: Trial) -> Trial:
         used = {*trial.engines.values(), *trial.cost.processes, *(f.target for f in trial.faults if f.fired)}
         trial.servers = {name: engine for name, engine in _SERVERS.items() if name in used}
     for fault in trial.faults:
-        if not fault.words and fault.kind in _FAULTS:
-            target = "the " * (fault.target in _WITH_ARTICLE) + (fault.target or "any process")
-            fault.words, fault.crashes = _FAULTS[fault.kind].format(target), fault.kind == "kill"
+        _migrate_fault(fault)
+    if commands := _commands(trial.scenario):
+        trial.scenario |= {key: command_label(words) for key, words in commands.items()}
+        trial.unjudged = [_without_log(text) for text in trial.unjudged]
+        for caveat in trial.caveats:
+            caveat.text = _without_log(caveat.text)
     return trial
+
+
+def migrate_reasons(trial_folder: Path, reasons: "pd.Series[Any]") -> "pd.Series[Any]":
+    """The reasons in a service's answers, without the secrets that its command was given."""
+    commands = _commands(json.loads((trial_folder / "trial.json").read_bytes())["scenario"])
+    if not commands:
+        return reasons
+    secrets = secrets_of([word for words in commands.values() for word in words], trial_folder)
+    return reasons.map(lambda reason: scrubbed(reason, secrets), na_action="ignore")
+
+
+def migrate_store(entry: Any) -> Any:
+    """A store in databases.json. Each engine had one server, named after it."""
+    if isinstance(entry, dict) and not entry.get("server"):
+        return entry | {"server": entry.get("engine")}
+    return entry
 
 
 def migrate_run(run: Run) -> Run:
     run.fault_kinds = run.fault_kinds or list(_FAULTS)
     return run
+
+
+def _migrate_fault(fault: FaultRecord) -> None:
+    if not fault.words and fault.kind in _FAULTS:
+        fault.words = _FAULTS[fault.kind].format(_TARGETS.get(fault.target, fault.target))
+        fault.crashes = fault.kind == "kill"
+    # A reset that lasted may have broken later connections.
+    lifted_at_once = fault.lifted_s is not None and fault.lifted_s - (fault.struck_s or 0) < 0.01
+    if fault.note == "broke 0 connections" and lifted_at_once:
+        fault.note = NO_TRAFFIC
+
+
+def _commands(scenario: dict[str, Any]) -> dict[str, list[str]]:
+    """A service's commands were saved word for word."""
+    return {
+        key: words for key, words in scenario.items() if _COMMAND.fullmatch(key) and isinstance(words, list)
+    }
+
+
+def _without_log(text: str) -> str:
+    """An error was saved with the last lines of the service's log."""
+    return text.partition("\n")[0]

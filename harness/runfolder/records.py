@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-FORMAT = 1
+FORMAT = 2
 WIRE = "wire"  # the process of the events that were read from database connections
 # The verbs of rows among the witnesses that a step's queries returned, each to the action that it shows.
 EVIDENCE = {"evidence": "do", "undo_evidence": "undo", "confirm_evidence": "confirm"}
@@ -71,8 +71,6 @@ class FaultRecord(BaseModel):
     @property
     def met_nothing(self) -> bool:
         """It broke links that nobody was using."""
-        if self.note == "broke 0 connections" and self.struck_s is not None and self.lifted_s is not None:
-            return self.lifted_s - self.struck_s < 0.01  # one that lasted may have broken later ones
         return self.note == NO_TRAFFIC
 
 
@@ -150,6 +148,13 @@ class SearchPlace(BaseModel):
     short: bool = False  # it only steered the search, and no judgement rests on it
 
 
+class Checksum(BaseModel):
+    """Of a whole file."""
+
+    size: int
+    crc32: int
+
+
 class Trial(BaseModel):
     number: int
     protocol: str
@@ -192,6 +197,8 @@ class Trial(BaseModel):
     caveats: list[Caveat] = []
     unjudged: list[str] = []  # why the trial cannot show that the protocol is consistent
     rows: dict[str, int] = {}  # by table, as saved: a table that was cut since then no longer matches
+    checksums: dict[str, Checksum] = {}  # by table
+    bad_input: bool = False  # it failed for a mistake in the user's files
 
     def model_post_init(self, _: object) -> None:
         self.design = self.design or self.protocol
@@ -209,6 +216,7 @@ class Run(BaseModel):
     planned_trials: int  # with a budget, those that were begun
     budget_s: float | None = None  # only if it chose its trials as it went
     stopped: str | None = None  # why the run ended early
+    bad_input: bool = False  # it stopped for a mistake in the user's files
     versions: dict[str, str] = {}
     machine: dict[str, str] = {}
     server_settings: dict[str, dict[str, str]] = {}  # by server, as each reported them

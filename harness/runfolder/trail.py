@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from coordinators.marks import Mark
 from coordinators.points import COLUMNS
+from harness.runfolder.history import open_table
 
 _WANTED = ("mark", "op_id", "attempt")
 
@@ -47,9 +47,9 @@ def _records(folder: Path, damage: list[str]) -> Iterator[tuple[str, ...]]:
     events, saved = folder / "events", folder / "events.parquet"
     if saved.exists() or (folder / "trial.json").exists():
         try:
-            for batch in pq.ParquetFile(saved).iter_batches(columns=list(_WANTED)):
+            for batch in open_table(folder, "events").iter_batches(columns=list(_WANTED)):
                 yield from zip(*(batch[name].to_pylist() for name in _WANTED), strict=True)
-        except (OSError, KeyError, pa.ArrowException) as error:
+        except (OSError, ValueError, pa.ArrowException) as error:
             damage.append(f"{saved} cannot be read: {error}")
         if not events.exists():
             return

@@ -2,11 +2,11 @@
 
 import shlex
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from harness.errors import ProtocolError, RunError
+from harness.errors import RunError
 from harness.processes.awaiting import uninterrupted
 from harness.recovery.clearing import clear, quieten
 from harness.runner.deployment import Deployment
@@ -34,18 +34,24 @@ async def deploy(
             await deployment.databases.create()
             yield deployment
         except BaseException as error:
-            await uninterrupted(_abandon(deployment, shared, folder, isinstance(error, ProtocolError)))
+            await uninterrupted(_abandon(deployment, shared, folder, isinstance(error, Exception)))
             raise
         await uninterrupted(_clean_up(deployment, shared, folder, cut_short=False))
 
 
 async def _abandon(deployment: Deployment, shared: Shared, folder: Path, run_goes_on: bool) -> None:
     await deployment.halt()
-    # Our own servers are thrown away when the run ends.
-    if run_goes_on or not all(server.local for server in deployment.databases.servers.values()):
-        try:
-            await _clean_up(deployment, shared, folder, cut_short=True)
-        except RunError as error:
+    all_ours = all(server.local for server in deployment.databases.servers.values())
+    if all_ours and not run_goes_on:
+        return  # they are thrown away when the run ends
+    for server in shared.servers.values() if run_goes_on else ():
+        if server.local:
+            with suppress(RunError):
+                await server.start()  # a fault that was cut short may have left it down
+    try:
+        await _clean_up(deployment, shared, folder, cut_short=True)
+    except RunError as error:
+        if not all_ours:
             shared.say(str(error))
 
 

@@ -1,9 +1,10 @@
-"""What a run folder says of its scenario, its trials and its machine. No password is in any of it."""
+"""What a run folder says of its scenario, its trials and its machine. No secret is in any of it."""
 
 import os
 import platform
 import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -29,6 +30,7 @@ from harness.systems.system import LOCK_SERVER
 from workloads.errors import InputError
 from workloads.model import Api, Kind, Workload
 
+NEVER_BEGAN = "logs/never-began"  # marks a folder that has only logs, and is free for another run
 _LIBRARIES = ("indoubt", "psycopg", "aiomysql", "aiomqtt", "locust")
 
 
@@ -47,20 +49,34 @@ def new_folder(out: Path | None, name: str) -> Path:
     return out
 
 
-def release_folder(folder: Path, *, remove: bool) -> None:
-    """Empty a folder in which nothing began, so that the corrected command can use it again."""
-    if {path.name for path in folder.iterdir()} <= {"logs", DUMPS, "scenario.toml", "workload.toml"}:
-        for path in list(folder.iterdir()):
-            if path.is_dir():
-                shutil.rmtree(path)
-            else:
-                path.unlink()
-        if remove:
-            folder.rmdir()
+def release_folder(folder: Path, *, remove: bool, keep_logs: bool = False) -> Path | None:
+    """Empty a folder in which nothing began, so that the corrected command can use it again.
+
+    Returns the folder of the servers' logs, if those are kept.
+    """
+    if not {path.name for path in folder.iterdir()} <= {"logs", DUMPS, "scenario.toml", "workload.toml"}:
+        return None
+    logs = folder / "logs"
+    keep_logs = keep_logs and any(path.stat().st_size for path in logs.glob("*.log"))
+    for path in list(folder.iterdir()):
+        if not path.is_dir():
+            path.unlink()
+        elif not (keep_logs and path == logs):
+            shutil.rmtree(path)
+    if keep_logs:
+        (folder / NEVER_BEGAN).touch()
+        return logs
+    if remove:
+        folder.rmdir()
+    return None
 
 
 def _claim(folder: Path) -> bool:
     folder.mkdir(parents=True, exist_ok=True)
+    if [path.name for path in folder.iterdir()] == ["logs"]:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            (folder / NEVER_BEGAN).unlink()
+            return True
     if any(folder.iterdir()):
         return False
     try:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -15,9 +15,18 @@ from harness.analysis.reading.saved import read_history
 from harness.analysis.trial import analyse_trial
 from harness.analysis.wording import listed, roughly
 from harness.doctor.checks import preflight
-from harness.errors import ProtocolError, RunError, in_words
+from harness.errors import OutputError, ProtocolError, RunError, first_cause, in_words
 from harness.faults.outages import Outages
-from harness.runfolder.history import Caveat, Run, save_run, save_trial, trial_folder
+from harness.processes.logs import without_tail
+from harness.runfolder.history import (
+    Caveat,
+    Run,
+    load_record,
+    save_record,
+    save_run,
+    save_trial,
+    trial_folder,
+)
 from harness.runner import records
 from harness.runner.learning import with_learned_points
 from harness.runner.matrix import LEARNING
@@ -72,21 +81,22 @@ async def run_scenario(
     deadline_s, say = time.monotonic() + scenario.budget_s, progress.say
     records.save_scenario(folder, scenario)
     commands = {name: each for plan in scenario.plans for name, each in plan.setting.commands.items()}
-    async with open_shared(folder, needed_servers(scenario.plans), commands, options, say) as shared:
+    async with (
+        AsyncExitStack() as last,
+        open_shared(folder, needed_servers(scenario.plans), commands, options, say) as shared,
+    ):
         settings = (plan.setting for plan in written.plans)
         caveats = await preflight(shared.servers, scenario.plans, settings, folder, say)
         scenario = replace(scenario, plans=await with_learned_points(shared, scenario.plans, progress))
         run = records.describe_run(scenario, command, shared.servers)
         run.caveats += caveats
-        with recorded(folder, run):
-            if scenario.questions:
-                await _spend_budget(shared, scenario, run, progress, deadline_s)
-            else:
-                for number, plan in enumerate(scenario.plans, 1):
-                    progress.starting(f"{number}/{len(scenario.plans)}", plan)
-                    progress.finished(
-                        _entry(await _trial(shared, plan, number, end_early=command == "crash"))
-                    )
+        last.enter_context(recorded(folder, run))  # a failure to leave the servers as found is the run's too
+        if scenario.questions:
+            await _spend_budget(shared, scenario, run, progress, deadline_s)
+        else:
+            for number, plan in enumerate(scenario.plans, 1):
+                progress.starting(f"{number}/{len(scenario.plans)}", plan)
+                progress.finished(_entry(await _trial(shared, plan, number, end_early=command == "crash")))
 
 
 async def _spend_budget(
@@ -130,7 +140,8 @@ def recorded(folder: Path, run: Run) -> Iterator[None]:
         run.stopped = "it was interrupted"
         raise
     except Exception as error:
-        run.stopped = in_words(error).partition("\n")[0]
+        run.stopped = without_tail(in_words(error))
+        run.bad_input = isinstance(first_cause(error), InputError)
         raise
     finally:
         _save(folder, run)
@@ -145,18 +156,36 @@ def _save(folder: Path, run: Run) -> None:
 
 
 async def _trial(shared: Shared, plan: Plan, number: int, *, end_early: bool) -> Path:
+    """Run a trial and return its folder. Whatever trouble it meets is saved with it.
+
+    The run stops only if what all trials share is gone: its output, its folder, Locust or a server.
+    """
     try:
         # Outages of its own: one that is cut short may not have lifted them.
         return await run_trial(replace(shared, outages=Outages()), plan, number, end_early=end_early)
-    except ProtocolError as error:
-        first_line, _, log_end = str(error).partition("\n")  # a log's lines are never saved for a report
-        cause = f"{plan.protocol} could not carry out the workload: {first_line.rstrip('.')}"
-    except (RunError, InputError, OSError) as error:
-        kind = InputError if isinstance(error, InputError) else RunError
-        raise kind(f"trial {number} ({plan.protocol}) failed: {in_words(error)}") from None
-    shared.say(f"{cause}.\n{log_end}".strip())
-    record, folder = records.describe(plan, number), trial_folder(shared.folder, number, plan.protocol)
-    record.unjudged.append(cause)
-    record.caveats.append(Caveat(text=f"{cause}.", protocols=[plan.protocol], unfair=True))
-    save_trial(folder, record, {})
+    except OutputError:
+        raise
+    except Exception as error:
+        folder = save_trouble(shared, plan, number, error)
+    await shared.revive()
+    return folder
+
+
+def save_trouble(shared: Shared, plan: Plan, number: int, error: Exception) -> Path:
+    """Say why a trial failed, and save that with whatever it had saved. Returns its folder."""
+    folder, words = trial_folder(shared.folder, number, plan.protocol), in_words(error)
+    is_saved = (folder / "trial.json").exists()
+    record = load_record(folder) if is_saved else records.describe(plan, number)
+    record.bad_input = isinstance(first_cause(error), InputError)
+    failed = "could not carry out the workload" if isinstance(error, ProtocolError) else "failed"
+    opening = f"Trial {number} ({plan.protocol}) {failed}: "
+    shared.say(opening + words)
+    cause = without_tail(words).rstrip(".")
+    if not record.evidence.unread:  # which has the cause already
+        record.unjudged.append(cause)
+    record.caveats.append(Caveat(text=f"{opening}{cause}.", protocols=[plan.protocol], unfair=True))
+    if is_saved:
+        save_record(folder, record)
+    else:
+        save_trial(folder, record, {})
     return folder

@@ -10,10 +10,11 @@ from pathlib import Path
 from harness.engines.engine import Server
 from harness.engines.launch import open_servers
 from harness.engines.options import ServerOptions
-from harness.errors import ungrouped
+from harness.errors import RunError, ungrouped
 from harness.faults.outages import Outages
 from harness.load.generator import Generator
 from harness.load.options import Workers
+from harness.processes.logs import tail
 from harness.processes.nodes import ForkServer
 from harness.processes.supervisor import Supervisor
 from harness.runfolder.manifest import holding
@@ -42,6 +43,13 @@ class Shared:
     generator: Generator
     outages: Outages
     say: Callable[[str], None]
+
+    async def revive(self) -> None:
+        """Start each server that a failed trial left down. Raises RunError if no trial could run now."""
+        if not self.generator.process.alive:
+            raise RunError(f"Locust ended by itself{tail(self.generator.log)}")
+        for server in self.servers.values():
+            await server.start()
 
 
 @asynccontextmanager

@@ -1,5 +1,7 @@
 import json
+import os
 import re
+import shutil
 import subprocess
 import tomllib
 from pathlib import Path
@@ -14,10 +16,22 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="module")
-async def config(supervisor):
+async def compose(supervisor):
     prefix = await install("docker-compose", "5", supervisor, print)
-    program = next(path for path in prefix.rglob("docker-compose") if path.is_file())
-    argv = [program, "--file", ROOT / "docker-compose.yml", "config", "--format=json"]
+    return next(path for path in prefix.rglob("docker-compose") if path.is_file())
+
+
+@pytest.fixture(scope="module")
+def config(compose):
+    argv = [
+        compose,
+        "--env-file",
+        os.devnull,
+        "--file",
+        ROOT / "docker-compose.yml",
+        "config",
+        "--format=json",
+    ]
     return lambda **env: subprocess.run(argv, env=env, capture_output=True, text=True)
 
 
@@ -62,3 +76,16 @@ def test_the_manual_matches_the_file(services):
         assert ServerOptions(urls).address(role, ROLES[role]).port == int(service["ports"][0]["published"])
         assert set(commands[role]) == {"kill", "stop", "start", "pause", "resume"}
         assert {argv[-1] for argv in commands[role].values()} == {role}
+
+
+def test_the_manuals_commands_give_the_same_password_in_each_new_shell(compose, tmp_path):
+    shutil.copy(ROOT / "docker-compose.yml", tmp_path)
+    section = (ROOT / "docs/servers.md").read_text().partition("## Docker Compose")[2]
+    stand_ins = f'docker() {{ "{compose}" config; }}\nindoubt() {{ echo "$INDOUBT_MYSQL_URL"; }}\n'
+    script = stand_ins + re.search(r"(?s)```sh\n(.*?)```", section)[1]
+    first, second = (
+        subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, text=True) for _ in range(2)
+    )
+    assert first == second
+    assert f"MYSQL_ROOT_PASSWORD: {re.search(r'mysql://root:(.{32})@', first)[1]}" in first.replace('"', "")
+    assert (tmp_path / ".env").stat().st_mode & 0o077 == 0

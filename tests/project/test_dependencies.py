@@ -1,4 +1,4 @@
-"""A library that comes only with another one may vanish with that one's next release."""
+"""What is imported is declared, since a library that comes with another may vanish, and the reverse."""
 
 import ast
 import sys
@@ -33,6 +33,15 @@ def test_every_library_that_the_source_imports_is_declared():
             if names.isdisjoint(map(canonicalize_name, providers.get(module, [module]))):
                 undeclared[module] = str(path.relative_to(ROOT))
     assert undeclared == {}
+
+
+def test_every_library_that_is_declared_is_imported():
+    providers = packages_distributions()
+    modules = {
+        name for package in PACKAGES for path in (ROOT / package).rglob("*.py") for name in imported(path)
+    }
+    used = {canonicalize_name(name) for module in modules for name in providers.get(module, [])}
+    assert [str(each) for each in NEEDED + FOR_PEERS if canonicalize_name(each.name) not in used] == []
 
 
 def test_the_pinned_versions_are_within_the_declared_bounds():

@@ -6,7 +6,6 @@ import re
 import subprocess
 from pathlib import Path
 
-import matplotlib
 import pytest
 
 from harness.commands.init import init
@@ -42,7 +41,6 @@ async def terminal(new, supervisor, tmp_path):
         **new.env,
         "PATH": os.pathsep.join(map(str, [Path(INDOUBT).parent, *bins, os.defpath])),
         "HOME": str(tmp_path),
-        "MPLCONFIGDIR": matplotlib.get_cachedir(),
         **{"PGHOST": pg.host, "PGPORT": str(pg.port), "PGUSER": pg.user, "PGPASSWORD": pg.password},
     }
     for role, name in ORIGINALS.items():

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 
 import pytest
 from playwright.async_api import Error, async_playwright
@@ -10,6 +11,7 @@ PACKAGES = {"git": "git", "ip": "iproute2", "pgbouncer": "pgbouncer"}  # Debian'
 
 
 def pytest_configure(config):
+    os.environ["PATH"] += f":/usr/sbin:{sys.prefix}/programs/bin"  # where tests/install.sh unpacks them
     config.addinivalue_line("markers", "server: starts a server; implied by the fixture `servers`")
     config.addinivalue_line("markers", "needs(program): runs this program, or needs to be 'root'")
 
@@ -44,7 +46,7 @@ def pytest_terminal_summary(terminalreporter):
 
 
 def program(name):
-    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin")
+    return shutil.which(name)
 
 
 @pytest.fixture(scope="module")

@@ -83,6 +83,8 @@ class Decision:
 
     @property
     def exit_status(self) -> int:
+        if any(run.bad_input for run in self.study.runs) or any(t.trial.bad_input for t in self.study.trials):
+            return 2
         return min((reason.status for reason in self.exit_reasons), default=0)
 
     @cached_property

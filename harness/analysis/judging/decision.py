@@ -83,4 +83,7 @@ def _exit_status(
         failed.append("Every protocol, controls aside, misses the objectives.")
     elif choices and not any(choice.qualified for choice in choices):
         unsure.append("No protocol clearly meets the objectives.")
-    return 1 if failed else 3 if unsure or stopped_early(study) else 0, failed + stopped_early(study) + unsure
+    reasons = failed + stopped_early(study) + unsure
+    if any(run.bad_input for run in study.runs) or any(entry.trial.bad_input for entry in study.entries):
+        return 2, reasons
+    return 1 if failed else 3 if reasons else 0, reasons

@@ -1,6 +1,5 @@
 """Reading a run folder, where anything missing or damaged is bad input."""
 
-import json
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -9,15 +8,12 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from pydantic import ValidationError
 
 from coordinators.marks import Mark
-from harness.analysis.reading.gaps import gaps
-from harness.analysis.wording import listed
+from harness.analysis.wording import counted, listed
 from harness.runfolder.history import (
     EVENTS,
-    FORMAT,
     TABLES,
     Caveat,
     History,
@@ -25,8 +21,10 @@ from harness.runfolder.history import (
     Trial,
     load_record,
     load_run,
+    open_table,
     trial_folder,
 )
+from harness.runfolder.migration import migrate_reasons
 from workloads.errors import InputError
 
 _TIMELINE_ONLY = ("detail",)
@@ -60,12 +58,6 @@ def open_run(folder: Path) -> SavedRun:
         if not path.exists():
             cause = "it has no run.json" if folder.is_dir() else "there is no such folder"
             raise InputError(f"{folder}: not a run folder: {cause}")
-        record = json.loads(path.read_bytes())
-        if isinstance(record, dict) and record.get("format", FORMAT) != FORMAT:
-            raise InputError(
-                f"{path}: format is {record['format']!r}, and this indoubt reads format {FORMAT}; "
-                "use the version that wrote the run, or a newer one"
-            )
         run = load_run(folder)
     with reading(folder / "trials"):
         found = sorted(path.parent for path in folder.glob("trials/*/trial.json"))
@@ -111,7 +103,7 @@ def read_table(folder: Path, name: str, columns: Collection[str] | None = None) 
     """Column by column, so that only one of them is ever in memory twice."""
     path = folder / f"{name}.parquet"
     with reading(path):
-        file = _open(path, name)
+        file = open_table(folder, name)
         found = {}
         for column in columns or TABLES[name].names:
             found[column] = file.read([column], use_threads=False).column(0).to_pandas()
@@ -126,11 +118,20 @@ def read_history(folder: Path) -> History:
         raise InputError(f"{folder / 'clients.parquet'}: damaged: kind: not a transaction of trial.json")
     events = read_table(folder, "events", [name for name in EVENTS.names if name not in _TIMELINE_ONLY])
     history = History(trial, clients, events, read_table(folder, "witnesses"), read_table(folder, "reads"))
-    if lost := gaps(history):
+    clients["reason"] = migrate_reasons(folder, clients["reason"])
+    if lost := _lost_rows(history):
         trial.unjudged += lost
         text = f"Trial {trial.number} has lost evidence: {'; '.join(lost)}. Restore it, or run it again."
         trial.caveats.insert(0, Caveat(text=text, protocols=[trial.protocol], unfair=True))
     return history
+
+
+def _lost_rows(history: History) -> list[str]:
+    return [
+        f"{name}.parquet has {counted(len(table), 'row')}, and was saved with {saved:,}"
+        for name, saved in history.trial.rows.items()
+        if len(table := getattr(history, name, ())) != saved
+    ]
 
 
 def read_operations(folder: Path, op_ids: Collection[str]) -> History:
@@ -140,7 +141,7 @@ def read_operations(folder: Path, op_ids: Collection[str]) -> History:
     for name in ("clients", "events", "witnesses"):
         path = folder / f"{name}.parquet"
         with reading(path):
-            file, parts = _open(path, name), [TABLES[name].empty_table()]
+            file, parts = open_table(folder, name), [TABLES[name].empty_table()]
             for group in range(file.num_row_groups):
                 columns = ["op_id", "mark"] if name == "events" else ["op_id"]
                 keys = file.read_row_group(group, columns, use_threads=False)
@@ -153,12 +154,5 @@ def read_operations(folder: Path, op_ids: Collection[str]) -> History:
             tables[name] = pa.concat_tables(
                 part.select(plain.names).cast(plain) for part in parts
             ).to_pandas()
+    tables["clients"]["reason"] = migrate_reasons(folder, tables["clients"]["reason"])
     return History(read_trial(folder), reads=TABLES["reads"].empty_table().to_pandas(), **tables)
-
-
-def _open(path: Path, name: str) -> pq.ParquetFile:
-    file = pq.ParquetFile(path)
-    for column in TABLES[name].names:
-        if column not in file.schema_arrow.names:
-            raise InputError(f"{path}: damaged: it has no column {column}")
-    return file

@@ -1,7 +1,6 @@
 """Whether a MySQL server suits a run."""
 
 from collections.abc import AsyncIterator, Sequence
-from contextlib import suppress
 
 from coordinators.model import Invalid
 from harness.engines import checks
@@ -26,6 +25,10 @@ async def check(server: Server, demands: Sequence[Demand]) -> AsyncIterator[Find
         *await checks.connections(server, demands, _FREE_CONNECTIONS, _LIMITS),
     ):
         yield finding
+    if _may_crash_with_others_xids(server):
+        server.kill_hazard = await _new_binary_log(server)
+        if server.kill_hazard and any(demand.killed_in_doubt for demand in demands):
+            yield server.kill_hazard
 
 
 async def part_formats(server: Server, setting: Setting) -> None:
@@ -34,10 +37,25 @@ async def part_formats(server: Server, setting: Setting) -> None:
         await _new_binary_log(server)
 
 
-async def _new_binary_log(server: Server) -> None:
-    """In crash recovery, MySQL can drop a prepared branch if its log file has xids of two formats."""
-    with suppress(QueryError):  # it takes the RELOAD privilege
+def _may_crash_with_others_xids(server: Server) -> bool:
+    return server.settings.get("log_bin") == "ON" and not server.local and server.can("kill")
+
+
+async def _new_binary_log(server: Server) -> Finding | None:
+    """Leave other managers' xids behind, or say why that cannot be done.
+
+    In crash recovery, MySQL can drop a prepared branch if its log file has xids of two formats.
+    """
+    try:
         await query(server.address, server.storage, "FLUSH BINARY LOGS")
+    except QueryError as refusal:
+        return Finding(
+            Level.UNFIT,
+            f"a new binary log cannot be started on {server}: {refusal}. If another transaction manager has"
+            " written to the present one, a kill makes MySQL lose prepared branches",
+            f"GRANT RELOAD ON *.* TO {server.address.user};",
+        )
+    return None
 
 
 async def check_recovery(store: StoreDatabase) -> Finding:
@@ -47,11 +65,9 @@ async def check_recovery(store: StoreDatabase) -> Finding:
     except Invalid as refusal:
         fix = f"GRANT XA_RECOVER_ADMIN ON *.* TO {server.address.user};"
         return Finding(Level.UNFIT, f"{server} will not list prepared branches: {refusal}", fix)
-    if server.settings.get("log_bin") == "ON" and not server.local and server.can("kill"):
-        await _new_binary_log(server)
-        if any(
-            form != 1 for form, *_ in await query(server.address, server.storage, "XA RECOVER CONVERT XID")
-        ):
+    if _may_crash_with_others_xids(server):
+        prepared = await query(server.address, server.storage, "XA RECOVER CONVERT XID")
+        if any(form != 1 for form, *_ in prepared):
             return Finding(
                 Level.WARNING,
                 f"another transaction manager uses {server}. After a kill, MySQL itself can then lose"

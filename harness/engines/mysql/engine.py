@@ -128,6 +128,7 @@ ENGINE = Engine(
         " SET PERSIST binlog_format = ROW, binlog_row_metadata = FULL;",
         before_our_tables=("SET default_storage_engine = InnoDB",),  # so that they roll back
         check_recovery=checks.check_recovery,
+        one_manager=True,
         wire=WIRE,
         open_log=open_log,
         copy_database=copy_database,

@@ -67,6 +67,8 @@ async def _why_not_waiting(primary: Admin) -> str | None:
     }
     if settings.get("status") != "ON":
         return "semi-synchronous replication is off, or has timed out"
+    if "OFF" in (settings.get("wait_no_replica"), settings.get("wait_no_slave")):
+        return "it commits alone once its replica has gone; set rpl_semi_sync_source_wait_no_replica to ON"
     if int(settings["timeout"]) < DAY_MS:
         return f"it gives up after {settings['timeout']} ms; set rpl_semi_sync_source_timeout to {ENDLESS_MS}"
     return None if settings["wait_point"] == "AFTER_SYNC" else "its wait point is not AFTER_SYNC"

@@ -167,6 +167,9 @@ async def test_a_mysql_primary_that_would_stop_waiting_is_found_out(paired):
         ask = pair.engine.replication.why_not_waiting
         async with pair.storage.connect(pair.address) as session:
             assert await ask(session) is None
+            await session.run("SET GLOBAL rpl_semi_sync_source_wait_no_replica = OFF")
+            assert "commits alone" in await ask(session)
+            await session.run("SET GLOBAL rpl_semi_sync_source_wait_no_replica = ON")
             await session.run("SET GLOBAL rpl_semi_sync_source_timeout = 100")
             assert "gives up after 100 ms" in await ask(session)
             pair.link.hold()

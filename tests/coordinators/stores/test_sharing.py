@@ -8,7 +8,8 @@ import pytest
 from coordinators.model import Invalid
 from harness.engines.engine import Place
 from harness.engines.findings import Level
-from harness.engines.mysql.checks import check_recovery
+from harness.engines.model import Demand
+from harness.engines.mysql.checks import check, check_recovery
 from harness.engines.remote import RemoteServer
 from harness.engines.sql_database import SqlDatabase
 from tests.coordinators.stores.bank import CREDIT, DEBIT
@@ -80,6 +81,7 @@ async def test_a_kill_loses_no_branch_to_another_managers_xid(mysql, tmp_path):
     async with foreign(mysql, binary_xid()):
         pass
     assert (await check_recovery(store)).level is Level.OK
+    assert not [found async for found in check(remote, [Demand("2pc", True, 1, 1, 1, True)]) if found.failed]
     store.close()
     ours = await mysql.prepare(DEBIT)
     await mysql.server.kill()

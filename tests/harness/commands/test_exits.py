@@ -84,8 +84,8 @@ async def test_a_run_piped_into_head(new, tmp_path):
 async def test_a_run_folder_that_stops_taking_files(new, tmp_path):
     async with new.started(tmp_path, TWO_TRIALS) as run:
         await run.until((run.folder / "trials").exists)
-        for name in ("run.partial", "summary.json"):  # modes would not stop root
-            (run.folder / name).symlink_to("/dev/full")
+        (run.folder / "run.partial").symlink_to("/dev/full")  # modes would not stop root
+        (run.folder / "summary.json").mkdir()
         (run.folder / "trials/002-saga-direct").touch()
         assert await run.process.wait() == 3, run.output
     assert "No space left on device" in run.output and "Traceback" not in run.output
@@ -94,23 +94,19 @@ async def test_a_run_folder_that_stops_taking_files(new, tmp_path):
     assert (rebuilt.status, rebuilt.verdicts) == (3, {"2pc": "consistent"})
 
 
-async def late_in_the_load(outside, tmp_path, condition):
-    """The checks before a run use other ids than the load's."""
-    (tmp_path / "w.toml").write_text(NOTIFYING.format(condition))
-    (tmp_path / "s.toml").write_text(TWO_TRIALS.replace("transfer", "w.toml"))
-    return await outside.indoubt("run", tmp_path / "s.toml", out=tmp_path / "run")
-
-
-async def test_a_refused_prepare_ends_only_that_protocol(new, tmp_path):
-    done = await late_in_the_load(new, tmp_path, "pg_notify('sold', '') IS NOT NULL")
-    assert (done.status, done.verdicts) == (3, {"2pc": "inconclusive", "saga-direct": "consistent"})
-    assert "NOTIFY" in done.of("2pc")["why"]
+async def test_a_refused_prepare_and_a_mistake_in_the_sql_each_end_only_their_trial(new, tmp_path):
+    """The checks before a run use other ids than the load's, so they meet neither."""
+    (tmp_path / "notify.toml").write_text(NOTIFYING.format("pg_notify('sold', '') IS NOT NULL"))
+    (tmp_path / "wrong.toml").write_text(NOTIFYING.format("current_setting('no_such_setting') = ''"))
+    (tmp_path / "s.toml").write_text(f"""{TWO_TRIALS}
+        case = [
+            {{ name = "wrong", workload = "wrong.toml", protocols = ["2pc"] }},
+            {{ name = "notify", workload = "notify.toml" }},
+        ]""")
+    done = await new.indoubt("run", tmp_path / "s.toml", out=tmp_path / "run")
+    assert done.status == done.summary["exit_status"] == 2, done.output
+    assert [trial["verdict"] for trial in done.trials] == ["inconclusive", "inconclusive", "consistent"]
+    assert "no_such_setting" in done.trials[0]["why"] and "NOTIFY" in done.trials[1]["why"]
     assert "NOTIFY" in (done.folder / "run.json").read_text()  # the warning before the run is saved
     assert "NOTIFY" in (done.folder / "report.md").read_text()
     assert await new.left(done.folder) == (set(), set())
-
-
-async def test_a_mistake_in_the_sql_still_ends_the_run(new, tmp_path):
-    done = await late_in_the_load(new, tmp_path, "current_setting('no_such_setting') = ''")
-    assert (done.status, "trial 1 (2pc) failed: " in done.output) == (2, True), done.output
-    assert not list(done.folder.glob("trials/002-*"))

@@ -151,8 +151,8 @@ async def pgbouncer(server, more):
         )
         for path in (folder, *Path(folder).iterdir()) if owner else ():
             shutil.chown(path, owner)
-        program = needs.program("pgbouncer")
-        process = await asyncio.create_subprocess_exec(program, "-q", "ini", cwd=folder, user=owner)
+        program, as_owner = needs.program("pgbouncer"), ["--user", owner] if owner else []
+        process = await asyncio.create_subprocess_exec(program, "-q", *as_owner, "ini", cwd=folder)
         try:
             await until(lambda: listens(port))
             yield replace(at, port=port)

@@ -7,12 +7,15 @@ from urllib.parse import quote
 
 import pytest
 
+from harness.doctor.demands import demands
 from harness.engines.databases import create_database, drop_database
 from harness.engines.mysql import engine as mysql
 from harness.engines.options import ServerOptions
 from harness.engines.postgres import engine as postgres
 from harness.errors import RunError
 from harness.processes.process import Process
+from harness.scenario.file import load_scenario
+from harness.systems.table import CATALOG
 from tests.support.servers import ROLES, open_servers, query
 from tests.support.tls import serve_tls
 from tests.support.waiting import until
@@ -117,6 +120,27 @@ async def encrypted(server):
         "mysql": "SHOW SESSION STATUS LIKE 'Ssl_cipher'",
     }[server.name]
     return bool((await query(server.address, server.name, sql))[0][-1])
+
+
+async def test_a_kill_of_mysql_is_refused_unless_the_account_may_start_a_binary_log(servers, reach):
+    async def fixes(scenario, *sets):
+        plans = load_scenario(scenario, catalog=CATALOG, sets=sets).plans
+        findings = mysql.ENGINE.check(server, demands(plans, "mysql", ["mysql"]))
+        return [finding.fix for finding in [each async for each in findings] if finding.failed]
+
+    admin, kill = servers["mysql"].address, ("database-crash",)
+    await query(admin, "mysql", "CREATE USER killer IDENTIFIED BY 'secret'")
+    try:
+        async with reach(
+            "mysql", url(servers["mysql"], "killer", "secret"), kill=["true"], start=["true"]
+        ) as server:
+            assert await fixes("steady") == await fixes(*kill, "protocols=saga") == []
+            (grant,) = await fixes(*kill)
+            assert await fixes("chaos") == [grant] == [server.kill_hazard.fix]
+            await query(admin, "mysql", grant)
+            assert await fixes(*kill) == []
+    finally:
+        await query(admin, "mysql", "DROP USER killer")
 
 
 async def test_mysql_that_keeps_a_branch_on_its_connection_is_refused(servers, refusal):

@@ -9,7 +9,6 @@ from harness.analysis.explain import explain
 from harness.report import write_report
 from harness.runfolder.history import Caveat, FaultRecord
 from tests.harness.analysis.planted import Planted
-from tests.harness.analysis.test_saved_format import SAVED
 from tests.harness.report import synthetic
 from tests.harness.report.synthetic import everywhere, printed
 
@@ -109,10 +108,9 @@ def cut(path, share):
     ("names", "share"),
     [(["events"], 0), (["events"], 0.5), (["witnesses"], 0), (["clients", "witnesses"], 0.5)],
 )
-@pytest.mark.parametrize("released", [True, False])
-def test_a_table_that_lost_rows_is_named_and_gives_no_clean_verdict(tmp_path, names, share, released):
+def test_a_table_that_lost_rows_is_named_and_gives_no_clean_verdict(tmp_path, names, share):
     folder = tmp_path / "run"
-    shutil.copytree(SAVED, folder) if released else synthetic.save(folder, pair())
+    synthetic.save(folder, pair())
     for name in names:
         cut(folder / "trials/002-saga" / f"{name}.parquet", share)
     report = write_report([folder])

@@ -105,7 +105,6 @@ def test_explain_tells_an_operation_in_order(report):
     [
         ("run.json", None, "not a run folder"),
         ("run.json", "{", "run.json: cannot be read"),
-        ("run.json", '{"format": 2}', "format is 2"),
         ("trials/002-saga/trial.json", "{}", "trial.json: damaged"),
         ("trials/002-saga/events.parquet", None, "events.parquet: this file of the run is missing"),
         ("trials/002-saga/clients.parquet", "", "clients.parquet: cannot be read"),

@@ -1,8 +1,20 @@
+from coordinators.stores.redis.functions import FunctionCalls, call_function
 from harness.runfolder.history import load_record, load_run, trial_folders
 from harness.runfolder.migration import migrate_trial
 from harness.runfolder.records import FaultRecord
 from tests.harness.analysis.planted import Planted
 from tests.harness.analysis.test_saved_format import SAVED
+from workloads.loader import load_workload
+
+SAVED_STEPS = """
+store.cache.engine = "redis"
+step = [{ name = "spend", store = "cache", do = "points_steps:spend" }]
+module.points_steps = '''
+from coordinators.stores.redis_functions import Session
+async def spend(redis: Session, params):
+    redis.queue("DECR", "points")
+'''
+"""
 
 
 def test_a_released_folder_gets_the_words_and_servers_that_it_did_not_save():
@@ -27,3 +39,10 @@ def test_what_was_saved_is_left_alone():
     places = {"engines": {"a": "postgres"}, "servers": {"north": "postgres"}, "store_servers": {"a": "north"}}
     trial = Planted("2pc", about="Its own.", faults=faults, **places).trial
     assert migrate_trial(trial.model_copy(deep=True)) == trial
+
+
+async def test_the_python_steps_that_an_earlier_run_saved_still_run(tmp_path):
+    (tmp_path / "workload.toml").write_text(SAVED_STEPS)
+    (step,) = load_workload("workload.toml", base=tmp_path).kinds[0].steps
+    await call_function(step.do, calls := FunctionCalls(None, "trial:"), {})
+    assert calls.queued == [["DECR", "points"]]

@@ -116,10 +116,10 @@ async def test_memory_that_processes_share_is_counted_once(supervisor, tmp_path)
         "shared = mmap.mmap(-1, 100 * 2**20)\n"
         "os.fork(), os.fork()\n"
         "shared[::4096] = bytes(len(shared) // 4096)\n"
-        "os.write(1, b'.'), time.sleep(600)"
+        "os.write(1, b'.\\n'), time.sleep(600)"
     )
     process = await supervisor.spawn([sys.executable, "-c", script], log=tmp_path / "out.log")
-    await until(lambda: (tmp_path / "out.log").read_text() == "....")
+    await until(lambda: (tmp_path / "out.log").read_text() == ".\n" * 4)
     members, size_mb = len(psutil.Process(process.pid).children(recursive=True)) + 1, process.rss_mb()
     await process.kill()
     assert members == 4

@@ -5,21 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from coordinators.model import Program, Tls
+from coordinators.model import Tls
 from coordinators.points import Points
 from coordinators.stores.connection import Lost
 from coordinators.stores.redis.connection import Link
-from coordinators.stores.redis.functions import FunctionCalls, call_function
 from tests.coordinators.listening import listening
 from tests.support.waiting import until
-
-SAVED_STEP = """
-from coordinators.stores.redis_functions import Session
-
-async def spend(redis: Session, params):
-    redis.queue("DECRBY", "points", params["amount"])
-    return {"typed": isinstance(redis, Session)}
-"""
 
 
 async def test_the_driver_shows_its_port_and_the_servers_end():
@@ -59,9 +50,3 @@ async def test_the_driver_takes_our_tls_context():
         with pytest.raises(Lost):
             await Link(replace(address, tls=Tls("require")), "redis", 30, Points()).open()
     assert set(first) == {b"\x16\x03"}  # a TLS handshake
-
-
-async def test_a_saved_step_can_import_session():
-    calls = FunctionCalls(None, "trial:")
-    assert await call_function(Program(SAVED_STEP, "saved:spend"), calls, {"amount": 3}) == {"typed": True}
-    assert calls.queued == [["DECRBY", "points", 3]]

@@ -54,8 +54,8 @@ CHAOS, WRITTEN = {"chaos.every": "1s"}, {"fault": [{"kind": "kill", "target": "m
         (CHAOS | WRITTEN, [fault()], "chaos.every struck nothing"),
         (CHAOS | WRITTEN, [fault(), fault()], ""),
         ({}, [fault(), IDLE], "the partition of mysql met no traffic"),
-        ({}, [fault("reset", "broke 0 connections", for_s=0)], "the reset of mysql met no traffic"),
-        ({}, [fault("reset", "broke 0 connections")], ""),
+        ({}, [fault("reset", "no traffic met it", for_s=0)], "the reset of mysql met no traffic"),
+        ({}, [fault("reset", "broke each new connection")], ""),
     ],
 )
 def test_a_fault_that_struck_nothing_shows_nothing(scenario, faults, why):
