@@ -41,6 +41,8 @@ class Mark(StrEnum):
     ROLLED_BACK = "rolled-back"
     GONE = "gone"  # the server answered a commit or rollback with "no such branch"
     MIXED = "mixed"  # it was to commit and is lost, and the log now says so
+    DEFIED = "defied"  # it has committed though its attempt was aborted, and the log now says so
+    RESTORED = "restored"  # the log had lost its commit, and a sibling's marker showed it
     LISTED = "listed"  # in the server's list of prepared branches; stamped when the scan began
     UNLISTED = "unlisted"  # the observer had seen it listed and now does not; stamped when the scan ended
     SCANNED = "scanned"  # carries store only: a whole scan, stamped when it ended; value is its seconds
@@ -56,12 +58,15 @@ class Mark(StrEnum):
     EXPIRED = "expired"  # a command was dead-lettered
     BACKLOG = "backlog"  # carries store only; value is the undelivered messages that one relay holds
     RETRY = "retry"  # a transient failure; detail is the reason
+    NOT_SERIALIZED = "not-serialized"  # a serialization failure; value: the try's seconds, with its pause
 
     # An API store's own account of a call. These carry op_id, store, step and verb.
     CALLED = "called"  # it arrived
     SERVED = "served"  # it took effect
     REPEATED = "repeated"  # its key was known, so it got the first answer
     WITHHELD = "withheld"  # its answer is lost
+    ERRED = "erred"  # it was answered with an error; value is the status
+    MISMATCHED = "mismatched"  # its key was known with other parameters, so it was turned away
 
     # A saga's lock. These carry op_id, and verb if a step takes the lock again; detail is the lock's key.
     # Value is the commands sent to the lock server since the last of these.

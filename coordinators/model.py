@@ -11,6 +11,12 @@ from typing import Any, Literal, NamedTuple, Protocol
 Engine = Literal["postgres", "mysql", "redis"]
 
 
+class Isolation(StrEnum):
+    READ_COMMITTED = "read committed"
+    REPEATABLE_READ = "repeatable read"
+    SERIALIZABLE = "serializable"
+
+
 @dataclass(frozen=True, slots=True)
 class Typed:
     """A value in the server's own text, so that no Python type rounds it."""
@@ -95,6 +101,7 @@ class Step:
     api: bool = False  # its store is another company's service, which is called and cannot prepare
     latency_s: float = 0.0  # the longest that its API takes to answer
     delay_percentiles_s: tuple[float, float] | None = None  # p50 and p99, if the delay varies
+    isolation: Isolation = Isolation.READ_COMMITTED  # its store's; our own chores there never use it
 
     @property
     def delay_name(self) -> str:
@@ -252,6 +259,14 @@ class Failed(StoreError):
 
 class LockTimeout(Failed):
     """The server gave up waiting for a lock."""
+
+
+class SerializationFailure(Failed):
+    """The server rolled the transaction back to keep its isolation level: SQLSTATE 40001."""
+
+
+class ReadOnly(Failed):
+    """The connection leads to a standby, as it may during a failover. Only a new one can do better."""
 
 
 class Unknown(Failed):

@@ -9,7 +9,16 @@ from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from coordinators.marks import Mark
-from coordinators.model import Failed, Operation, Step, Transaction, Tuning, Verb, now_ms
+from coordinators.model import (
+    Failed,
+    Operation,
+    SerializationFailure,
+    Step,
+    Transaction,
+    Tuning,
+    Verb,
+    now_ms,
+)
 from coordinators.points import NOBODY, Points, Subject
 
 T = TypeVar("T")
@@ -164,6 +173,7 @@ class Backoff:
         self._points = points
         self._subject = subject
         self._pause_s = FIRST_PAUSE_S
+        self._try_began_s = time.monotonic()
 
     async def after(self, failure: Failed) -> None:
         self._points.note(
@@ -173,6 +183,10 @@ class Backoff:
             note_outage(self._points, failure)
         await asyncio.sleep(self._pause_s * random.uniform(0.5, 1))
         self._pause_s = min(2 * self._pause_s, LONGEST_PAUSE_S)
+        began_s, self._try_began_s = self._try_began_s, time.monotonic()
+        if isinstance(failure, SerializationFailure):
+            lost_s = self._try_began_s - began_s
+            self._points.note("not-serialized", self._subject, Mark.NOT_SERIALIZED, value=lost_s)
 
 
 async def until_done(work: Callable[[], Awaitable[T]], points: Points, subject: Subject = NOBODY) -> T:

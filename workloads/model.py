@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from coordinators.model import Engine, Transaction, Verb
+from coordinators.model import Engine, Isolation, Transaction, Verb
 from workloads.latency import Latency
 from workloads.replay.recording import Recording
 
@@ -26,6 +26,7 @@ class Api:
     latency: Latency
     lost_replies: float = 0.0  # the share of calls that take effect and never answer
     idempotent: bool = True
+    errors: tuple[tuple[int, float], ...] = ()  # each HTTP status, with the share of calls that get it
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class StoreSpec:
     setup: tuple[SetupStatement, ...]
     from_file: bool = field(default=False, compare=False)
     api: Api | None = None
+    isolation: Isolation = Isolation.READ_COMMITTED
 
     @property
     def default_server(self) -> str:

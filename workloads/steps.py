@@ -1,5 +1,6 @@
 """Compiling one transaction's steps, and holding them to the pivot rule."""
 
+import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -23,10 +24,13 @@ MAX_ROWS = 1_000_000_000
 MAX_WEIGHT = 1_000_000
 
 _KEYS = (
-    *("name", "store", "do", "rows", "undo", "undo_rows", "confirm"),
+    *("name", "store", "do", "rows", "undo", "undo_rows", "confirm", "confirm_rows"),
     *("delay", "timeout", "after_commit", "key", "for_each", *EVIDENCE_KEYS.values()),
 )
-_ROWS_KEYS = {Verb.DO: "rows", Verb.UNDO: "undo_rows"}
+_IGNORING_UPSERT = re.compile(
+    r"\s*INSERT\s+(?:\w+\s+)?IGNORE\b.*\bON\s+DUPLICATE\b", re.IGNORECASE | re.DOTALL
+)
+_ROWS_KEYS = {Verb.DO: "rows", Verb.UNDO: "undo_rows", Verb.CONFIRM: "confirm_rows"}
 
 
 def read_kind(
@@ -181,13 +185,16 @@ class _Compiler:
     def _step(self, table: Table, index: int, scope: Scope) -> tuple[Step, Scope]:
         if "undo_rows" in table and not table.values.get("undo"):
             raise table.error("undo_rows", "needs an undo")
+        if "confirm_rows" in table and "confirm" not in table:
+            raise table.error("confirm_rows", "needs a confirm")
         do, scope = self._action(table, index, Verb.DO, scope)
         delay = read_latency(table, "delay")
-        api = self._stores[table.choice("store", self._stores)].api
+        store = self._stores[table.choice("store", self._stores)]
+        api = store.api
         step = Step(
             index,
             table.name("name"),
-            table.choice("store", self._stores),
+            store.name,
             do,
             undo=self._action(table, index, Verb.UNDO, scope)[0] if "undo" in table else None,
             delay_s=delay.longest_s,
@@ -195,6 +202,7 @@ class _Compiler:
             timeout_s=table.duration_s("timeout") if "timeout" in table else None,
             api=api is not None,
             latency_s=api.latency.longest_s if api else 0.0,
+            isolation=store.isolation,
         )
         return step, scope
 
@@ -220,8 +228,13 @@ class _Compiler:
         if not statements and (scripts or verb is not Verb.UNDO):
             hint = "; write undo = [] if there is nothing to undo" if verb is Verb.UNDO else ""
             raise table.error(verb, f"has no statement{hint}")
-        rows_key = _ROWS_KEYS.get(verb)
-        rows = table.value(rows_key, whole(0, MAX_ROWS)) if rows_key and rows_key in table else None
+        rows_key = _ROWS_KEYS[verb]
+        rows = table.value(rows_key, whole(0, MAX_ROWS)) if rows_key in table else None
+        if rows is not None and statements and _IGNORING_UPSERT.match("?".join(statements[0].texts)):
+            cause = (
+                "MySQL counts a row that an INSERT IGNORE failed to update; take IGNORE out of that statement"
+            )
+            raise table.error(rows_key, cause)
         for_each = ForEach(each, index) if (each := self._list(table)) else None
         return Action(witness(self._kind, index, verb), tuple(statements), rows, for_each=for_each), scope
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any, get_args
 
-from coordinators.model import Engine
+from coordinators.model import Engine, Isolation
 from workloads.dialects import DIALECTS
 from workloads.errors import InputError
 from workloads.files import Files
@@ -38,7 +38,7 @@ def read_stores(stores: Table, folder: Path, files: Files | None) -> dict[str, S
             raise stores.error(
                 name, f"a store's name has 1 to {MAX_STORE_NAME_LENGTH} letters, digits, _ or -"
             )
-        table = stores.table(name).only(("engine", "setup", "setup_file", "more_setup", "api"))
+        table = stores.table(name).only(("engine", "setup", "setup_file", "more_setup", "api", "isolation"))
         engine: Engine = table.choice("engine", get_args(Engine))
         api = _api(table, engine) if "api" in table else None
         from_file, setup = "setup_file" in table, tuple[SetupStatement, ...]()
@@ -51,7 +51,7 @@ def read_stores(stores: Table, folder: Path, files: Files | None) -> dict[str, S
             # The document must load again with no other file beside it.
             stores.values[name].pop("setup_file", None)
             stores.values[name].update(engine=engine, setup=script)
-        specs[name] = StoreSpec(name, engine, setup, from_file, api)
+        specs[name] = StoreSpec(name, engine, setup, from_file, api, _isolation(table, engine))
     if refusals:
         in_sql = all(spec.engine != "redis" for spec in specs.values())
         raise InputError("\n".join(refusals + [_TO_MEND] * in_sql))
@@ -63,12 +63,38 @@ def _api(store: Table, engine: Engine) -> Api:
         raise store.error("api", "an API store's steps are SQL, so its engine must be postgres or mysql")
     if not isinstance(store.values["api"], dict):
         raise store.wrong("api", 'a table, such as { latency = "80ms" }')
-    table = store.table("api").only(("latency", "lost_replies", "idempotent"))
+    table = store.table("api").only(("latency", "lost_replies", "idempotent", "errors"))
     return Api(
         read_latency(table, "latency"),
         table.number("lost_replies", 0, 1, 0),
         table.value("idempotent", FLAG, True),
+        _errors(table) if "errors" in table else (),
     )
+
+
+def _errors(api: Table) -> tuple[tuple[int, float], ...]:
+    if not isinstance(api.values["errors"], dict):
+        raise api.wrong("errors", "a table of shares by status, such as { 429 = 0.02, 500 = 0.01 }")
+    table, shares = api.table("errors"), {}
+    for status in table.values:
+        if not re.fullmatch(r"429|5[0-9][0-9]", status):
+            raise table.error(
+                status, "must be the status 429, or one from 500 to 599; a step's SQL makes any refusal"
+            )
+        shares[int(status)] = table.number(status, 0, 1, 0)
+    if (total := round(sum(shares.values()), 9)) > 1:
+        raise api.error("errors", f"its shares of the calls add up to {total:g}, which is more than 1")
+    return tuple(sorted(shares.items()))
+
+
+def _isolation(store: Table, engine: Engine) -> Isolation:
+    if "isolation" not in store:
+        return Isolation.READ_COMMITTED
+    if engine == "redis":
+        raise store.error("isolation", "Redis has no isolation levels: it runs one script at a time")
+    # MySQL writes READ-COMMITTED, and drivers READ_COMMITTED.
+    written = " ".join(re.split(r"[\s_-]+", store.text("isolation").strip()))
+    return Isolation(store.match("isolation", written, list(Isolation), "isolation level"))
 
 
 def api_keys(store: StoreSpec) -> dict[str, Any]:
@@ -76,7 +102,13 @@ def api_keys(store: StoreSpec) -> dict[str, Any]:
     assert store.api
     p50, p99 = map(duration_text, (store.api.latency.p50_s, store.api.latency.p99_s))
     latency = {"latency": p50} if p50 == p99 else {"latency.p50": p50, "latency.p99": p99}
-    return {**latency, "lost_replies": plain(store.api.lost_replies), "idempotent": store.api.idempotent}
+    errors = {f"errors.{status}": plain(share) for status, share in store.api.errors}
+    return {
+        **latency,
+        **errors,
+        "lost_replies": plain(store.api.lost_replies),
+        "idempotent": store.api.idempotent,
+    }
 
 
 def _main_script(store: Table, engine: Engine, folder: Path, files: Files) -> tuple[str, str]:

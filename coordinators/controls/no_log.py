@@ -8,6 +8,7 @@ from coordinators.model import (
     Coordinator,
     Reply,
 )
+from coordinators.points import Subject
 from coordinators.runtime.resources import Resources
 from coordinators.twophase.assembly import two_phase
 from coordinators.twophase.log import Attempt, Decision
@@ -24,7 +25,7 @@ class NoLog:
     async def read(self, attempts: Collection[Attempt]) -> dict[Attempt, bool]:
         return {}
 
-    async def record_mixed(self, attempt: str, store: str) -> bool:
+    async def record_mixed(self, branch: Subject) -> bool:
         return False
 
 

@@ -18,10 +18,13 @@ from coordinators.stores.mysql import errors as mysql
 from coordinators.stores.mysql import values as mysql_values
 from coordinators.stores.mysql.internals import last_result
 from coordinators.stores.postgres import errors as postgres
+from coordinators.stores.postgres.driver import PostgresConnection
 
 DATABASE_ERRORS = (sa.exc.DBAPIError, sa.exc.TimeoutError)
 
 _BATCHED = "indoubt_batched"  # among a statement's execution options
+_ESCAPED = re.compile(r"""[\\'"\n\r\0\x1a]""")
+_SETS = re.compile(r"^\s*SET\b|\bSET_CONFIG\b", re.IGNORECASE)
 _PREPARABLE = re.compile(r"\s*(SELECT|INSERT|UPDATE|DELETE|WITH)\b", re.IGNORECASE)
 
 
@@ -52,6 +55,14 @@ def run_action(
                 if name.isidentifier() and name.lower() != "op_id":
                     columns[name.lower()] = rows[0][place] if rows else None
     return handed_on(action, returned)
+
+
+def regain_session(connection: sa.Connection, action: Action, *, last: bool) -> None:
+    """Give back the role and path that the action may have set. It costs a round trip only if it did."""
+    dialect = PostgresConnection.dialect
+    texts = (text for statement in action.statements for text in statement.texts)
+    if connection.dialect.name == "postgresql" and any(map(_SETS.search, texts)):
+        connection.exec_driver_sql(SEPARATOR.join(dialect.after_steps if last else dialect.regain))
 
 
 def meaning(error: BaseException) -> BaseException:
@@ -133,9 +144,11 @@ def _in_mysql(value: Value) -> tuple[str, Value]:
         case bytes():
             return "UNHEX(%s)", value.hex()  # aiomysql cannot bind bytes
         case Typed(text, "json" | "jsonb"):
-            return "CAST(%s AS JSON)", text
+            return "CAST(_utf8mb4 X%s AS JSON)", text.encode().hex()
         case Typed(text):
             return "%s", text
+        case str() if _ESCAPED.search(value):  # a procedure can leave the driver wrong about how to
+            return "_utf8mb4 X%s", value.encode().hex()
     return "%s", value
 
 
@@ -145,7 +158,7 @@ def _rows(connection: sa.Connection, result: sa.CursorResult[Any]) -> list[list[
 
 
 def _changed(connection: sa.Connection, result: sa.CursorResult[Any], statement: Statement) -> int:
-    if connection.dialect.name == "mysql" and result.rowcount > 1:
+    if connection.dialect.name == "mysql":
         driver: Any = connection.connection.driver_connection
         return mysql_values.matched(last_result(driver), statement.texts[0])
     return result.rowcount

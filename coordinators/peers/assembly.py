@@ -37,7 +37,9 @@ def session(resources: Resources) -> Coordinator:
     stores, messaging = resources.spec.stores, Messaging(resources)
     xids = {name: branches.xid for name, branches in resources.branches().items()}
     dispatches = {name: messaging.store_dispatch(name) for name in stores}
-    return TwoPhaseSession(stores, xids, dispatches, resources.tuning, resources.points)
+    return TwoPhaseSession(
+        stores, resources.spec.transactions, xids, dispatches, resources.tuning, resources.points
+    )
 
 
 def workflows(resources: Resources) -> Coordinator:

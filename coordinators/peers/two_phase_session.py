@@ -7,7 +7,7 @@ a crash after the first prepare leaves branches that nobody will finish.
 import asyncio
 import secrets
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
@@ -28,12 +28,13 @@ from coordinators.model import (
     Params,
     Refused,
     Reply,
+    Transaction,
     Tuning,
     Verb,
 )
 from coordinators.peers import probes
-from coordinators.peers.actions import DATABASE_ERRORS, meaning, run_action
-from coordinators.peers.engines import store_engine
+from coordinators.peers.actions import DATABASE_ERRORS, meaning, regain_session, run_action
+from coordinators.peers.engines import store_engines
 from coordinators.peers.timeouts import within
 from coordinators.points import HALF_DONE, HALF_PREPARED, Points, Subject
 from coordinators.retry import Backoff, Clock, Expired
@@ -66,6 +67,7 @@ class TwoPhaseSession:
     def __init__(
         self,
         stores: Mapping[str, Site],
+        transactions: Sequence[Transaction],
         xids: Mapping[str, Callable[[str], str]],
         dispatches: Mapping[str, Dispatch],
         tuning: Tuning,
@@ -76,10 +78,7 @@ class TwoPhaseSession:
         self._points = points
         self._loop = asyncio.get_running_loop()
         self._probe = probes.Probe(points, await_)
-        self._engines = {
-            name: store_engine(site.engine, site.address, tuning, threads=False)
-            for name, site in stores.items()
-        }
+        self._engines = store_engines(stores, transactions, tuning, threads=False)
         # No more attempts than one store has connections, so two never wait for each other's.
         self._turns = asyncio.Semaphore(tuning.pool_size)
         for name, engine in self._engines.items():
@@ -131,7 +130,7 @@ class TwoPhaseSession:
                     " Take that out of the steps and their triggers, or leave out this protocol"
                 ) from None
             if isinstance(cause, Failed) and attempt.store:
-                raise Failed(f"{attempt.store} did not prepare: {cause}") from None
+                raise type(cause)(f"{attempt.store} did not prepare: {cause}") from None
             raise cause from None
         if operation.transaction.follow_ups:
             self._dispatches[operation.transaction.path[-1][0].store].committed(())
@@ -139,6 +138,7 @@ class TwoPhaseSession:
 
     def _run_steps(self, session: Session, operation: Operation, clock: Clock) -> None:
         attempt, returned = _attempt.get(), list[Params]()
+        lasts = {step.store: (step, verb) for step, verb in operation.transaction.path}
         for step, verb in operation.transaction.path:
             subject = Subject(operation.id, step.store, step.index, verb, attempt.id)
             action = step.action(verb)
@@ -157,6 +157,7 @@ class TwoPhaseSession:
                             operation.at(step, returned).params,
                             partial(self._probe.note, subject),
                         )
+                    regain_session(connection, action, last=lasts[step.store] == (step, verb))
                 except DATABASE_ERRORS as error:
                     raise meaning(error) from None
             self._probe.pass_by("after-step", subject)

@@ -24,11 +24,13 @@ from coordinators.marks import Mark
 from coordinators.model import (
     Address,
     Failed,
+    Isolation,
     Operation,
     Outcome,
     Params,
     Refused,
     Reply,
+    SerializationFailure,
     Step,
     Transaction,
     Tuning,
@@ -36,8 +38,8 @@ from coordinators.model import (
     now_ms,
 )
 from coordinators.peers import probes
-from coordinators.peers.actions import DATABASE_ERRORS, meaning, run_action
-from coordinators.peers.engines import log_engine, store_engine
+from coordinators.peers.actions import DATABASE_ERRORS, meaning, regain_session, run_action
+from coordinators.peers.engines import log_engine, store_engines
 from coordinators.peers.timeouts import within
 from coordinators.points import HALF_DONE, Points, Subject
 from coordinators.retry import FIRST_PAUSE_S, LONGEST_PAUSE_S, Expired, deadline_ms, delaying, expiry_ms
@@ -51,6 +53,7 @@ _ENTER = (
     " VALUES (%s, %s, %s, %s, %s, %s, '', '')"
 )
 _KEY = "WHERE op_id = %s AND step = %s AND verb = %s"
+_LEVELS: Mapping[Isolation, Any] = {level: level.upper() for level in Isolation}
 _COMMITTING = "committing"  # in a connection's notes: the action that its next commit applies
 _RUNNING = "running"  # and the action that its next rollback ends
 
@@ -100,15 +103,14 @@ class Workflows:
         # Threads beyond the pool would only contend, unless they spend their time in a step's delay.
         delays = any(step.delay_s for each in transactions for step in each.steps)
         self._threads = ThreadPoolExecutor(tuning.max_in_flight if delays else tuning.pool_size)
-        self._engines = {
-            store: store_engine(site.engine, site.address, tuning, threads=True)
-            for store, site in stores.items()
-        }
+        self._engines = store_engines(stores, transactions, tuning, threads=True)
         self._log = log_engine(log, tuning)
         for site, engine in (("log", self._log), *((stores[s].server, e) for s, e in self._engines.items())):
             probes.count(engine, points)
             probes.wrap(engine, "do_commit", partial(self._commit, site))
             probes.wrap(engine, "do_rollback", self._roll_back)
+        for engine in self._engines.values():
+            sa.event.listen(engine, "handle_error", self._note_serialization_failure)
         # The process is ready once DBOS is, or at once if a server is away.
         tried = threading.Event()
         self._launched = loop.run_in_executor(self._threads, self._launch, name, tried)
@@ -217,7 +219,7 @@ class Workflows:
             return self._retry(
                 order,
                 lambda: datasource.run_tx_step(
-                    {"name": name, "isolation_level": "READ COMMITTED"},
+                    {"name": name, "isolation_level": _LEVELS[step.isolation]},
                     lambda: self._apply(datasource.sql_session().connection(), order),
                 ),
             )
@@ -248,8 +250,8 @@ class Workflows:
                 first = connection.exec_driver_sql(f"SELECT returned FROM indoubt_inbox {_KEY}", order.key)
                 return dict(codec.loads(first.scalar_one() or "{}"))
             if columns := self._apply(connection, order):
-                update = f"UPDATE indoubt_inbox SET returned = %s {_KEY}"
-                connection.exec_driver_sql(update, (codec.dumps(columns), *order.key))
+                update = f"UPDATE indoubt_inbox SET returned = _utf8mb4 X%s {_KEY}"
+                connection.exec_driver_sql(update, (codec.dumps(columns).encode().hex(), *order.key))
             return columns
 
     def _apply(self, connection: sa.Connection, order: _Order) -> Params:
@@ -266,6 +268,7 @@ class Workflows:
                 columns = run_action(
                     connection, action, order.operation.params, partial(self._probe.note, subject)
                 )
+            regain_session(connection, action, last=True)
         except Expired as expired:
             note_failure(expired, subject, self._points)
             raise _Late(str(expired)) from None
@@ -283,6 +286,14 @@ class Workflows:
                 connection.exec_driver_sql(_ENTER, row)
 
         self._retry(order, enter)
+
+    def _note_serialization_failure(self, context: sa.engine.ExceptionContext) -> None:
+        """DBOS retries those of a datasource by itself, so only the engine sees them all."""
+        error, operation = context.sqlalchemy_exception, probes.serving.get()
+        if error and isinstance(meaning(error), SerializationFailure):
+            subject = Subject(operation.op_id if operation else "")
+            began = context.connection and probes.open_for_s(context.connection.connection)
+            self._probe.note(subject, Mark.NOT_SERIALIZED, began or 0)
 
     def _commit(self, site: str, send: probes.Call, pooled: Any) -> None:
         subject = pooled.info.pop(_COMMITTING, None)

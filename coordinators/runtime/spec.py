@@ -31,6 +31,7 @@ class Spec:
     apis: Mapping[str, Address] = field(default_factory=dict)  # by store: where each API store takes calls
     bystanders: frozenset[int] = frozenset()  # the transactions that no coordinator is sent
     synchronous: frozenset[str] = frozenset()  # the servers whose commits wait for a standby
+    forgetful: frozenset[str] = frozenset()  # those whose failover may lose a write that was answered
     lag_s: float = 0.0  # the most that a failover of any server can take back
     extra_relays: tuple[str, ...] = ()
     relay: Literal["poll", "log"] = "poll"

@@ -2,15 +2,16 @@
 
 A server says "no such branch" alike of one that has committed, one that an operator rolled back, and one
 that a failover lost. So each branch writes a marker, which exists only if that branch has committed.
+It names the operation, so that a commit which the log has lost can be written there again.
 """
 
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
 from coordinators.marks import Mark
-from coordinators.model import Action, Failed, Invalid, Refused
+from coordinators.model import Action, Failed, Invalid, Isolation, Refused, SerializationFailure
 from coordinators.points import HALF_PREPARED, Subject
 from coordinators.stores.connection import Connection, Dialect, NoSuchBranch
 from coordinators.stores.database import Database
@@ -23,7 +24,8 @@ MARKERS = "indoubt_branch"
 def schema(dialect: Dialect) -> tuple[str, ...]:
     """Markers are pruned by age, and seldom looked up, so one key by age serves."""
     return (
-        f"CREATE TABLE {MARKERS} (born_ms bigint, attempt {dialect.key}, PRIMARY KEY (born_ms, attempt))",
+        f"CREATE TABLE {MARKERS} (born_ms bigint, attempt {dialect.key}, op_id {dialect.key},"
+        " PRIMARY KEY (born_ms, attempt))",
     )
 
 
@@ -83,7 +85,7 @@ class Branches:
     async def finish(
         self, subject: Subject, commit: bool, point: str, connection: Connection | None = None
     ) -> bool:
-        """Commit or roll back a prepared branch. False if it was to commit, and is gone without having."""
+        """Commit or roll back a prepared branch. False if it is gone, and ended the other way."""
         if connection is None or connection.closed:
             async with self.database.session(chore=True) as fresh:
                 gone = await self._finish(fresh, subject, commit, point)
@@ -100,13 +102,15 @@ class Branches:
             # MySQL also says "no such branch" of one that another session still holds.
             if attempt in await self._listed(connection):
                 raise Failed(f"another session holds the branch in {self.name}")
-            if not commit:
-                return True
-            (marker,) = await connection.call(
-                f"SELECT 1 FROM {MARKERS} WHERE attempt = {connection.literal(attempt)}"
-            )
-            await self.database.standby.catch_up(connection)
-        return bool(marker.rows)
+            committed = bool(await _markers(connection, [attempt]))
+            if commit:
+                await self.database.standby.catch_up(connection)
+        return committed == commit
+
+    async def committed(self, attempts: Collection[str]) -> dict[str, str]:
+        """Those of the attempts whose branch here has committed, each with its operation."""
+        async with self.database.session(chore=True) as connection:
+            return await _markers(connection, attempts)
 
     async def _finish(self, connection: Connection, subject: Subject, commit: bool, point: str) -> bool:
         dialect = connection.dialect
@@ -123,6 +127,12 @@ class Branches:
         return False
 
 
+async def _markers(connection: Connection, attempts: Collection[str]) -> dict[str, str]:
+    among = connection.values(*attempts)
+    (found,) = await connection.call(f"SELECT attempt, op_id FROM {MARKERS} WHERE attempt IN {among}")
+    return {str(attempt): str(op_id) for attempt, op_id in found.rows}
+
+
 class Branch(OpenSteps):
     """One attempt's work in one store. It keeps its connection through both phases."""
 
@@ -132,10 +142,13 @@ class Branch(OpenSteps):
         self.may_be_prepared = self.prepared = False
         self._store = store
         self._xid = connection.literal(store.xid(subject.attempt))
-        dialect = connection.dialect
-        marker = f"INSERT INTO {MARKERS} VALUES {connection.values(born_ms, subject.attempt)}"
-        opening = [*self._sql(dialect.begin), marker]
-        super().__init__(store.database, connection, subject, opening, self._sql(dialect.abandon))
+        self._marker = connection.values(born_ms, subject.attempt, subject.op_id)
+        super().__init__(store.database, connection, subject, self._sql(connection.dialect.abandon))
+
+    def _opening(self, isolation: Isolation) -> Sequence[str]:
+        dialect = self._connection.dialect
+        begin = dialect.opening(self._sql(dialect.begin), isolation)
+        return *begin, f"INSERT INTO {MARKERS} VALUES {self._marker}"
 
     async def prepare(self) -> None:
         self.may_be_prepared = True
@@ -163,7 +176,10 @@ class Branch(OpenSteps):
         if isinstance(error, Invalid):
             steps = ", ".join(dict.fromkeys(f'"{step.name}"' for step in self.steps))
             return Unable(f'store "{store}" cannot prepare after step {steps}: {error}')
-        self._connection.close()  # ending the session stops a PREPARE that has not started
+        if isinstance(error, SerializationFailure):  # a plain no
+            self.may_be_prepared = False
+        else:
+            self._connection.close()  # ending the session stops a PREPARE that has not started
         return type(error)(f"{store} did not prepare: {error}")
 
     def _sql(self, templates: Sequence[str]) -> list[str]:

@@ -11,7 +11,20 @@ from collections.abc import Collection, Sequence
 from typing import ClassVar, NamedTuple, Self
 
 from coordinators.marks import Mark
-from coordinators.model import Address, Failed, Invalid, Params, Statement, StoreError, Tuning, Unknown, Value
+from coordinators.model import (
+    Address,
+    Failed,
+    Invalid,
+    Isolation,
+    Params,
+    ReadOnly,
+    SerializationFailure,
+    Statement,
+    StoreError,
+    Tuning,
+    Unknown,
+    Value,
+)
 from coordinators.points import Points, Subject
 
 SEPARATOR = "\n;"  # a statement may end in a comment
@@ -59,7 +72,26 @@ class Dialect(NamedTuple):
     key: str  # column types
     text: str
     serial: str
+    returning: bool  # whether an INSERT can have a RETURNING clause
+    isolates_next: bool  # whether a level is set before its transaction begins, and not inside it
     schema: tuple[str, ...] = ()  # what `Connection.checked` needs in a database
+    before_snapshot: tuple[str, ...] = ()  # keep the table `{}` from changing, and take no snapshot
+    # A step may SET LOCAL its role or path. These give our own back, for our tables and for PREPARE.
+    regain: tuple[str, ...] = ()
+    run_deferred: tuple[str, ...] = ()  # the triggers that wait for the commit
+    become_owner: tuple[str, ...] = ()  # of a prepared branch, for the rest of the session
+
+    def opening(self, begin: Sequence[str], isolation: Isolation) -> list[str]:
+        """`begin`, at this level. Every session's own is read committed."""
+        if isolation is Isolation.READ_COMMITTED:
+            return list(begin)
+        level = f"SET TRANSACTION ISOLATION LEVEL {isolation.upper()}"
+        return [level, *begin] if self.isolates_next else [*begin, level]
+
+    @property
+    def after_steps(self) -> tuple[str, ...]:
+        """What parts a transaction's last step from statements of ours. Its triggers run in its own role."""
+        return *self.run_deferred, *self.regain
 
 
 class Connection(ABC):
@@ -80,6 +112,7 @@ class Connection(ABC):
             None  # the place in the last batch of a statement that the server failed
         )
         self.fell_silent = False
+        self.found_read_only = False
         self.cut_short = False  # we closed it while the server ran a statement
         self.abandon: Sequence[str] = ()  # set while a transaction is open: how to end it
 
@@ -155,6 +188,9 @@ class Connection(ABC):
             if isinstance(error, Lost) or not isinstance(error, StoreError | Invalid | Conflict | Unmet):
                 self.stopped_at = None
                 self.close()
+            if isinstance(error, ReadOnly):
+                self.found_read_only = True
+                self.close()
             raise
         finally:
             self._due_s = None
@@ -190,7 +226,7 @@ class Connection(ABC):
         self._points.counts["commits"] += 1
         try:
             results = await self.call(*statements)
-        except NoSuchBranch:
+        except (NoSuchBranch, ReadOnly, SerializationFailure):  # the server says that nothing happened
             raise
         except Failed as failure:
             if self.stopped_within(work):

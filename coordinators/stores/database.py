@@ -72,8 +72,8 @@ class Database:
                         connection.note(subject, Mark.RELEASED)
             finally:
                 self._pool.give_back(connection, chore)
-                if connection.fell_silent:
-                    self.close()  # the idle ones may be half open too, and each would cost a timeout
+                if connection.fell_silent or connection.found_read_only:
+                    self.close()  # the idle ones may be no better, and each would cost a try
 
     async def rows(self, statement: str) -> Sequence[Sequence[Any]]:
         async with self.session(chore=True) as connection:

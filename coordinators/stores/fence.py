@@ -1,7 +1,6 @@
 """Fencing in a SQL store. The fence's row is locked from before the action reads until the commit."""
 
 import hashlib
-from collections.abc import Sequence
 from typing import Any
 
 from coordinators.model import Params
@@ -11,24 +10,21 @@ from coordinators.stores.inbox import TOKEN, Fence, Fenced
 SCHEMA = ("CREATE TABLE indoubt_fence (name char(64) PRIMARY KEY, token bigint NOT NULL)",)
 
 
-def begin(dialect: Dialect, fence: Fence | None) -> list[str]:
-    """The statements that open a transaction."""
-    if fence is None:
-        return ["BEGIN"]
+def raise_token(dialect: Dialect, fence: Fence) -> list[str]:
+    """The last of these statements gives the highest token that the store has seen."""
     name = hashlib.sha256(fence.lock.encode()).hexdigest()  # a key may have any length and any characters
-    return [
-        "BEGIN",
+    upsert = (
         f"INSERT INTO indoubt_fence VALUES ('{name}', {fence.token})"
-        f" {dialect.on_duplicate.format('name')} token = greatest(indoubt_fence.token, {fence.token})",
-        f"SELECT token FROM indoubt_fence WHERE name = '{name}'",
-    ]
+        f" {dialect.on_duplicate.format('name')} token = greatest(indoubt_fence.token, {fence.token})"
+    )
+    if dialect.returning:  # under PostgreSQL's serializable, a SELECT would conflict with other locks' rows
+        return [f"{upsert} RETURNING token"]
+    return [upsert, f"SELECT token FROM indoubt_fence WHERE name = '{name}' FOR UPDATE"]
 
 
-def passed(fence: Fence | None, opened: Sequence[Result], returned: Params) -> Params:
-    """Given the results that start with those of `begin`, add the token to the columns or raise Fenced."""
-    if fence is None:
-        return returned
-    highest: Any = opened[2].rows[0][0]
+def passed(fence: Fence, raised: Result, returned: Params) -> Params:
+    """Given the last result of `raise_token`, add the token to the columns or raise Fenced."""
+    highest: Any = raised.rows[0][0]
     if highest > fence.token:
         raise Fenced
     return {**returned, TOKEN: fence.token}

@@ -3,13 +3,16 @@
 The inbox row is inserted first, so a second copy waits for the first and then fails on the key.
 The watermark is read after that insert. Pruning raises the watermark before it deletes, so an
 insert that succeeded only because its row was pruned is sure to see it and be refused.
+
+Above read committed, none of our statements may read a table that operations write: that would make
+them fail each other. And a snapshot would hide a new watermark, which `inbox_opening` allows for.
 """
 
 from collections.abc import Sequence
 from typing import Any
 
 from coordinators.marks import BATCHED, Mark
-from coordinators.model import Params
+from coordinators.model import Isolation, Params, now_ms
 from coordinators.retry import is_timed, within
 from coordinators.stores import codec, fence, outbox
 from coordinators.stores.action import Ran, naming, run_action
@@ -74,21 +77,27 @@ class SqlStore:
 
     async def _commit(self, connection: Connection, write: Write) -> tuple[Params, list[Message]]:
         subject, before = write.subject, f"before-{write.name}-commit"
-        opening = fence.begin(connection.dialect, write.fence)
+        dialect = connection.dialect
+        isolation = write.step.isolation if write.action else Isolation.READ_COMMITTED
         if write.entry:
-            opening += inbox_insert(connection, write), watermark_check(connection, write)
+            opening = inbox_opening(self._database, connection, write, isolation)
+        else:
+            opening = dialect.opening(["BEGIN"], isolation)
+        if write.fence:
+            opening += fence.raise_token(dialect, write.fence)
         # A fence's answer must be read first, and a fault may be waiting between the statements and COMMIT.
         batched = self._database.tuning.batch_commits and not write.fence and not self._points.armed(before)
         connection.abandon = ("ROLLBACK",)
         async with within(write.step, write.expires_ms):
             opened, returned, unsent = await self._run(connection, write, opening, batched)
-        returned = fence.passed(write.fence, opened, returned)
+        if write.fence:
+            returned = fence.passed(write.fence, opened[-1], returned)
         messages = [message._replace(returned=returned) for message in write.messages]
         staged = await self._dispatch.stage(messages)
-        closing = [*outbox.insert(connection, staged), "COMMIT"]
+        ours = outbox.insert(connection, staged)
         if returned and write.entry:
-            text = connection.literal(codec.dumps(returned))
-            closing.insert(0, f"UPDATE indoubt_inbox SET returned = {text} {_where(connection, write)}")
+            ours = _keep_returned(connection, write, returned), *ours
+        closing = [*(dialect.after_steps if ours and write.action else ()), *ours, "COMMIT"]
         sent = Mark.APPLY_SENT if write.action else Mark.NONE
         await self._points.reach(before, subject, sent, value=BATCHED if unsent else 0)
         if unsent:
@@ -121,10 +130,34 @@ def inbox_insert(connection: Connection, write: Write) -> str:
     return f"INSERT INTO indoubt_inbox VALUES {row}"
 
 
-def watermark_check(connection: Connection, write: Write) -> str:
+def _keep_returned(connection: Connection, write: Write, returned: Params) -> str:
+    """An upsert finds our own inbox row, where an UPDATE would have to read."""
+    again = connection.dialect.on_duplicate.format("op_id, step, verb")
+    return f"{inbox_insert(connection, write)} {again} returned = {connection.literal(codec.dumps(returned))}"
+
+
+def inbox_opening(
+    database: Database, connection: Connection, write: Write, isolation: Isolation
+) -> list[str]:
+    """Begin a transaction, take the write's inbox key, and check the watermark."""
+    dialect = connection.dialect
+    begin, insert = dialect.opening(["BEGIN"], isolation), inbox_insert(connection, write)
+    if isolation is Isolation.READ_COMMITTED:
+        return [*begin, insert, watermark_check(connection, write)]
+    age_s = (now_ms() - write.operation.created_ms) / 1000
+    if write.admits or age_s > database.tuning.retention_s / 2:
+        hold = (statement.format("indoubt_watermark") for statement in dialect.before_snapshot)
+        return [*begin, *hold, insert, watermark_check(connection, write, locking=True)]
+    # The operation is far from being pruned, so a watermark from just before the insert will do.
+    check = watermark_check(connection, write)
+    return [check, *begin, insert] if dialect.isolates_next else [*begin, insert, check]
+
+
+def watermark_check(connection: Connection, write: Write, *, locking: bool = False) -> str:
     """It raises Unmet if the operation is too old."""
+    part = "closed_ms" if write.admits else "pruned_ms"
     # The lock makes closing wait for this transaction, so none is admitted behind its back.
-    part, lock = ("closed_ms", " FOR SHARE") if write.admits else ("pruned_ms", "")
+    lock = " FOR SHARE" if write.admits or locking else ""
     require = connection.dialect.require.format(f"{part} <= {write.operation.created_ms}")
     return f"{require} FROM indoubt_watermark WHERE id = 1{lock}"
 
@@ -146,9 +179,6 @@ def _entry(row: Sequence[Any]) -> Entry:
 
 
 def _entry_query(connection: Connection, write: Write) -> str:
-    return f"SELECT status, returned, reason, trace FROM indoubt_inbox {_where(connection, write)}"
-
-
-def _where(connection: Connection, write: Write) -> str:
     op_id = connection.literal(write.operation.id)
-    return f"WHERE op_id = {op_id} AND step = {write.step.index} AND verb = '{write.verb}'"
+    key = f"op_id = {op_id} AND step = {write.step.index} AND verb = '{write.verb}'"
+    return f"SELECT status, returned, reason, trace FROM indoubt_inbox WHERE {key}"

@@ -1,10 +1,11 @@
 """One attempt's steps in one open SQL transaction, however that is to end."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar
 
 from coordinators.marks import BATCHED, Mark
-from coordinators.model import Action, Failed, Invalid, Params, Refused, Step
+from coordinators.model import Action, Failed, Invalid, Isolation, Params, Refused, Step
 from coordinators.points import Subject
 from coordinators.retry import is_timed, within
 from coordinators.stores import outbox
@@ -14,16 +15,11 @@ from coordinators.stores.database import Database
 from coordinators.stores.message import Dispatch, Message
 
 
-class OpenSteps:
+class OpenSteps(ABC):
     between: ClassVar[tuple[str, ...]]  # the points between its last statement and its end
 
     def __init__(
-        self,
-        database: Database,
-        connection: Connection,
-        subject: Subject,
-        opening: Sequence[str],
-        abandon: Sequence[str],
+        self, database: Database, connection: Connection, subject: Subject, abandon: Sequence[str]
     ) -> None:
         self.subject = subject
         self.steps: list[Step] = []
@@ -32,9 +28,12 @@ class OpenSteps:
         self._database = database
         self._connection = connection
         self._points = database.points
-        self._opening = opening
         self._abandon = abandon
         self._enclosed: Sequence[str] = ()
+
+    @abstractmethod
+    def _opening(self, isolation: Isolation) -> Sequence[str]:
+        """The statements that begin the transaction."""
 
     async def run(
         self,
@@ -48,8 +47,8 @@ class OpenSteps:
     ) -> Params:
         """If it is the `last`, some of it may be left `unsent` until the transaction is closed."""
         subject = self.subject._replace(step=step.index, verb=verb)
+        opening = self._connection.dialect.regain if self.steps else self._opening(step.isolation)
         self.steps.append(step)
-        opening, self._opening = self._opening, ()
         self._connection.abandon = self._abandon
         await self._points.reach("before-step", subject, Mark.STARTED)
         last = last and self._database.tuning.batch_commits and not is_timed(step, expires_ms)
@@ -68,11 +67,14 @@ class OpenSteps:
         self._enclosed = outbox.insert(self._connection, await dispatch.stage(messages))
 
     async def _close(self, point: str, mark: Mark, statements: Sequence[str]) -> None:
-        closing = (*self._enclosed, *statements)
+        # One that only carries messages has not begun yet.
+        before = (
+            self._connection.dialect.after_steps if self.steps else self._opening(Isolation.READ_COMMITTED)
+        )
+        closing = (*before, *self._enclosed, *statements)
         if not self.unsent:
             await self._points.reach(point, self.subject, mark)
-            # One that only carries messages has not begun yet.
-            await self._connection.write(*self._opening, *closing, op_ids=(self.subject.op_id,))
+            await self._connection.write(*closing, op_ids=(self.subject.op_id,))
             return
         await self._points.reach(point, self.unsent.subject, mark, value=BATCHED)
         try:

@@ -4,6 +4,7 @@ from coordinators.messaging.assembly import Messaging
 from coordinators.model import Coordinator
 from coordinators.runtime.pruning import Memory, Pruner, SqlMemory
 from coordinators.runtime.resources import Resources
+from coordinators.runtime.spec import LOG
 from coordinators.twophase.coordinator import TwoPhase
 from coordinators.twophase.intents import Intents
 from coordinators.twophase.last_resource import LastResource
@@ -19,7 +20,10 @@ def two_phase(
     tuning, points, stores = resources.tuning, resources.points, resources.branches()
     log = log or DecisionLog(resources.log, resources.group)
     attempts = Attempts(resources.lease.owner)
-    recovery = Recovery(list(stores.values()), log, attempts, resources.lease.others, tuning, points)
+    may_forget = LOG in resources.spec.forgetful
+    recovery = Recovery(
+        list(stores.values()), log, attempts, resources.lease.others, tuning, points, may_forget
+    )
     resources.chores.append(recovery.run)
     intents = Intents(resources.log, resources.group, resources.spec.transactions)
     last = last_resource(resources.apis, intents, log, points)

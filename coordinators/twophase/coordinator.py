@@ -133,7 +133,8 @@ class TwoPhase:
                 blame(clock, branches)
                 if isinstance(error, Refused):
                     await self._points.pass_by("before-abandon", Subject(operation.id))
-                await self._abandon(operation, attempt, branches)
+                if mixed := await self._abandon(operation, attempt, branches):
+                    return Decision(attempt.id, mixed, final=True)
                 raise
             if decision.open and decision.attempt == attempt.id:
                 decision = await self._last_resource.settle(attempt, request)
@@ -145,11 +146,12 @@ class TwoPhase:
                 lost: list[Subject] = []
                 await self._all(branches, partial(self._commit, lost), HALF_DONE)
                 if lost:
-                    decision = decision._replace(reply=await record_mixed(self._log, self._points, lost))
+                    reply = await record_mixed(self._log, self._points, lost, commit=True)
+                    decision = decision._replace(reply=reply)
                 if operation.transaction.follow_ups:
                     self._dispatches[self._outbox_store(operation.transaction)].committed(())
-            else:
-                await self._abandon(operation, attempt, branches)
+            elif mixed := await self._abandon(operation, attempt, branches):
+                decision = Decision(attempt.id, mixed, final=True)
             return decision
 
     async def _prepare(
@@ -199,12 +201,23 @@ class TwoPhase:
         if not await until_done(partial(branch.finish, True), self._points, branch.subject):
             lost.append(branch.subject)
 
-    async def _abandon(self, operation: Operation, attempt: Attempt, branches: Sequence[Branch]) -> None:
-        """If a branch may be left behind, the log is told, so that whoever can reach it rolls it back."""
+    async def _abandon(
+        self, operation: Operation, attempt: Attempt, branches: Sequence[Branch]
+    ) -> Reply | None:
+        """Roll back. Returns what the client may be told, if somebody has committed a branch.
+
+        If a branch may be left behind, the log is told, so that whoever can reach it rolls it back.
+        """
+        committed: list[Subject] = []
+
+        async def roll_back(branch: Branch) -> None:
+            if not await branch.finish(False):
+                committed.append(branch.subject)
+
         left = any(each.may_be_prepared and not each.prepared for each in branches)  # a vote was lost
         try:
             # One try: a store that is down must not hold up the rest, and recovery sweeps for ever.
-            await self._all([each for each in branches if each.may_be_prepared], lambda b: b.finish(False))
+            await self._all([each for each in branches if each.may_be_prepared], roll_back)
         except Failed:
             left = True
         if left:
@@ -216,6 +229,7 @@ class TwoPhase:
             await self._points.reach(
                 "after-log-abandoned", subject, self._log.mark, value=time.monotonic() - began_s
             )
+        return await record_mixed(self._log, self._points, committed, commit=False) if committed else None
 
     async def _complete(self, operation: Operation, attempt: str) -> Reply:
         """An earlier attempt committed. Its outcome must be in effect before we repeat it."""
@@ -226,7 +240,7 @@ class TwoPhase:
             finish = partial(self._stores[name].finish, subject, True, "commit")
             if not await until_done(finish, self._points, subject):
                 lost.append(subject)
-        return await record_mixed(self._log, self._points, lost) if lost else COMMITTED
+        return await record_mixed(self._log, self._points, lost, commit=True) if lost else COMMITTED
 
     async def _all(
         self, branches: Sequence[Branch], phase: Callable[[Branch], Awaitable[object]], halfway: str = ""

@@ -60,11 +60,13 @@ SCHEMA = (
         RETURN stored;
     END $$""",
     "CREATE TABLE indoubt_mixed (op_id text, attempt text, store text, PRIMARY KEY (attempt, store))",
-    """CREATE FUNCTION indoubt_mix(_attempt text, _store text, OUT decided bool) LANGUAGE plpgsql AS $$
+    """CREATE FUNCTION indoubt_mix(_attempt text, _op_id text, _store text, _born_ms bigint, OUT kept bool)
+    LANGUAGE plpgsql AS $$
     BEGIN
-        INSERT INTO indoubt_mixed SELECT op_id, attempt, _store FROM indoubt_decision
-        WHERE attempt = _attempt AND outcome = 'committed' ON CONFLICT DO NOTHING;
-        decided := EXISTS (SELECT FROM indoubt_mixed WHERE attempt = _attempt AND store = _store);
+        _op_id := coalesce(_op_id, (SELECT op_id FROM indoubt_decision WHERE attempt = _attempt));
+        INSERT INTO indoubt_mixed SELECT _op_id, _attempt, _store
+        FROM indoubt_watermark WHERE _born_ms >= pruned_ms ON CONFLICT DO NOTHING;
+        kept := EXISTS (SELECT FROM indoubt_mixed WHERE attempt = _attempt AND store = _store);
     END $$""",
 )
 
@@ -118,8 +120,8 @@ class Log(Protocol):
     async def read(self, attempts: Collection[Attempt]) -> dict[Attempt, bool]:
         """Whether each attempt that has an outcome committed. One without may still go either way."""
 
-    async def record_mixed(self, attempt: str, store: str) -> bool:
-        """Keep for a person that the branch is lost. False if the log has no commit of that attempt."""
+    async def record_mixed(self, branch: Subject) -> bool:
+        """Keep for a person that the branch ended against its decision. False if it is too old to tell."""
 
 
 async def write_at(
@@ -159,6 +161,7 @@ class DecisionLog:
             by_id[str(id)]: outcome == Outcome.COMMITTED for id, outcome in result.rows if outcome != INTENT
         }
 
-    async def record_mixed(self, attempt: str, store: str) -> bool:
-        (decided,) = await self._group.write("", "indoubt_mix", attempt, store)
-        return bool(decided)
+    async def record_mixed(self, branch: Subject) -> bool:
+        row = branch.attempt, branch.op_id or None, branch.store, Attempt.parse(branch.attempt).born_ms
+        (kept,) = await self._group.write("", "indoubt_mix", *row)
+        return bool(kept)

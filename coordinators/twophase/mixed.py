@@ -1,7 +1,7 @@
-"""A mixed outcome: the log says commit, but a branch is gone without having committed.
+"""A mixed outcome: a branch has ended against its attempt's decision.
 
-An operator rolled it back, or a failover lost it. Nothing can bring it back, so it is recorded for a person,
-and its client is not told `committed`.
+An operator finished it by hand, or a failover lost the branch or the decision. Nothing can take that back,
+so it is recorded for a person, and its client is not told that the outcome is in effect.
 """
 
 from collections.abc import Collection
@@ -17,14 +17,17 @@ from coordinators.stores.inbox import Stale
 from coordinators.twophase.log import Log
 
 
-async def record_mixed(log: Log, points: Points, branches: Collection[Subject]) -> Reply:
-    """Returns what a client may be told."""
+async def record_mixed(log: Log, points: Points, branches: Collection[Subject], *, commit: bool) -> Reply:
+    """`commit` is what was decided. Returns what a client may be told."""
     for branch in branches:
-        if not await log.record_mixed(branch.attempt, branch.store):
-            return Reply(Outcome.UNKNOWN, str(Stale()))  # its markers may have been pruned too
-        points.note("mixed", branch, Mark.MIXED)
+        if not await log.record_mixed(branch):
+            return Reply(Outcome.UNKNOWN, str(Stale()))  # its markers may have been pruned
+        points.note("mixed", branch, Mark.MIXED if commit else Mark.DEFIED)
     stores = " and ".join(branch.store for branch in branches)
-    return Reply(Outcome.UNKNOWN, f"mixed outcome: the log says commit, but the branch in {stores} is lost")
+    decided, ended = ("commit", "is lost") if commit else ("abort", "has committed")
+    return Reply(
+        Outcome.UNKNOWN, f"mixed outcome: the log says {decided}, but the branch in {stores} {ended}"
+    )
 
 
 @dataclass

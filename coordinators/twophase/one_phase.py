@@ -5,7 +5,7 @@ there, and a refusal or an abort takes the same key. The first to commit is the 
 answer and a resend are both settled by trying again.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,6 +14,7 @@ from coordinators.marks import Mark
 from coordinators.messaging import follow_ups
 from coordinators.model import (
     Failed,
+    Isolation,
     Operation,
     Outcome,
     Refused,
@@ -27,7 +28,7 @@ from coordinators.retry import Backoff, Clock, Expired, until_done
 from coordinators.stores.connection import Conflict, Connection, Unmet
 from coordinators.stores.database import Database
 from coordinators.stores.inbox import Duplicate, Entry, Stale, Status, Write
-from coordinators.stores.local import inbox_insert, recorded, watermark_check
+from coordinators.stores.local import inbox_insert, inbox_opening, recorded, watermark_check
 from coordinators.stores.message import Dispatch, new_id
 from coordinators.stores.steps import OpenSteps
 from coordinators.twophase.coordinator import TwoPhase
@@ -53,11 +54,16 @@ class _Whole(OpenSteps):
     between = (_BEFORE,)
 
     def __init__(self, database: Database, connection: Connection, subject: Subject, write: Write) -> None:
-        opening, check = ["BEGIN", inbox_insert(connection, write)], watermark_check(connection, write)
-        # A check that locks the watermark comes last. Any other comes before a step can change its role.
-        self._closing = (check, "COMMIT") if write.admits else ("COMMIT",)
-        opening += [] if write.admits else [check]
-        super().__init__(database, connection, subject, opening, ("ROLLBACK",))
+        super().__init__(database, connection, subject, ("ROLLBACK",))
+        self._write = write
+        self._closing: Sequence[str] = ("COMMIT",)
+
+    def _opening(self, isolation: Isolation) -> Sequence[str]:
+        connection, write = self._connection, self._write
+        if write.admits and isolation is Isolation.READ_COMMITTED:  # it locks the watermark, so comes last
+            self._closing = watermark_check(connection, write), "COMMIT"
+            return "BEGIN", inbox_insert(connection, write)
+        return inbox_opening(self._database, connection, write, isolation)
 
     async def commit(self) -> None:
         try:

@@ -4,6 +4,9 @@ It sweeps for ever, not only at start: a PREPARE that was slow or held in the ne
 any scan. For each orphan it proposes abort in the log and does whatever the log then says. The abort
 is written first, so a coordinator that was only paused meets it when it wakes.
 
+Where a failover can make the log forget, its silence proves nothing. The other stores are then asked
+first, and one whose branch has committed stands in for the lost decision.
+
 A living coordinator's branch is not ours to decide. But its owner may be cut off from that store, and
 a decision never changes, so if the branch lingers and the log has its outcome, we carry that out.
 
@@ -11,11 +14,13 @@ Where the abort meets an intent, the branch stays until `IntentRecovery` has the
 """
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from coordinators.marks import Mark
 from coordinators.model import Failed, Operation, Outcome, Reply, Tuning
 from coordinators.points import Need, Point, Points, Subject, around
 from coordinators.retry import every
@@ -23,7 +28,7 @@ from coordinators.stores.branches import Branches
 from coordinators.stores.inbox import Stale
 from coordinators.twophase.intents import Request
 from coordinators.twophase.last_resource import LastResource
-from coordinators.twophase.log import UNANSWERED, Attempt, Log
+from coordinators.twophase.log import COMMITTED, UNANSWERED, Attempt, Log
 from coordinators.twophase.mixed import record_mixed
 
 _OF_AN_ABORT = (Point("after-recovery-scan"), *around("recovery-log"), *around("recovery-rollback"))
@@ -70,6 +75,9 @@ class Recovery:
     others: Callable[[], Awaitable[Mapping[str, str]]]  # the other living coordinators: name to owner
     tuning: Tuning
     points: Points
+    log_may_forget: bool = False
+    # By store: attempts that we rolled back in another, and so that must not have committed in this one.
+    _aborted: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     _watched: dict[str, set[Attempt]] = field(default_factory=dict)  # living others', at a store's last sweep
 
     async def run(self) -> None:
@@ -90,6 +98,7 @@ class Recovery:
         results = await asyncio.gather(
             *(self.resolve(store, orphan) for orphan in orphans),
             *(self.finish(store, attempt, commit) for attempt, commit in decided.items()),
+            self._check_aborted(store),
             return_exceptions=True,
         )
         for error in filter(None, results):
@@ -108,23 +117,48 @@ class Recovery:
     async def resolve(self, store: Branches, attempt: Attempt) -> None:
         subject = Subject(store=store.name, attempt=attempt.id)
         await self.points.pass_by("before-recovery-log", subject)
+        op_id = await self._lost_commit(store, attempt) if self.log_may_forget else None
         try:
-            decision = await self.log.decide(attempt, None, PRESUMED)
+            decision = await self.log.decide(attempt, op_id, COMMITTED if op_id else PRESUMED)
             if decision.open:
                 await self.points.reach("after-recovery-log", subject, detail=UNANSWERED.reason)
                 return
             commit = decision.commits(attempt.id)
         except Stale:
-            commit = False  # a commit is never pruned while a branch of it is prepared
+            commit = bool(op_id)  # a commit is never pruned while a branch of it is prepared
+        if commit and op_id:
+            self.points.note("restored", subject._replace(op_id=op_id), Mark.RESTORED)
         await self.points.reach(
             "after-recovery-log", subject, detail=f"the log says {'commit' if commit else 'abort'}"
         )
         await self.finish(store, attempt, commit)
 
+    async def _lost_commit(self, store: Branches, attempt: Attempt) -> str | None:
+        """The attempt's operation, if the log has no outcome for it and a sibling has committed."""
+        if await self.log.read([attempt]):
+            return None
+        for sibling in self._siblings(store):
+            if committed := await sibling.committed([attempt.id]):
+                return committed[attempt.id]
+        return None
+
+    async def _check_aborted(self, store: Branches) -> None:
+        if attempts := sorted(self._aborted[store.name]):
+            for attempt, op_id in (await store.committed(attempts)).items():
+                branch = Subject(op_id, store.name, attempt=attempt)
+                await record_mixed(self.log, self.points, [branch], commit=False)
+            self._aborted[store.name].difference_update(attempts)
+
+    def _siblings(self, store: Branches) -> list[Branches]:
+        return [each for each in self.stores if each is not store]
+
     async def finish(self, store: Branches, attempt: Attempt, commit: bool) -> None:
         subject = Subject(store=store.name, attempt=attempt.id)
         if not await store.finish(subject, commit, "recovery-commit" if commit else "recovery-rollback"):
-            await record_mixed(self.log, self.points, [subject])
+            await record_mixed(self.log, self.points, [subject], commit=commit)
+        if not commit:
+            for sibling in self._siblings(store):
+                self._aborted[sibling.name].add(attempt.id)
 
     async def prepared_ms(self) -> list[int]:
         return [

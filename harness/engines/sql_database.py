@@ -91,9 +91,14 @@ class SqlDatabase:
             else:
                 xid = self._wire.literal(attempt)
             try:
+                for become in connection.dialect.become_owner:  # a service may have prepared it in any role
+                    await connection.call(become.format(xid))
                 await connection.write(statement.format(xid))
             except NoSuchBranch:
                 return False
+            finally:
+                if connection.dialect.become_owner:
+                    connection.close()
         return True
 
     async def work(self) -> Work:

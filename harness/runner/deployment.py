@@ -157,6 +157,7 @@ class Deployment:
             apis=apis,
             bystanders=frozenset(kind.transaction.index for kind in setting.workload.kinds if kind.bystander),
             synchronous=setting.synchronous,
+            forgetful=frozenset(name for name, mode in setting.standbys.items() if mode != "sync"),
             lag_s=self._lag_s,
             extra_relays=layout.extra_relays,
             relay=setting.relay,

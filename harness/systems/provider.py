@@ -3,14 +3,18 @@
 A call's key, its effect and its witness commit in one local transaction, and so does a refusal with its
 key. So a key gets one answer for ever, through kills and however calls overlap. The effect comes half way
 through the call's latency, so a caller that hears nothing cannot tell whether it came.
+
+A key is saved with a digest of the values that its action used, so it cannot answer for other ones.
 """
 
 import asyncio
+import hashlib
 import random
 import re
 import time
 from collections import OrderedDict
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -18,19 +22,33 @@ from aiohttp import web
 
 from coordinators.marks import Mark
 from coordinators.messaging.assembly import NoMessages
-from coordinators.model import Failed, Invalid, Operation, Params, Refused, Unknown, Verb, now_ms
+from coordinators.model import (
+    Action,
+    Failed,
+    Invalid,
+    Operation,
+    Params,
+    Refused,
+    Step,
+    Unknown,
+    Verb,
+    now_ms,
+)
 from coordinators.points import Points, Subject
 from coordinators.retry import Backoff
 from coordinators.runtime.spec import Spec
 from coordinators.stores import codec
+from coordinators.stores.api.client import KEY_REUSED, TOO_MANY_REQUESTS
 from coordinators.stores.database import Database
 from coordinators.stores.inbox import Duplicate, Entry, Status, Write
+from coordinators.stores.items import items
 from coordinators.stores.local import SqlStore
 from coordinators.stores.message import new_id
 from workloads.model import Api
 
 MAX_KEY_LENGTH = 255
 COUNTED_ACTIONS = 100_000  # the latest; the calls of an older one are counted from zero again
+PATIENCE = 10  # it waits this many times as long for its database as a caller waits for it
 _OP_ID = re.compile(r"[!-~]{1,64}")
 
 
@@ -43,13 +61,24 @@ class ProviderSpec(Spec):
 class Luck(NamedTuple):
     latency_s: float
     lost: bool
+    error: int | None = None  # the status that it is answered with
+    happens: bool = True  # whether it is carried out
 
 
 def luck(api: Api, seed: int, action: Subject, earlier_calls: int) -> Luck:
     """The same for every protocol, since an operation's id ends in its number whatever the trial."""
     number = action.op_id.rpartition("-")[2].lstrip("0") or "0"
     dice = random.Random(f"call {seed} {number} {action.step} {action.verb} {earlier_calls}")
-    return Luck(api.latency.at(dice.random()), dice.random() < api.lost_replies)
+    latency_s, lost = api.latency.at(dice.random()), dice.random() < api.lost_replies
+    drawn = dice.random()
+    for status, share in api.errors:
+        if (drawn := drawn - share) < 0:
+            return Luck(latency_s, False, status, status != TOO_MANY_REQUESTS and dice.random() < 0.5)
+    return Luck(latency_s, lost)
+
+
+class _KeyReused(Exception):
+    """The call's key was first sent with other values."""
 
 
 class Provider:
@@ -59,8 +88,9 @@ class Provider:
         self._tasks = tasks
         # Its local transactions are no protocol's: no fault waits at their points, and no measure reads them.
         engine, address, server = spec.stores[spec.store]
+        tuning = replace(spec.tuning, call_timeout_s=PATIENCE * spec.tuning.call_timeout_s)
         self._database = Database(
-            engine, address, spec.tuning, Points(), site=server, synchronous=server in spec.synchronous
+            engine, address, tuning, Points(), site=server, synchronous=server in spec.synchronous
         )
         self._store = SqlStore(self._database, NoMessages())
         self._calls = OrderedDict[Subject, int]()
@@ -73,7 +103,7 @@ class Provider:
         """It is cancelled when its caller hangs up. The call goes on."""
         try:
             write = self._read(request, await request.content.read())
-        except (ValueError, ConnectionError) as error:
+        except (ValueError, Invalid, ConnectionError) as error:
             return _answer(400, {"reason": f"not a call that {self._spec.store} takes: {error}"})
         task = self._tasks.create_task(self._serve(write))
         self.in_flight.add(task)
@@ -93,34 +123,49 @@ class Provider:
             for step in (
                 transaction.all_steps if kind in (None, str(transaction.index), transaction.name) else ()
             ):
-                if request.method == "POST" and (step.store, step.name) == wanted and step.action(verb):
+                if (
+                    request.method == "POST"
+                    and (step.store, step.name) == wanted
+                    and (action := step.action(verb))
+                ):
                     operation = Operation(key, transaction, params, now_ms())
-                    return Write(verb, operation, step, verb, step.action(verb), Entry(Status.DONE))
+                    entry = Entry(Status.DONE, trace=_digest(step, action, params))
+                    return Write(verb, operation, step, verb, action, entry)
         raise ValueError(f"no step answers {request.method} {request.path}")
 
     async def _serve(self, write: Write) -> web.Response | None:
         """None if the answer is lost."""
         subject = write.subject._replace(op_id=str(write.operation.params["op_id"]))
-        latency_s, lost = luck(self._spec.api, self._spec.seed, subject, self._count(subject))
-        due_s = time.monotonic() + latency_s
+        drawn = luck(self._spec.api, self._spec.seed, subject, self._count(subject))
+        due_s = time.monotonic() + drawn.latency_s
         self._points.note("called", subject, Mark.CALLED)
-        await asyncio.sleep(latency_s / 2)
+        await asyncio.sleep(drawn.latency_s / 2)
         try:
-            entry = await self._decide(write, subject)
+            entry = await self._decide(write, subject) if drawn.happens else None
         except Invalid as mistake:  # the caller names the step
             return _answer(
                 400, {"reason": str(mistake).removeprefix(f'step "{write.step.name}", {write.verb}: ')}
             )
+        except _KeyReused:
+            self._points.note("mismatched", subject, Mark.MISMATCHED)
+            reason = "this Idempotency-Key was first sent with other values"
+            return _answer(400, {"error": KEY_REUSED, "reason": reason})
         except Failed as failure:
-            self._points.note("unavailable", subject, detail=str(failure))
-            return _answer(503, {"reason": str(failure)})
-        if lost:
+            return self._error(subject, 503, str(failure))
+        if drawn.lost:
             self._points.note("withheld", subject, Mark.WITHHELD)
             return None
         await asyncio.sleep(due_s - time.monotonic())
+        if drawn.error:
+            return self._error(subject, drawn.error, "one of api.errors")
+        assert entry
         if entry.status is Status.DONE:
             return _answer(200, entry.returned)
         return _answer(422, {"reason": entry.reason})
+
+    def _error(self, subject: Subject, status: int, reason: str) -> web.Response:
+        self._points.note("erred", subject, Mark.ERRED, reason, status)
+        return _answer(status, {"reason": reason})
 
     def _count(self, action: Subject) -> int:
         """How many calls of it came before this one."""
@@ -138,6 +183,8 @@ class Provider:
             try:
                 return await self._commit(write, subject)
             except Duplicate as duplicate:
+                if write.entry and duplicate.entry.trace != write.entry.trace:
+                    raise _KeyReused from None
                 if not unsure:
                     self._points.note("repeated", subject, Mark.REPEATED)
                 return duplicate.entry
@@ -148,15 +195,27 @@ class Provider:
                 await backoff.after(failure)
 
     async def _commit(self, write: Write, subject: Subject) -> Entry:
+        assert write.entry
         try:
             returned = await self._store.apply(write)
         except Refused as refusal:
-            entry = Entry(Status.REFUSED, reason=str(refusal).removeprefix(f"{write.step.name}: "))
+            reason = str(refusal).removeprefix(f"{write.step.name}: ")
+            entry = replace(write.entry, status=Status.REFUSED, reason=reason)
             await self._store.apply(replace(write, action=None, entry=entry))
             self._points.note("refused", subject, detail=entry.reason)
             return entry
         self._points.note("served", subject, Mark.SERVED)
         return Entry(Status.DONE, returned)
+
+
+def _digest(step: Step, action: Action, params: Params) -> str:
+    """Of the values that the action uses. 5 and 5.0 are one value."""
+    names = {name for statement in (action.witness, *action.statements) for name in statement.names}
+    used = []
+    for item in items(action, params):
+        values = ({**params, **item}.get(name) for name in sorted(names))
+        used += [Decimal(str(v)).normalize() if type(v) in (int, float, Decimal) else v for v in values]
+    return hashlib.sha256(codec.dumps([step.name, used]).encode()).hexdigest()
 
 
 def _params(body: bytes) -> Params:

@@ -1,4 +1,4 @@
-"""`store.NAME.api` in a workload file."""
+"""`store.NAME.api`, `store.NAME.isolation` and a step's row counts in a workload file."""
 
 import re
 import statistics
@@ -42,6 +42,15 @@ def test_an_api_store_has_a_server_of_its_own_and_its_steps_know_their_longest_w
     assert pay.latency_s == pytest.approx(1.048, abs=0.001)
 
 
+def test_errors_isolation_and_confirm_rows_reach_the_steps(workload_of):
+    text = FILE.replace("undo = []", 'undo = [], confirm = "SELECT 4", confirm_rows = 1')
+    text = text.replace("lost_replies", "errors.429 = 0.5, errors.500")
+    workload = workload_of(text, overrides={"store.shop.isolation": "REPEATABLE-READ"})
+    order, pay = workload.kinds[0].transaction.steps
+    assert (order.isolation, order.confirm.rows, pay.isolation) == ("repeatable read", 1, "read committed")
+    assert workload.stores["Card"].api.errors == ((429, 0.5), (500, 0.02))
+
+
 def test_an_empty_table_is_a_provider_that_answers_at_once(workload_of):
     assert workload_of(FILE.replace(API, "{}")).stores["Card"].api == Api(Latency(0, 0), 0, True)
 
@@ -78,6 +87,34 @@ def test_the_mean_is_that_of_the_draws(p99_s):
         ("p99", "p95", 'api.latency.p95: unknown key "p95"'),
         ('"80ms"', '"0ms"', "api.latency.p50: must be more than zero"),
         ('"400ms"', "4000", "api.latency.p99: must be at most 10,000 times p50"),
+        ("lost_replies = 0.02", "errors = 0.1", "api.errors: must be a table of shares by status"),
+        (
+            "lost_replies = 0.02",
+            "errors.404 = 0.1",
+            "api.errors.404: must be the status 429, or one from 500",
+        ),
+        ("lost_replies = 0.02", "errors.500 = 2", "api.errors.500: must be a number from 0 to 1, not 2"),
+        (
+            "lost_replies = 0.02",
+            "errors = { 429 = 0.6, 503 = 0.5 }",
+            "api.errors: its shares of the calls add up to 1.1",
+        ),
+        (
+            '"postgres"',
+            '"postgres"\nisolation = "serialisable"',
+            'shop.isolation: unknown isolation level "serialisable"; did you mean "serializable"?',
+        ),
+        (
+            '"postgres"',
+            '"redis"\nisolation = "serializable"',
+            "shop.isolation: Redis has no isolation levels",
+        ),
+        ("undo = []", "undo = [], confirm_rows = 1", "order.confirm_rows: needs a confirm"),
+        (
+            '"SELECT 2"',
+            '"INSERT IGNORE t SET n = 1 ON DUPLICATE KEY UPDATE n = 2", rows = 1',
+            "pay.rows: MySQL counts a row",
+        ),
         ('"refund"', '"refund"\nbystander = true', 'goes straight to a database, and "Card" is an API store'),
     ],
     ids=lambda value: value[:20],

@@ -5,6 +5,7 @@ process, makes the same call.
 """
 
 import asyncio
+from collections.abc import Mapping
 from typing import Any, Protocol
 from urllib.parse import quote
 
@@ -29,6 +30,8 @@ from coordinators.stores.action import note_failure
 
 _KEY = "Idempotency-Key"
 _DONE, _MISTAKE, _REFUSED = 200, 400, 422
+TOO_MANY_REQUESTS = 429  # unlike a 5xx, it says that nothing happened
+KEY_REUSED = "idempotency_key_reused"  # the `error` of a 400 for a known key with other parameters
 
 
 def call_points(process: str) -> tuple[Point, Point]:
@@ -68,6 +71,7 @@ class HttpApi:
         await self._points.reach("before-call", subject, Mark.APPLY_SENT)
         try:
             status, answer = await self._post(operation, step, verb)
+            self._check_decided(status, answer)
         except Failed as failure:
             note_failure(failure, subject, self._points)
             raise
@@ -78,6 +82,14 @@ class HttpApi:
             raise Refused(f"{step.name}: {answer['reason']}")
         await self._points.reach("after-call", subject, Mark.APPLIED, value=1)
         return answer
+
+    def _check_decided(self, status: int, answer: Mapping[str, Any]) -> None:
+        """Raise unless the answer says what became of the call's key."""
+        if status not in (_DONE, _MISTAKE, _REFUSED) or (
+            status == _MISTAKE and answer.get("error") == KEY_REUSED
+        ):
+            failure = Failed if status == TOO_MANY_REQUESTS else Unknown
+            raise failure(f"{self._site} answered with status {status}: {answer.get('reason')}")
 
     async def _post(self, operation: Operation, step: Step, verb: Verb) -> tuple[int, dict[str, Any]]:
         headers = {
@@ -92,8 +104,6 @@ class HttpApi:
                 asyncio.timeout(self._timeout_s + step.latency_s),
                 self._session.post(path, data=body, headers=headers) as response,
             ):
-                if response.status not in (_DONE, _MISTAKE, _REFUSED):
-                    raise Unknown(f"{self._site} answered with status {response.status}")
                 return response.status, await response.json(loads=codec.loads, content_type=None)
         except aiohttp.ClientConnectorError:
             raise Failed(f"cannot connect to {self._site}") from None

@@ -4,7 +4,6 @@ A failed statement leaves a MySQL transaction or XA branch alive and able to com
 here ends in a rollback by the caller.
 """
 
-import math
 import re
 from collections.abc import Sequence
 from decimal import Decimal
@@ -14,7 +13,17 @@ import aiomysql
 from pymysql import err
 from pymysql.constants import CLIENT, FIELD_TYPE, SERVER_STATUS
 
-from coordinators.model import Address, Failed, Invalid, Refused, Tuning, Typed, Value
+from coordinators.model import (
+    Address,
+    Failed,
+    Invalid,
+    Isolation,
+    Refused,
+    SerializationFailure,
+    Tuning,
+    Typed,
+    Value,
+)
 from coordinators.points import Points
 from coordinators.stores.connection import (
     ENDS_TRANSACTION,
@@ -29,8 +38,15 @@ from coordinators.stores.connection import (
 )
 from coordinators.stores.mysql import internals
 from coordinators.stores.mysql.errors import DRIVER_ERRORS, by_number, by_sqlstate, is_lost
-from coordinators.stores.mysql.options import mysql_options
-from coordinators.stores.mysql.values import READERS, for_mysql, matched, with_bits_read
+from coordinators.stores.mysql.options import IS_READ_ONLY, mysql_options, session_settings
+from coordinators.stores.mysql.values import (
+    READERS,
+    UPDATE_IGNORE,
+    for_mysql,
+    matched,
+    quoted,
+    with_bits_read,
+)
 
 _DUPLICATE_KEY = 1062
 _NO_SUCH_SAVEPOINT = 1305
@@ -43,7 +59,17 @@ _REQUIRE = "SELECT /* indoubt */ ~0 + "
 _CHECK = "SELECT /* indoubt */ IF(~0 + (ROW_COUNT() <> "
 _UPSERT = re.compile(r"\b(REPLACE|DUPLICATE)\b", re.IGNORECASE)
 _SAVEPOINT = "SAVEPOINT indoubt_call"
+# What a procedure can end a transaction with. Of those, we send only `_OUR_ENDINGS`.
+_ENDINGS = (
+    "SHOW SESSION STATUS WHERE variable_name"
+    " REGEXP '^Com_(begin$|commit$|rollback$|create_|alter_|drop_|truncate|rename_|analyze|optimize|repair)'"
+)
+_OUR_ENDINGS = ("BEGIN", "COMMIT", "ROLLBACK")
 _CALL = re.compile(r"\s*(?:/\*!\d*\s*)?(CALL|EXECUTE)\b", re.IGNORECASE)
+
+
+class _SavepointLost(Exception):
+    """The transaction ended inside a procedure."""
 
 
 class MysqlConnection(Connection):
@@ -65,30 +91,36 @@ class MysqlConnection(Connection):
         key="varchar(255) CHARACTER SET utf8mb4 COLLATE utf8mb4_0900_bin",
         text="longtext CHARACTER SET utf8mb4",
         serial="bigint AUTO_INCREMENT",
+        returning=False,
+        isolates_next=True,
     )
 
     def __init__(self, driver: Any, site: str, tuning: Tuning, points: Points) -> None:
         self._driver = driver
         self.session_id = driver.thread_id()
+        self._endings = 0  # how many of `_OUR_ENDINGS` have run
         self._transport = internals.transport(driver)
         # A transport that has just been reset no longer knows its port.
         super().__init__(site, (self._transport.get_extra_info("sockname") or ("", 0))[1], tuning, points)
 
     @classmethod
     async def open(cls, address: Address, site: str, tuning: Tuning, idle_s: int, points: Points) -> Self:
-        wait_s = math.ceil(tuning.lock_timeout_s)
-        # REPEATABLE READ's gap locks deadlock two inbox inserts, and hide new outbox rows.
-        settings = (
-            f"SET innodb_lock_wait_timeout = {wait_s}, lock_wait_timeout = {wait_s}, wait_timeout = {idle_s},"
-            " transaction_isolation = 'READ-COMMITTED'"
-        )
         try:
             driver = await aiomysql.connect(
-                **mysql_options(address), client_flag=CLIENT.FOUND_ROWS, conv=READERS, init_command=settings
+                **mysql_options(address), client_flag=CLIENT.FOUND_ROWS, conv=READERS
             )
         except DRIVER_ERRORS as error:
             raise Lost(f"cannot connect to {site}: {error}") from error
         connection = cls(driver, site, tuning, points)
+        # REPEATABLE READ's gap locks would hold up our chores, and its snapshots hide new outbox rows.
+        settings = f"{session_settings(tuning, Isolation.READ_COMMITTED)}, wait_timeout = {idle_s}"
+        try:
+            _, read_only = await connection._query([settings, IS_READ_ONLY])
+            if read_only.rows[0][0]:
+                raise Lost(f"cannot connect to {site}: the server is read-only")
+        except BaseException:
+            connection.close()
+            raise
         connection.reusable_s = idle_s - 1  # wait_timeout also ends sessions that are in no transaction
         return connection
 
@@ -107,7 +139,7 @@ class MysqlConnection(Connection):
     def literal(self, value: Value) -> str:
         match value := for_mysql(value):
             case str():
-                return f"'{self._driver.escape_string(value)}'"
+                return quoted(value)
             case None:
                 return "NULL"
             case int():
@@ -126,20 +158,42 @@ class MysqlConnection(Connection):
                 return self.literal(text)
 
     def checked(self, statement: str, rows: int) -> tuple[str, ...]:
-        """ROW_COUNT() counts a row twice if an INSERT updates it or a REPLACE replaces it."""
-        return () if _UPSERT.search(statement) else (statement, f"{_CHECK}{rows}), @@timestamp, 0)")
+        """ROW_COUNT() has the faults that `matched` corrects."""
+        if _UPSERT.search(statement) or UPDATE_IGNORE.search(statement):
+            return ()
+        return statement, f"{_CHECK}{rows}), @@timestamp, 0)"
 
     async def _exchange(self, statements: Sequence[str]) -> list[Result]:
+        if self._driver.get_autocommit() or self.in_transaction:
+            return await self._run(statements)
+        try:  # `_call_procedure` turned it off, and turning it on any sooner would have committed
+            return (await self._run(["SET autocommit = 1", *statements]))[1:]
+        finally:
+            if self.stopped_at:
+                self.stopped_at -= 1
+
+    async def _run(self, statements: Sequence[str]) -> list[Result]:
         if self.abandon and _CALL.match(statements[-1]):
-            # A procedure may end the transaction and open another. Only the savepoint's loss shows it.
-            results = await self._query(
-                [*statements[:-1], _SAVEPOINT, statements[-1]], f"RELEASE {_SAVEPOINT}"
-            )
-            del results[len(statements) - 1], results[-1]
-            return results
+            return await self._call_procedure(statements)
         results = await self._query(statements)
         if statements[-1] == self.dialect.prepared:
             results[-1] = _plain_xids(results[-1])
+        return results
+
+    async def _call_procedure(self, statements: Sequence[str]) -> list[Result]:
+        """The last statement calls one. It may end our transaction, or hide the deadlock that did.
+
+        Only the savepoint's loss shows that. What it writes afterwards must not commit by itself.
+        """
+        guards = _SAVEPOINT, "SET autocommit = 0"
+        try:
+            results = await self._query([*statements[:-1], *guards, statements[-1]], f"RELEASE {_SAVEPOINT}")
+        except _SavepointLost:
+            (counts,) = await self._query([_ENDINGS])
+            if sum(int(str(count)) for _, count in counts.rows) > self._endings:
+                raise Invalid(ENDS_TRANSACTION) from None
+            raise SerializationFailure("a procedure hid the error that rolled its transaction back") from None
+        del results[len(statements) - 1 : len(statements) + 1], results[-1]
         return results
 
     async def _query(self, statements: Sequence[str], *after: str) -> list[Result]:
@@ -162,6 +216,8 @@ class MysqlConnection(Connection):
                 wanted = failed.removeprefix(_CHECK).partition(")")[0]
                 raise Refused(f"matched {answers[-1].affected_rows} rows, not {wanted}") from None
             raise self._error(error, failed) from None
+        finally:
+            self._endings += sum(each in _OUR_ENDINGS for each in statements[: len(answers)])
         return [_result(answer, statement(place)) for place, answer in enumerate(answers)]
 
     def _error(self, error: Exception, statement: str) -> Exception:
@@ -179,7 +235,7 @@ class MysqlConnection(Connection):
         if code == _WRONG_XA_STATE and not statement.startswith("XA "):
             return Invalid(ENDS_TRANSACTION)
         if code == _NO_SUCH_SAVEPOINT and _SAVEPOINT in text:
-            return Invalid(ENDS_TRANSACTION)
+            return _SavepointLost()
         if code == _XA_ERROR and statement == self.dialect.prepared:
             return Invalid(f"the account on {self._site} needs the XA_RECOVER_ADMIN privilege")
         return Failed(text) if code == _XA_ERROR else by_number(code, text)

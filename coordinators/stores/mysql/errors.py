@@ -2,17 +2,21 @@
 
 from pymysql import err
 
-from coordinators.model import Failed, Invalid, LockTimeout, Refused
+from coordinators.model import Failed, Invalid, LockTimeout, ReadOnly, Refused, SerializationFailure
 
 # NOT NULL, unique, foreign keys, CHECK, a view's check, out of range.
 _REFUSED = {1048, 1062, 1586, 1216, 1217, 1451, 1452, 3819, 1369, 1264, 1690}
 _TRANSIENT = {
-    *(1213, 3024, 3572),  # lock waits and deadlocks
+    *(3024, 3572),  # lock waits
     *(1399, 1402, 1440, 1613, 1614),  # XA states
-    *(1040, 1053, 1317, 1180, 1290, 1114, 1021),  # a server that is stopping, full or read-only for now
+    *(1040, 1053, 1317, 1180, 1114, 1021),  # a server that is stopping or full
     *(3100, 3101),  # a replication plugin failed the commit, as semi-synchronous does while the server stops
 }
-_LOCK_TIMEOUT = 1205
+_NAMED = {
+    1205: LockTimeout,
+    1213: SerializationFailure,  # a deadlock, which is how InnoDB keeps every level
+    **dict.fromkeys((1290, 1792, 1836), ReadOnly),
+}
 _CLOSED = {1152, 1158, 1159, 1160, 1161, 1927, 4031}
 # uvloop raises RuntimeError for a write to a connection that was reset a moment ago.
 DRIVER_ERRORS = (err.MySQLError, OSError, EOFError, RuntimeError)
@@ -36,8 +40,8 @@ def by_sqlstate(code: int, state: str, text: str) -> Refused | Failed | None:
 def by_number(code: int, text: str) -> Refused | Failed | Invalid:
     if code in _REFUSED:
         return Refused(text)
-    if code == _LOCK_TIMEOUT:
-        return LockTimeout(text)
+    if code in _NAMED:
+        return _NAMED[code](text)
     return Failed(text) if is_lost(code) or code in _TRANSIENT else Invalid(f"{text} (error {code})")
 
 

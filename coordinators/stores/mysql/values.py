@@ -27,6 +27,8 @@ _DAYS = re.compile(r"(\d+) days?(?: (\d+)(:[\d:.]+))?")
 _ZERO_IN_DATE = re.compile(r"\d{4}-(?:00-\d\d|\d\d-00)")
 
 _INSERT = re.compile(r"\s*(INSERT|REPLACE)\b", re.IGNORECASE)
+_UPDATE_COUNTS = re.compile(rb": \d+\D+: (\d+)\D+: [1-9]")  # matched, changed, and some warnings
+UPDATE_IGNORE = re.compile(r"\bUPDATE(?:\s|/\*[^/]*+/|LOW_PRIORITY)++IGNORE\b", re.IGNORECASE)
 
 
 def with_bits_read(
@@ -68,9 +70,23 @@ def for_mysql(value: Value) -> Value:
     return value
 
 
+def quoted(text: str) -> str:
+    """A literal that means the same under every sql_mode. A procedure leaves the driver unsure of that."""
+    if "\\" in text or "\0" in text:
+        return f"_utf8mb4 X'{text.encode().hex()}'"
+    return "'" + text.replace("'", "''") + "'"
+
+
 def matched(answer: Any, statement: str) -> int:
-    """MySQL counts a row twice if an INSERT updates it or a REPLACE replaces it."""
+    """The rows that a statement took effect on.
+
+    MySQL counts a row twice if an INSERT updates it or a REPLACE replaces it, and counts one whose
+    change IGNORE has skipped.
+    """
     count: int = answer.affected_rows
+    if answer.warning_count and UPDATE_IGNORE.search(statement):
+        counts = _UPDATE_COUNTS.search(answer.message or b"")
+        return int(counts[1]) if counts else 0
     if count > 1 and _INSERT.match(statement):
         records = re.search(rb": (\d+)", answer.message or b"")  # absent for a single row
         return min(count, int(records[1]) if records else 1)

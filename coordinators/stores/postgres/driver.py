@@ -29,8 +29,8 @@ from coordinators.stores.connection import (
     Result,
     Unmet,
 )
-from coordinators.stores.postgres.errors import by_sqlstate
-from coordinators.stores.postgres.options import postgres_options
+from coordinators.stores.postgres.errors import READ_ONLY, by_sqlstate
+from coordinators.stores.postgres.options import WRITABLE, postgres_options
 from coordinators.stores.postgres.values import READERS_BY_OID
 
 _REQUIRE = "SELECT /* indoubt */ 1 / "
@@ -60,7 +60,9 @@ async def connect(
 ) -> psycopg.AsyncConnection[Any]:
     options = " ".join(f"-c {name}={value}" for name, value in settings.items())
     try:
-        return await psycopg.AsyncConnection.connect(**postgres_options(address), options=options, **more)
+        return await psycopg.AsyncConnection.connect(
+            **postgres_options(address), **WRITABLE, options=options, **more
+        )
     except psycopg.OperationalError as error:
         raise Lost(f"cannot connect to {site}: {' '.join(str(error).split())}") from error
 
@@ -84,7 +86,13 @@ class PostgresConnection(Connection):
         key='text COLLATE "C"',
         text="text",
         serial="bigint GENERATED ALWAYS AS IDENTITY",
+        returning=True,
+        isolates_next=False,
         schema=SCHEMA,
+        before_snapshot=("LOCK TABLE {} IN SHARE MODE",),
+        regain=("RESET ROLE", "RESET search_path"),
+        run_deferred=("SET CONSTRAINTS ALL IMMEDIATE",),
+        become_owner=("SELECT set_config('role', owner::text, false) FROM pg_prepared_xacts WHERE gid = {}",),
     )
 
     def __init__(
@@ -218,7 +226,7 @@ class PostgresConnection(Connection):
             return Conflict()
         if code == "22012" and statement.startswith(_REQUIRE):
             return Unmet()
-        if statement.startswith(("COMMIT PREPARED", "ROLLBACK PREPARED")):
+        if statement.startswith(("COMMIT PREPARED", "ROLLBACK PREPARED")) and code != READ_ONLY:
             # 55000 here means that another session is finishing it: not done yet.
             return NoSuchBranch(text) if code == "42704" else Failed(text)
         meant = by_sqlstate(code, text, field(pq.DiagnosticField.SOURCE_FUNCTION))

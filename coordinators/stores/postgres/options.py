@@ -4,6 +4,9 @@ from typing import Any
 
 from coordinators.model import Address
 
+# A standby is refused: it lists no prepared branch, and may lack a row that has committed.
+WRITABLE: dict[str, Any] = {"target_session_attrs": "read-write"}
+
 
 def postgres_options(address: Address) -> dict[str, Any]:
     options: dict[str, Any] = {

@@ -66,7 +66,7 @@ async def test_a_deadlock_victim_leaves_nothing(bank):
             await branch.finish(True)
 
         results = await asyncio.gather(cross(one, CREDIT), cross(two, DEBIT), return_exceptions=True)
-    assert sorted(type(result).__name__ for result in results) == ["Failed", "NoneType"]
+    assert sorted(isinstance(result, Failed) for result in results if result) == [True]
     assert await bank.balances() == [90, 110]
     assert await bank.unlocked()
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 from coordinators.model import Outcome
+from coordinators.points import Subject
 from tests.coordinators.cluster import GIVE, MOVED, UNTOUCHED, step, transfer
 from tests.coordinators.stores.bank import eventually
 
@@ -166,3 +167,52 @@ async def test_only_the_attempt_that_commits_sends_its_follow_up(cluster, relay,
     sent = cluster.parts["service:mysql"].points.seen("before-publish-follow-up")
     assert [event["mark"] for event in sent if event["op_id"] == operation.id].count("published") == 1
     assert await cluster.banks["postgres"].balances() == [80, 120]
+
+
+async def crash_at(cluster, point):
+    """The attempt of a transfer whose coordinator has ended there."""
+    coordinator, operation = await cluster.start(), cluster.operation()
+    with coordinator.held(point, "mysql") as held:
+        coordinator.execute(operation)
+        await held.wait()
+        await coordinator.stop()
+    return operation, coordinator.points.seen("before-prepare")[0]["attempt"]
+
+
+async def test_a_commit_that_the_log_has_lost_is_restored_from_a_siblings_marker(cluster):
+    cluster.plan("2pc")
+    cluster.spec = replace(cluster.spec, forgetful=frozenset({"log"}))
+    operation, _ = await crash_at(cluster, "half-done")
+    await cluster.log.sql("DELETE FROM indoubt_decision")
+    proxy = await cluster.proxy("coordinator", "postgres")
+    proxy.resetting = True
+    coordinator = await cluster.start()
+    await coordinator.reaches("scanned", 3)
+    assert len(await cluster.prepared()) == 1  # nothing is presumed while the sibling cannot be asked
+    proxy.resetting = False
+    await cluster.settled()
+    assert await cluster.money() == MOVED and coordinator.points.seen("restored")
+    assert (await coordinator.execute(operation)).outcome is Outcome.COMMITTED
+    assert await cluster.witnessed() == ONCE
+
+
+async def test_a_branch_committed_by_hand_is_recorded_when_recovery_aborts_the_other(cluster):
+    cluster.plan("2pc")
+    operation, attempt = await crash_at(cluster, "before-log-commit")
+    await cluster.branches("postgres").finish(Subject(attempt=attempt), True, "finish")
+    await cluster.start()
+    await cluster.settled()
+    mixed = f"SELECT op_id, store FROM indoubt_mixed WHERE attempt = '{attempt}'"
+    assert await eventually(lambda: cluster.log.sql(mixed), 20) == [(operation.id, "postgres")]
+
+
+async def test_a_client_is_not_told_no_if_a_branch_was_committed_by_hand(cluster):
+    cluster.plan("2pc")
+    coordinator = await cluster.start()
+    with coordinator.held("before-step", "mysql") as held:
+        reply = coordinator.execute(cluster.operation(to=0))
+        await held.wait()
+        [(store, attempt)] = await cluster.prepared()
+        await cluster.branches(store).finish(Subject(attempt=attempt), True, "finish")
+    outcome, reason = await reply
+    assert (outcome, "the branch in postgres has committed" in reason) == (Outcome.UNKNOWN, True)

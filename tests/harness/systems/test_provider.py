@@ -1,6 +1,7 @@
 """An API store's process, called over HTTP as any client would call it."""
 
 import asyncio
+from collections import Counter
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -9,13 +10,13 @@ from statistics import quantiles
 import aiohttp
 import pytest
 
-from coordinators.model import Address
+from coordinators.model import Address, Tuning
 from coordinators.points import Subject
 from coordinators.runtime.spec import Site
 from coordinators.stores import codec
 from harness.engines.engine import Place, StoreDatabase
 from harness.engines.local import claim_port
-from harness.engines.model import LOOPBACK
+from harness.engines.model import LOOPBACK, PATIENT
 from harness.processes.nodes import ForkServer, Node, Nodes
 from harness.runner.shared import FORK_SERVER
 from harness.systems.databases import new_namespace
@@ -77,7 +78,7 @@ async def fork_server(supervisor, tmp_path_factory):
 @pytest.fixture
 def provider(servers, fork_server, tmp_path):
     @asynccontextmanager
-    async def provider(engine="postgres", slow=False, latency_s=0.0, **api):
+    async def provider(engine="postgres", slow=False, latency_s=0.0, tuning=PATIENT, **api):
         text = WORKLOAD.format(engine=engine, slowly=SLEEP[engine] if slow else "SELECT 1")
         (tmp_path / "card.toml").write_text(text)
         workload, name = load_workload("card.toml", base=tmp_path), new_namespace()
@@ -93,6 +94,7 @@ def provider(servers, fork_server, tmp_path):
                 output=tmp_path / "output",
                 api=Api(Latency(latency_s, latency_s), **api),
                 seed=1,
+                tuning=tuning,
             )
             node = Node(spec, Nodes(fork_server, "card.toml"))
             await node.start()
@@ -211,3 +213,32 @@ def test_latency_and_loss_follow_the_settings_and_are_the_same_in_every_trial():
     assert sum(luck(api, 7, action, 1).lost for action in lost) / len(lost) == pytest.approx(0.1, abs=0.03)
     assert luck(api, 7, actions[5]._replace(op_id="t42-5"), 0) == first[5] != luck(api, 8, actions[5], 0)
     assert not any(luck(replace(api, lost_replies=0), 7, action, 0).lost for action in lost)
+
+
+async def test_a_key_is_not_answered_for_other_values(provider):
+    async with provider() as card:
+        charged, declined = await card.call("t-1", "10"), await card.call("t-2", "500")
+        for op_id in ("t-1", "t-2"):
+            status, answer = await card.call(op_id, "20")
+            assert (status, "first sent with other values" in answer["reason"]) == (400, True)
+        assert [await card.call("t-1", "10.00"), await card.call("t-2", "500")] == [charged, declined]
+        assert (await card.books(), card.count("mismatched")) == ((90, [("t-1", "do")]), 2)
+
+
+async def test_a_provider_finishes_a_call_that_is_slower_than_its_callers_wait(provider):
+    async with provider(slow=True, tuning=Tuning(call_timeout_s=0.29, retry_budget_s=0.1)) as card:
+        assert await card.call("t-1", "10") == (200, {"free": 90})
+
+
+async def test_after_a_429_nothing_happened_and_after_a_500_the_call_may_have(provider):
+    errors = ((429, 0.3), (500, 0.4))
+    async with provider(errors=errors) as card:
+        op_ids = [f"t-{n}" for n in range(30)]
+        statuses = [(await card.call(op_id, "1"))[0] for op_id in op_ids]
+        _, served = await card.books()
+        met = {(status, (op_id, "do") in served) for op_id, status in zip(op_ids, statuses, strict=True)}
+        assert met == {(200, True), (429, False), (500, False), (500, True)}
+        assert card.count("erred") == len(statuses) - statuses.count(200)
+    api = Api(Latency(), errors=errors)
+    drawn = Counter(luck(api, 7, Subject(f"t-{n}"), 0).error for n in range(5000))
+    assert (drawn[429] / 5000, drawn[500] / 5000) == pytest.approx((0.3, 0.4), abs=0.02)
