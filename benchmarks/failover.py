@@ -19,7 +19,7 @@ from harness.runner import records
 from harness.runner.matrix import crash_scenario
 from harness.runner.run import recorded
 from harness.runner.shared import Options, Shared, open_shared
-from harness.runner.trial import AFTERMATH_S, LiveTrial, open_trial
+from harness.runner.trial import LiveTrial, open_trial
 from harness.scenario.file import load_scenario
 from harness.scenario.model import REPLICA, Fault, Plan, Scenario
 from harness.systems.needs import needed_servers
@@ -30,6 +30,7 @@ SETS = [
     *(f"server.{name}.replica.mode=sync" for name in SERVERS),
     *("tuning.call_timeout=1100ms", "load.timeout=10s"),
 ]
+AFTERMATH_S = 0.3  # of load, once the last standby has taken over
 STALL_S = 1.25
 LONGEST_S = 90.0
 

@@ -9,7 +9,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -57,13 +57,20 @@ class Point:
     needs: Need = Need.NOTHING
     after: str | None = None  # an earlier crash at this point
     after_if_calling: str | None = None  # or at this one, where the transaction has a last resource
+    chore: bool = False  # its work is for no one operation
 
 
 def around(
-    name: str, process: str = "coordinator", needs: Need = Need.NOTHING, after: str | None = None
+    name: str,
+    process: str = "coordinator",
+    needs: Need = Need.NOTHING,
+    after: str | None = None,
+    *,
+    chore: bool = False,
 ) -> tuple[Point, Point]:
     """The points on both sides of one write or send."""
-    return Point(f"before-{name}", process, needs, after), Point(f"after-{name}", process, needs, after)
+    before = Point(f"before-{name}", process, needs, after, chore=chore)
+    return before, replace(before, name=f"after-{name}")
 
 
 class Subject(NamedTuple):

@@ -39,6 +39,11 @@ def operation_id(prefix: str, seq: int) -> str:
     return stem + str(seq).zfill(len(prefix) - len(stem))
 
 
+def operation_number(op_id: str) -> int:
+    """The `seq` in an id whose prefix ends with a hyphen, or with a hyphen and padding."""
+    return int(op_id.rpartition("-")[2])
+
+
 def generator(table: Mapping[str, Any], prefix: str) -> Generator:
     """The generator of one entry of `Workload.params` or `delays`. Operation ids start with `prefix`."""
     match table:

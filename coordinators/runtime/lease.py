@@ -17,7 +17,7 @@ SCHEMA = (
     "CREATE TABLE indoubt_lease"
     " (name text PRIMARY KEY, owner text NOT NULL, until timestamptz NOT NULL, cutoff_ms bigint)",
 )
-POINTS = around("lease")
+POINTS = around("lease", chore=True)
 
 
 class Lease:

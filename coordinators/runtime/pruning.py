@@ -29,7 +29,9 @@ SCHEMA = (
     "INSERT INTO indoubt_watermark VALUES (1, 0, 0)",
 )
 POINTS = tuple(
-    point for name in ("close", "watermark", "prune") for point in around(name, needs=Need.PRUNING)
+    point
+    for name in ("close", "watermark", "prune")
+    for point in around(name, needs=Need.PRUNING, chore=True)
 )
 ROUNDS_PER_RETENTION = 6
 

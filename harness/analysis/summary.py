@@ -206,6 +206,7 @@ class TrialSummary(_Record):
     servers: dict[str, str]
     store_servers: dict[str, str]
     settings: dict[str, Any]  # values as the scenario wrote them
+    transaction: str | None = None  # that a crash trial crashed, if the workload has several
     verdict: Verdict
     expected: bool
     why: str

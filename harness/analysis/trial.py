@@ -135,6 +135,7 @@ def _summary(
         servers=trial.servers,
         store_servers=trial.store_servers,
         settings=trial.settings,
+        transaction=trial.transaction,
         verdict=word,
         expected=expected,
         why=why,

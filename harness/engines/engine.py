@@ -72,6 +72,7 @@ class Replication:
     follow: Callable[[Admin, Address], Awaitable[None]]  # on the standby, once both are running
     has_caught_up: Callable[[Admin, Admin], Awaitable[bool]]  # given the primary and the standby
     promote: Callable[[Admin], Awaitable[None]]  # once it has applied all that it received
+    why_stalled: Callable[[Admin], Awaitable[str | None]]  # on a standby, which then never catches up
     why_not_waiting: Callable[[Admin], Awaitable[str | None]]  # on a primary that is meant to wait
     own_files: tuple[str, ...] = ()  # of the data folder, which no copy may share
     own_settings: tuple[str, ...] = ()  # those in which a pair differs from a single server

@@ -1,6 +1,7 @@
 """The interface of this folder: one kind of fault."""
 
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
 from harness.faults.strike import Strike
@@ -26,6 +27,14 @@ class FaultType(ABC):
 
     def applies(self, fault: Fault, targets: Targets) -> bool:
         """Whether this trial has anything for it to strike, given that it has the target and the point."""
+        return True
+
+    def arranged(self, strike: Strike) -> AbstractContextManager[None]:
+        """What must hold from when the fault is scheduled until it has ended."""
+        return nullcontext()
+
+    def is_ripe(self, strike: Strike) -> bool:
+        """The fault waits until this is true, and only then for its point."""
         return True
 
     @abstractmethod

@@ -5,8 +5,9 @@ branch there, which breaks replication.
 """
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -64,8 +65,35 @@ class Pair(Server):
             self.storage.connect(self.primary.address) as primary,
         ):
             while not await self._replication.has_caught_up(primary, standby):
+                if why := await self._replication.why_stalled(standby):
+                    raise QueryError(why)
                 await asyncio.sleep(POLL_S)
         self.link.lag_s = self._replica.lag_s
+
+    @property
+    def lags(self) -> bool:
+        """Whether its standby is meant to be behind what clients were told."""
+        return self.standby is not None and self._replica.mode == "async" and self._replica.lag_s > 0
+
+    @contextmanager
+    def holding_back(self, since_s: Callable[[], float | None]) -> Iterator[None]:
+        """Keep from the standby what was written since that monotonic time. With None, since now."""
+        now_s = time.monotonic()
+        self.link.due_by_s = lambda: (since_s() or now_s) + self._replica.lag_s
+        try:
+            yield
+        finally:
+            self.link.due_by_s = None
+
+    async def why_stalled(self) -> str | None:
+        """Why the standby will never apply what it has received, if so."""
+        if not self.standby:
+            return None
+        try:
+            async with self._session(self.standby, "be asked") as session:
+                return await self._replication.why_stalled(session)
+        except RunError as error:
+            return str(error).partition("\n")[0]
 
     def can(self, kind: str) -> bool:
         return bool(self.standby and self._front and not self._lost) if kind == "failover" else True

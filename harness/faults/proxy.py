@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import Self, cast
 
 MOST_QUEUED = 1000  # chunks in one direction, before we stop reading
+LOOK_AGAIN_S = 0.02
 LINGER_S = 2.0  # a server may still be running the batch whose first answer we dropped
 
 
@@ -26,6 +27,8 @@ class Proxy:
         self.upstream = host, port
         self.delay_s = 0.0  # in each direction
         self.lag_s = 0.0  # and this more, for what the server says
+        # What the server says is held back, if it is due after the time that this gives.
+        self.due_by_s: Callable[[], float] | None = None
         self.most_queued = MOST_QUEUED
         self.held = False
         self.resetting = False
@@ -160,7 +163,10 @@ class _End(asyncio.Protocol):
         full = len(self._queue) >= proxy.most_queued
         while self._queue:
             due, data = self._queue[0]
-            if due and (wait_s := due - time.monotonic()) > 0:
+            wait_s = due and due - time.monotonic()
+            if proxy.due_by_s and self._clients is None and due > proxy.due_by_s():
+                wait_s = max(wait_s, LOOK_AGAIN_S)
+            if wait_s > 0:
                 if not self._timer:
                     self._timer = asyncio.get_running_loop().call_later(wait_s, self._wake)
                 break

@@ -1,10 +1,11 @@
 """The faults of one trial: each waits for its time and its point, and then strikes."""
 
-import asyncio
 from collections.abc import Callable, Coroutine
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
-from harness.faults.strike import Strike
+from harness.faults.strike import Healing, Strike
 from harness.faults.table import FAULTS
 from harness.faults.targets import WHOEVER, Targets
 from harness.runfolder.records import FaultRecord
@@ -24,12 +25,17 @@ class FaultSchedule:
     def __init__(self, targets: Targets, clock: Callable[[], float]) -> None:
         self._targets = targets
         self._clock = clock
-        self._healing = asyncio.Event()
+        self._healing = Healing()
+
+    def lift(self) -> None:
+        """Lift every fault that has begun. One that waits for an operation may still strike."""
+        self._healing.lifted.set()
 
     def heal(self) -> None:
         """Lift every fault that has begun, and give up those that still wait."""
-        self._healing.set()
-        self._healing = asyncio.Event()
+        self._healing.lifted.set()
+        self._healing.given_up.set()
+        self._healing = Healing()
 
     def offers(self) -> dict[str, list[str]]:
         """Each target, with the kinds that may be aimed at it."""
@@ -58,17 +64,20 @@ class FaultSchedule:
 
 async def _run(strike: Strike, due_s: float | None) -> None:
     fault, record, kind = strike.fault, strike.record, FAULTS[strike.fault.kind]
-    if record.fired is None or (due_s is not None and await strike.healed_within(due_s - strike.clock())):
+    if record.fired is None:
         return
     stores = strike.targets.stores_on(fault.target) if kind.on_next_call else None
-    try:
-        if fault.point and not await strike.wait_at(fault.point, stores or None):
+    with kind.arranged(strike), ExitStack() as stack:
+        stack.callback(strike.release)
+        if due_s is not None and await strike.healed_within(due_s - strike.clock()):
+            return
+        if not await strike.ripens(partial(kind.is_ripe, strike)):
+            record.note = "nothing was committed there that it could lose"
+        elif fault.point and not await strike.wait_at(fault.point, stores or None):
             record.target, record.note = fault.target or "any process", "no operation reached the point"
         else:
             _put_in_words(record)  # its target may be known only now
             await kind.strike(strike)
-    finally:
-        strike.release()
 
 
 def _put_in_words(record: FaultRecord) -> None:

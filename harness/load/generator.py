@@ -36,6 +36,8 @@ class Feed:
 
     warnings: list[str] = field(default_factory=list)
     gauge: Gauge = field(default_factory=Gauge)
+    # By kind: when an operation that has lately committed was sent, on the monotonic clock.
+    committed_s: dict[int, float] = field(default_factory=dict)
     rates: asyncio.Queue[tuple[float, float]] = field(default_factory=asyncio.Queue)  # as in Load.changes
 
 
@@ -92,7 +94,7 @@ class Generator:
         if not finished:
             raise RunError(f"Locust stopped in the middle of the load{tail(self.log)}")
         if not job.results.stat().st_size:
-            return CLIENTS.empty_table()
+            return _PLAIN.empty_table()
         options = pyarrow.json.ParseOptions(explicit_schema=_PLAIN)
         return pyarrow.json.read_json(job.results, parse_options=options).sort_by("scheduled_s")
 
@@ -114,6 +116,8 @@ class Generator:
                 match json.loads(line):
                     case ["gauge", figures]:
                         feed.gauge = Gauge(*figures)
+                    case ["committed", kind, sent_s]:
+                        feed.committed_s[kind] = max(sent_s, feed.committed_s.get(kind, sent_s))
                     case ["warn", text]:
                         feed.warnings.append(text)
                     case ["done"]:

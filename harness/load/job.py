@@ -31,6 +31,7 @@ class Job:
     zero_s: float  # the start of warm-up, on the monotonic clock
     results: Path  # gets a line of JSON for each operation, with the columns of history.CLIENTS
     live: bool = False  # its rate may change while it runs, and it sends gauges
+    numbers: range | None = None  # in place of a schedule: these operations, all at the end of warm-up
     secrets: Sequence[str] | None = None  # only for the user's own service: what no saved reason may hold
 
     def trimmed(self) -> "Job":
@@ -38,7 +39,9 @@ class Job:
         load, recording = self.load, self.workload.recording
         if not recording or self.live or not load.rate_per_s or not load.mean_rate_per_s:
             return self
-        if load.speed:
+        if self.numbers:
+            rows = self.numbers.stop
+        elif load.speed:
             rows = recording.rows_before(load.warmup_s + load.duration_s, load.speed)
         else:
             rows = math.ceil(load.rate_per_s * load.warmup_s + load.mean_rate_per_s * load.duration_s)

@@ -1,7 +1,7 @@
 """The operations of one job, in the order in which they are due."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Protocol
 
@@ -31,7 +31,12 @@ class Schedule:
         self._stretches = [(0.0, rate_per_s or 1.0)]  # the start and the rate of each
         for change in load.changes:
             self.change(*change)
-        self._arrivals = _closed_loop(job) if load.clients else self._open_loop(job)
+        if job.numbers:
+            self._arrivals = _drawn(job, job.numbers, self._due_by(load.warmup_s))
+        elif load.clients:
+            self._arrivals = _drawn(job, count(), 0.0)  # each is due as soon as a client is free
+        else:
+            self._arrivals = self._open_loop(job)
         self._next = next(self._arrivals, None)
 
     def change(self, at_s: float, rate_per_s: float) -> None:
@@ -66,7 +71,6 @@ class Schedule:
         return arrivals(job.workload, seed=job.seed, rate_per_s=1, seconds=total, prefix=job.prefix)
 
 
-def _closed_loop(job: Job) -> Iterator[Arrival]:
-    """Without end, and each is due as soon as a client is free."""
+def _drawn(job: Job, numbers: Iterable[int], due: float) -> Iterator[Arrival]:
     draw = Draw(job.workload, job.seed, job.prefix)
-    return (Arrival(seq, 0.0, *draw.at(seq)) for seq in count())
+    return (Arrival(seq, due, *draw.at(seq)) for seq in numbers)

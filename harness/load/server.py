@@ -89,9 +89,7 @@ def _serve(runner: Runner, channel: socket.socket) -> None:
         teller = helpers.spawn(_tell, channel, news)
         try:
             with job.results.open("w", encoding="utf-8") as results:
-                ledger = Ledger(
-                    job, runner.environment.events, results, lambda text: news.put(["warn", text])
-                )
+                ledger = Ledger(job, runner.environment.events, results, news.put)
                 if job.live:
                     helpers.spawn(_watch, ledger, news.put)
                 if isinstance(runner, Master):

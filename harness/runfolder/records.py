@@ -168,6 +168,7 @@ class Trial(BaseModel):
     repeat: int
     seed: int
     settings: dict[str, Any]  # swept keys and "case"; in a crash matrix also "point"
+    transaction: str | None = None  # in a crash matrix, the one that it crashed, if the workload has several
     scenario: dict[str, Any]  # every key in force, dotted, with durations as text: {"load.timeout": "5s"}
     slo: dict[str, float] = {}  # scenario's [slo]; durations in seconds
     workload: str
@@ -202,6 +203,15 @@ class Trial(BaseModel):
 
     def model_post_init(self, _: object) -> None:
         self.design = self.design or self.protocol
+
+    @property
+    def crash_point(self) -> str:
+        """Its place in `Run.crash_points`."""
+        return crash_label(str(self.settings.get("point")), self.transaction)
+
+
+def crash_label(point: str, transaction: str | None) -> str:
+    return f"{point} ({transaction})" if transaction else point
 
 
 class Run(BaseModel):

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.errors import RunError
+from harness.faults.pair import Pair
 from harness.processes.awaiting import uninterrupted
 from harness.recovery.clearing import clear, quieten
 from harness.runner.deployment import Deployment
@@ -60,12 +61,14 @@ async def _clean_up(deployment: Deployment, shared: Shared, folder: Path, *, cut
     await deployment.halt()
     deployment.network.cut()
     lost = await quieten(deployment.databases) if cut_short else {}
-    left = [f"{why}. What the trial has there stays" for server, why in lost.items() if server != BROKER]
+    pairs = [name for name, server in deployment.databases.servers.items() if isinstance(server, Pair)]
+    keeps_nothing = BROKER, *pairs  # a pair is thrown away with its trial
+    left = [f"{why}. What the trial has there stays" for at, why in lost.items() if at not in keeps_nothing]
     if deployment.nodes:
         left += await clear(deployment.databases, folder, lost)
     if not left and not shared.options.keep:
         try:
-            await deployment.databases.drop()
+            await deployment.databases.drop(but_on=pairs)
         except RunError as error:
             left.append(str(error))
     if left:

@@ -63,7 +63,7 @@ class Deployment:
         self._plan = plan
         self._lag_s = most_lost_s(plan.setting, breakable=breakable)
         self._shared = shared
-        self._folder = folder
+        self._folder = folder.absolute()
         self._stack = stack
         self._token = secrets.token_urlsafe(16)
 

@@ -1,9 +1,10 @@
-"""The crash matrix: one short trial for each point of each protocol, with what that point needs arranged."""
+"""The crash matrix: a trial for each transaction at each point of each protocol, with its needs arranged."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 from coordinators.model import Transaction
 from coordinators.points import Need, Point
@@ -11,22 +12,22 @@ from coordinators.retry import slowest_s
 from coordinators.twophase.last_resource import last_step
 from coordinators.twophase.one_phase import in_one_phase
 from harness.faults.targets import WHOEVER
+from harness.runfolder.records import crash_label
 from harness.scenario.model import Fault, Load, Plan, Scenario, Setting
 from harness.scenario.wire_points import wire_points
 from harness.systems.needs import layout_of, system_of
 from harness.systems.table import SYSTEMS
 from workloads.errors import InputError
 from workloads.loader import with_steps
-from workloads.model import Workload
+from workloads.model import Kind, Workload
 
-RATE_PER_S = 20.0
+RATE_PER_S = 20.0  # a crash trial has no schedule; this load is for its replay
 STEPS_PER_S = 60.0  # so that the load of a long transaction is light too
-WARMUP_S = 0.2
-LONGEST_S = 20.0  # the load ends sooner, once the crash has come and gone
+DURATION_S = 20.0
 LEARNING = "learning its points"
 LEARNING_S = 5.0
-DOWN_S = 0.2
-RETENTION_S = 1.0
+DOWN_S = 0.05
+RETENTION_S = 0.3
 CONTROL_SETTLE_S = 2.0  # beyond the retry budget; a control may never settle
 NO_SUCH_COUNT = 999_999
 NOTHING = {"postgres": "SELECT 1", "mysql": "SELECT 1", "redis": "return"}
@@ -48,6 +49,13 @@ _MET_BY: Mapping[Need, Callable[[Transaction], bool]] = {
 }
 
 
+class _Aim(NamedTuple):
+    """What a trial runs so that an operation reaches its point."""
+
+    workload: Workload
+    transaction: str | None = None  # of the operation to hold; None is any
+
+
 def crash_scenario(scenario: Scenario, only: Collection[str] = ()) -> Scenario:
     """Each setting of the scenario once, without its own faults, at every point or `only` at these."""
     plans = [plan for plan in scenario.plans if plan.repeat == 0]
@@ -57,40 +65,55 @@ def crash_scenario(scenario: Scenario, only: Collection[str] = ()) -> Scenario:
             raise InputError(
                 f"--point: none of these protocols has a point {name!r}; see indoubt list --points"
             )
-    arranged: dict[tuple[int, Need], Workload | None] = {}
     trials = []
     for plan in plans:
         if layout_of(plan).wired:
             trials += [at_wire_point(plan, name) for name in only if name in _names(plan)]
             trials += [] if only else [_learning(plan)]
-            continue
-        for point in _points(plan.protocol, only):
-            if point.needs is Need.LOST_VOTE and not _can_lose_vote(plan):
-                continue
-            key = id(plan.setting.workload), point.needs
-            if key not in arranged:
-                arranged[key] = _arrange(plan.setting.workload, point.needs)
-            if workload := arranged[key]:
-                setting = _setting(plan, workload, point)
-                trials.append(
-                    replace(
-                        plan, setting=setting, adaptive=False, labels={**plan.labels, "point": point.name}
-                    )
-                )
+        else:
+            trials += _trials(plan, only)
     if not trials:
         raise InputError(f"{scenario.source}: no operation of this workload can reach those points")
     return replace(scenario, plans=tuple(trials), baselines=(), questions=())
 
 
+def crash_points(scenario: Scenario) -> dict[str, list[str]]:
+    """The labels of each design's whole matrix, where its protocol declares its points."""
+    labels: dict[str, dict[str, None]] = {}
+    for plan in scenario.plans:
+        if plan.repeat == 0 and not layout_of(plan).wired:
+            found = (crash_label(trial.labels["point"], trial.transaction) for trial in _trials(plan, ()))
+            labels.setdefault(plan.protocol, {}).update(dict.fromkeys(found))
+    return {design: list(each) for design, each in labels.items()}
+
+
+def _trials(plan: Plan, only: Collection[str]) -> Iterator[Plan]:
+    """A chore is crashed once. Any other point is crashed once for each transaction that can reach it."""
+    workload = plan.setting.workload
+    names = list(dict.fromkeys(kind.transaction.name for kind in _own(workload)))
+    arrange = cache(partial(_arrange, workload))
+    for point in _points(plan.protocol, only):
+        aims = {name: aim for name in names if (aim := arrange(name, _needs(plan, point)))}
+        for name, aim in aims.items():
+            if point.chore:
+                yield _trial(plan, _Aim(aim.workload), point)
+                break
+            yield _trial(plan, aim, point, name if len(names) > 1 else None)
+
+
+def _trial(plan: Plan, aim: _Aim, point: Point, transaction: str | None = None) -> Plan:
+    setting, labels = _setting(plan, aim, point), {**plan.labels, "point": point.name}
+    return replace(plan, setting=setting, adaptive=False, labels=labels, transaction=transaction)
+
+
 def at_wire_point(plan: Plan, name: str) -> Plan:
-    setting = _setting(plan, plan.setting.workload, Point(name))
-    return replace(plan, setting=setting, adaptive=False, labels={**plan.labels, "point": name})
+    return _trial(plan, _Aim(plan.setting.workload), Point(name))
 
 
 def _learning(plan: Plan) -> Plan:
     """It has no fault, and stands for a trial at each point that it will reach."""
     plan = at_wire_point(plan, LEARNING)
-    load = replace(plan.setting.load, duration_s=LEARNING_S)
+    load = replace(plan.setting.load, warmup_s=0.2, duration_s=LEARNING_S)
     return replace(plan, setting=replace(plan.setting, load=load, faults=()))
 
 
@@ -106,24 +129,33 @@ def _points(name: str, only: Collection[str]) -> Iterator[Point]:
     return (point for point in system.points if chosen is None or point.name in chosen)
 
 
-def _can_lose_vote(plan: Plan) -> bool:
+def _needs(plan: Plan, point: Point) -> Need:
+    """What it needs of a transaction. A vote can be lost by any that gets as far as voting."""
     system = SYSTEMS[plan.protocol]
-    needs = next(point.needs for point in system.points if point.name == system.lose_vote_at)
-    return _arrange(plan.setting.workload, needs) is not None
+    if point.needs is Need.LOST_VOTE:
+        return next(each.needs for each in system.points if each.name == system.lose_vote_at)
+    return point.needs
 
 
-def _setting(plan: Plan, workload: Workload, point: Point) -> Setting:
+def _own(workload: Workload, name: str | None = None) -> list[Kind]:
+    """The kinds that a protocol is sent: all, or those of one transaction."""
+    sent = (kind for kind in workload.kinds if not kind.bystander and kind.weight > 0)
+    return [kind for kind in sent if name in (None, kind.transaction.name)]
+
+
+def _setting(plan: Plan, aim: _Aim, point: Point) -> Setting:
     setting, tuning, system = plan.setting, plan.setting.tuning, system_of(plan)
+    workload, own = aim.workload, [kind.transaction for kind in _own(*aim)]
     at_s, earlier = 0.0, []
     if point.needs is Need.PRUNING:
         tuning, at_s = replace(tuning, retention_s=RETENTION_S), RETENTION_S
     elif point.needs is Need.LOST_VOTE:
-        own = (kind.transaction for kind in workload.kinds if not kind.bystander and kind.weight > 0)
         used = (step for each in filter(system.prepares_for, own) for step in each.steps)
         store = min(used, key=lambda step: step.api).store
         earlier.append(Fault("drop-reply", setting.server_of(store), point=system.lose_vote_at))
-    if after := _earlier_crash(plan, workload, point):
+    if after := _earlier_crash(plan, own, point):
         earlier.append(Fault("kill", "coordinator", for_s=DOWN_S, point=after))
+    faults = (*earlier, Fault("kill", WHOEVER, at_s, DOWN_S, point.name))
     steps = max(len(kind.transaction.all_steps) for kind in workload.kinds)
     rate_per_s = min(setting.load.rate_per_s or RATE_PER_S, RATE_PER_S, STEPS_PER_S / steps)
     slow_s = max(slowest_s(kind.transaction.all_steps) for kind in workload.kinds)
@@ -133,47 +165,51 @@ def _setting(plan: Plan, workload: Workload, point: Point) -> Setting:
     return replace(
         setting,
         workload=workload,
-        load=Load(
-            rate_per_s, None, LONGEST_S + slow_s, WARMUP_S, setting.load.timeout_s, setting.load.retries
-        ),
+        load=Load(rate_per_s, None, DURATION_S + slow_s, 0, setting.load.timeout_s, setting.load.retries),
         settle_timeout_s=settle_s,
         tuning=tuning,
-        faults=(*earlier, Fault("kill", WHOEVER, at_s, DOWN_S, point.name)),
+        faults=tuple(replace(fault, transaction=aim.transaction) for fault in faults),
         chaos_every_s=None,
         slo={},
     )
 
 
-def _earlier_crash(plan: Plan, workload: Workload, point: Point) -> str | None:
+def _earlier_crash(plan: Plan, own: Collection[Transaction], point: Point) -> str | None:
     declared = any(each.name == point.after_if_calling for each in system_of(plan).points)
-    return point.after_if_calling if declared and _arrange(workload, Need.LAST_RESOURCE) else point.after
+    return point.after_if_calling if declared and any(map(_MET_BY[Need.LAST_RESOURCE], own)) else point.after
 
 
-def _arrange(workload: Workload, need: Need) -> Workload | None:
-    """The workload with one more kind of operation, a changed copy of its longest, that meets the need.
+def _arrange(workload: Workload, name: str, need: Need) -> _Aim | None:
+    """The workload in which half of all operations are this transaction, or a copy that meets the need.
 
-    None if nothing in this workload can.
+    The other half stay, since it may depend on what they do. None if it can never meet the need.
     """
-    kinds = [kind for kind in workload.kinds if not kind.bystander and kind.weight > 0]
-    model = max(
-        kinds, key=lambda kind: (len(kind.transaction.stores) > 1, kind.transaction.pivot, kind.weight)
-    )
-    transaction = model.transaction
-    if need in (Need.NOTHING, Need.PRUNING, Need.LOST_VOTE):
-        return workload
-    if need in _MET_BY:
-        return workload if any(_MET_BY[need](kind.transaction) for kind in kinds) else None
+    kinds, weight = _own(workload, name), sum(kind.weight for kind in _own(workload))
+    if need in _MET_BY and not any(_MET_BY[need](kind.transaction) for kind in kinds):
+        return None
+    document: Document = deepcopy(dict(workload.document))
+    if "transaction" not in document:
+        document["transaction"] = [{"name": name, "step": document.pop("step")}]
+    table = next(each for each in document["transaction"] if each["name"] == name)
+    if need in (Need.NOTHING, Need.PRUNING, *_MET_BY):
+        if len(kinds) == len(_own(workload)):
+            return _Aim(workload)
+        table["weight"] = weight
+        return _Aim(with_steps(workload, document), name)
+    longest = max(kinds, key=lambda kind: (len(kind.transaction.stores) > 1, kind.transaction.pivot))
+    if not (extra := _changed(workload, longest.transaction, deepcopy(table), need)):
+        return None
+    document["transaction"].append(extra | {"name": need.kind, "weight": weight})
+    return _Aim(with_steps(workload, document), need.kind)
+
+
+def _changed(workload: Workload, transaction: Transaction, extra: Document, need: Need) -> Document | None:
+    """`extra` is a copy of the transaction's table. Returns it, changed to meet the need, if it can."""
     if need in (Need.UNDO, Need.CONFIRM) and transaction.pivot == 0:
         return None
     engines = [workload.stores[step.store].engine for step in transaction.steps]
     if need is Need.REDIS_UNDO and "redis" not in engines[: transaction.pivot]:
         return None
-    document: Document = deepcopy(dict(workload.document))
-    if "transaction" not in document:
-        document["transaction"] = [{"name": transaction.name, "step": document.pop("step")}]
-    extra = deepcopy(document["transaction"][transaction.index])
-    extra.update(name=need.kind, weight=sum(kind.weight for kind in kinds) / 3)
-    document["transaction"].append(extra)
     steps, first = extra["step"], transaction.steps[0].store
     nothing, refuses = NOTHING[engines[0]], need in (Need.REFUSAL, Need.UNDO, Need.REDIS_UNDO)
     if refuses and engines[transaction.pivot] == "redis":
@@ -193,4 +229,4 @@ def _arrange(workload: Workload, need: Need) -> Workload | None:
         steps[0].setdefault("confirm", nothing)
     else:
         steps.append({"name": "arranged follow-up", "store": first, "do": nothing, "after_commit": True})
-    return with_steps(workload, document)
+    return extra

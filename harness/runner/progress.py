@@ -39,6 +39,8 @@ class RunProgress:
             f"{key} = {value}" if key not in ("case", "point") else str(value)
             for key, value in plan.labels.items()
         ]
+        if plan.transaction:
+            labels.append(plan.transaction)
         labels += [f"repeat {plan.repeat + 1}"] * bool(plan.repeat)
         labels += ["short"] * bool(plan.probe and plan.probe.short)
         self._title = f"[{place}] {', '.join([plan.protocol, *labels])}"

@@ -136,6 +136,7 @@ def describe(plan: Plan, number: int) -> Trial:
         repeat=plan.repeat,
         seed=setting.seed,
         settings=dict(plan.labels),
+        transaction=plan.transaction,
         scenario=keys,
         slo=dict(setting.slo),
         workload=setting.workload.name,

@@ -29,7 +29,7 @@ from harness.runfolder.history import (
 )
 from harness.runner import records
 from harness.runner.learning import with_learned_points
-from harness.runner.matrix import LEARNING
+from harness.runner.matrix import LEARNING, crash_points
 from harness.runner.progress import RunProgress
 from harness.runner.search.budget import Budget
 from harness.runner.shared import Options, Shared, open_shared
@@ -90,6 +90,8 @@ async def run_scenario(
         scenario = replace(scenario, plans=await with_learned_points(shared, scenario.plans, progress))
         run = records.describe_run(scenario, command, shared.servers)
         run.caveats += caveats
+        if command == "crash":
+            run.crash_points = crash_points(written)
         last.enter_context(recorded(folder, run))  # a failure to leave the servers as found is the run's too
         if scenario.questions:
             await _spend_budget(shared, scenario, run, progress, deadline_s)

@@ -1,6 +1,6 @@
 """The standbys of one trial: a fresh pair for each local server that has one, and what they can lose."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from harness.engines.local import LocalServer
 from harness.engines.model import QueryError
 from harness.errors import RunError
 from harness.faults.network import rtt_s
-from harness.faults.pair import open_pair
+from harness.faults.pair import Pair, open_pair
 from harness.faults.table import FAULTS
 from harness.processes.awaiting import together
 from harness.scenario.model import Setting
@@ -45,6 +45,13 @@ async def _check_waiting(server: Server) -> None:
         raise RunError(f"could not ask {server} about its standby: {error}") from None
     if why:
         raise RunError(f'server.{server.name}.replica.mode is "sync", but {server} does not wait: {why}')
+
+
+async def stalled_standbys(servers: Mapping[str, Server], lost: Collection[str]) -> list[str]:
+    """A warning for each standby that no failover needed, and that could not have taken over."""
+    pairs = (server for server in servers.values() if isinstance(server, Pair) and server.name not in lost)
+    causes = {pair.name: await pair.why_stalled() for pair in pairs}
+    return [f"The standby of {name} could not have taken over: {why}." for name, why in causes.items() if why]
 
 
 def most_lost_s(setting: Setting, *, breakable: bool) -> float:

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from coordinators.model import Outcome
 from coordinators.points import Points
 from coordinators.runtime.spec import BYSTANDER
 from harness.engines.invariants import Invariants
@@ -21,12 +23,13 @@ from harness.errors import RunError, ungrouped
 from harness.faults import chaos
 from harness.faults.schedule import FaultSchedule
 from harness.faults.table import FAULTS
-from harness.load.generator import Feed
+from harness.load.generator import Feed, Generator
 from harness.load.job import Job
 from harness.load.schedule import Schedule
 from harness.runfolder import events as event_files
 from harness.runfolder.history import (
     READS,
+    Caveat,
     FaultRecord,
     Trial,
     save_trial,
@@ -36,6 +39,7 @@ from harness.runfolder.records import WIRE
 from harness.runner import records
 from harness.runner.cleanup import deploy
 from harness.runner.deployment import Deployment
+from harness.runner.errands import Errands
 from harness.runner.evidence import Effects, Holdings, half_done, read_holdings, silent_servers
 from harness.runner.meter import Meter
 from harness.runner.observer import Observer
@@ -43,39 +47,78 @@ from harness.runner.reader import Reader
 from harness.runner.service_watch import ServiceWatch
 from harness.runner.settle import settle
 from harness.runner.shared import Shared
+from harness.runner.standbys import stalled_standbys
 from harness.runner.wiring import WIRE_EVENTS
 from harness.scenario.model import Fault, Plan
 
 HEAD_START_S = 0.15  # for the processes to connect, and for Locust to take the job
-AFTERMATH_S = 0.3  # of load after the last fault, in a trial that ends early
+CRASH_TRIES = 400  # operations, before a crash trial gives its point up
+OVERTIME_TRIES = 100  # answered since a fault began to wait, before a trial with a schedule does
+AFTERMATH = 3  # operations after a fault that was searched for
 
 
 async def run_trial(shared: Shared, plan: Plan, number: int, *, end_early: bool = False) -> Path:
-    """Run and save one trial. With `end_early`, the load stops once every fault has come and gone."""
+    """Run and save one trial. With `end_early` it has no schedule, and ends once its faults have."""
     setting = plan.setting
     if (record := records.describe(plan, number)).not_applicable:
         save_trial(folder := trial_folder(shared.folder, number, plan.protocol), record, {})
         return folder
     breakable = setting.chaos_every_s is not None or any(FAULTS[f.kind].needs_proxies for f in setting.faults)
-    async with open_trial(shared, plan, number, breakable=breakable) as trial:
-        if any(fault.point for fault in setting.faults):
-            trial.deployment.targets.warm_up.update(_warm_up(trial.job()))
-        kinds = trial.fault_schedule.offers()
-        drawn = chaos.draw(setting, list(kinds), kinds)
-        trial.begin(observed=bool(setting.faults or drawn))
-        strikes = [trial.inflict(fault) for fault in setting.faults]
-        for fault in drawn:
-            trial.inflict(fault, optional=True)
-
-        async def stop_after_faults() -> None:
-            await asyncio.wait(strikes)
-            await asyncio.sleep(AFTERMATH_S)
-            trial.enough.set()
-
-        if end_early:
-            trial.watch(stop_after_faults())
-        await trial.finish(await shared.generator.drive(trial.job(), trial.enough, trial.feed))
+    async with open_trial(shared, plan, number, breakable=breakable, timed=not end_early) as trial:
+        send = _send_by_events if end_early else _send_on_schedule
+        await trial.finish(await send(shared.generator, trial))
     return trial.folder
+
+
+async def _send_by_events(generator: Generator, trial: "LiveTrial") -> pa.Table:
+    """Once an operation has committed, the faults wait at their points."""
+    trial.begin(observed=True)
+    errands = Errands(generator, trial.job(), trial.feed)
+    await errands.search(lambda: errands.committed, CRASH_TRIES)
+    for fault in trial.plan.setting.faults:
+        trial.inflict(fault, from_s=trial.now_s())
+    await _bring_about(trial, errands, CRASH_TRIES)
+    trial.enough.set()
+    return errands.told
+
+
+async def _send_on_schedule(generator: Generator, trial: "LiveTrial") -> pa.Table:
+    """A fault that too few operations have passed gets overtime, unless objectives are to be judged by it."""
+    setting = trial.plan.setting
+    if any(fault.point for fault in setting.faults):
+        trial.deployment.targets.warm_up.update(_warm_up(trial.job()))
+    kinds = trial.fault_schedule.offers()
+    drawn = chaos.draw(setting, list(kinds), kinds)
+    trial.begin(observed=bool(setting.faults or drawn), overtime=not setting.slo)
+    for fault in setting.faults:
+        trial.inflict(fault)
+    for fault in drawn:
+        trial.inflict(fault, optional=True)
+    told = await generator.drive(trial.job(), trial.enough, trial.feed)
+    await trial.window
+    if setting.slo or trial.enough.is_set():
+        return told
+    if not (waiting := trial.waiting()):
+        await trial.await_faults()
+        return told
+    since_s = setting.load.warmup_s + max(fault.at_s for fault in waiting)
+    served = pc.field("outcome").isin([Outcome.COMMITTED, Outcome.REJECTED])
+    passed = len(told.filter(served & (pc.field("scheduled_s") >= since_s)))
+    errands = Errands(generator, trial.job(), trial.feed, told)
+    await _bring_about(trial, errands, OVERTIME_TRIES - passed)
+    return errands.told
+
+
+async def _bring_about(trial: "LiveTrial", errands: Errands, tries: int) -> None:
+    """Send operations until every fault has struck, and a few more when their targets are back."""
+    search = trial.watch(errands.search(lambda: not trial.waiting() or trial.enough.is_set(), tries))
+    over = trial.watch(trial.await_faults())
+    await asyncio.wait([search, over], return_when=asyncio.FIRST_COMPLETED)
+    if not trial.waiting():
+        await over
+        if not trial.enough.is_set():
+            await errands.send(AFTERMATH)
+    await search
 
 
 def _warm_up(job: Job) -> set[str]:
@@ -88,9 +131,19 @@ def _warm_up(job: Job) -> set[str]:
     return op_ids
 
 
+def _late_faults(trial: Trial) -> list[Caveat]:
+    end_s = trial.warmup_s + trial.duration_s
+    late = [fault for fault in trial.faults if fault.point and (fault.struck_s or 0) > end_s]
+    text = "Under {}, {} came only after load.duration, so the timings do not show it. Lengthen the load."
+    return [
+        Caveat(text=text.format(trial.design, fault.name), protocols=[trial.design], unfair=True)
+        for fault in late
+    ]
+
+
 @asynccontextmanager
 async def open_trial(
-    shared: Shared, plan: Plan, number: int, *, breakable: bool
+    shared: Shared, plan: Plan, number: int, *, breakable: bool, timed: bool = True
 ) -> AsyncIterator["LiveTrial"]:
     """A deployment that is ready for load. If one of its processes fails, the block is stopped with that."""
     folder = trial_folder(shared.folder, number, plan.protocol)
@@ -99,7 +152,7 @@ async def open_trial(
         ungrouped(),
         asyncio.TaskGroup() as tasks,
     ):
-        trial = LiveTrial(shared, plan, number, deployment, tasks)
+        trial = LiveTrial(shared, plan, number, deployment, tasks, timed)
         try:
             await trial.prepare()
             yield trial
@@ -109,23 +162,32 @@ async def open_trial(
 
 class LiveTrial:
     def __init__(
-        self, shared: Shared, plan: Plan, number: int, deployment: Deployment, tasks: asyncio.TaskGroup
+        self,
+        shared: Shared,
+        plan: Plan,
+        number: int,
+        deployment: Deployment,
+        tasks: asyncio.TaskGroup,
+        timed: bool,
     ) -> None:
+        """One that is not `timed` asks only what is safe: it meters nothing, and lasts until `enough`."""
         self.plan = plan
         self.number = number
         self.folder = trial_folder(shared.folder, number, plan.protocol)
         self.deployment = deployment
         self.fault_schedule = FaultSchedule(deployment.targets, self.now_s)
         self.enough = asyncio.Event()  # set it to end the load early
-        self.feed = Feed()
+        self.feed = Feed(committed_s=deployment.targets.committed_s)
         self.alone = True  # false if other trials use its servers at the same time
         self.faults: list[tuple[Fault, FaultRecord]] = []
         self.observers: list[Observer] = []
         self.zero_s = 0.0
         self._prefix = deployment.prefix
         self._tasks = tasks
+        self._timed = timed
         self._watchers: list[asyncio.Task[None]] = []
         self._strikes: list[asyncio.Task[None]] = []
+        self._asked: list[tuple[Fault, FaultRecord, asyncio.Task[None]]] = []
         self._optional: list[FaultRecord] = []
         self._invariants = Invariants(plan.setting.workload, deployment.databases.stores)
         self._evidence = StepEvidence(plan.setting.workload, deployment.databases.stores)
@@ -145,7 +207,8 @@ class LiveTrial:
     async def prepare(self) -> None:
         await read_with_retries(self._invariants.begin)
         records.save_start(self.folder, self.plan.setting, self._prefix, self._invariants.totals)
-        await self._meter.begin()
+        if self._timed:
+            await self._meter.begin()
         if self._service:
             await self._service.before_start()
         await self.deployment.start()
@@ -154,14 +217,18 @@ class LiveTrial:
             await self._service.before_load()
         self.watch(self._raise_failure())
 
-    def begin(self, *, observed: bool) -> None:
-        """Start the clock. The observer is needed only if a process may die."""
+    def begin(self, *, observed: bool, overtime: bool = False) -> None:
+        """Start the clock. The observer is needed only if a process may die.
+
+        With `overtime`, a fault that waits for an operation is not given up when the window ends.
+        """
         setting = self.plan.setting
-        self.zero_s = time.monotonic() + HEAD_START_S
-        self._window = self._tasks.create_task(self._measure_window())
-        self.watch(self._meter.watch_memory())
-        if setting.reader_rate_per_s and not self.deployment.layout.service:  # it reads witnesses
-            self.watch(self._reader.run(setting.reader_rate_per_s))
+        self.zero_s = time.monotonic() + (HEAD_START_S if self._timed else 0)
+        self.window = self._tasks.create_task(self._run_window(overtime))
+        if self._timed:
+            self.watch(self._meter.watch_memory())
+            if setting.reader_rate_per_s and not self.deployment.layout.service:  # it reads witnesses
+                self.watch(self._reader.run(setting.reader_rate_per_s))
         if observed:
             points, prepares = Points(partial(os.write, self._seen_file)), self.deployment.targets.prepares
             self.observers = [
@@ -181,20 +248,32 @@ class LiveTrial:
             coordinators=[address for name, address in endpoints.items() if name != BYSTANDER],
             bystander=endpoints.get(BYSTANDER),
             zero_s=self.zero_s,
-            results=self.folder / "events" / "clients.jsonl",
+            results=self.folder.absolute() / "events" / "clients.jsonl",
             secrets=self.deployment.secrets,
         )
 
-    def inflict(self, fault: Fault, *, optional: bool = False) -> asyncio.Task[None]:
+    def inflict(self, fault: Fault, *, optional: bool = False, from_s: float = 0) -> asyncio.Task[None]:
         """Schedule a fault for its time. An optional one that finds nothing to strike is left out."""
-        wait_s = self.plan.setting.load.warmup_s + fault.at_s - self.now_s()
+        wait_s = from_s + self.plan.setting.load.warmup_s + fault.at_s - self.now_s()
         record, work = self.fault_schedule.inflict(fault, wait_s)
-        record.arranged = self.plan.labels.get("point", fault.point) != fault.point
+        record.arranged = "point" in self.plan.labels and fault != self.plan.setting.faults[-1]
         self.faults.append((fault, record))
-        self._optional += [record] * optional
         self._strikes.append(self._tasks.create_task(work))
+        if optional:
+            self._optional.append(record)
+        else:
+            self._asked.append((fault, record, self._strikes[-1]))
         self._strikes[-1].add_done_callback(self._end_load_if_lost)
         return self._strikes[-1]
+
+    def waiting(self) -> list[Fault]:
+        """The faults that were asked for, and have neither struck nor been given up."""
+        return [fault for fault, record, task in self._asked if record.struck_s is None and not task.done()]
+
+    async def await_faults(self) -> None:
+        """Return once those that were asked for have come and gone."""
+        if self._asked:
+            await asyncio.wait([task for _, _, task in self._asked])
 
     def watch(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Run something until the trial ends."""
@@ -242,7 +321,7 @@ class LiveTrial:
         self, clients: pa.Table, effects: Effects, is_half_done: Callable[[pa.Table], bool]
     ) -> bool:
         """Whether all work ended in time. The processes are then halted, so all evidence is of one moment."""
-        await self._window
+        await self.window
         self.fault_schedule.heal()
         await asyncio.gather(*self._strikes)
         lost, timeout_s = self.deployment.targets.lost, self.plan.setting.settle_timeout_s
@@ -250,7 +329,8 @@ class LiveTrial:
             settled = not lost and await self._service.settle(clients, effects, is_half_done)
         else:
             settled = not lost and await settle(self.deployment, timeout_s)
-        await self._meter.settled()
+        if self._timed:
+            await self._meter.settled()
         await self.deployment.halt()
         await self.stop_watching()
         return settled
@@ -268,6 +348,8 @@ class LiveTrial:
         if self._service:
             trial.prepares = deployment.prepares or bool(found.prepared)
             self._service.add_to(trial, clients, found.witnesses)
+        trial.caveats += _late_faults(trial)
+        trial.warnings += await stalled_standbys(deployment.databases.servers, deployment.targets.lost)
         trial.cost = await self._meter.cost(self.alone)
         trial.warnings += (
             deployment.network.warnings() + self.feed.warnings + records.load_notes(setting.load)
@@ -282,16 +364,23 @@ class LiveTrial:
         if self.deployment.targets.lost:
             self.enough.set()
 
-    async def _measure_window(self) -> None:
-        """Meter the window. At its end, which is the load's, every fault is lifted."""
+    async def _run_window(self, overtime: bool) -> None:
+        """At the window's end, which is the load's, every fault is lifted."""
         load = self.plan.setting.load
-        await self._sleep_until(load.warmup_s)
-        await self._meter.read()
-        await self._sleep_until(load.warmup_s + load.duration_s)
+        if self._timed:
+            await self._sleep_until(load.warmup_s)
+            await self._meter.read()
+            await self._sleep_until(load.warmup_s + load.duration_s)
+        else:
+            await self.enough.wait()
         if self.enough.is_set():
             self._duration_s = max(self.now_s() - load.warmup_s, 0.001)
-        await self._meter.read()
-        self.fault_schedule.heal()
+        if self._timed:
+            await self._meter.read()
+        if overtime:
+            self.fault_schedule.lift()
+        else:
+            self.fault_schedule.heal()
 
     async def _sleep_until(self, at_s: float) -> None:
         with suppress(TimeoutError):

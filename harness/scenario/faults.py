@@ -9,7 +9,7 @@ from harness.scenario.model import DEFAULT_SERVERS, REPLICA, Fault, Setting
 from harness.scenario.wire_points import wire_points
 from workloads.reading import Table, duration_text, find, fold, shown
 
-FAULT_KEYS = ("kind", "target", "at", "for", "point", "by", "from")
+FAULT_KEYS = ("kind", "target", "at", "for", "point", "transaction", "by", "from")
 
 
 def read_fault(table: Table, setting: Setting, catalog: Catalog) -> Fault:
@@ -37,6 +37,9 @@ def read_fault(table: Table, setting: Setting, catalog: Catalog) -> Fault:
         raise table.wrong("at", f"less than load.duration, which is {duration_text(setting.load.duration_s)}")
     known_points = sorted({point for names in catalog.points.values() for point in names})
     known_points += wire_points(setting.workload) if setting.services or setting.wire else ()
+    if "transaction" in table and "point" not in table:
+        raise table.error("transaction", "says which operation is held at a point, so give a point too")
+    own = [kind.transaction.name for kind in setting.workload.kinds if not kind.bystander]
     return Fault(
         kind,
         target,
@@ -45,12 +48,14 @@ def read_fault(table: Table, setting: Setting, catalog: Catalog) -> Fault:
         point=table.choice("point", known_points) if "point" in table else None,
         by_s=table.duration_s("by") if "by" in table else None,
         other_end=other_end,
+        transaction=table.choice("transaction", own) if "transaction" in table else None,
     )
 
 
 def fault_table(fault: Fault) -> dict[str, Any]:
     durations = {"at": fault.at_s, "for": fault.for_s, "by": fault.by_s}
     names = {"kind": fault.kind, "target": fault.target, "point": fault.point, "from": fault.other_end}
+    names["transaction"] = fault.transaction
     return {
         **{key: name for key, name in names.items() if name is not None},
         **{key: duration_text(seconds) for key, seconds in durations.items() if seconds is not None},

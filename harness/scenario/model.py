@@ -39,6 +39,7 @@ class Fault:
     point: str | None = None
     by_s: float | None = None
     other_end: str | None = None  # the file's `from`: a target or "client"; None is everyone
+    transaction: str | None = None  # at a point, it waits for an operation of this one
 
 
 @dataclass(frozen=True)
@@ -159,6 +160,7 @@ class Plan:
     expect_violation: bool = False
     adaptive: bool = False  # it belongs to a Question, whose trials the runner chooses as it goes
     probe: "Probe | None" = None  # its place in a search
+    transaction: str | None = None  # in a crash matrix, the one to crash, if the workload has several
 
 
 @dataclass(frozen=True)

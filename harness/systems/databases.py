@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from coordinators.runtime.spec import LOG
@@ -89,8 +89,12 @@ class Databases:
             if server.engine.tune:
                 await server.engine.tune(server, layout.setting)
 
-    async def drop(self) -> None:
-        await together(database.drop() for database in (*self.stores.values(), self.log) if database)
+    async def drop(self, but_on: Collection[str] = ()) -> None:
+        """Drop them all, except on the servers named."""
+        drops = [store.drop() for store in self.stores.values() if store.place.server.name not in but_on]
+        if self.log and LOG not in but_on:
+            drops.append(self.log.drop())
+        await together(drops)
         if self.layout.lock:
             await drop_database(self.servers[LOCK_SERVER], self.namespace)
 

@@ -10,7 +10,7 @@ def relayed(process: str, outbox: str, types: Mapping[str, Need]) -> Iterable[Po
     for name, needs in types.items():
         yield from around(f"publish-{name}", process, needs)
     yield from around(f"{process}-ack", process, min(types.values(), key=bool))
-    yield from around(f"{outbox}-clear", process, min(types.values(), key=bool))
+    yield from around(f"{outbox}-clear", process, min(types.values(), key=bool), chore=True)
 
 
 FOLLOW_UP = {"follow-up": Need.FOLLOW_UP}

@@ -11,10 +11,13 @@ from urllib.parse import quote
 import pyarrow.parquet as pq
 
 from coordinators.points import UNDECLARED
+from harness.runfolder.history import load_trial, trial_folders
 from tests.support import warm
 
 INDOUBT = str(Path(sys.executable).with_name("indoubt"))
 PATIENCE_S = 540  # less than a test has, so that the output is not lost
+# Operations outlast a server's restart however slow it is, so some are applied.
+PATIENT = ["tuning.retry_budget=2m", "load.timeout=3m"]
 SCHEMES = {
     "postgres": "postgresql",
     "log": "postgresql",
@@ -38,6 +41,10 @@ class Finished:
     def trials(self):
         return self.summary["trials"]
 
+    @property
+    def histories(self):
+        return [load_trial(folder) for folder in trial_folders(self.folder)]
+
     def of(self, protocol):
         (trial,) = [trial for trial in self.trials if trial["protocol"] == protocol]
         return trial
@@ -45,6 +52,11 @@ class Finished:
     @property
     def verdicts(self):
         return {trial["protocol"]: trial["verdict"] for trial in self.trials}
+
+
+def points(*names):
+    """The options that narrow `indoubt crash` to these."""
+    return [word for name in names for word in ("--point", name)]
 
 
 def url(server):

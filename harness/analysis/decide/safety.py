@@ -62,7 +62,7 @@ def _safety(study: Study, trials: Sequence[AnalysedTrial], unprotected: Safety |
         atomic=_check({trial: _atomic(trial) for trial in ran}),
         invariants={name: _check(results) for name, results in invariants.items()},
         unprotected=unprotected,
-        crashed=len({each.trial.settings.get("point") for each in crashes if _crashed(each)}),
+        crashed=len({each.trial.crash_point for each in crashes if _crashed(each)}),
         points=len(points) if matrices and all(matrices) else None,
         obstacles=tuple(dict.fromkeys(filter(None, (each.trial.not_applicable for each in trials)))),
     )

@@ -52,10 +52,29 @@ async def _promote(standby: Admin) -> None:
     [(received,)] = await standby.run(
         "SELECT received_transaction_set FROM performance_schema.replication_connection_status"
     )
-    if await standby.run(f"SELECT WAIT_FOR_EXECUTED_GTID_SET('{received}', 100)") != [(0,)]:
-        raise QueryError("it was still applying its relay log after 100 s")
+    while await standby.run(f"SELECT WAIT_FOR_EXECUTED_GTID_SET('{received}', 0.2)") != [(0,)]:
+        if why := await _why_stalled(standby):
+            raise QueryError(why)
     for statement in ("STOP REPLICA", "RESET REPLICA ALL", "SET GLOBAL read_only = OFF"):
         await standby.run(statement)
+
+
+async def _why_stalled(standby: Admin) -> str | None:
+    """It has one applier, and no other writer. So a lock that the applier waits for is never released."""
+    locked = await standby.run(
+        "SELECT object_name FROM performance_schema.data_lock_waits"
+        " JOIN performance_schema.data_locks ON engine_lock_id = requesting_engine_lock_id"
+    )
+    if locked:
+        return (
+            f'it waits for ever to change the table "{locked[0][0]}", where a prepared XA branch holds locks'
+            " that the primary did not take. That happens in a table with no key: give it a primary key"
+        )
+    errors = await standby.run(
+        "SELECT last_error_message FROM performance_schema.replication_applier_status_by_worker"
+        " WHERE last_error_number <> 0"
+    )
+    return f"it stopped applying its relay log: {errors[0][0]}" if errors else None
 
 
 async def _why_not_waiting(primary: Admin) -> str | None:
@@ -80,6 +99,7 @@ REPLICATION = Replication(
     _follow,
     _has_caught_up,
     _promote,
+    _why_stalled,
     _why_not_waiting,
     own_files=("auto.cnf",),
     own_settings=("gtid_mode",),

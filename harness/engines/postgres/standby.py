@@ -23,7 +23,7 @@ def _standby_flags(home: Home, primary: Address) -> list[str]:
 
 
 async def _follow(standby: Admin, primary: Address) -> None:
-    """Its flags have said it all."""
+    """Nothing to do: the start-up flags already name the primary."""
 
 
 async def _has_caught_up(primary: Admin, standby: Admin) -> bool:
@@ -41,6 +41,12 @@ async def _promote(standby: Admin) -> None:
         raise QueryError("it was still applying its log after 100 s")
 
 
+async def _why_stalled(standby: Admin) -> str | None:
+    """No lock holds up its replay, and it ends if that fails."""
+    [(paused,)] = await standby.run("SELECT pg_is_wal_replay_paused()")
+    return "its replay is paused" if paused else None
+
+
 async def _why_not_waiting(primary: Admin) -> str | None:
     [(names, commit)] = await primary.run(
         "SELECT current_setting('synchronous_standby_names'), current_setting('synchronous_commit')"
@@ -56,6 +62,7 @@ REPLICATION = Replication(
     _follow,
     _has_caught_up,
     _promote,
+    _why_stalled,
     _why_not_waiting,
     own_settings=("synchronous_standby_names",),
 )

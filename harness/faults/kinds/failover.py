@@ -1,10 +1,13 @@
 """`failover`: a database's primary is killed for good, and its standby takes its place."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 
 from harness.engines.engine import Server
 from harness.faults.kinds.outage import Outage
 from harness.faults.outages import Breakable
+from harness.faults.pair import Pair
 from harness.faults.strike import Strike
 from harness.faults.targets import Targets
 from harness.scenario.catalog import FaultKeys
@@ -15,6 +18,15 @@ class Failover(Outage):
     def offered(self, kind: str, target: str, targets: Targets) -> bool:
         return target in targets.servers and targets.servers[target].can(kind)
 
+    def arranged(self, strike: Strike) -> AbstractContextManager[None]:
+        """A standby that lags always lacks a commit, however few a slow machine makes within the lag."""
+        if pair := _lagging(strike):
+            return pair.holding_back(partial(strike.targets.last_commit_s, pair.name))
+        return nullcontext()
+
+    def loses_writes(self, strike: Strike) -> bool:
+        return _lagging(strike) is not None
+
     async def strike(self, strike: Strike) -> None:
         fault, server = strike.fault, strike.targets.servers[strike.record.target]
         if not server.can(fault.kind):
@@ -24,6 +36,11 @@ class Failover(Outage):
         strike.fault = replace(fault, for_s=(fault.for_s or 0.0) * server.local)
         strike.record.standby = strike.targets.setting.standbys[server.name]
         await super().strike(strike)
+
+
+def _lagging(strike: Strike) -> Pair | None:
+    server = strike.targets.servers[strike.fault.target]
+    return server if isinstance(server, Pair) and server.lags else None
 
 
 async def _lose_primary(server: Breakable) -> None:

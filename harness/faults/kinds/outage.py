@@ -19,6 +19,19 @@ class Outage(FaultType):
     def offered(self, kind: str, target: str, targets: Targets) -> bool:
         return target not in targets.servers or targets.servers[target].can(kind)
 
+    def loses_writes(self, strike: Strike) -> bool:
+        """Whether the target is set up to forget, in this outage, what it has acknowledged."""
+        server = strike.targets.servers.get(strike.fault.target)
+        is_volatile = server and server.engine.name == "redis" and strike.targets.setting.appendfsync == "off"
+        return self.crashes and bool(is_volatile)
+
+    def is_ripe(self, strike: Strike) -> bool:
+        """One that is meant to lose a write waits until there is one to lose."""
+        targets, server = strike.targets, strike.fault.target
+        if self.loses_writes(strike) and targets.kinds_writing_on(server):
+            return targets.last_commit_s(server) is not None
+        return True
+
     async def strike(self, strike: Strike) -> None:
         record, outages = strike.record, strike.targets.outages
         target, server = strike.targets.by_name[record.target], strike.targets.servers.get(record.target)
@@ -38,7 +51,8 @@ class Outage(FaultType):
         except RunError as error:
             if not server:
                 raise
-            strike.targets.lost[server.name], record.note = error, "the target did not come back"
+            strike.targets.lost[server.name] = error
+            record.note = f"the target did not come back: {str(error).splitlines()[0]}"
             return
         if back:
             record.ready_s = strike.clock()

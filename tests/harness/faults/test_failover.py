@@ -8,8 +8,7 @@ import pytest
 from harness.faults import chaos
 from harness.scenario.file import load_scenario
 from harness.systems.table import CATALOG
-from tests.harness.faults.test_faults import PATIENT
-from tests.support.running import indoubt
+from tests.support.running import PATIENT, indoubt, urls
 from tests.support.waiting import command_lines, descendants, until
 
 LOAD = """
@@ -62,6 +61,52 @@ def test_what_an_asynchronous_standby_loses_is_counted_and_blamed_on_it(run_it):
         assert trial["losses"]["silent"] + trial["losses"]["noticed"] <= sum(trial["violations"].values())
     assert done.of("2pc")["losses"]["noticed"] > 0 == done.of("saga")["losses"]["noticed"]
     assert "because postgres replicated asynchronously" in " ".join(done.output.split())
+
+
+def test_a_standby_that_lags_loses_a_commit_however_long_ago_that_was(run_it):
+    """No operation comes within its lag of another, as on a slow machine."""
+    text = 'protocols = ["saga-direct"]\nexpect_violation = ["saga-direct"]\nparams.refuse.chance = 0\n'
+    text += 'server.postgres.replica = { mode = "async", lag = "1ms" }\ntransaction.east-to-west.weight = 0\n'
+    done = run_it(text + failover("postgres"), "load.rate=2", "load.duration=2s", *PATIENT)
+    assert (done.status, done.verdicts) == (0, {"saga-direct": "violated"}), done.output
+    assert done.trials[0]["lost_writes"] >= 1
+
+
+KEYLESS = """
+store.depot.engine = "mysql"
+store.depot.setup = "CREATE TABLE shelf (item int, n int); INSERT INTO shelf VALUES (1, 999), (2, 999)"
+store.shop = { engine = "postgres", setup = "CREATE TABLE sale (op text)" }
+params.item = { uniform = [1, 2] }
+step = [
+    { name = "take", store = "depot", do = "UPDATE shelf SET n = n - 1 WHERE item = :item", undo = [] },
+    { name = "sell", store = "shop", do = "INSERT INTO sale VALUES (:op_id)" },
+]
+"""
+
+
+def test_a_standby_that_prepared_branches_have_stalled_is_named_with_the_table(tmp_path, servers):
+    (tmp_path / "w.toml").write_text(KEYLESS)
+    (tmp_path / "s.toml").write_text("""
+        workload = "w.toml"
+        protocols = ["2pc"]
+        load = { rate = 30, warmup = 0, duration = "1s", timeout = "3s" }
+        server.mysql.replica.mode = "sync"
+        [[case]]
+        name = "failover"
+        fault = [
+            { kind = "delay", target = "log", by = "200ms", at = 0 },
+            { kind = "failover", target = "mysql", point = "half-done", at = "500ms" },
+        ]
+        [[case]]
+        name = "no failover"
+        fault = [{ kind = "delay", target = "log", by = "200ms", at = 0 }]
+    """)
+    env = urls(servers) | {"INDOUBT_MYSQL_URL": ""}
+    done = indoubt("run", tmp_path / "s.toml", env=env, out=tmp_path / "run")
+    assert [trial["verdict"] for trial in done.trials] == ["inconclusive", "consistent"], done.output
+    for said in (done.trials[0]["why"], " ".join(done.trials[1]["warnings"])):
+        assert 'the table "shelf", where a prepared XA branch' in said
+    assert "indoubt recover" not in done.output  # the pair is thrown away
 
 
 async def test_a_branch_rolled_back_by_hand_is_never_called_committed_and_recover_lists_it(new, tmp_path):

@@ -2,15 +2,8 @@
 
 import tomllib
 
-from harness.runfolder.history import load_trial, trial_folders
-from tests.support.running import indoubt, urls
-
-# Operations outlast a server's restart however slow it is, so some are applied.
-PATIENT = ["tuning.retry_budget=2m", "load.timeout=3m"]
-
-
-def histories(done):
-    return [load_trial(folder) for folder in trial_folders(done.folder)]
+from harness.runfolder.history import trial_folders
+from tests.support.running import PATIENT, indoubt, urls
 
 
 def all_consistent(done):
@@ -26,7 +19,7 @@ async def test_a_server_is_killed_in_the_middle_of_an_operation(run):
         sets=PATIENT,
     )
     all_consistent(done)
-    for history in histories(done):
+    for history in done.histories:
         (killed,) = history.trial.faults
         assert killed.fired and killed.op_id
         assert killed.struck_s + 0.2 <= killed.lifted_s < killed.ready_s
@@ -54,7 +47,7 @@ async def test_servers_are_killed_stopped_and_paused_at_overlapping_times(run):
 async def test_a_pause_shows_in_latency_and_holds_back_no_arrival(run):
     done = await run("""fault = [{ kind = "pause", target = "coordinator", at = 0, for = "1900ms" }]""")
     all_consistent(done)
-    for trial, history in zip(done.trials, histories(done), strict=True):
+    for trial, history in zip(done.trials, done.histories, strict=True):
         assert trial["scheduled"] == 66
         assert trial["reply_ms"]["p99"] > 1200
         pause = history.trial.faults[0]
@@ -73,7 +66,7 @@ async def test_a_lost_answer_is_a_duplicate_only_for_a_protocol_with_no_memory(r
         sets=["load.retries=1", "params.target.uniform=[1, 100]", "load.rate=8", "load.duration=4s"],
     )
     assert done.status == 0, done.output
-    for trial, history in zip(done.trials, histories(done), strict=True):
+    for trial, history in zip(done.trials, done.histories, strict=True):
         assert False not in [fault["fired"] for fault in trial["faults"]]
         resent = history.clients.query("resends > 0")
         assert list(resent["op_id"]) == [history.trial.faults[0].op_id]
@@ -88,7 +81,7 @@ async def test_a_round_trip_time_is_added_and_a_partition_stops_the_traffic(run)
         sets=["load.rate=15"],
     )
     all_consistent(done)
-    for history in histories(done):
+    for history in done.histories:
         cut, committed = history.trial.faults[0], history.clients.query("outcome == 'committed'")
         round_trips = {"2pc": 3, "saga": 4}[history.trial.protocol]
         assert (committed["answered_s"] - committed["sent_s"]).min() >= round_trips * 0.040
@@ -101,7 +94,7 @@ async def test_duplicates_are_absorbed_only_by_an_inbox(run):
     assert done.status == 0, done.output
     assert done.of("saga-no-inbox")["violations"]["duplicate"] > 0
     assert done.of("2pc")["faults"][0]["fired"] is None
-    for history in histories(done)[:2]:
+    for history in done.histories[:2]:
         assert (history.events["mark"] == "duplicate").sum() > 10
 
 
@@ -120,7 +113,7 @@ async def test_the_second_coordinator_finishes_the_work_of_one_that_stays_down(r
         sets=["load.duration=5s", "load.rate=15", "load.retries=1"],
     )
     all_consistent(done)
-    for trial, history in zip(done.trials, histories(done), strict=True):
+    for trial, history in zip(done.trials, done.histories, strict=True):
         assert trial["outcomes"]["unknown"] == 0
         fault = history.trial.faults[0]
         seen = history.events.query("op_id == @fault.op_id and mark == 'seen'")
@@ -136,7 +129,7 @@ async def test_a_paused_coordinator_that_wakes_does_not_contradict_its_successor
         sets=["load.duration=3s"],
     )
     all_consistent(done)
-    (history,) = histories(done)
+    (history,) = done.histories
     story = history.events.query("op_id == @history.trial.faults[0].op_id")
     assert set(story.query("point == 'after-recovery-rollback'")["process"]) == {"coordinator:2"}
     assert story.query("point == 'after-log-commit'")["detail"].iloc[0] == "the log says aborted"
@@ -164,6 +157,23 @@ async def test_a_fault_that_never_fires_makes_the_trial_inconclusive(run):
         sets=["params.target.uniform=[1, 100]", "load.duration=1s"],
     )
     assert (done.status, done.verdicts) == (3, {"saga": "inconclusive"})
+
+
+async def test_a_fault_that_no_operation_could_reach_in_time_strikes_in_overtime(run):
+    """The coordinator is down for the whole load, as if its restart were slow."""
+    done = await run(
+        """protocols = ["saga-direct"]
+        fault = [
+            { kind = "kill", target = "coordinator", at = 0 },
+            { kind = "kill", target = "coordinator", point = "half-done", at = "200ms", for = "100ms" },
+        ]
+        case = [{ name = "safety" }, { name = "objectives", slo.success = 0.5 }]""",
+        sets=["load.rate=5", "load.warmup=0", "load.duration=400ms"],
+    )
+    assert [trial["verdict"] for trial in done.trials] == ["consistent", "inconclusive"], done.output
+    late = done.trials[0]["faults"][1]
+    assert late["struck_s"] > 0.4 and late["down_s"] >= 0.1
+    assert any("only after load.duration" in warning for warning in done.trials[0]["warnings"])
 
 
 async def test_excess_work_is_refused_and_has_no_effect(run):

@@ -1,33 +1,78 @@
 """A sample of the crash matrix. `indoubt crash` runs the whole of it."""
 
+import json
+
+import pytest
+
 from coordinators.points import Need
 from harness.commands.run import CATALOG
-from harness.runner.matrix import crash_scenario
+from harness.runfolder.records import crash_label
+from harness.runner.matrix import crash_points, crash_scenario
+from harness.runner.trial import AFTERMATH
 from harness.scenario.file import load_scenario
 from harness.systems.table import SYSTEMS
+from tests.support.running import points
 
 ELSEWHERE = (Need.REDIS_UNDO, Need.ONE_PHASE, Need.CALL, Need.LAST_RESOURCE, Need.INTENT)  # than in transfer
 
 
-def points(*names):
-    return [word for name in names for word in ("--point", name)]
+def matrix(*sets):
+    return load_scenario("crash-matrix", catalog=CATALOG, sets=sets)
 
 
-def test_the_default_matrix_has_every_point_of_every_real_protocol():
-    plans = crash_scenario(load_scenario("crash-matrix", catalog=CATALOG)).plans
+def labels(name, without, transactions):
+    """Those of a matrix in which each of these transactions can reach every point but for those needs."""
+    return [
+        point.name if point.chore or len(transactions) == 1 else f"{point.name} ({transaction})"
+        for point in SYSTEMS[name].points
+        if point.needs not in without
+        for transaction in (transactions[:1] if point.chore else transactions)
+    ]
+
+
+def test_the_default_matrix_takes_each_transaction_to_every_point_of_every_real_protocol():
+    plans, whole = crash_scenario(matrix()).plans, crash_points(matrix())
     for name in ("2pc", "saga", "saga-direct", "choreography"):
-        crashed = [plan.labels["point"] for plan in plans if plan.protocol == name]
-        assert crashed == [point.name for point in SYSTEMS[name].points if point.needs not in ELSEWHERE]
+        crashed = [
+            crash_label(plan.labels["point"], plan.transaction) for plan in plans if plan.protocol == name
+        ]
+        assert crashed == whole[name] == labels(name, ELSEWHERE, ["east-to-west", "west-to-east"])
         assert len(set(crashed)) == len(crashed)
 
 
 def test_a_matrix_with_an_api_store_has_the_points_of_a_call_too():
-    scenario = load_scenario("crash-matrix", catalog=CATALOG, sets=["workload=card-checkout"])
-    plans = crash_scenario(scenario).plans
+    whole = crash_points(matrix("workload=card-checkout"))
     for name in ("2pc", "saga", "saga-direct", "choreography"):
-        crashed = [plan.labels["point"] for plan in plans if plan.protocol == name]
-        assert crashed == [point.name for point in SYSTEMS[name].points if point.needs not in ELSEWHERE[:2]]
-        assert {"before-call", "after-call"} < set(crashed)
+        assert whole[name] == labels(name, ELSEWHERE[:2], ["checkout"])
+        assert {"before-call", "after-call"} < set(whole[name])
+
+
+def test_a_transaction_is_crashed_only_at_the_points_that_it_can_reach():
+    whole = crash_points(matrix("workload=top-up", "transaction.spend.bystander=false"))["2pc"]
+    assert {"before-prepare (top-up)", "before-one-phase-commit (spend)", "before-step (spend)"} < set(whole)
+    for label in ("before-prepare (spend)", "before-rollback (spend)", "after-one-phase-commit (top-up)"):
+        assert label not in whole
+
+
+async def test_a_rare_transaction_is_crashed_too_and_the_load_ends_soon_after(run):
+    sets = ["workload=transfer", "transaction.west-to-east.weight=0.0001"]
+    done = await run('protocols = ["2pc"]', *points("before-recovery-commit"), command="crash", sets=sets)
+
+    assert done.status == 0, done.output
+    for history, name in zip(done.histories, ["east-to-west", "west-to-east"], strict=True):
+        trial, clients = history.trial, history.clients.set_index("op_id")
+        earlier, crash = trial.faults
+        assert (trial.settings["point"], trial.transaction) == ("before-recovery-commit", name)
+        assert trial.kinds[clients["kind"][earlier.op_id]].name == name
+        assert (earlier.arranged, crash.arranged, crash.fired) == (True, False, True)
+        assert (clients.query("answered_s < @earlier.struck_s")["outcome"] == "committed").any()
+        assert (clients["scheduled_s"] > crash.ready_s).sum() == AFTERMATH
+        replay = load_scenario(
+            str(done.folder / f"trials/00{trial.number}-2pc/scenario.toml"), catalog=CATALOG
+        )
+        assert replay.plans[0].setting.faults[0].transaction == name
+    saved = json.loads((done.folder / "run.json").read_text())["crash_points"]
+    assert saved == {"2pc": labels("2pc", ELSEWHERE, ["east-to-west", "west-to-east"])}
 
 
 async def test_what_a_point_needs_is_arranged(run):
@@ -41,18 +86,16 @@ async def test_what_a_point_needs_is_arranged(run):
         assert all(fault["fired"] for fault in trial["faults"])
 
 
-async def test_the_batched_path_is_crashed_from_the_wire(run):
+@pytest.mark.parametrize(
+    ("protocol", "verb"), [("2pc", "prepare"), ("2pc", "commit"), ("saga-direct", "commit")]
+)
+async def test_the_batched_path_is_crashed_from_the_wire(run, protocol, verb):
     """No trap is armed inside the coordinator, so each commit or prepare travels with its statement."""
-    at = points("before-prepare:wallets", "after-prepare:bank", "before-commit:bank", "after-commit:wallets")
-    done = await run(
-        'protocols = ["2pc", "saga-direct"]\nnetwork.wire = true',
-        *at,
-        command="crash",
-        sets=["load.retries=1"],
-    )
-    struck = [trial for trial in done.trials if trial["faults"][-1]["fired"]]
-    assert len(struck) == 6, done.output  # a saga never prepares
-    assert {trial["verdict"] for trial in struck} == {"consistent"}
+    at = points(f"before-{verb}:wallets", f"after-{verb}:bank")
+    text = f'protocols = ["{protocol}"]\nnetwork.wire = true'
+    done = await run(text, *at, command="crash", sets=["load.retries=1"])
+    assert [trial["verdict"] for trial in done.trials] == ["consistent", "consistent"], done.output
+    assert all(trial["faults"][-1]["fired"] for trial in done.trials)
 
 
 async def test_a_transaction_in_one_store_is_crashed_round_its_one_commit(run):

@@ -5,7 +5,7 @@ import pytest
 
 from coordinators.points import UNDECLARED
 from tests.coordinators.stores.bank import Recorder
-from tests.harness.runner.test_matrix import points
+from tests.support.running import points
 
 
 async def test_reaching_an_undeclared_point_is_recorded_once():
