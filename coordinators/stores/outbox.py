@@ -54,4 +54,4 @@ class SqlOutbox:
 
 
 def _among(rows: Collection[Row]) -> str:
-    return f"WHERE seq IN ({','.join(str(row.seq) for row in rows) or 0})"
+    return f"WHERE seq IN ({','.join(str(row.seq) for row in sorted(rows)) or 0})"

@@ -10,8 +10,9 @@ from multiprocessing import get_context
 
 from harness.systems.table import SYSTEMS
 from tests.simulation.judge import judge
-from tests.simulation.schedule import PROTOCOLS, protocol_of
+from tests.simulation.schedule import FEATURES, PROTOCOLS, draw, protocol_of
 from tests.simulation.search import Tally, search
+from tests.simulation.shrinking import shrink
 from tests.simulation.story import story
 from tests.simulation.world import simulate
 
@@ -24,15 +25,17 @@ def positive(text):
     return int(text)
 
 
-def replay(seed, protocol):
-    run = simulate(protocol or protocol_of(seed), seed)
+def replay(seed, protocol, feature=None, shrinks=False):
+    run = simulate(draw(protocol or protocol_of(seed), seed, feature))
+    if shrinks and judge([run]):
+        run = shrink(run)
     print(*story(run), sep="\n")
     findings = judge([run])
     print(f"{findings[0].word}: {findings[0].why}" if findings else "consistent")
     return findings
 
 
-def run_many(seeds, protocol, processes):
+def run_many(seeds, protocol, feature, processes):
     total, began_s = Tally(), time.perf_counter()
     batches = [seeds[start : start + BATCH] for start in range(0, len(seeds), BATCH)]
     gc.freeze()
@@ -42,12 +45,11 @@ def run_many(seeds, protocol, processes):
             if processes > 1
             else map
         )
-        for tally in each(partial(search, protocol=protocol), batches):
+        for tally in each(partial(search, protocol=protocol, feature=feature), batches):
             total.add(tally)
-            for found in tally.findings:
-                print(
-                    f"--protocol {found.protocol} --seed {found.seed}: {found.word}: {found.why}", flush=True
-                )
+            for name, seed, word, why in tally.findings:
+                having = f" --with {feature}" if feature else ""
+                print(f"--protocol {name}{having} --seed {seed}: {word}: {why}", flush=True)
     print(total.table())
     took_s = time.perf_counter() - began_s
     print(f"seeds {seeds[0]} to {seeds[-1]}: {len(total.findings)} failed, in {took_s:.0f} s")
@@ -62,11 +64,15 @@ def main():
     parser.add_argument("--processes", type=positive, default=1)
     parser.add_argument("--seed", type=int, help="replay this one, and print its timeline")
     parser.add_argument("--protocol", choices=[*PROTOCOLS, *controls], help="else the real ones take turns")
+    parser.add_argument("--with", dest="feature", choices=FEATURES, help="what every schedule must have")
+    parser.add_argument(
+        "--shrink", action="store_true", help="if --seed fails, show the fewest faults that do"
+    )
     options = parser.parse_args()
     if options.seed is not None:
-        return bool(replay(options.seed, options.protocol))
+        return bool(replay(options.seed, options.protocol, options.feature, options.shrink))
     seeds = range(options.first, options.first + options.seeds)
-    return bool(run_many(seeds, options.protocol, options.processes))
+    return bool(run_many(seeds, options.protocol, options.feature, options.processes))
 
 
 if __name__ == "__main__":

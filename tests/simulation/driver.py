@@ -29,7 +29,8 @@ class Driver(Connection):
     async def open(cls, address, site, tuning, idle_s, points):
         process = asyncio.get_running_loop().process
         await asyncio.sleep(process.network.delay_s(process.name, site))
-        if not process.servers[site].up:
+        server = process.servers[site]
+        if not server.up or not server.writable:  # both real drivers refuse a read-only server
             raise Lost(f"cannot connect to {site}")
         return cls(process, site, tuning, idle_s, points)
 

@@ -4,17 +4,20 @@ import asyncio
 from functools import partial
 
 from coordinators.points import Trap
-from tests.simulation.schedule import MISHAPS
+from tests.simulation.schedule import FAILOVERS, MISHAPS
 from tests.simulation.workload import CARD, STORES
 
 _HOPS = set(MISHAPS.values())
 _SERVERS = {"crash-log": "log", "crash-broker": "broker", "crash-api": CARD}
+LONGEST_STALL_S = 1.0  # of a standby, before its failover
+CANCEL_EVERY_S = 0.05
 
 
 class Faults:
     def __init__(self, schedule, network, servers, processes, clients):
         self.fired = []  # the kind of each that struck
         self.lifted_s = 0.0
+        self._replica = schedule.replica
         self._network = network
         self._clock = network.clock
         self._dice = network.dice
@@ -86,11 +89,38 @@ class Faults:
             if process.state == "running":
                 (process.kill if fault.kind == "kill" else process.pause)()
                 self._record(fault, process.name, process.start if fault.kind == "kill" else process.resume)
+        elif fault.kind in FAILOVERS:
+            self._fail_over(fault, self._servers[self._replica.server])
+        elif fault.kind == "read-only":
+            name = self._dice.choice([each for each in (*STORES, "log") if each in self._servers])
+            self._servers[name].read_only = True
+            self._record(fault, name, partial(setattr, self._servers[name], "read_only", False))
+        elif fault.kind.startswith("api-"):
+            self._servers[CARD].error = int(fault.kind.removeprefix("api-"))
+            self._record(fault, CARD, partial(setattr, self._servers[CARD], "error", None))
         else:
             name = _SERVERS.get(fault.kind) or (server if server in STORES else self._dice.choice(STORES))
             if self._servers[name].up:
                 self._servers[name].crash()
                 self._record(fault, name, self._servers[name].restart)
+
+    def _fail_over(self, fault, server):
+        """The standby may first stall. The address then leads nowhere, and then to it, still read-only."""
+        if not server.standby or server.standby.stalled:
+            return
+        server.standby.stalled = True
+        stall_s = 0 if fault.kind == "failover" else self._dice.uniform(0, LONGEST_STALL_S)
+        down_s = fault.lasts_s * self._dice.choice((0.2, 0.5, 1))
+        if fault.kind == "cancelled-failover":
+            for turn in range(int(stall_s / CANCEL_EVERY_S)):
+                self._clock.after(turn * CANCEL_EVERY_S, _cancel_waits, server)
+        self._clock.after(stall_s, self._lose_primary, server)
+        self._clock.after(stall_s + down_s, server.restart)
+        self._record(fault._replace(lasts_s=stall_s + fault.lasts_s), server.name, server.promote)
+
+    def _lose_primary(self, server):
+        self._network.note("FAULT", f"{server.name} loses its primary")
+        server.lose_primary()
 
     def _record(self, fault, target, lift=None):
         self.fired.append(fault.kind)
@@ -99,3 +129,10 @@ class Faults:
         self.lifted_s = max(self.lifted_s, self._clock.now + lasts_s)
         if lift:
             self._clock.after(fault.lasts_s, lift)
+
+
+def _cancel_waits(server):
+    """Each commit that waits for the standby shows, though only the primary has it."""
+    for session in list(server.sessions.values()):
+        if session.unconfirmed:
+            session.end()

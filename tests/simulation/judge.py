@@ -5,17 +5,30 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from harness.analysis.audit.audit import VIOLATIONS, audit
-from harness.analysis.audit.verdict import verdict
 from harness.analysis.audit.views import as_audited
-from harness.runfolder.history import TABLES, Evidence, History, InvariantRecord, Trial
-from tests.simulation.workload import RECORDS
+from harness.runfolder.history import TABLES, Evidence, History, KindRecord, StepRecord, Trial
+from tests.simulation.parking import wrongly_parked
+from tests.simulation.workload import KINDS
 
 FAILURES = ("violated", "unsettled", "inconclusive", "error")
+RECORDS = [
+    KindRecord(
+        name=name,
+        steps=[
+            StepRecord(
+                name=f"step{index}",
+                store=store,
+                **{key: key in keys for key in ("undo", "confirm", "after_commit")},
+            )
+            for index, (store, keys) in enumerate(steps)
+        ],
+    )
+    for name, steps in KINDS.items()
+]
 
 
 class Finding(NamedTuple):
-    protocol: str
-    seed: int
+    run: object
     word: str  # among FAILURES
     why: str
 
@@ -26,46 +39,69 @@ def judge(runs):
         return []
     arrays = as_audited(_history(runs))
     found = audit(arrays)
+    violations = {
+        op: VIOLATIONS[code] for op, code in zip(arrays.ids, found.violation, strict=True) if code >= 0
+    }
     applied = set(arrays.ids[found.applied])
-    word, _, why = verdict(arrays, found, min(len(applied.intersection(run.kinds)) for run in runs))
-    if word != "consistent" and len(runs) > 1:
-        return judge(runs[: len(runs) // 2]) + judge(runs[len(runs) // 2 :])
-    culprits = [
-        f"{arrays.ids[op]} {VIOLATIONS[code]}" for op, code in enumerate(found.violation) if code >= 0
-    ]
-    why += f" ({', '.join(culprits)})" * bool(culprits)
-    findings = [(run.schedule, _beyond_the_audit(run, word, why)) for run in runs]
-    return [Finding(each.protocol, each.seed, *finding) for each, finding in findings if finding]
+    findings = []
+    for place, run in enumerate(runs):
+        named = {op_id: _name(place, op_id) for op_id in run.operations}
+        audited = {op_id: violations.get(name) for op_id, name in named.items()}
+        if failure := _failure(run, audited, not applied.isdisjoint(named.values())):
+            findings.append(Finding(run, *failure))
+    return findings
 
 
 def outcome(answers):
     return next((told for told in answers if told != "unknown"), "unknown")
 
 
-def _beyond_the_audit(run, word, why):
+def _failure(run, audited, any_applied):
     if run.errors:
         return "error", run.errors[0]
-    if word == "violated":
-        return word, why
-    for op_id, answers in run.answers.items():  # the audit is given only one of them
-        if len(told := sorted(set(answers) - {"unknown"})) > 1:
-            return "violated", f"{op_id} was answered both {' and '.join(told)}"
+    wrong = [f"{op_id} {why}" for op_id, found in audited.items() if (why := _violation(run, op_id, found))]
+    if run.settled and run.gain and not run.lost:
+        wrong.append(f"the total changed by {run.gain}")
+    if wrong:
+        return "violated", ", ".join(wrong)
     if not run.settled:
         return "unsettled", "work was still going on at the deadline"
-    if word != "consistent":
-        return "inconclusive", why
+    if not any_applied:
+        return "inconclusive", "no operation was applied"
     return None if run.fired else ("inconclusive", "no fault struck")
 
 
+def _violation(run, op_id, audited):
+    """`audited` is what the audit found of this operation, if anything."""
+    answers, actions = run.answers[op_id], run.actions(op_id)
+    if op_id in run.lost:
+        # No protocol can keep it whole. But a store loses a step together with its record of that step.
+        twice = len(set(actions)) < len(actions)
+        return "duplicate" if twice and run.schedule.replica.server != "log" else None
+    if op_id in run.mixed:
+        return "was recorded as mixed, though nothing was lost"
+    if audited == "parked":
+        why = wrongly_parked(run.operations[op_id], actions, answers)
+        return why and f"parked, though {why}"
+    if not audited and len(told := sorted(set(answers) - {"unknown"})) > 1:  # the audit is given only one
+        return f"was answered both {' and '.join(told)}"
+    return audited
+
+
+def _name(place, op_id):
+    """Runs of one seed have the same ids."""
+    return f"{place}/{op_id}"
+
+
 def _history(runs):
-    evidence = Evidence(
-        prepared=[branch for run in runs for branch in run.prepared],
-        unfinished=[op_id for run in runs for op_id in run.unfinished],
-        parked={op_id: reason for run in runs for op_id, reason in run.parked.items()},
-        invariants=[
-            InvariantRecord(name="total", holds=not run.gain if run.settled else None) for run in runs
-        ],
-    )
+    clients, witnesses, unfinished, parked = [], [], [], {}
+    for place, run in enumerate(runs):
+        for op_id, operation in run.operations.items():
+            told, kind = outcome(run.answers[op_id]), operation.params["kind"]
+            clients.append({"op_id": _name(place, op_id), "kind": kind, "outcome": told, "answered_s": 0.0})
+        witnesses += [row | {"op_id": _name(place, row["op_id"])} for row in run.witnesses]
+        unfinished += [_name(place, op_id) for op_id in run.unfinished]
+        parked |= {_name(place, op_id): "refused" for op_id in run.parked}
     trial = Trial(
         **dict.fromkeys(("number", "repeat", "seed", "warmup_s", "duration_s", "timeout_s"), 0),
         **dict.fromkeys(("control", "expect_violation"), False),
@@ -75,13 +111,8 @@ def _history(runs):
         scenario={},
         rate_per_s=None,
         kinds=RECORDS,
-        evidence=evidence,
+        evidence=Evidence(unfinished=unfinished, parked=parked),
     )
-    clients = [
-        {"op_id": op_id, "kind": kind, "outcome": outcome(run.answers[op_id]), "answered_s": 0.0}
-        for run in runs
-        for op_id, kind in run.kinds.items()
-    ]
-    rows = {"clients": clients, "witnesses": [row for run in runs for row in run.witnesses]}
+    rows = {"clients": clients, "witnesses": witnesses}
     tables = {name: pa.Table.from_pylist(rows.get(name, []), schema) for name, schema in TABLES.items()}
     return History(trial, **{name: table.to_pandas() for name, table in tables.items()})

@@ -42,11 +42,10 @@ def answer(session, attempt, op_id, outcome, reason, born_ms):
     return (yield from decide(session, attempt, op_id, outcome, reason, born_ms))
 
 
-def mix(session, attempt, store):
-    decision = session.rows(DECISIONS).get((attempt,))
-    if decision and decision["outcome"] == "committed":
-        row = {"op_id": decision["op_id"], "attempt": attempt, "store": store}
-        yield from session.add("indoubt_mixed", row)
+def mix(session, attempt, op_id, store, born_ms):
+    op_id = op_id or session.rows(DECISIONS).get((attempt,), {}).get("op_id")
+    if born_ms >= session.rows("indoubt_watermark")[1,]["pruned_ms"]:
+        yield from session.add("indoubt_mixed", {"op_id": op_id, "attempt": attempt, "store": store})
     return [(attempt, store) in session.rows("indoubt_mixed")]
 
 

@@ -1,21 +1,27 @@
 """An in-memory API store, and what takes the place of HTTP under the real `HttpApi`."""
 
 import asyncio
+from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
-from coordinators.model import Failed, Unknown
-from coordinators.stores.api.client import HttpApi, idempotency_key
-from tests.simulation.workload import CARD
+from aiohttp import ClientConnectorError
+
+from coordinators.model import Verb
+from coordinators.stores import codec
+from tests.simulation.workload import CARD, NO_ACCOUNT
 
 
 class Provider:
-    """A key gets one answer for ever."""
+    """A key gets one answer for ever. Its statements are the words of `workload`, and not SQL."""
 
-    def __init__(self, network):
+    def __init__(self, network, transactions):
         self.up = True
+        self.error = None  # a status that it gives to every call, for now
         self.takings = 0
         self.witnesses = []
         self._network = network
-        self._answers = {}
+        self._transactions = transactions
+        self._answers = {}  # by key: the parameters of its first call, and the answer
 
     def crash(self):
         self.up = False
@@ -23,42 +29,65 @@ class Provider:
     def restart(self):
         self.up = True
 
-    def serve(self, caller, operation, step, verb, hear):
+    def serve(self, caller, path, body, headers, hear):
         if not self.up:
             return
-        key, params = idempotency_key(operation, step, verb), operation.params
-        self._network.note(CARD, (caller, key))
-        if key not in self._answers and params["refused"]:
-            self._answers[key] = 422, {"reason": "declined"}
-        elif key not in self._answers:
-            self._answers[key] = 200, {}
-            self.takings += params["amount"]
-            self.witnesses.append(
-                {"op_id": operation.id, "kind": params["kind"], "step": step.index, "verb": str(verb)}
-            )
+        # After a 429 nothing has happened. After a 500 the call may have taken effect.
+        if self.error is None or (self.error == 500 and self._network.dice.random() < 0.5):
+            answer = self._answer(path, codec.loads(body), headers)
+        if self.error:
+            answer = self.error, {"reason": "try again"}
+        self._network.note(CARD, (caller, f"{headers['Idempotency-Key']}: {answer[0]}"))
         for delay_s in self._network.carry("reply", caller, CARD):
-            self._network.clock.after(delay_s, hear, self._answers[key])
+            self._network.clock.after(delay_s, hear, answer)
+
+    def _answer(self, path, params, headers):
+        key = headers["Idempotency-Key"]
+        if key not in self._answers:
+            _, name, verb = path.split("/")
+            steps = self._transactions[int(headers["Indoubt-Transaction"])].all_steps
+            step = next(step for step in steps if step.name == name)
+            self._answers[key] = params, self._carry_out(step, Verb(verb), params)
+        first, answer = self._answers[key]
+        return answer if params == first else (400, {"reason": "this key was used with other parameters"})
+
+    def _carry_out(self, step, verb, params):
+        (statement,) = step.action(verb).statements
+        if missing := set(statement.names) - params.keys():
+            return 400, {"reason": f"no parameter is named {missing}"}
+        if any(params[name] == NO_ACCOUNT for name in statement.names):
+            return 422, {"reason": "declined"}
+        word = statement.texts[0].strip()
+        self.takings += {"take": params["amount"], "refund": -params["amount"]}.get(word, 0)
+        self.witnesses.append(
+            {"op_id": params["op_id"], "kind": params["kind"], "step": step.index, "verb": str(verb)}
+        )
+        return 200, {"ticket": params["op_id"]} if word == "issue" else {}
 
 
-class Api(HttpApi):
-    def __init__(self, store, address, tuning, points):
-        self._timeout_s = tuning.call_timeout_s
-        self._points = points
+class HttpSession:
+    def __init__(self, url, **options):
+        """Every call goes to the one provider."""
 
-    async def run(self):
+    async def __aenter__(self):
+        return self
+
+    async def __aexit__(self, *_):
         """There is nothing to close."""
 
-    async def _post(self, operation, step, verb):
+    @asynccontextmanager
+    async def post(self, path, data, headers):
         process, answers = asyncio.get_running_loop().process, asyncio.Queue()
         network, provider = process.network, process.servers[CARD]
         if not provider.up:
-            raise Failed(f"cannot connect to {CARD}")
+            raise ClientConnectorError(None, ConnectionRefusedError())
         for delay_s in network.carry("request", process.name, CARD):
             network.clock.after(
-                delay_s, provider.serve, process.name, operation, step, verb, answers.put_nowait
+                delay_s, provider.serve, process.name, path, data, headers, answers.put_nowait
             )
-        try:
-            async with asyncio.timeout(self._timeout_s):
-                return await answers.get()
-        except TimeoutError:
-            raise Unknown(f"no answer from {CARD}") from None
+        status, body = await answers.get()
+
+        async def json(**options):
+            return dict(body)
+
+        yield SimpleNamespace(status=status, headers={}, json=json)

@@ -11,6 +11,7 @@ from coordinators.points import Need
 from harness.systems.system import Layout
 from harness.systems.table import SYSTEMS
 from tests.simulation import workload
+from tests.simulation.standby import Replica
 
 PROTOCOLS = ("2pc", "saga", "saga-direct", "choreography")
 TUNING = Tuning(
@@ -19,7 +20,11 @@ TUNING = Tuning(
 SHORT_RETENTION_S = 1.5
 
 # These strike at an instant, at a protocol point, or while something is on its way.
-OUTAGES = ("kill", "pause", "crash-store", "crash-log", "crash-broker", "crash-api", "partition")
+FAILOVERS = ("failover", "stalled-failover", "cancelled-failover")
+OUTAGES = (
+    *("kill", "pause", "partition", "crash-store", "crash-log", "crash-broker", "read-only"),
+    *("crash-api", "api-429", "api-500", *FAILOVERS),
+)
 # Each of these befalls one hop.
 MISHAPS = {
     "lost-request": "request",
@@ -32,9 +37,9 @@ MISHAPS = {
     "repeated-message": "message",
 }
 FAULTS = (*OUTAGES, *MISHAPS, "repeated-request")
-_NEEDS = {"crash-log": "log", "crash-api": workload.CARD} | {
-    kind: "broker" for kind in FAULTS if kind.endswith(("broker", "message"))
-}
+FEATURES = ("failover",)  # what every schedule of a search can be made to have
+_NEEDS = {"crash-log": "log"} | {kind: workload.CARD for kind in FAULTS if "api" in kind}
+_NEEDS |= {kind: "broker" for kind in FAULTS if kind.endswith(("broker", "message"))}
 _WEIGHTS = {"kill": 6, "pause": 3, "late-message": 2, "repeated-message": 2}
 _COMMON = (Need.NOTHING, Need.TWO_STORES, Need.TWO_BRANCHES, Need.PREPARE, Need.ONE_PHASE)
 _CALLS = (Need.CALL, Need.LAST_RESOURCE, Need.INTENT)
@@ -66,6 +71,8 @@ class Schedule(NamedTuple):
     latency_s: float
     requests: list
     faults: list
+    replica: Replica | None = None
+    shrunk: bool = False  # so nothing is to be added to it
 
     @property
     def prunes(self):
@@ -76,7 +83,7 @@ def protocol_of(seed):
     return PROTOCOLS[seed % len(PROTOCOLS)]
 
 
-def draw(protocol, seed):
+def draw(protocol, seed, feature=None):
     dice = Random(seed)
     kinds = [dice.randrange(len(workload.KINDS)) for _ in range(dice.choice((1, 2, 2, 3)))]
     transactions = tuple(workload.transaction(index, kind) for index, kind in enumerate(kinds))
@@ -98,8 +105,20 @@ def draw(protocol, seed):
         protocol, seed, layout, engines, transactions, servers, tuning, latency_s, requests, []
     )
     for _ in range(dice.choice((1, 2, 3, 3, 4, 5))):
-        schedule.faults.append(_fault(dice, schedule))
+        schedule.faults.append(_fault(dice, schedule, _kind(dice, servers)))
+    if dice.random() < 0.25 or feature == "failover":
+        return _with_failover(dice, schedule)
     return schedule
+
+
+def _with_failover(dice, schedule):
+    """One server has a standby, and one fault is its failover."""
+    server = dice.choice([name for name in (*workload.STORES, "log") if name in schedule.servers])
+    synchronous = dice.random() < 0.6
+    lag_s = dice.choice((0, 0.02) if synchronous else (0, 0.05, 0.5))
+    kind = dice.choice(FAILOVERS if synchronous else FAILOVERS[:2])
+    faults = [*schedule.faults[1:], _fault(dice, schedule, kind)]
+    return schedule._replace(faults=faults, replica=Replica(server, synchronous, lag_s))
 
 
 def _layout(protocol, transactions, calls, coordinators, relays):
@@ -113,10 +132,13 @@ def _layout(protocol, transactions, calls, coordinators, relays):
     return SYSTEMS[protocol].layout(setting)
 
 
-def _fault(dice, schedule):
+def _kind(dice, servers):
+    possible = [kind for kind in FAULTS if _NEEDS.get(kind, "a") in servers and kind not in FAILOVERS]
+    return dice.choices(possible, [_WEIGHTS.get(kind, 1) for kind in possible])[0]
+
+
+def _fault(dice, schedule, kind):
     earlier, servers = schedule.faults, schedule.servers
-    possible = [kind for kind in FAULTS if _NEEDS.get(kind, "a") in servers]
-    kind = dice.choices(possible, [_WEIGHTS.get(kind, 1) for kind in possible])[0]
     lasts_s = dice.uniform(*dice.choice(((0.005, 0.1), (0.005, 0.1), (0.1, 1), (1, 2.5))))
     if dice.random() < 0.02:
         lasts_s += 4  # past every timeout

@@ -7,9 +7,11 @@ import secrets
 import time
 from contextlib import contextmanager
 
+import aiohttp
+
 from coordinators.messaging import bus
-from coordinators.runtime import resources
 from coordinators.stores import database, message
+from coordinators.stores.api import client
 from coordinators.twophase.log import Attempt
 from tests.simulation import broker, driver, provider
 
@@ -45,7 +47,8 @@ def simulating(clock, dice):
             (Attempt, "__hash__", lambda attempt: hash((int(attempt.owner, 16), *attempt[1:]))),
             (database, "ENGINES", driver.DRIVERS),
             (bus, "mqtt_client", broker.Client),
-            (resources, "HttpApi", provider.Api),
+            (aiohttp, "ClientSession", provider.HttpSession),
+            (client, "_Connector", lambda *_: None),
         ):
             yield
     finally:

@@ -4,14 +4,16 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from tests.simulation.judge import FAILURES, judge, outcome
-from tests.simulation.schedule import FAULTS, protocol_of
+from tests.simulation.schedule import FAULTS, draw, protocol_of
 from tests.simulation.world import simulate
+
+STANDBYS = ("with a sync standby", "with an async standby")
 
 
 @dataclass
 class Tally:
     counts: Counter = field(default_factory=Counter)  # by protocol and row
-    findings: list = field(default_factory=list)
+    findings: list = field(default_factory=list)  # each a protocol, a seed, a word and why
 
     def add(self, other):
         self.counts += other.counts
@@ -20,31 +22,42 @@ class Tally:
     def table(self):
         protocols = list(dict.fromkeys(protocol for protocol, _ in self.counts))
         sections = {
-            "": ["schedules", "with two coordinators", "with a short retention"],
-            "operations": ["committed", "rejected", "aborted", "unknown"],
+            "": ["schedules", "with two coordinators", "with a short retention", *STANDBYS],
+            "operations": ["committed", "rejected", "aborted", "unknown", "parked", "lost a write"],
             "faults that struck": FAULTS,
             "schedules that failed": FAILURES,
         }
         lines = [" " * 26 + "".join(f"{name:>20}" for name in (*protocols, "all"))]
         for heading, rows in sections.items():
-            lines += [heading] * bool(heading)
+            if heading:
+                lines.append(heading)
             for row in rows:
                 counts = [self.counts[protocol, row] for protocol in protocols]
                 lines.append(f"  {row:24}" + "".join(f"{count:20,}" for count in (*counts, sum(counts))))
         return "\n".join(lines)
 
 
-def search(seeds, protocol=None):
+def search(seeds, protocol=None, feature=None):
     """With no `protocol`, the real ones take turns."""
     tally, runs = Tally(), []
     for seed in seeds:
-        name = protocol or protocol_of(seed)
-        run = simulate(name, seed)._replace(timeline=[])
-        rows = ["schedules", *run.fired, *map(outcome, run.answers.values())]
-        rows += ["with two coordinators"] * (len(run.schedule.layout.coordinators) > 1)
-        rows += ["with a short retention"] * run.schedule.prunes
-        tally.counts.update((name, row) for row in rows)
+        run = simulate(draw(protocol or protocol_of(seed), seed, feature))._replace(timeline=[])
+        tally.counts.update((run.schedule.protocol, row) for row in _rows(run))
         runs.append(run)
-    tally.findings = judge(runs)
-    tally.counts.update((finding.protocol, finding.word) for finding in tally.findings)
+    for run, word, why in judge(runs):
+        tally.findings.append((run.schedule.protocol, run.schedule.seed, word, why))
+        tally.counts[run.schedule.protocol, word] += 1
     return tally
+
+
+def _rows(run):
+    schedule = run.schedule
+    yield from ("schedules", *run.fired, *map(outcome, run.answers.values()))
+    yield from ("parked" for _ in run.parked)
+    yield from ("lost a write" for _ in run.lost)
+    if len(schedule.layout.coordinators) > 1:
+        yield "with two coordinators"
+    if schedule.prunes:
+        yield "with a short retention"
+    if schedule.replica:
+        yield STANDBYS[0] if schedule.replica.synchronous else STANDBYS[1]

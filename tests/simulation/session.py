@@ -3,12 +3,16 @@
 A statement that may have to wait is a generator. Errors are those that the drivers would raise.
 """
 
+from functools import partial
 from types import GeneratorType
 
 from coordinators.model import Failed, Invalid, LockTimeout, Refused, StoreError
 from coordinators.stores.connection import ENDS_TRANSACTION, Conflict, NoSuchBranch, Result, Unmet
+from coordinators.stores.mysql.errors import by_number
+from coordinators.stores.postgres.errors import by_sqlstate
 from tests.simulation import sql
 from tests.simulation.log_functions import FUNCTIONS
+from tests.simulation.standby import Change
 
 NOTHING = Result(0)
 
@@ -38,6 +42,7 @@ class Session:
         self._idle_s = idle_s
         self._on_end = on_end
         self._idle = None
+        self.unconfirmed = None  # while it waits for the standby: what makes its change visible
         self._flushing = False
         self._leaving = False
         self._row_count = 0
@@ -71,6 +76,8 @@ class Session:
         if not self.over:
             self.over, self.batch = True, None
             del self.server.sessions[self.id]
+            if self.unconfirmed:
+                self.unconfirmed()
             self._discard()
             self.server.wake()
             self._on_end()
@@ -122,6 +129,27 @@ class Session:
                 yield
             self._flushing = False
 
+    def _make_durable(self, verb, xid, writes, show):
+        """Once it is flushed it will show, even if the wait for a synchronous standby is cut short."""
+        yield from self._flush()
+        if standby := self.server.standby:
+            place = standby.send(Change(verb, xid, writes, self.server.serial))
+            self.unconfirmed = show
+            while standby.synchronous and standby.received < place:
+                self.server.waiting.append(self)
+                yield
+            self.unconfirmed = None
+        show()
+
+    def _unless_read_only(self):
+        """The real drivers' tables say what the error means."""
+        if not self.server.writable:
+            text = "the server is read-only"
+            raise by_sqlstate("25006", text, None) if self._postgres else by_number(1290, text)
+
+    def change_nothing(self, _):
+        """There are no roles, paths or deferred constraints to set."""
+
     # Transactions.
 
     def begin(self, _):
@@ -136,9 +164,11 @@ class Session:
         self._outside_xa()
         if transaction := self.transaction:
             self._unless_failed()
+            show = partial(self.server.end, transaction, commit=True)
             if transaction.writes:
-                yield from self._flush()
-            self.server.end(transaction, commit=True)
+                yield from self._make_durable("commit", None, transaction.writes, show)
+            else:
+                show()
             self.transaction = None
         return NOTHING
 
@@ -152,12 +182,17 @@ class Session:
         if xid in self.server.prepared:
             self._discard()
             raise Invalid("transaction identifier is already in use")
-        yield from self._flush()  # it is not listed meanwhile
-        self.server.prepared[xid], self.transaction = self.transaction, None
+
+        def show():  # it is not listed before
+            self.server.prepared[xid], self.transaction = self.transaction, None
+
+        yield from self._make_durable("prepare", xid, self.transaction.writes, show)
         return NOTHING
 
     def finish(self, literals, commit):
         (xid,) = literals
+        if self._postgres and not self.server.promoted:  # a MySQL replica obeys
+            raise Failed("cannot finish a prepared transaction during recovery")
         while (branch := self.server.prepared.get(xid)) and branch.finisher and not branch.finisher.over:
             if self._postgres:
                 raise Failed("prepared transaction is busy")
@@ -166,8 +201,10 @@ class Session:
         if branch is None:
             raise NoSuchBranch("no such branch")
         branch.finisher = self
-        yield from self._flush()
-        self.server.end(self.server.prepared.pop(xid), commit)
+        verb = "commit prepared" if commit else "rollback prepared"
+        yield from self._make_durable(
+            verb, xid, {}, lambda: self.server.end(self.server.prepared.pop(xid), commit)
+        )
         return NOTHING
 
     def xa_start(self, literals):
@@ -207,7 +244,9 @@ class Session:
             raise Failed(f"{self.server.name} rolled the transaction back")
 
     def list_prepared(self, _):
-        return Result(len(self.server.prepared), ["xid"], [[xid] for xid in self.server.prepared])
+        hidden = self._postgres and not self.server.promoted
+        rows = [] if hidden else [[xid] for xid in self.server.prepared]
+        return Result(len(rows), ["xid"], rows)
 
     def find_session(self, literals):
         return Result(1, ["found"], [[1]]) if literals[-1] in self.server.sessions else NOTHING
@@ -234,6 +273,7 @@ class Session:
         return [outer | row for row in self.rows(table).values()]
 
     def lock(self, *name, shared=False):
+        self._unless_read_only()
         self.transaction, until_s = self.transaction or Transaction(), None
         while not self.server.try_lock(self.transaction, name, shared):
             if until_s is None:
@@ -251,7 +291,7 @@ class Session:
         """Returns the key, and the row that already has it. It waits for whoever is writing that key."""
         table = self.server.tables[name]
         if table.serial:
-            row[table.serial] = next(self.server.serials)
+            row[table.serial] = self.server.serial = self.server.serial + 1
         key = tuple([row[column] for column in table.key])
         yield from self.lock(name, key)
         if not (standing := self.rows(name).get(key)):
@@ -311,6 +351,7 @@ class Session:
 
     def update(self, literals, table, where, changes):
         """With no `changes`, it deletes."""
+        self._unless_read_only()
         found = yield from self.locked(literals, table, where)
         for key, row in found.items():
             self.put(table, key, changes and row | changes(self, row, literals))

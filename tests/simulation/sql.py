@@ -24,7 +24,8 @@ class Table(NamedTuple):
 _LITERAL = re.compile(r"('[^']*(?:''[^']*)*'|[0-9](?<!\w.)[0-9.]*)")
 _TOKEN = re.compile(
     r"\(SELECT (?:count\(\*\)|min\((?P<least>\w+)\)) FROM (?P<table>\w+) WHERE (?P<where>[^()]*)\)"
-    r"|IN \((?P<among>[^()]*)\)|\?(?P<literal>\d+)|now\(\)|interval \?\d+|<>|[<>]=|\w+|\S"
+    r"|IN \((?P<among>[^()]*)\)|\?(?P<literal>\d+)|now\(\)|interval \?\d+|<>|[<>]="
+    r"|(?:\w+\.)?(?P<column>\w+)|\S"
 )
 _WORDS = {"=": "==", "<>": "!=", "NULL": "None", "TRUE": "True", "now()": "s.clock.now"}
 _WORDS |= {word: word.lower() for word in ("AND", "OR", "NOT", "<", ">", "<=", ">=", *"+-*(),")}
@@ -96,8 +97,8 @@ def _python(expression):
             return "1"
         if token[0] in _WORDS:
             return _WORDS[token[0]]
-        if token[0].islower() and token[0].isidentifier():
-            return f"r[{token[0]!r}]"
+        if (column := token["column"]) and column.islower() and column.isidentifier():
+            return f"r[{column!r}]"
         raise UnknownStatement
 
     return " ".join(map(word, _TOKEN.finditer(expression)))
@@ -136,6 +137,7 @@ def _insert(name, columns, rows, otherwise):
 
 _STATEMENTS = {
     "BEGIN": "begin",
+    r"SET CONSTRAINTS ALL IMMEDIATE|RESET \w+": "change_nothing",
     "COMMIT": "commit",
     "ROLLBACK": "rollback",
     r"PREPARE TRANSACTION \?0": "prepare",
@@ -160,7 +162,8 @@ _STATEMENTS = {
     ),
     rf"SELECT ((?:\([^()]*(?:\([^()]*\)[^()]*)*\)|[^()])+?) FROM (\w+){_WHERE}"
     r"(?: ORDER BY (\w+))?(?: LIMIT \?(\d+))?( FOR SHARE)?": _select,
-    r"INSERT INTO (\w+)(?: \((.*?)\))? VALUES (.*?)(?: ON CONFLICT \(\w+\) DO UPDATE SET (.*))?": _insert,
+    r"INSERT INTO (\w+)(?: \((.*?)\))? VALUES (.*?)"
+    r"(?: ON (?:CONFLICT \([\w, ]+\) DO UPDATE SET|DUPLICATE KEY UPDATE) (.*))?": _insert,
     rf"UPDATE (\w+) SET (.+?){_WHERE}": (
         lambda name, changes, where: ("update", (name, _condition(where), _assignments(changes)))
     ),

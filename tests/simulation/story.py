@@ -1,5 +1,7 @@
 """One run, for a person to read."""
 
+import hashlib
+
 from coordinators.points import COLUMNS
 
 WIDTH = 220
@@ -16,14 +18,18 @@ def timeline(run):
         yield f"{at_s:10.6f} {who:14} {what}"
 
 
+def digest(run):
+    return hashlib.sha256("\n".join(timeline(run)).encode()).hexdigest()
+
+
 def story(run):
     schedule = run.schedule
     yield f"{schedule.protocol}, seed {schedule.seed}: {', '.join(schedule.layout.processes)}"
-    yield f"stores {schedule.engines}, retention {schedule.tuning.retention_s} s"
+    yield f"stores {schedule.engines}, retention {schedule.tuning.retention_s} s, {schedule.replica}"
     for request in schedule.requests:
         yield f"at {request.at_s:.4f} s, {request.transaction.name}: {request.params}"
     yield from map(str, schedule.faults)
     yield from (line[:WIDTH] for line in timeline(run))
     for op_id, answers in run.answers.items():
-        actions = [f"{row['verb']} {row['step']}" for row in run.witnesses if row["op_id"] == op_id]
+        actions = [f"{verb} {step}" for step, verb in run.actions(op_id)]
         yield f"{op_id}: told {answers}, witnesses {actions}"

@@ -21,6 +21,7 @@ from tests.simulation.process import Process
 from tests.simulation.seams import simulating
 from tests.simulation.server import Server
 from tests.simulation.sql import UnknownStatement
+from tests.simulation.standby import Replica, Standby
 from tests.simulation.world import store_schema
 
 DEBIT = "UPDATE account SET balance = balance - 10 WHERE id = 1"
@@ -82,6 +83,15 @@ class Bench:
             return delays
 
         self.network.watchers.append(watcher)
+
+    def add_standby(self, synchronous):
+        self.server.standby = Standby(self.server, Replica("a", synchronous, 0))
+        return self.server.standby
+
+    def fail_over(self):
+        self.server.lose_primary()
+        self.server.restart()
+        self.server.promote()
 
     def balance(self):
         return self.call("SELECT balance FROM account WHERE id = 1").rows[0][0]
@@ -195,6 +205,46 @@ def test_a_branch_cannot_be_finished_from_inside_a_transaction(bench):
     assert bench.listed() == ["x"]
 
 
+@pytest.mark.parametrize(("replicated", "listed", "balance"), [(0, [], 100), (1, ["x"], 100), (2, [], 90)])
+def test_an_asynchronous_failover_loses_a_prepare_or_brings_a_branch_back(bench, replicated, listed, balance):
+    standby = bench.add_standby(synchronous=False)
+    for done, write in enumerate([lambda: bench.prepare(bench.begun(DEBIT)), lambda: bench.finish(True)]):
+        standby.stalled = done >= replicated
+        write()
+        bench.wait(0.1)
+    bench.fail_over()
+    assert (bench.listed(), bench.balance(), bool(bench.server.lost_rows)) == (
+        listed,
+        balance,
+        not replicated,
+    )
+    if listed:
+        with pytest.raises(LockTimeout):
+            bench.call(DEBIT)
+
+
+def test_a_commit_that_waits_for_its_standby_shows_after_a_restart_and_is_lost_in_a_failover(bench):
+    standby = bench.add_standby(synchronous=True)
+    bench.call(DEBIT)
+    standby.stalled = True
+    with pytest.raises(Unknown):
+        bench.run(bench.run(bench.connect()).write(DEBIT))
+    assert bench.balance() == 90
+    bench.server.crash()
+    bench.server.restart()
+    assert bench.balance() == 80
+    bench.fail_over()
+    assert bench.balance() == 90
+
+
+def test_a_read_only_server_answers_reads_and_fails_writes_for_now(bench):
+    connection = bench.run(bench.connect())
+    bench.server.read_only = True
+    assert bench.call("SELECT balance FROM account WHERE id = 1", on=connection).rows == [[100]]
+    with pytest.raises(Failed):
+        bench.call(DEBIT, on=connection)
+
+
 @pytest.mark.parametrize("text", ["VACUUM", "SELECT id FROM account WHERE id BETWEEN 1 AND 2"])
 def test_an_unknown_statement_stops_the_simulation(bench, text):
     with pytest.raises(UnknownStatement):
@@ -246,4 +296,4 @@ def test_the_broker_acknowledges_what_it_then_loses_or_repeats(bench, delays, cr
 def test_the_copied_functions_have_not_changed():
     """If they have, change log_functions.py or `Session.matching` to match, and then this digest."""
     text = " ".join(" ".join((*decision_log.SCHEMA, *saga_log.SCHEMA, *postgres.SCHEMA)).split())
-    assert hashlib.sha256(text.encode()).hexdigest()[:12] == "26877b17b1ee"
+    assert hashlib.sha256(text.encode()).hexdigest()[:12] == "277d26e043da"

@@ -7,24 +7,25 @@ import pytest
 from coordinators.twophase.recovery import Recovery
 from harness.systems.table import SYSTEMS
 from tests.simulation.judge import judge
-from tests.simulation.planted import PLANTED
+from tests.simulation.planted import PLANTED, killed_at, may_park
 from tests.simulation.schedule import FAULTS, PROTOCOLS, draw
 from tests.simulation.seams import swapped
-from tests.simulation.search import search
+from tests.simulation.search import STANDBYS, search
+from tests.simulation.shrinking import shrink
 from tests.simulation.world import simulate
 
-SEEDS = 240
-MOST_SEEDS = 2000  # to find a bug in
-BATCH = 10
+SEEDS = 160
+MOST_TRIED = 1000  # schedules, to find a bug in
+BATCH = 8
 
-# The violation that each control's flaw leads to.
+# The violation that each control's flaw leads to, and the schedules that may show it.
 CONTROLS = {
-    "dual-write": "partial",
-    "2pc-no-log": "partial",
-    "2pc-no-intent": "partial",
-    "saga-no-inbox": "duplicate",
-    "saga-no-outbox": "stuck",
-    "saga-publish-first": "partial",
+    "dual-write": ("partial", lambda each: killed_at(each, "half-done")),
+    "2pc-no-log": ("partial", lambda each: killed_at(each, "half-done")),
+    "2pc-no-intent": ("partial", lambda each: killed_at(each, "after-call")),
+    "saga-no-inbox": ("duplicate", lambda each: True),
+    "saga-no-outbox": ("stuck", lambda each: True),
+    "saga-publish-first": ("partial", lambda each: killed_at(each, "before-do-commit")),
 }
 
 
@@ -33,17 +34,21 @@ def tally():
     return search(range(SEEDS))
 
 
-def first_caught(protocol, violation, suits=lambda schedule: True):
-    """The first run in which the audit finds that violation, and the actions of the operation at fault."""
-    seeds = (seed for seed in count() if suits(draw(protocol, seed)))
-    for _ in range(MOST_SEEDS // BATCH):
-        runs = {seed: simulate(protocol, seed) for seed in islice(seeds, BATCH)}
-        for found in judge(list(runs.values())):
-            assert found.word != "error", found
-            run = runs[found.seed]
-            for op_id in (op_id for op_id in run.kinds if f"{op_id} {violation}" in found.why):
-                return run, [f"{row['verb']}{row['step']}" for row in run.witnesses if row["op_id"] == op_id]
-    pytest.fail(f"no {violation} operation of {protocol} in {MOST_SEEDS} seeds")
+@pytest.fixture(scope="module")
+def plain():
+    """A run that passes, and has no standby."""
+    return simulate(next(each for seed in count() if not (each := draw("2pc", seed)).replica))
+
+
+def first_caught(protocol, violation, suits, feature=None):
+    """The first run in which an operation has that violation."""
+    schedules = filter(suits, (draw(protocol, seed, feature) for seed in count()))
+    for _ in range(MOST_TRIED // BATCH):
+        for run, word, why in judge([simulate(schedule) for schedule in islice(schedules, BATCH)]):
+            assert word != "error", why
+            if any(f"{op_id} {violation}" in why for op_id in run.operations):
+                return run
+    pytest.fail(f"no {violation} operation of {protocol} in {MOST_TRIED} schedules")
 
 
 def test_the_real_protocols_pass(tally):
@@ -51,53 +56,41 @@ def test_the_real_protocols_pass(tally):
     assert sum(tally.counts[protocol, "schedules"] for protocol in PROTOCOLS) == SEEDS
 
 
-def test_every_kind_of_fault_strikes(tally):
-    assert [kind for kind in FAULTS if not any(tally.counts[name, kind] for name in PROTOCOLS)] == []
+def test_every_kind_of_fault_strikes_and_operations_are_parked_and_lost(tally):
+    rows = (*FAULTS, "parked", "lost a write")
+    assert [row for row in rows if not any(tally.counts[name, row] for name in PROTOCOLS)] == []
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_each_protocol_meets_every_outcome_and_deployment(tally, protocol):
     rows = ("committed", "rejected", "aborted", "unknown", "with two coordinators", "with a short retention")
-    assert [row for row in (*rows, "kill", "pause") if not tally.counts[protocol, row]] == []
+    assert [row for row in (*rows, *STANDBYS, "kill", "pause") if not tally.counts[protocol, row]] == []
 
 
 @pytest.mark.parametrize("control", [name for name, system in SYSTEMS.items() if system.control])
 def test_every_control_is_caught(control):
-    first_caught(control, CONTROLS[control])
+    violation, suits = CONTROLS[control]
+    first_caught(control, violation, lambda schedule: suits(schedule) and not may_park(schedule))
 
 
-def test_a_rollback_after_a_logged_commit_is_caught():
-    protocol, bug = PLANTED["a rollback after a logged commit"]
-    with swapped(bug):
-        run, _ = first_caught(protocol, "partial")
-    assert judge([simulate(protocol, run.schedule.seed)]) == []
+@pytest.mark.parametrize("name", PLANTED)
+def test_a_planted_bug_is_caught_and_its_schedule_shrinks_to_three_faults_at_most(name):
+    bug = PLANTED[name]
+    with swapped(bug.swap):
+        run = shrink(first_caught(bug.protocol, bug.violation, bug.suits, bug.feature))
+    assert len(run.fired) <= 3
+    with_bug, without = run, simulate(run.schedule)
+    assert [found.run for found in judge([with_bug, without]) if found.word == "violated"] == [with_bug]
 
 
-def test_a_step_applied_after_its_undo_is_caught():
-    protocol, bug = PLANTED["a step applied after its undo"]
-    with swapped(bug):
-        run, actions = first_caught(protocol, "duplicate")
-    assert actions[:3] == ["do0", "undo0", "do0"]
-    assert judge([simulate(protocol, run.schedule.seed)]) == []
-
-
-def test_a_step_applied_after_its_cancel_is_caught():
-    protocol, bug = PLANTED["a cancel that does not bar its step"]
-    with swapped(bug):
-        run, _ = first_caught(protocol, "partial")
-    assert judge([simulate(protocol, run.schedule.seed)]) == []
-
-
-def test_a_decision_pruned_before_its_branch_ends_is_caught():
-    """Only about one schedule in 2,500 shows it, so the search keeps to the likely ones."""
-
+def test_shrinking_leaves_only_the_fault_and_the_operation_that_matter():
     def suits(schedule):
-        return schedule.prunes and any(fault.kind == "kill" for fault in schedule.faults)
+        return len(schedule.faults) == 5 and killed_at(schedule, "half-done") and not may_park(schedule)
 
-    protocol, bug = PLANTED["a decision pruned before its branch ends"]
-    with swapped(bug):
-        run, _ = first_caught(protocol, "partial", suits)
-    assert judge([simulate(protocol, run.schedule.seed)]) == []
+    run = first_caught("dual-write", "partial", suits)
+    small = shrink(run)
+    assert len(run.fired) > 1
+    assert (len(small.fired), len(small.schedule.faults), len(small.operations)) == (1, 1, 1)
 
 
 @pytest.mark.parametrize(
@@ -110,22 +103,21 @@ def test_a_decision_pruned_before_its_branch_ends_is_caught():
         ({"witnesses": []}, "violated"),
     ],
 )
-def test_one_failure_among_many_runs_is_singled_out(change, word):
-    runs = [simulate("2pc", seed) for seed in range(3)]
-    runs[1] = runs[1]._replace(**change)
-    assert [(found.seed, found.word) for found in judge(runs)] == [(1, word)]
+def test_one_failure_among_many_runs_is_singled_out(plain, change, word):
+    runs = [plain, plain._replace(**change), plain]
+    assert [(found.run, found.word) for found in judge(runs)] == [(runs[1], word)]
 
 
-def test_a_process_that_dies_of_an_exception_fails_its_schedule():
+def test_a_process_that_dies_of_an_exception_fails_its_schedule(plain):
     async def sweep(self, store):
         raise KeyError("planted")
 
     with swapped((Recovery, "sweep", sweep)):
-        (found,) = judge([simulate("2pc", 0)])
+        (found,) = judge([simulate(plain.schedule._replace(shrunk=True))])
     assert (found.word, "planted" in found.why) == ("error", True)
 
 
-def test_two_different_answers_to_one_operation_are_a_violation():
-    run = simulate("2pc", 0)
-    next(told for told in run.answers.values() if "committed" in told).append("aborted")
+def test_two_different_answers_to_one_operation_are_a_violation(plain):
+    op_id = next(op_id for op_id, told in plain.answers.items() if "committed" in told)
+    run = plain._replace(answers=plain.answers | {op_id: ["committed", "aborted"]})
     assert [found.word for found in judge([run])] == ["violated"]

@@ -4,12 +4,11 @@ import re
 from functools import cache
 
 from coordinators.model import Action, Statement, Step, Transaction, Verb
-from harness.runfolder.history import KindRecord, StepRecord
 from workloads import witness
 
 STORES, CARD = ("a", "b"), "card"
 ACCOUNTS, BALANCE = (1, 2), 100
-NO_ACCOUNT = 9
+NO_ACCOUNT = 9  # whatever names it is refused
 TIMEOUT_S = 0.3
 WITNESSES = witness.TABLE
 
@@ -23,6 +22,18 @@ DEBIT = {"do": [_DEBIT], "undo": [_ADD + ":source"], "rows": 1}
 CREDIT = {"do": [_ADD + ":target"], "rows": 1}
 COUNT = {"do": ["UPDATE account SET visits = visits + 1 WHERE id = :source"]}
 SLOW = {"timeout_s": TIMEOUT_S, "delay_s": 2 * TIMEOUT_S, "delay_percentiles_s": (0.1, 2 * TIMEOUT_S)}
+
+# With no way back from these, a refusal parks the operation. They move no money.
+_FRAGILE = "UPDATE account SET visits = visits + 1 WHERE id = :fragile"
+UNDOABLE = COUNT | {"undo": COUNT["do"]}
+VISIT = {"do": ["UPDATE account SET visits = visits + 1 WHERE id = :target"], "rows": 1}
+FRAGILE = {"do": [_FRAGILE], "rows": 1}
+
+# The provider's. It takes or refunds the amount, or issues a :ticket. Any other word only needs its names.
+CHARGE = {"do": ["take :target"]}
+AUTHORISE = {"do": ["take :card"], "undo": ["refund"], "confirm": ["capture"]}
+ISSUE = {"do": ["issue"], "undo": ["void :ticket"]}
+HOLD = {"do": ["hold :card"], "undo": ["void"]}
 
 # Each step is its store and its keys.
 KINDS = {
@@ -43,8 +54,12 @@ KINDS = {
         ("b", CREDIT),
         ("a", COUNT | {"after_commit": True}),
     ],
-    "by card": [("a", DEBIT), (CARD, {"do": [], "api": True})],
-    "by card, in two stores": [("b", DEBIT), (CARD, {"do": [], "api": True}), ("a", COUNT)],
+    "by card": [("a", DEBIT), (CARD, CHARGE)],
+    "by card, in two stores": [("b", DEBIT), (CARD, CHARGE), ("a", COUNT)],
+    "with an undo that may be refused": [("a", COUNT | {"undo": [_FRAGILE]}), ("b", UNDOABLE), ("a", VISIT)],
+    "with a confirm that may be refused": [("b", UNDOABLE | {"confirm": [_FRAGILE]}), ("a", VISIT)],
+    "with a step that may be refused after the pivot": [("a", VISIT), ("b", FRAGILE)],
+    "with an after_commit step that may be refused": [("b", VISIT), ("a", FRAGILE | {"after_commit": True})],
 }
 NAMES = list(KINDS)
 
@@ -69,8 +84,9 @@ def _step(kind, index, store, keys):
     rows, later = keys.pop("rows", None), keys.pop("after_commit", False)
     for verb in (verb for verb in Verb if verb in keys):
         statements = tuple(map(_statement, keys[verb]))
-        keys[verb] = Action(witness.witness(kind, index, verb), statements, rows if verb == "do" else None)
-    return Step(index, f"step{index}", store, **keys), later
+        guarded = 1 if "fragile" in statements[0].names else rows if verb == "do" else None
+        keys[verb] = Action(witness.witness(kind, index, verb), statements, guarded)
+    return Step(index, f"step{index}", store, api=store == CARD, **keys), later
 
 
 @cache
@@ -81,24 +97,8 @@ def transaction(index, kind):
     return Transaction(index, NAMES[kind], own, later)
 
 
-RECORDS = [
-    KindRecord(
-        name=name,
-        steps=[
-            StepRecord(
-                name=f"step{index}",
-                store=store,
-                **{key: key in keys for key in ("undo", "confirm", "after_commit")},
-            )
-            for index, (store, keys) in enumerate(steps)
-        ],
-    )
-    for name, steps in KINDS.items()
-]
-
-
 def params(dice, op_id, kind, easy=False):
-    """Unless it is `easy`, it may be refused at its first step or its second, or outlast a timeout."""
+    """Unless it is `easy`, it may be refused at any step, be parked, or outlast a timeout."""
     refused = not easy and dice.random() < 0.3
     return {
         "op_id": op_id,
@@ -106,7 +106,8 @@ def params(dice, op_id, kind, easy=False):
         "source": dice.choice(ACCOUNTS),
         "other": dice.choice(ACCOUNTS),
         "target": NO_ACCOUNT if refused else dice.choice(ACCOUNTS),
-        "refused": refused,
+        "card": NO_ACCOUNT if not easy and dice.random() < 0.15 else ACCOUNTS[0],
+        "fragile": NO_ACCOUNT if not easy and dice.random() < 0.5 else ACCOUNTS[0],
         "amount": 1 if easy else dice.choice((3, 5, 7, 11, 13, 17, 61, 1000)),
         "#delay step1": 0.0 if easy else TIMEOUT_S * dice.choice((0.0, 0.5, dice.uniform(0.9, 1.05), 2.0)),
     }

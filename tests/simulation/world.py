@@ -9,20 +9,19 @@ from typing import NamedTuple
 from coordinators.model import Address
 from coordinators.runtime import pruning
 from coordinators.runtime.spec import LOG, Site, Spec
-from coordinators.stores import branches, local, outbox
+from coordinators.stores import branches, local, outbox, standby
 from coordinators.twophase.log import INTENT
-from harness.runfolder.history import Branch
 from harness.systems.table import SYSTEMS
 from tests.simulation import workload
 from tests.simulation.broker import BROKER, Broker
 from tests.simulation.clients import Clients
 from tests.simulation.clock import Clock, Loop
 from tests.simulation.driver import DRIVERS
-from tests.simulation.faults import Faults
+from tests.simulation.faults import LONGEST_STALL_S, Faults
 from tests.simulation.network import Network
 from tests.simulation.process import Process
 from tests.simulation.provider import Provider
-from tests.simulation.schedule import Fault, Request, draw
+from tests.simulation.schedule import Fault, Request
 from tests.simulation.seams import simulating
 from tests.simulation.server import Server
 from tests.simulation.workload import CARD, STORES, WITNESSES
@@ -39,19 +38,23 @@ class Run(NamedTuple):
     schedule: object
     timeline: list
     fired: list
-    kinds: dict  # by operation
+    operations: dict  # by id
     answers: dict
     witnesses: list
-    prepared: list
     unfinished: list
-    parked: dict
+    parked: list
+    mixed: list  # those of which the log says that a branch ended against its decision
+    lost: set  # the operations of which an asynchronous failover took something back
     gain: int  # in the total of money
     settled: bool
     errors: list
 
+    def actions(self, op_id):
+        return [(row["step"], row["verb"]) for row in self.witnesses if row["op_id"] == op_id]
 
-def simulate(protocol, seed):
-    schedule, clock, dice = draw(protocol, seed), Clock(), Random(f"world {seed}")
+
+def simulate(schedule):
+    clock, dice = Clock(), Random(f"world {schedule.seed}")
     with simulating(clock, dice):
         world = World(schedule, Network(clock, dice, schedule.latency_s))
         try:
@@ -64,7 +67,7 @@ def simulate(protocol, seed):
 def store_schema(engine):
     dialect = DRIVERS[engine].dialect
     ours = (*local.inbox_schema(dialect), *outbox.schema(dialect), *branches.schema(dialect), *pruning.SCHEMA)
-    return (*workload.schema(dialect), *ours)
+    return (*workload.schema(dialect), *ours, *standby.SCHEMA)
 
 
 class World:
@@ -83,16 +86,20 @@ class World:
         self._faults = Faults(schedule, network, self._servers, self._processes, self._clients)
 
     def _server(self, name):
-        if name in (BROKER, CARD):
-            return (Broker if name == BROKER else Provider)(self._network)
+        schedule = self._schedule
+        if name == BROKER:
+            return Broker(self._network)
+        if name == CARD:
+            return Provider(self._network, schedule.transactions)
+        replica = schedule.replica if schedule.replica and schedule.replica.server == name else None
         if name == LOG:
-            schema = (*self._schedule.layout.log.schema, *outbox.schema(DRIVERS["postgres"].dialect))
-            return Server(name, "postgres", self._network, schema)
-        engine = self._schedule.engines[name]
-        return Server(name, engine, self._network, store_schema(engine))
+            ours = (*outbox.schema(DRIVERS["postgres"].dialect), *standby.SCHEMA)
+            return Server(name, "postgres", self._network, (*schedule.layout.log.schema, *ours), replica)
+        engine = schedule.engines[name]
+        return Server(name, engine, self._network, store_schema(engine), replica)
 
     def _spec(self, name):
-        schedule, layout = self._schedule, self._schedule.layout
+        schedule, layout, replica = self._schedule, self._schedule.layout, self._schedule.replica
         calls = CARD in schedule.servers and name in (*layout.coordinators, f"service:{STORES[0]}")
         stores = [name.partition(":")[2]] if name.startswith("service:") else STORES
         return Spec(
@@ -106,6 +113,9 @@ class World:
             layout.coordinators,
             apis={CARD: NOWHERE} if calls else {},
             extra_relays=layout.extra_relays,
+            synchronous=frozenset([replica.server] if replica and replica.synchronous else []),
+            forgetful=frozenset([replica.server] if replica and not replica.synchronous else []),
+            lag_s=replica.lag_s + LONGEST_STALL_S + LOOK_S if replica and not replica.synchronous else 0,
             tuning=schedule.tuning,
         )
 
@@ -128,20 +138,29 @@ class World:
         self._clock.dispose()
 
     async def _direct(self):
-        """A schedule shows nothing until a fault has struck and an operation has committed."""
-        schedule, answers = self._schedule, self._clients.answers
+        """A schedule shows nothing until its faults have struck and an operation has committed."""
+        schedule, fired = self._schedule, self._faults.fired
         for number in range(MOST_EXTRA_OPERATIONS):
             if not await self._settle():
                 return False
-            if self._faults.fired and any("committed" in told for told in answers.values()):
+            missing = None
+            if schedule.replica and self._servers[schedule.replica.server].standby:
+                missing = "failover"
+            elif not fired:
+                missing = "kill"
+            if schedule.shrunk or (not missing and self._any_applied()):
                 break
-            if not self._faults.fired:
-                self._faults.arm(Fault("kill", 0, "reply", self._network.dice.randrange(6), LOOK_S))
+            if missing:
+                self._faults.arm(Fault(missing, 0, "reply", self._network.dice.randrange(6), LOOK_S))
             first = schedule.requests[0]
             op_id = f"op-{schedule.seed}-extra{number}"
             params = workload.params(self._network.dice, op_id, first.params["kind"], easy=True)
             self._clients.send(Request(0, first.transaction, params))
         return True
+
+    def _any_applied(self):
+        spoilt = self._lost().union(self._parked())
+        return any("committed" in told for op, told in self._clients.answers.items() if op not in spoilt)
 
     async def _settle(self):
         patience_s = SETTLE_S if SYSTEMS[self._schedule.protocol].recovers else CONTROL_SETTLE_S
@@ -158,8 +177,7 @@ class World:
         return (
             self._clock.now > max(self._faults.lifted_s, self._network.busy_until)
             and self._clients.done
-            and not any(each.endpoint and each.endpoint.in_flight for each in self._processes.values())
-            and not self._unfinished()
+            and self._in_flight().union(self._unfinished()) <= self._may_hang()
             and not any(server.prepared for server in self._databases)
             and not any(
                 session.transaction and session.transaction.explicit
@@ -168,6 +186,20 @@ class World:
             )
         )
 
+    def _in_flight(self):
+        return {op for each in self._processes.values() if each.endpoint for op in each.endpoint.in_flight}
+
+    def _lost(self):
+        rows = [row for server in self._databases for row in server.lost_rows]
+        ids = {row["op_id"] for row in rows if row.get("op_id")}
+        # The abort of one attempt names no operation.
+        born_ms = {row["born_ms"] for row in rows if row.get("op_id", "") is None}
+        return ids | {each.id for each in self._clients.operations if each.created_ms in born_ms}
+
+    def _may_hang(self):
+        """A saga waits for ever for a message that was acknowledged and then lost. Two-phase commit ends."""
+        return set() if SYSTEMS[self._schedule.protocol].prepares else self._lost()
+
     def _all(self, table):
         return [row for server in self._databases for row in server.all(table)]
 
@@ -175,7 +207,13 @@ class World:
         rows = self._all("indoubt_outbox")
         rows += [row for row in self._all("indoubt_saga") if row["phase"] == "open"]
         rows += [row for row in self._all("indoubt_decision") if row["outcome"] == INTENT]
+        for server in self._databases:
+            for branch in server.prepared.values():
+                rows += branch.writes.get(WITNESSES, {}).values()
         return sorted({row["op_id"] for row in rows})
+
+    def _parked(self):
+        return [row["op_id"] for row in self._all("indoubt_inbox") if row["status"] == "parked"]
 
     def _read(self, settled, errors):
         witnesses = [
@@ -188,26 +226,18 @@ class World:
         if provider := self._servers.get(CARD):
             witnesses += [row | {"store": CARD} for row in provider.witnesses]
             gain += provider.takings
-        prepared = [
-            Branch(store=server.name, attempt=xid, op_id=_operation_of(branch))
-            for server in self._databases
-            for xid, branch in server.prepared.items()
-        ]
         return Run(
             self._schedule,
             list(self._network.timeline),
             list(self._faults.fired),
-            {each.id: each.params["kind"] for each in self._clients.operations},
+            {each.id: each for each in self._clients.operations},
             {op_id: list(told) for op_id, told in self._clients.answers.items()},
             witnesses,
-            prepared,
             self._unfinished(),
-            {row["op_id"]: row["reason"] for row in self._all("indoubt_inbox") if row["status"] == "parked"},
+            self._parked(),
+            [row["op_id"] for row in self._all("indoubt_mixed")],
+            self._lost(),
             gain,
             settled,
             errors,
         )
-
-
-def _operation_of(branch):
-    return next((row["op_id"] for row in branch.writes.get(WITNESSES, {}).values()), None)
