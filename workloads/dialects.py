@@ -36,6 +36,7 @@ class Dialect:
 _NEVER = "(?!)"
 _START = r"(?:^|(?:[;)]|\b(?:BEGIN|THEN|ELSE|LOOP|DO|REPEAT|EACH ROW)) )"  # also within a routine's body
 
+_WHOLE_ROLLBACK = r"^ROLLBACK (?!(?:WORK |TRANSACTION )?TO )"
 _ENDING = r"(?:COMMIT|ROLLBACK) (?:WORK )?(?:AND (?:NO )?CHAIN )?(?:(?:NO )?RELEASE )?(?=;|$)"
 
 _DATABASE = "switches, creates, alters or drops a database; indoubt supplies a scratch database of its own"
@@ -77,7 +78,7 @@ _POSTGRES = Dialect(
         (r"^\\ (?!(?:UN)?RESTRICT )", "is a psql command, not SQL"),
     ),
     refused_in_steps=_rules(
-        (r"^(?:BEGIN|START|COMMIT|END|ROLLBACK|ABORT|SAVEPOINT|RELEASE) ", _CONTROL),
+        (rf"^(?:BEGIN|START|COMMIT|END|ABORT) |{_WHOLE_ROLLBACK}", _CONTROL),
         (r"^SET (?:LOCAL )?TRANSACTION ", _CONTROL),
         (r"^(?:SET (?!LOCAL |CONSTRAINTS )|RESET |DISCARD )", f"{_SESSION}; SET LOCAL does not"),
         (r"^(?:\\|COPY) ", "can only be in a set-up script"),
@@ -128,7 +129,7 @@ _MYSQL = Dialect(
         (r"^(?:\\|SOURCE|SYSTEM) ", "is a command of the mysql client, not SQL"),
     ),
     refused_in_steps=_rules(
-        (r"^(?:BEGIN|START|COMMIT|ROLLBACK|SAVEPOINT|RELEASE|LOCK|UNLOCK) ", _CONTROL),
+        (rf"^(?:BEGIN|START|COMMIT|LOCK|UNLOCK) |{_WHOLE_ROLLBACK}", _CONTROL),
         (r"^SET (?:(?:SESSION |LOCAL )?TRANSACTION |.*\bAUTOCOMMIT )", _CONTROL),
         (
             r"^(?:CREATE|ALTER|DROP|RENAME|TRUNCATE|ANALYZE|OPTIMIZE|REPAIR|CHECK) ",

@@ -11,6 +11,8 @@ from uuid import UUID
 
 from coordinators.model import Transaction
 from workloads.latency import Latency
+from workloads.reading import fold
+from workloads.replay.recording import Recording
 
 # From 64 random bits and the number of operations scheduled before this one, to a plain JSON value.
 # A decimal is its text, until `Transaction.typed`. A list is its JSON text throughout.
@@ -44,7 +46,7 @@ def operation_number(op_id: str) -> int:
     return int(op_id.rpartition("-")[2])
 
 
-def generator(table: Mapping[str, Any], prefix: str) -> Generator:
+def generator(table: Mapping[str, Any], prefix: str, recording: Recording | None = None) -> Generator:
     """The generator of one entry of `Workload.params` or `delays`. Operation ids start with `prefix`."""
     match table:
         case {"uniform": ends, "decimals": places}:
@@ -66,6 +68,11 @@ def generator(table: Mapping[str, Any], prefix: str) -> Generator:
             return lambda bits, _: str(UUID(int=bits << 64 | random_bits(bits, 0), version=4))
         case {"each": item, "count": count}:
             return _list(item, generator({"uniform": count}, prefix), prefix)
+        case {"each": item} if recording:
+            return _recorded_list(item, prefix, recording)
+        case {"column": name} if recording:
+            folded = fold(name)
+            return lambda _, before: recording.value(folded, before % len(recording))
         case {"latency": [p50_s, p99_s]}:
             latency = Latency(p50_s, p99_s)
             return lambda bits, _: round(latency.at(fraction(bits)), 6)
@@ -82,24 +89,46 @@ def delays(transaction: Transaction) -> dict[str, dict[str, Any]]:
 
 
 def _list(item: Mapping[str, Mapping[str, Any]], count: Generator, prefix: str) -> Generator:
-    """Each name has its own stream, so changing one leaves the others as they were."""
-    fields = [
-        (_json(name), zlib.crc32(name.encode()), generator(table, prefix), "decimals" in table)
-        for name, table in item.items()
-    ]
-
-    def one(bits: int, before: int) -> str:
-        # A decimal's text is a JSON number as it stands, with all its digits.
-        pairs = (
-            f"{key}:{(str if decimal else _json)(draw(random_bits(bits, stream), before))}"
-            for key, stream, draw, decimal in fields
-        )
-        return f"{{{','.join(pairs)}}}"
+    one = _item(item, prefix)
 
     def items(bits: int, before: int) -> str:
         return f"[{','.join(one(random_bits(bits, n), before) for n in range(count(bits, before)))}]"
 
     return items
+
+
+def _recorded_list(item: Mapping[str, Mapping[str, Any]], prefix: str, recording: Recording) -> Generator:
+    """An item for each of the operation's rows that has a value for it."""
+    columns = {
+        name: recording.columns[fold(table["column"])] for name, table in item.items() if "column" in table
+    }
+    one = _item(item, prefix)
+
+    def items(bits: int, before: int) -> str:
+        rows = recording.rows(before % len(recording))
+        cells = ({name: column[row] or None for name, column in columns.items()} for row in rows)
+        filled = enumerate(each for each in cells if any(each.values()))
+        return f"[{','.join(one(random_bits(bits, n), before, each) for n, each in filled)}]"
+
+    return items
+
+
+def _item(item: Mapping[str, Mapping[str, Any]], prefix: str) -> Callable[..., str]:
+    """What draws one item, as JSON. Each name has its own stream, so changing one leaves the others."""
+    drawn = {
+        name: (zlib.crc32(name.encode()), generator(table, prefix))
+        for name, table in item.items()
+        if "column" not in table
+    }
+    # A decimal's text is a JSON number as it stands, with all its digits.
+    fields = [(name, _json(name), str if "decimals" in table else _json) for name, table in item.items()]
+
+    def one(bits: int, before: int, cells: Mapping[str, str | None] = {}) -> str:
+        values = {name: draw(random_bits(bits, stream), before) for name, (stream, draw) in drawn.items()}
+        values.update(cells)
+        return f"{{{','.join(f'{key}:{write(values[name])}' for name, key, write in fields)}}}"
+
+    return one
 
 
 def _json(value: Any) -> str:

@@ -5,7 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from workloads.files import MAX_FILE_BYTES, Files
+from workloads.branches import read_branches, with_reachable_branches
+from workloads.conditions import When
+from workloads.errors import one_error
+from workloads.files import Files
 from workloads.model import Invariant, Kind, StoreSpec, Workload
 from workloads.params import read_params
 from workloads.programs import Modules
@@ -14,13 +17,11 @@ from workloads.steps import read_kind, read_query
 from workloads.stores import read_stores
 from workloads.variants import CHANGEABLE, apply_overrides, apply_variant
 
-__all__ = ["MAX_FILE_BYTES", "built_in", "load_workload", "with_steps"]
-
 MAX_TRANSACTIONS = 100
 MAX_INVARIANTS = 100
 
 _FOLDER = Path(__file__).parent
-_INVARIANT_KINDS: tuple[Literal["constant_sum", "empty"], ...] = ("constant_sum", "empty")
+_INVARIANT_KINDS: tuple[Literal["constant_sum", "empty", "each"], ...] = ("constant_sum", "empty", "each")
 
 
 def built_in() -> dict[str, str]:
@@ -41,8 +42,14 @@ def load_workload(
 
     Without `setup`, no set-up script is read: the workload only describes databases that exist.
     """
-    files = files or Files()
-    path = locate(name_or_path, "workload", base=base, folder=_FOLDER)
+    with one_error():
+        path = locate(name_or_path, "workload", base=base, folder=_FOLDER)
+        return _load(path, variant, overrides, files or Files(), setup)
+
+
+def _load(
+    path: Path, variant: str | None, overrides: Mapping[str, Any], files: Files, setup: bool
+) -> Workload:
     document = files.document(path)
     source = path.name if path.parent == _FOLDER else str(path)
     file = Table(document, source).only(("name", "about", "variant", "module", *CHANGEABLE))
@@ -50,14 +57,14 @@ def load_workload(
     document["name"] = file.name("name", path.stem)
     variant = apply_variant(document, source, variant)
     apply_overrides(document, source, overrides)
-    stores = read_stores(file.table("store"), path.parent, files if setup else None)
+    stores, removed_stores = read_stores(file.table("store"), path.parent, files if setup else None)
     params = read_params(file.table("params"))
     invariants = file.named_tables("invariant", MAX_INVARIANTS)
     modules = Modules(file.table("module"), path.parent)
-    kinds = _kinds(file, stores, params, modules)
+    kinds, bad_branches = _kinds(file, stores, params, modules)
     if modules.sources:
         document["module"] = modules.sources
-    return Workload(
+    workload = Workload(
         name=document["name"],
         source=source,
         stores=stores,
@@ -67,47 +74,68 @@ def load_workload(
         document=document,
         variant=variant,
         control=variant is not None and document["variant"][variant]["control"],
+        path=path,
+        overrides=overrides,
+        removed_stores=removed_stores,
+        bad_branches=bad_branches,
     )
+    return with_reachable_branches(workload)
 
 
 def with_steps(workload: Workload, document: dict[str, Any]) -> Workload:
-    """The workload with the transactions of `document`, which is a changed copy of its own."""
+    """The workload with the transactions of `document`, which is a changed copy of its own.
+
+    A branch that the change leaves unfit to compile is left out.
+    """
     file = Table(document, workload.source)
-    kinds = _kinds(file, workload.stores, workload.params, Modules(file.table("module"), Path()))
-    return replace(workload, kinds=kinds, document=document)
+    kinds, _ = _kinds(file, workload.stores, workload.params, Modules(file.table("module"), Path()))
+    return with_reachable_branches(replace(workload, kinds=kinds, bad_branches={}, document=document))
 
 
 def _kinds(
     file: Table, stores: Mapping[str, StoreSpec], params: Mapping[str, Any], modules: Modules
-) -> tuple[Kind, ...]:
+) -> tuple[tuple[Kind, ...], dict[When, str]]:
+    """The kinds, and the error of each branch that cannot be compiled."""
     if "step" in file and "transaction" in file:
         raise file.error("step", "beside [[transaction]], write each step as [[transaction.step]]")
-    if "transaction" not in file:
-        return (read_kind(file, 0, file.name("name"), stores, params, modules),)
-    tables = file.named_tables("transaction", MAX_TRANSACTIONS)
-    kinds = tuple(
-        read_kind(table.only(("name", "weight", "bystander", "step")), index, name, stores, params, modules)
-        for index, (name, table) in enumerate(tables.items())
-    )
-    for kind, table in zip(kinds, tables.values(), strict=True):
+
+    def compile_kind(table: Table, index: int) -> Kind:
+        kind = read_kind(table, index, table.name("name"), stores, params, modules)
         if kind.bystander and (step := kind.transaction.steps[0]).api:
             cause = f"a bystander goes straight to a database, and {shown(step.store)} is an API store"
             raise table.error("bystander", cause)
+        return kind
+
+    tables = [file]
+    if "transaction" in file:
+        named = file.named_tables("transaction", MAX_TRANSACTIONS)
+        tables = [table.only(("name", "weight", "bystander", "when", "step")) for table in named.values()]
+    kinds, bad_branches = list[Kind](), dict[When, str]()
+    for table in tables:
+        more, errors = read_branches(table, params, compile_kind, len(kinds))
+        kinds += more
+        bad_branches |= errors
     if not any(kind.weight > 0 and not kind.bystander for kind in kinds):
         raise file.error("transaction", "needs one that is no bystander and has a weight above zero")
-    return kinds
+    return tuple(kinds), bad_branches
 
 
 def _invariant(name: str, table: Table, stores: Mapping[str, StoreSpec]) -> Invariant:
-    table.only(("name", *_INVARIANT_KINDS))
+    table.only(("name", *_INVARIANT_KINDS, "is_in"))
     kinds = [kind for kind in _INVARIANT_KINDS if kind in table]
+    if "is_in" in table and "each" not in table:
+        raise table.error("is_in", "goes only with each, the queries whose rows must be among these")
     if len(kinds) != 1:
-        raise table.error("", "needs either constant_sum or empty")
-    by_store = table.table(kinds[0])
-    if not by_store.values:
-        raise by_store.error("", "needs a query for at least one store")
-    queries = {}
-    for key in by_store.values:
-        store = by_store.match(key, key, stores, "store")
-        queries[store] = read_query(by_store, key, stores[store], "an invariant")
-    return Invariant(name, kinds[0], queries)
+        raise table.error("", "needs one of constant_sum, empty, and each with is_in")
+    is_in = _queries(table, "is_in", stores) if kinds == ["each"] else {}
+    return Invariant(name, kinds[0], _queries(table, kinds[0], stores), is_in)
+
+
+def _queries(invariant: Table, key: str, stores: Mapping[str, StoreSpec]) -> dict[str, str]:
+    if not isinstance(invariant.get(key), dict) or not invariant.values[key]:
+        raise invariant.error(key, f"needs a query for at least one store, as in {key}.STORE = ...")
+    by_store, queries = invariant.table(key), {}
+    for written in by_store.values:
+        store = by_store.match(written, written, stores, "store")
+        queries[store] = read_query(by_store, written, stores[store], "an invariant")
+    return queries

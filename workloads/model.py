@@ -1,10 +1,13 @@
 """A loaded workload: stores, transactions with their witnesses, parameters and invariants."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from coordinators.model import Engine, Isolation, Transaction, Verb
+from workloads.conditions import When
 from workloads.latency import Latency
 from workloads.replay.recording import Recording
 
@@ -47,17 +50,22 @@ class StoreSpec:
 @dataclass(frozen=True)
 class Invariant:
     name: str
-    kind: Literal["constant_sum", "empty"]
+    kind: Literal["constant_sum", "empty", "each"]
     queries: Mapping[str, str]  # by store
+    is_in: Mapping[str, str] = field(default_factory=dict)  # with `each`: where its rows must be, by store
 
 
 @dataclass(frozen=True)
 class Kind:
-    """One kind of operation in the mix."""
+    """One kind of operation in the mix: a transaction, or with `when` one branch of it.
+
+    Each branch has the transaction's name and weight, or no weight if no operation takes it.
+    """
 
     transaction: Transaction
     weight: float = 1.0
     bystander: bool = False
+    when: When = field(default_factory=When, kw_only=True)
     keys: Mapping[int, str] = field(default_factory=dict)  # step index to a template, as "stock/{product}"
     evidence: Mapping[tuple[int, Verb], str] = field(default_factory=dict)  # queries, by step index and verb
 
@@ -73,7 +81,25 @@ class Workload:
     document: Mapping[str, Any]  # the file with variant, overrides and setup_file resolved; it loads again
     variant: str | None = None
     control: bool = False  # the variant is unsafe on purpose
+    path: Path = field(default=Path(), compare=False)
+    overrides: Mapping[str, Any] = field(default_factory=dict, compare=False)  # a scenario's, by dotted key
+    removed_stores: Mapping[str, StoreSpec] = field(default_factory=dict)  # a scenario may still name them
+    bad_branches: Mapping[When, str] = field(default_factory=dict, compare=False)  # with each one's error
     recording: Recording | None = None  # the rows that a scenario replays
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """Of each transaction, by name."""
+        weights: dict[str, float] = {}
+        for kind in self.kinds:
+            weights[kind.transaction.name] = max(kind.weight, weights.get(kind.transaction.name, 0))
+        return weights
+
+    @property
+    def bystanders_per_operation(self) -> float:
+        names, weights = {kind.transaction.name for kind in self.kinds if kind.bystander}, self.weights
+        own = math.fsum(weight for name, weight in weights.items() if name not in names)
+        return math.fsum(weights[name] for name in names) / own
 
     @property
     def own_stores(self) -> list[str]:

@@ -61,7 +61,12 @@ def _generator(table: Table, taken: Collection[str]) -> dict[str, Any]:
                 raise table.wrong("uuid", "true")
             return {"uuid": True}
         case ["each"]:
-            return {"each": _item(table.table("each"), taken), "count": _count(table)}
+            item = _item(table.table("each"), taken)
+            if not any("column" in each for each in item.values()):
+                return {"each": item, "count": _count(table)}
+            if "count" in table:
+                raise table.error("count", "an item takes a column, so the file's rows give the count")
+            return {"each": item}
         case ["column"]:
             return {"column": table.name("column")}
     raise table.error("", f"needs exactly one of {', '.join(GENERATORS)}")
@@ -113,8 +118,6 @@ def _item(item: Table, taken: Collection[str]) -> dict[str, dict[str, Any]]:
             raise item.error(name, "[params] has this name too; rename one of them")
         if "each" in item.table(name):
             raise item.error(name, "an item cannot hold another list")
-        if "column" in item.table(name):
-            raise item.error(name, "a column has one value for the whole operation; define it in [params]")
     return {name: _generator(item.table(name), ()) for name in item.values}
 
 

@@ -15,7 +15,7 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import BeforeValidator, Field, PlainSerializer, TypeAdapter, ValidationError
 
-from workloads.errors import InputError
+from workloads.errors import InputError, unknown_key
 
 Name = TypeVar("Name", bound=str)
 Value = TypeVar("Value")
@@ -23,12 +23,21 @@ Value = TypeVar("Value")
 MEGABYTE = 1_000_000
 MAX_DURATION_S = 7 * 86_400
 MAX_NAME_LENGTH = 200
+MAX_DEPTH = 40  # of a key, with the tables and lists around it
 
 # The keys of these tables are the user's own names, and keep their spelling.
 _TABLES_OF_NAMES = {
     *("store", "variant", "step", "transaction", "invariant"),
-    *("constant_sum", "empty", "sweep", "module"),
+    *("constant_sum", "empty", "sweep", "module", "design"),
 }
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]++|\\.)*+"|'[^'\n]*+')"""
+# Strings, comments and words are matched whole, so that no key is looked for inside one.
+_DEEP_KEY = re.compile(
+    rf"(?P<deep>{_KEY_PART}(?:[ \t]*+\.[ \t]*+{_KEY_PART}){{{MAX_DEPTH}}})"
+    rf"""|"{{3}}(?:[^"\\]++|\\.|"(?!""))*+"*+|'{{3}}(?:[^']++|'(?!''))*+'*+|#[^\n]*+|{_KEY_PART}""",
+    re.DOTALL,
+)
+_TOO_DEEP = f"a key is nested past the limit of {MAX_DEPTH} levels"
 _DURATION = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,3})?) ?([^\W\d]*)")
 _UNITS_S = {
     word: Decimal(size)
@@ -54,15 +63,19 @@ def find(name: str, known: Iterable[Name]) -> Name | None:
     return next((candidate for candidate in known if fold(candidate) == folded), None)
 
 
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The one of `known` that `name` most likely misspells."""
+    spelling = {fold(candidate): candidate for candidate in known}
+    close = difflib.get_close_matches(fold(name)[:MAX_NAME_LENGTH], spelling, n=1)
+    return spelling[close[0]] if close else None
+
+
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
     """Say that a name is not known, and offer the nearest or else all that are."""
-    spelling = {fold(candidate): candidate for candidate in known}
-    cause = f"unknown {what} {shown(name)}"
-    if nearest := difflib.get_close_matches(fold(name)[:MAX_NAME_LENGTH], spelling, n=1):
-        return f"{cause}; did you mean {shown(spelling[nearest[0]])}?"
-    return (
-        f"{cause}; the choices are {', '.join(spelling.values())}" if spelling else f"{cause}; there are none"
-    )
+    choices, cause = list(dict.fromkeys(known)), f"unknown {what} {shown(name)}"
+    if meant := nearest(name, choices):
+        return f"{cause}; did you mean {shown(meant)}?"
+    return f"{cause}; the choices are {', '.join(choices)}" if choices else f"{cause}; there are none"
 
 
 def shown(value: object) -> str:
@@ -108,10 +121,18 @@ def read_toml(path: Path, max_bytes: int) -> dict[str, Any]:
     """The file's content, with the format's own keys in lower case."""
     text = read_text(path, max_bytes)
     try:
-        document: dict[str, Any] = fold_keys(tomllib.loads(text), str(path))
+        document: dict[str, Any] = fold_keys(parse_toml(text), str(path))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: is not valid TOML: {error}{_pasted_mark(text, str(error))}") from None
     return document
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    """Raises ValueError. A key that is too deep is refused first: the parser's cost grows with its square."""
+    for token in _DEEP_KEY.finditer(text):
+        if token["deep"]:
+            raise ValueError(f"{_TOO_DEEP} (at line {text.count(chr(10), 0, token.start()) + 1})")
+    return tomllib.loads(text)
 
 
 def _pasted_mark(text: str, error: str) -> str:
@@ -125,6 +146,8 @@ def _pasted_mark(text: str, error: str) -> str:
 
 def fold_keys(value: Any, source: str, path: tuple[str, ...] = (), *, names: bool = False) -> Any:
     """A copy with the format's keys in lower case. `names` says that this table's keys are the user's."""
+    if sum(1 + part.count(".") for part in path) > MAX_DEPTH:
+        raise InputError(f"{source}: {'.'.join(path)[:40]}...: {_TOO_DEEP}")
     if isinstance(value, list | tuple):
         return [fold_keys(item, source, (*path, str(n))) for n, item in enumerate(value, 1)]
     if not isinstance(value, Mapping):
@@ -205,7 +228,7 @@ FLAG = Takes[bool]("true or false", bool)
 class Table:
     """A table and its place in a file. Each reader checks one key; with no default, the key is required."""
 
-    values: Mapping[str, Any]
+    values: dict[str, Any]
     source: str
     path: tuple[str, ...] = ()
 
@@ -223,11 +246,16 @@ class Table:
         return self.error(key, f"must be {wanted}, not {shown(self.values[key])}")
 
     def only(self, known: Collection[str], outermost: Collection[str] = ()) -> "Table":
-        """`outermost` are keys of the file itself, which TOML gives to whatever table is above them."""
-        for key in self.values:
-            if key not in known:
-                misplaced = "belongs to the whole file; write it above the first [table]"
-                raise self.error(key, misplaced if key in outermost else unknown("key", key, known))
+        """Refuse any other key. So that reading can go on to the next, each is read as the nearest known one.
+
+        `outermost` are keys of the file itself, which TOML gives to whatever table is above them.
+        """
+        misplaced = "belongs to the whole file; write it above the first [table]"
+        for key in [key for key in self.values if key not in known]:
+            unknown_key(self.place(key), misplaced if key in outermost else unknown("key", key, known))
+            value = self.values.pop(key)
+            if key not in outermost and (meant := nearest(key, known)):
+                self.values.setdefault(meant, value)
         return self
 
     def get(self, key: str, default: Any = None) -> Any:

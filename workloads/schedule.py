@@ -14,10 +14,12 @@ from itertools import accumulate
 from string import Formatter
 from typing import Any, NamedTuple
 
-from workloads.errors import InputError
-from workloads.generators import Generator, delays, fraction, generator, operation_id, random_bits
+from workloads.conditions import Values, requirements
+from workloads.generators import delays, fraction, generator, operation_id, random_bits
 from workloads.model import Kind, Workload
-from workloads.reading import fold
+
+_MAX_REDRAWS = 300
+_FAR = 2**31  # past the end of any recording
 
 
 class Arrival(NamedTuple):
@@ -28,30 +30,63 @@ class Arrival(NamedTuple):
 
 
 class _Mix:
-    """Draws from some of a workload's kinds."""
+    """Draws from some of a workload's kinds: by weight, among those whose `when` takes the operation."""
 
     def __init__(self, workload: Workload, seed: int, prefix: str, *, bystander: bool) -> None:
-        kinds = [kind for kind in workload.kinds if kind.bystander == bystander and kind.weight > 0]
-        self.weight = math.fsum(kind.weight for kind in kinds)
+        self._kinds = [kind for kind in workload.kinds if kind.bystander == bystander and kind.weight > 0]
         self._prefix = prefix
         self._stream = _stream(seed, "kind")
-        self._bounds = list(accumulate(kind.weight / self.weight for kind in kinds[:-1]))
-        self._kinds = [
-            (
-                kind.transaction.index,
-                [
-                    (name, _stream(seed, f"param {name}"), _generator(workload, table, prefix))
-                    for name, table in _drawn(workload, kind).items()
-                ],
-            )
-            for kind in kinds
-        ]
+        self._conditions = list(dict.fromkeys(each for kind in self._kinds for each in kind.when.conditions))
+        deciding = requirements(self._conditions)
+        self._takes_rows = any("column" in workload.params[name] for name in deciding)
+        self._eligible: dict[tuple[bool, ...], tuple[list[Kind], list[float]]] = {}
+        tables = {kind.transaction.index: _drawn(workload, kind) for kind in self._kinds}
+        self._names = {index: list(own) for index, own in tables.items()}
+        self._generators = {
+            (index, name): (_stream(seed, f"param {name}"), generator(table, prefix, workload.recording))
+            for index, own in tables.items()
+            for name, table in own.items()
+        }
+        self._deciders = {name: each for (_, name), each in self._generators.items() if name in deciding}
 
     def at(self, seq: int, before: int) -> tuple[int, dict[str, Any]]:
-        kind, drawn = self._kinds[bisect_right(self._bounds, fraction(random_bits(self._stream, seq)))]
-        params = {name: draw(random_bits(stream, seq), before) for name, stream, draw in drawn}
+        draw, row, values = self._fitting(seq, before)
+        kinds, bounds = self._among(values)
+        index = kinds[bisect_right(bounds, fraction(random_bits(self._stream, seq)))].transaction.index
+        params = {}
+        for name in self._names[index]:
+            stream, value = self._generators[index, name]
+            params[name] = values[name] if name in values else value(random_bits(stream, draw), row)
         params["op_id"] = operation_id(self._prefix, seq)
-        return kind, params
+        return index, params
+
+    def _fitting(self, seq: int, before: int) -> tuple[int, int, Values]:
+        """The number of a draw that some kind takes, its place in the recording, and its deciding values.
+
+        That is the operation's own, unless some branches were left out, as a rehearsal leaves them.
+        """
+        draw, row = seq, before
+        for attempt in range(_MAX_REDRAWS):
+            values = {
+                name: value(random_bits(stream, draw), row)
+                for name, (stream, value) in self._deciders.items()
+            }
+            if self._among(values)[0]:
+                return draw, row, values
+            draw = random_bits(self._stream + seq, attempt)
+            row = draw % _FAR if self._takes_rows else before
+        example = self._kinds[seq % len(self._kinds)].when.example
+        assert example
+        return seq, before if example.operation is None else example.operation, example.values
+
+    def _among(self, values: Values) -> tuple[list[Kind], list[float]]:
+        """The kinds that take these values, and the bounds between their shares."""
+        outcome = tuple(condition.holds(values) for condition in self._conditions)
+        if outcome not in self._eligible:
+            kinds = [kind for kind in self._kinds if kind.when.takes(values)]
+            weight = math.fsum(kind.weight for kind in kinds)
+            self._eligible[outcome] = kinds, list(accumulate(kind.weight / weight for kind in kinds[:-1]))
+        return self._eligible[outcome]
 
 
 class Draw:
@@ -79,7 +114,7 @@ def replayed(
     """Every arrival in time order, at the times of the workload's recording. Bystanders come at random."""
     recording = workload.recording
     assert recording
-    count = recording.rows_before(seconds, speed)
+    count = recording.count_before(seconds, speed)
     times = ((recording.at_s(row, speed), row) for row in range(count))
     return _arrivals(workload, seed, prefix, times, count, min(seconds, recording.at_s(-1, speed) or seconds))
 
@@ -93,7 +128,7 @@ def _arrivals(
     """
     operations = _Mix(workload, seed, prefix, bystander=False)
     bystanders = _Mix(workload, seed, prefix, bystander=True)
-    count, extra = round(due), round(due * bystanders.weight / operations.weight)
+    count, extra = round(due), round(due * workload.bystanders_per_operation)
     before = 0
     for at_s, seq in heapq.merge(
         times, _times(_stream(seed, "bystander time"), range(count, count + extra), seconds)
@@ -120,19 +155,10 @@ def _drawn(workload: Workload, kind: Kind) -> dict[str, Mapping[str, Any]]:
     return {**{name: t for name, t in workload.params.items() if name in used}, **delays(kind.transaction)}
 
 
-def _generator(workload: Workload, table: Mapping[str, Any], prefix: str) -> Generator:
-    if "column" not in table:
-        return generator(table, prefix)
-    if not workload.recording:
-        raise InputError(f"{workload.source}: takes columns from a file, and none is replayed")
-    column = workload.recording.columns[fold(table["column"])]
-    return lambda _, before: column[before % len(column)] or None
-
-
 def used_names(kind: Kind) -> set[str]:
     actions = [action for step in kind.transaction.all_steps for action in (step.do, step.undo, step.confirm)]
     in_sql = {name for action in actions if action for sql in action.statements for name in sql.names}
     in_programs = {name for action in actions if action and action.program for name in action.program.names}
     in_keys = {name for key in kind.keys.values() for _, name, _, _ in Formatter().parse(key) if name}
     lists = {action.for_each.name for action in actions if action and action.for_each}
-    return in_sql | in_programs | in_keys | lists
+    return in_sql | in_programs | in_keys | lists | set(requirements(kind.when.conditions))

@@ -1,6 +1,6 @@
 """Compiling a step's SQL: where its parameters are, and which names it returns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from coordinators.model import Statement
@@ -62,6 +62,20 @@ def compile_sql(script: str, dialect: Dialect, scope: Scope) -> tuple[list[State
         )
         scope |= returned or Scope()
     return statements, scope
+
+
+def check_savepoints(statements: Sequence[Statement], dialect: Dialect) -> None:
+    """Refuse a savepoint that these statements use and have not set.
+
+    Under two-phase commit, going back to an earlier step's would take that step's work away.
+    """
+    saved = set()
+    for statement in statements:
+        found = [] if statement.writes or statement.returns else tokens("?".join(statement.texts), dialect)
+        if found and found[0].keyword == "SAVEPOINT":
+            saved.add(found[-1].name)
+        elif found and found[0].keyword in _SAVEPOINTS and found[-1].name not in saved:
+            raise SqlError(f"uses the savepoint {found[-1].text}, but has not set it; each sets its own")
 
 
 def compile_query(script: str, dialect: Dialect, what: str = "an invariant") -> str:

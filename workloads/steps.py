@@ -13,7 +13,7 @@ from workloads.latency import read_latency
 from workloads.model import EVIDENCE_KEYS, Kind, StoreSpec
 from workloads.programs import FUNCTION, Modules, compile_lua
 from workloads.reading import Table, find, shown, whole
-from workloads.sql_compile import Scope, compile_query, compile_sql
+from workloads.sql_compile import Scope, check_savepoints, compile_query, compile_sql
 from workloads.sql_scan import SqlError
 from workloads.witness import redis_witness, witness
 
@@ -25,7 +25,7 @@ MAX_WEIGHT = 1_000_000
 
 _KEYS = (
     *("name", "store", "do", "rows", "undo", "undo_rows", "confirm", "confirm_rows"),
-    *("delay", "timeout", "after_commit", "key", "for_each", *EVIDENCE_KEYS.values()),
+    *("when", "delay", "timeout", "after_commit", "key", "for_each", *EVIDENCE_KEYS.values()),
 )
 _IGNORING_UPSERT = re.compile(
     r"\s*INSERT\s+(?:\w+\s+)?IGNORE\b.*\bON\s+DUPLICATE\b", re.IGNORECASE | re.DOTALL
@@ -225,6 +225,10 @@ class _Compiler:
             statements += more
         if len(statements) > MAX_STATEMENTS:
             raise table.error(verb, f"has {len(statements):,} statements; the limit is {MAX_STATEMENTS:,}")
+        try:
+            check_savepoints(statements, DIALECTS[engine])
+        except SqlError as error:
+            raise table.error(verb, str(error)) from None
         if not statements and (scripts or verb is not Verb.UNDO):
             hint = "; write undo = [] if there is nothing to undo" if verb is Verb.UNDO else ""
             raise table.error(verb, f"has no statement{hint}")

@@ -21,26 +21,36 @@ MAX_STORE_NAME_LENGTH = 40
 MAX_LINES_SHOWN = 10  # of one refusal that repeats
 
 _PLAIN_DUMP = ". A dump must be plain text: pg_dump without --format, mysqldump with --hex-blob"
+_KEYS = ("engine", "setup", "setup_file", "more_setup", "api", "isolation", "remove")
 _TO_MEND = (
     "  Fix: remove or correct each of these. A dump of one database has few of them:"
     " pg_dump without --create, mysqldump without --databases"
 )
 
 
-def read_stores(stores: Table, folder: Path, files: Files | None) -> dict[str, StoreSpec]:
-    """With no `files`, the scripts are left unread. One error names all that any script is refused for."""
+def read_stores(
+    stores: Table, folder: Path, files: Files | None
+) -> tuple[dict[str, StoreSpec], dict[str, StoreSpec]]:
+    """The stores, and those that are removed.
+
+    With no `files`, the scripts are left unread. One error names all that any script is refused for.
+    """
     if not 0 < len(stores.values) <= MAX_STORES:
         raise stores.error("", f"needs 1 to {MAX_STORES} tables [store.NAME], not {len(stores.values):,}")
-    specs = {}
+    specs, removed = {}, {}
     refusals: list[str] = []
     for name in stores.values:
         if not re.fullmatch(rf"[\w-]{{1,{MAX_STORE_NAME_LENGTH}}}", name):
             raise stores.error(
                 name, f"a store's name has 1 to {MAX_STORE_NAME_LENGTH} letters, digits, _ or -"
             )
-        table = stores.table(name).only(("engine", "setup", "setup_file", "more_setup", "api", "isolation"))
+        table = stores.table(name).only(_KEYS)
         engine: Engine = table.choice("engine", get_args(Engine))
         api = _api(table, engine) if "api" in table else None
+        if table.flag("remove"):
+            removed[name] = StoreSpec(name, engine, (), api=api)
+            stores.values[name] = {key: value for key, value in table.values.items() if "setup" not in key}
+            continue
         from_file, setup = "setup_file" in table, tuple[SetupStatement, ...]()
         if files:
             script, place = _main_script(table, engine, folder, files)
@@ -54,8 +64,8 @@ def read_stores(stores: Table, folder: Path, files: Files | None) -> dict[str, S
         specs[name] = StoreSpec(name, engine, setup, from_file, api, _isolation(table, engine))
     if refusals:
         in_sql = all(spec.engine != "redis" for spec in specs.values())
-        raise InputError("\n".join(refusals + [_TO_MEND] * in_sql))
-    return specs
+        raise InputError("\n".join([*refusals, _TO_MEND] if in_sql else refusals))
+    return specs, removed
 
 
 def _api(store: Table, engine: Engine) -> Api:
@@ -127,7 +137,7 @@ def _main_script(store: Table, engine: Engine, folder: Path, files: Files) -> tu
 
 def _script(store: Table, key: str, engine: Engine) -> str:
     parts = store.texts(key) if key in store else []
-    if engine == "redis" and parts[1:]:
+    if engine == "redis" and len(parts) > 1:
         return "\n".join(f"do {part}\nend" for part in parts)
     return "\n;\n".join(parts)
 
@@ -147,5 +157,5 @@ def _statements(script: str, engine: Engine, place: str, refusals: list[str]) ->
 
 def _again(lines: list[int]) -> str:
     shown = ", ".join(f"line {line}" for line in lines[:MAX_LINES_SHOWN])
-    more = f" and {len(lines) - MAX_LINES_SHOWN:,} more" if lines[MAX_LINES_SHOWN:] else ""
+    more = f" and {len(lines) - MAX_LINES_SHOWN:,} more" if len(lines) > MAX_LINES_SHOWN else ""
     return f" (also at {shown}{more})" if lines else ""

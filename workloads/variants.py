@@ -13,7 +13,7 @@ from workloads.reading import Table, find, fold_keys, split_key, unknown
 CHANGEABLE = ("store", "params", "step", "transaction", "invariant")
 DEFAULT = "default"  # the file as it stands, so that a sweep can set it beside the variants
 MAX_CHANGES = 1000
-_MERGED = ("api", "latency", "delay")  # a change to one key of these tables keeps the others
+_SIDES = ("before", "after")
 
 Document = dict[str, Any]
 
@@ -37,7 +37,9 @@ def apply_variant(document: Document, source: str, wanted: str | None) -> str | 
 
 def apply_overrides(document: Document, source: str, overrides: Mapping[str, Any]) -> None:
     """Change the document in place, by dotted keys such as `params.target.skew`."""
-    for key, value in overrides.items():
+    placing_first = sorted(overrides, key=lambda key: split_key(key)[-1] not in _SIDES)  # it may add the step
+    for key in placing_first:
+        value = overrides[key]
         for part in reversed(split_key(key)):
             value = {part: value}
         _apply(document, Table(fold_keys(value, source), source).only(CHANGEABLE), may_add=False)
@@ -72,19 +74,24 @@ def _by_name(changes: Table, section: str) -> list[tuple[str, Table]]:
 
 
 def _change_store(store: Document, changes: Table) -> None:
+    """One that is removed stays in the document, marked, since a scenario may still name its server."""
     if "setup" in changes or "setup_file" in changes:
         store.pop("setup", None)
         store.pop("setup_file", None)
-    _update(store, changes.values)
+    if isinstance(changes.get("remove", False), bool):
+        _update(store, changes.values)
+    else:
+        _change_keys(store, changes)
 
 
 def _update(table: Document, changes: Mapping[str, Any]) -> None:
-    for key, value in changes.items():
-        if key in _MERGED and isinstance(value, dict) and isinstance(table.get(key), dict):
-            table[key] = dict(table[key])
+    """A change inside a table keeps the rest of it."""
+    for written, value in changes.items():
+        key = find(written, table) or written
+        if isinstance(value, dict) and isinstance(table.get(key), dict):
             _update(table[key], value)
         else:
-            table[key] = value
+            table[key] = deepcopy(value)
 
 
 def _check_item_names(param: Document, changes: Table) -> None:
@@ -109,6 +116,10 @@ def _change_param(param: Document, changes: Table) -> None:
         for name in changes.table("each").values:
             param["each"][name] = dict(item[name]) if isinstance(item.get(name), dict) else {}
             _change_param(param["each"][name], changes.table("each").table(name))
+        if "count" not in changes and any(
+            "column" in each for each in param["each"].values() if isinstance(each, dict)
+        ):
+            param.pop("count", None)
 
 
 def _change_entry(
@@ -120,8 +131,11 @@ def _change_entry(
         entry = document[section][names.index(name)]
         if section == "transaction" and "step" in changes:
             _change_steps([entry], changes)
-        _change_keys(document[section], names.index(name), changes, skip=("step",))
-    elif may_add and any(key in changes for key in ("step", "constant_sum", "empty")):
+        if changes.get("remove", False) is True:
+            del document[section][names.index(name)]
+        else:
+            _change_keys(entry, changes, skip=("step",))
+    elif may_add and any(key in changes for key in ("step", "constant_sum", "empty", "each")):
         added = {"name": wanted, **changes.values}
         if "step" in changes:
             added["step"] = [{"name": name, **step.values} for name, step in _by_name(changes, "step")]
@@ -133,34 +147,61 @@ def _change_entry(
 
 
 def _change_steps(transactions: list[Document], changes: Table) -> None:
-    """Make each change in every one of these transactions that has the step, or its neighbour."""
+    """Make each change in every one of these transactions that has the step, or else its neighbour."""
     for wanted, change in _by_name(changes, "step"):
-        side = next((side for side in ("before", "after") if side in change), None)
-        if "before" in change and "after" in change:
-            raise change.error("", "give before or after, not both")
-        anchor = change.text(side) if side else wanted
-        known = []
-        for transaction in transactions:
-            names = list(Table(transaction, changes.source).named_tables("step", MAX_CHANGES))
-            known += names
-            if (name := find(anchor, names)) is None:
-                continue
-            if side:
-                step = {key: deepcopy(value) for key, value in change.values.items() if key != side}
-                transaction["step"].insert(names.index(name) + (side == "after"), {"name": wanted, **step})
+        having = [each for each in transactions if _place(each, wanted, change) is not None]
+        for transaction in having:
+            steps, place = transaction["step"], _place(transaction, wanted, change)
+            if change.get("remove", False) is True:
+                del steps[place]
             else:
-                _change_keys(transaction["step"], names.index(name), change)
-        if find(anchor, known) is None:
-            hint = " (a new step needs before or after)" if not side and "store" in change else ""
-            raise change.error(side or "", unknown("step", anchor, known) + hint)
+                _change_keys(steps[place], change, skip=_SIDES)
+        if any(side in change for side in _SIDES):
+            is_whole = "store" in change and "do" in change
+            _put_step(transactions if is_whole or not having else having, wanted, change)
+        elif not having:
+            hint = " (a new step needs before or after)" if "store" in change else ""
+            raise change.error("", unknown("step", wanted, _step_names(transactions, change)) + hint)
 
 
-def _change_keys(entries: list[Document], index: int, changes: Table, skip: tuple[str, ...] = ()) -> None:
-    remove = changes.get("remove", False)
-    if remove is True:
-        del entries[index]
-        return
-    entry = entries[index]
-    for key in changes.texts("remove") if remove else ():
-        del entry[changes.match("remove", key, entry, "key")]
+def _put_step(transactions: list[Document], name: str, change: Table) -> None:
+    """Move the step beside its neighbour, or add it there."""
+    side, *other = (side for side in _SIDES if side in change)
+    if other:
+        raise change.error("", "give before or after, not both")
+    neighbour = change.text(side)
+    if find(neighbour, [name]):
+        raise change.error(side, "names this step itself")
+    having = [each for each in transactions if _place(each, neighbour, change) is not None]
+    if not having:
+        raise change.error(side, unknown("step", neighbour, _step_names(transactions, change)))
+    for transaction in having:
+        if (place := _place(transaction, name, change)) is not None:
+            step = transaction["step"].pop(place)
+        else:
+            step = {"name": name, **{key: deepcopy(v) for key, v in change.values.items() if key != side}}
+        place = _place(transaction, neighbour, change)
+        assert place is not None
+        transaction["step"].insert(place + 1 if side == "after" else place, step)
+
+
+def _step_names(transactions: list[Document], change: Table) -> list[str]:
+    tables = (Table(transaction, change.source) for transaction in transactions)
+    return [name for table in tables for name in table.named_tables("step", MAX_CHANGES)]
+
+
+def _place(transaction: Document, step: str, change: Table) -> int | None:
+    names = _step_names([transaction], change)
+    return names.index(name) if (name := find(step, names)) else None
+
+
+def _change_keys(entry: Document, changes: Table, skip: tuple[str, ...] = ()) -> None:
+    """Remove the keys that `remove` lists, which may be dotted, and then make the other changes."""
+    for key in changes.texts("remove") if changes.get("remove", False) else ():
+        *outer, last = split_key(key)
+        table = entry
+        for part in outer:
+            if not isinstance(table := table[changes.match("remove", part, table, "key")], dict):
+                raise changes.error("remove", f"{part} has no keys of its own")
+        del table[changes.match("remove", last, table, "key")]
     _update(entry, {k: v for k, v in changes.values.items() if k not in ("name", "remove", *skip)})

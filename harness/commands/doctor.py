@@ -53,7 +53,7 @@ def doctor(name: str, protocols: Sequence[str], sets: Sequence[str], options: Op
     )
     for plan in scenario.plans:
         if reason := obstacle(plan):
-            visit.report(Finding(Level.WARNING, f"{plan.protocol} will be not-applicable: {reason}"))
+            visit.report(Finding(Level.WARNING, f"{plan.design} will be not-applicable: {reason}"))
     visit.check_commands()
     run_to_end(visit.examine())
     failures = [finding.level for finding in visit.findings if finding.failed]
@@ -116,7 +116,7 @@ class _Visit:
             await self._services(servers, supervisor.folder / "services")
 
     async def _services(self, servers: Mapping[str, Server], folder: Path) -> None:
-        plans = {plan.protocol: plan for plan in reversed(self._scenario.plans) if layout_of(plan).service}
+        plans = {plan.design: plan for plan in reversed(self._scenario.plans) if layout_of(plan).service}
         if plans and not any(finding.failed for finding in self.findings):
             folder.mkdir()
             async with open_shared(folder, {}, {}, self._options, print) as shared:

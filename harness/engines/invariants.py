@@ -2,16 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from decimal import MAX_PREC, Decimal, InvalidOperation, localcontext
+from itertools import islice
 from typing import Any
 
 from coordinators.model import Failed, Invalid
 from harness.engines.engine import StoreDatabase
-from harness.runfolder.records import InvariantRecord
+from harness.engines.offenders import cell_text
+from harness.runfolder.records import InvariantRecord, OffendingRow
 from workloads.errors import InputError
 from workloads.model import Invariant, Workload
 
 SHOWN_ROWS = 3
+KEPT_ROWS = 20
 FLOAT_TOLERANCE = Decimal("1e-9")  # relative; a sum of floats depends on their order
+
+_Row = tuple[str, tuple[str | None, ...]]  # a store, and the cells that it returned
 
 
 class Invariants:
@@ -61,16 +66,40 @@ class Invariants:
             return InvariantRecord(
                 name=invariant.name, holds=holds, detail=detail, amount=0 if holds else float(change)
             )
-        rows = [(store, row) for store in invariant.queries for row in await self._rows(invariant, store)]
-        detail = "; ".join(f"{store}: {', '.join(map(str, row))}" for store, row in rows[:SHOWN_ROWS])
-        return InvariantRecord(name=invariant.name, holds=not rows, detail=detail, amount=len(rows))
+        rows = await self._cells(invariant, invariant.queries)
+        if invariant.kind == "each":
+            rows = await self._missing(invariant, rows)
+        first = [OffendingRow(store=store, cells=list(cells)) for store, cells in rows[:KEPT_ROWS]]
+        shown = (f"{row.store}: {', '.join('NULL' if c is None else c for c in row.cells)}" for row in first)
+        detail = "; ".join(islice(shown, SHOWN_ROWS))
+        return InvariantRecord(
+            name=invariant.name, holds=not rows, detail=detail, amount=len(rows), rows=first
+        )
+
+    async def _cells(self, invariant: Invariant, queries: Mapping[str, str]) -> list[_Row]:
+        return [
+            (store, tuple(map(cell_text, row)))
+            for store, query in queries.items()
+            for row in await self._rows(invariant, store, query)
+        ]
+
+    async def _missing(self, invariant: Invariant, rows: list[_Row]) -> list[_Row]:
+        """Those of `rows` that no query of `is_in` returns, each once."""
+        among = await self._cells(invariant, invariant.is_in)
+        widths = {len(cells): f"each.{store}" for store, cells in rows}
+        widths |= {len(cells): f"is_in.{store}" for store, cells in among}
+        if len(widths) > 1:
+            said = " and ".join(f"{key} returns {width}" for width, key in widths.items())
+            raise self._error(invariant, f"all its queries must return as many columns, but {said}")
+        known = {cells for _, cells in among}
+        return list(dict.fromkeys(row for row in rows if row[1] not in known))
 
     async def _total(self, invariant: Invariant) -> tuple[Decimal, Decimal, int]:
         """The sum over the stores, the size of its parts that are floats, and how many are not NULL."""
         total = inexact = Decimal(0)
         numbers = 0
         for store in invariant.queries:
-            rows = await self._rows(invariant, store)
+            rows = await self._rows(invariant, store, invariant.queries[store])
             try:
                 ((value,),) = rows
                 part = Decimal(0 if value is None else value)
@@ -84,9 +113,9 @@ class Invariants:
             numbers += value is not None
         return total, inexact, numbers
 
-    async def _rows(self, invariant: Invariant, store: str) -> Sequence[Sequence[Any]]:
+    async def _rows(self, invariant: Invariant, store: str, query: str) -> Sequence[Sequence[Any]]:
         try:
-            return await self._stores[store].query(invariant.queries[store])
+            return await self._stores[store].query(query)
         except Invalid as mistake:
             raise self._error(invariant, f"in {store}, the server said: {mistake}") from None
 

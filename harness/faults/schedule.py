@@ -47,6 +47,8 @@ class FaultSchedule:
 
     def applies(self, fault: Fault) -> bool:
         targets = self._targets
+        if fault.for_others:
+            return False
         if fault.point and all(point.name != fault.point for point in targets.points):
             return False
         if fault.target not in (WHOEVER, *targets.by_name, *targets.network.to_standbys):

@@ -42,7 +42,7 @@ class Job:
         if self.numbers:
             rows = self.numbers.stop
         elif load.speed:
-            rows = recording.rows_before(load.warmup_s + load.duration_s, load.speed)
+            rows = recording.count_before(load.warmup_s + load.duration_s, load.speed)
         else:
             rows = math.ceil(load.rate_per_s * load.warmup_s + load.mean_rate_per_s * load.duration_s)
         return replace(self, workload=replace(self.workload, recording=recording.head(rows + 1)))

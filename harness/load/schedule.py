@@ -65,8 +65,7 @@ class Schedule:
     def _open_loop(self, job: Job) -> Iterator[Arrival]:
         if speed := job.load.speed:
             return replayed(job.workload, seed=job.seed, speed=speed, seconds=self._end_s, prefix=job.prefix)
-        kinds = job.workload.kinds
-        own = sum(kind.weight for kind in kinds if not kind.bystander) / sum(kind.weight for kind in kinds)
+        own = 1 / (1 + job.workload.bystanders_per_operation)
         total = MAX_OPERATIONS * own if job.live else self._due_by(self._end_s)
         return arrivals(job.workload, seed=job.seed, rate_per_s=1, seconds=total, prefix=job.prefix)
 

@@ -53,7 +53,7 @@ class Start(BaseModel):
     seed: int
     prefix: str  # of operation ids; with the seed, an id gives its operation's parameters again
     totals: dict[str, Decimal]  # of each constant_sum invariant
-    replay: dict[str, str | bool] = {}  # the keys of load.replay that read its saved rows
+    replay: dict[str, str | bool | list[str]] = {}  # the keys of load.replay that read its saved rows
 
 
 def save(path: Path, record: BaseModel) -> None:

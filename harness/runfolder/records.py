@@ -25,7 +25,11 @@ class StepRecord(BaseModel):
 
 
 class KindRecord(BaseModel):
+    """A transaction, or with `when` one branch of it. Branches share the transaction's name."""
+
     name: str
+    when: str = ""  # which operations take this branch, as in "when method is card"
+    skipped: list[str] = []  # the transaction's steps that this branch does not run
     bystander: bool = False
     steps: list[StepRecord]
 
@@ -89,11 +93,20 @@ class OpenTransaction(BaseModel):
     op_id: str | None
 
 
+class OffendingRow(BaseModel):
+    """A row that breaks an invariant."""
+
+    store: str
+    cells: list[str | None]
+    op_id: str | None = None  # the operation that its cells name, if they name just one
+
+
 class InvariantRecord(BaseModel):
     name: str
     holds: bool | None  # None: not judged
     detail: str = ""  # the two totals, the first offending rows, or why it was not judged
     amount: float | None = None  # the total's change, or the number of offending rows
+    rows: list[OffendingRow] = []  # the first of them
 
 
 class Evidence(BaseModel):
@@ -130,6 +143,12 @@ class Caveat(BaseModel):
     text: str  # whole sentences: what was found, and the change that cures it
     protocols: list[str] = []  # those whose results it weakens; empty is all
     unfair: bool = False  # it hurt or favoured those protocols alone, so it picks no winner
+    trials: list[dict[str, Any]] = []  # the design and settings of those that it is about; empty is all
+
+    def concerns(self, trial: "Trial") -> bool:
+        facts = {"design": trial.design, **trial.settings}
+        is_named = not self.trials or any(each.items() <= facts.items() for each in self.trials)
+        return is_named and (not self.protocols or trial.protocol in self.protocols)
 
 
 class SearchRange(BaseModel):

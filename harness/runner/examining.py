@@ -31,7 +31,7 @@ async def examine_service(shared: Shared, plan: Plan, first_number: int) -> list
         chaos_every_s=None,
     )
     for n in range(TRIES):
-        one = Plan(name, 0, replace(setting, seed=setting.seed + n))
+        one = replace(plan, setting=replace(setting, seed=setting.seed + n), expect_violation=False)
         try:
             history = read_history(await run_trial(shared, one, first_number + n))
         except (RunError, InputError) as error:

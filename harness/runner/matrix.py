@@ -210,7 +210,9 @@ def _changed(workload: Workload, transaction: Transaction, extra: Document, need
     engines = [workload.stores[step.store].engine for step in transaction.steps]
     if need is Need.REDIS_UNDO and "redis" not in engines[: transaction.pivot]:
         return None
-    steps, first = extra["step"], transaction.steps[0].store
+    running = [step.name for step in transaction.all_steps]  # it may be one branch of the table
+    steps = [step for step in extra["step"] if " ".join(step["name"].split()) in running]
+    first = transaction.steps[0].store
     nothing, refuses = NOTHING[engines[0]], need in (Need.REFUSAL, Need.UNDO, Need.REDIS_UNDO)
     if refuses and engines[transaction.pivot] == "redis":
         steps[transaction.pivot]["do"] = REDIS_REFUSAL
@@ -228,5 +230,7 @@ def _changed(workload: Workload, transaction: Transaction, extra: Document, need
     elif need is Need.CONFIRM:
         steps[0].setdefault("confirm", nothing)
     else:
-        steps.append({"name": "arranged follow-up", "store": first, "do": nothing, "after_commit": True})
+        extra["step"].append(
+            {"name": "arranged follow-up", "store": first, "do": nothing, "after_commit": True}
+        )
     return extra

@@ -43,7 +43,7 @@ class RunProgress:
             labels.append(plan.transaction)
         labels += [f"repeat {plan.repeat + 1}"] * bool(plan.repeat)
         labels += ["short"] * bool(plan.probe and plan.probe.short)
-        self._title = f"[{place}] {', '.join([plan.protocol, *labels])}"
+        self._title = f"[{place}] {', '.join([plan.design, *labels])}"
         self._live.reset(self._task, description=self._title)
 
     def finished(self, entry: Entry, study: Study | None = None) -> None:

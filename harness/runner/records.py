@@ -18,13 +18,21 @@ import tomli_w
 from coordinators.model import Verb
 from harness.engines.engine import Server
 from harness.faults.table import FAULTS
-from harness.runfolder.dumps import DUMPS, store_all_rows, store_dumps, store_rows
+from harness.runfolder.dumps import (
+    DUMPS,
+    store_all_rows,
+    store_dumps,
+    store_rows,
+    store_shared_rows,
+    store_written,
+)
 from harness.runfolder.history import KindRecord, Run, StepRecord, Trial
 from harness.runfolder.manifest import START, Start, save
 from harness.runfolder.records import ApiRecord, FaultRecord, SearchPlace, SearchRange
 from harness.scenario.faults import fault_table
 from harness.scenario.model import Fault, Load, Plan, Probe, Scenario, Setting
-from harness.scenario.setting import flat_settings, setting_document
+from harness.scenario.saving import have_one_workload, plans_document
+from harness.scenario.setting import flat_settings
 from harness.systems.needs import system_of
 from harness.systems.system import LOCK_SERVER
 from workloads.errors import InputError
@@ -95,6 +103,7 @@ def describe_run(
         scenario=scenario.name,
         about=scenario.about,
         baselines=list(scenario.baselines),
+        not_modelled=list(scenario.not_modelled),
         started=f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
         planned_trials=len(scenario.plans),
         versions={
@@ -129,6 +138,9 @@ def describe(plan: Plan, number: int) -> Trial:
     return Trial(
         number=number,
         protocol=plan.protocol,
+        design=plan.design,
+        design_about=plan.design_about,
+        design_keys=dict(plan.design_keys),
         about=system.about,
         unfinished_query=layout.unfinished_query,
         control=system.control or setting.workload.control or unfenced,
@@ -196,37 +208,43 @@ def _kind(kind: Kind) -> KindRecord:
         )
         for step in transaction.all_steps
     ]
-    return KindRecord(name=transaction.name, bystander=kind.bystander, steps=steps)
+    return KindRecord(
+        name=transaction.name,
+        when=kind.when.text,
+        skipped=list(kind.when.skipped),
+        bystander=kind.bystander,
+        steps=steps,
+    )
 
 
 def without_setup(workload: Workload) -> Workload:
     """All that the load generator needs: a schema dump can be large."""
-    return replace(workload, stores={}, document={})
+    return replace(workload, stores={}, document={}, overrides={})
 
 
 def save_scenario(folder: Path, scenario: Scenario) -> None:
     """The scenario as it was asked for. Each trial's folder has its own, with every key resolved."""
     workloads = [plan.setting.workload for plan in scenario.plans]
     document = store_all_rows(scenario, folder)
-    if all(workload.document is workloads[0].document for workload in workloads):
+    is_one_file = len({workload.path for workload in workloads}) == 1
+    if is_one_file:
         document["workload"] = "workload.toml"
     _write(folder / "scenario.toml", document)
-    _write(folder / "workload.toml", store_dumps(workloads[0], folder, folder))
+    if is_one_file and (workloads[0].overrides or not have_one_workload(scenario.plans)):
+        _write(folder / "workload.toml", store_written(workloads, folder))  # the scenario makes its changes
+    else:
+        _write(folder / "workload.toml", store_dumps(workloads[0], folder, folder))
 
 
-def save_replay(
-    folder: Path, protocol: str, setting: Setting, faults: Sequence[tuple[Fault, FaultRecord]]
-) -> None:
+def save_replay(folder: Path, plan: Plan, faults: Sequence[tuple[Fault, FaultRecord]]) -> None:
     """With each fault aimed at what it really struck."""
     aimed = tuple(
         replace(fault, target=record.target if record.fired else fault.target or "coordinator")
         for fault, record in faults
     )
-    rows = store_rows(setting.workload, folder.parent.parent, folder)
-    document = setting_document(
-        replace(setting, faults=aimed), protocol, workload="workload.toml", replay=rows
-    )
-    _write(folder / "scenario.toml", document)
+    rows = store_rows(plan.setting.workload, folder.parent.parent, folder)
+    plan = replace(plan, setting=replace(plan.setting, faults=aimed))
+    _write(folder / "scenario.toml", plans_document([plan], workload="workload.toml", replay=rows))
 
 
 def save_start(folder: Path, setting: Setting, prefix: str, totals: dict[str, Decimal]) -> None:
@@ -236,11 +254,15 @@ def save_start(folder: Path, setting: Setting, prefix: str, totals: dict[str, De
     save(folder / START, Start(seed=setting.seed, prefix=prefix, totals=totals, replay=rows))
 
 
-def save_comparison(folder: Path, protocols: Sequence[str], setting: Setting) -> None:
-    rows = store_rows(setting.workload, folder, folder)
-    document = setting_document(setting, protocols[0], workload="workload.toml", replay=rows)
-    _write(folder / "scenario.toml", document | {"protocols": list(protocols)})
-    _write(folder / "workload.toml", store_dumps(setting.workload, folder, folder))
+def save_comparison(folder: Path, plans: Sequence[Plan]) -> None:
+    """A scenario that runs these plans again. They differ only by design."""
+    workloads = [plan.setting.workload for plan in plans]
+    if have_one_workload(plans):
+        _write(folder / "workload.toml", store_dumps(workloads[0], folder, folder))
+    else:
+        _write(folder / "workload.toml", store_written(workloads, folder))
+    rows = store_shared_rows(workloads, folder)
+    _write(folder / "scenario.toml", plans_document(plans, workload="workload.toml", replay=rows))
 
 
 def _write(path: Path, document: Mapping[str, Any]) -> None:

@@ -180,7 +180,7 @@ def save_trouble(shared: Shared, plan: Plan, number: int, error: Exception) -> P
     record = load_record(folder) if is_saved else records.describe(plan, number)
     record.bad_input = isinstance(first_cause(error), InputError)
     failed = "could not carry out the workload" if isinstance(error, ProtocolError) else "failed"
-    opening = f"Trial {number} ({plan.protocol}) {failed}: "
+    opening = f"Trial {number} ({plan.design}) {failed}: "
     shared.say(opening + words)
     cause = without_tail(words).rstrip(".")
     if not record.evidence.unread:  # which has the cause already

@@ -17,6 +17,7 @@ from coordinators.model import Outcome
 from coordinators.points import Points
 from coordinators.runtime.spec import BYSTANDER
 from harness.engines.invariants import Invariants
+from harness.engines.offenders import with_operations
 from harness.engines.reading import read_with_retries
 from harness.engines.step_evidence import StepEvidence
 from harness.errors import RunError, ungrouped
@@ -345,6 +346,7 @@ class LiveTrial:
         self.faults = [pair for pair in self.faults if all(pair[1] is not each for each in missed)]
         trial.faults = [record for _, record in self.faults]
         trial.evidence, trial.databases = found.evidence(events), deployment.databases.names
+        trial.evidence.invariants = with_operations(trial.evidence.invariants, setting.workload, clients)
         if self._service:
             trial.prepares = deployment.prepares or bool(found.prepared)
             self._service.add_to(trial, clients, found.witnesses)
@@ -355,7 +357,7 @@ class LiveTrial:
             deployment.network.warnings() + self.feed.warnings + records.load_notes(setting.load)
         )
         trial.warnings += [f"{len(missed)} of the random faults found nothing to strike."] * bool(missed)
-        records.save_replay(self.folder, self.plan.protocol, setting, self.faults)
+        records.save_replay(self.folder, self.plan, self.faults)
         tables = {"clients": clients, "events": events, "witnesses": found.witnesses, "reads": self._reads()}
         save_trial(self.folder, trial, tables)
         shutil.rmtree(self.folder / "events")

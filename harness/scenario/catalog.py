@@ -29,3 +29,4 @@ class FaultKeys:
 class Catalog:
     points: Mapping[str, Collection[str]]  # each protocol's name, with the names of its points
     faults: Mapping[str, FaultKeys]
+    controls: Collection[str] = ()  # the protocols that are broken on purpose

@@ -1,6 +1,5 @@
 """Changes to a scenario's keys. The file, a case, a sweep and --set each come down to a list of them."""
 
-import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ from harness.scenario.faults import FAULT_KEYS
 from harness.scenario.replay import FILE
 from harness.scenario.setting import MAX_FAULTS
 from workloads.errors import InputError
-from workloads.reading import Table, fold, fold_keys, join_key, shown, split_key
+from workloads.reading import Table, fold, fold_keys, join_key, parse_toml, shown, split_key
 from workloads.variants import CHANGEABLE
 
 _RATE, _CLIENTS, REPLAY = ("load", "rate"), ("load", "clients"), ("load", "replay")
@@ -78,10 +77,10 @@ def parse_set(text: str) -> list[Change]:
     if not equals or not key.strip():
         raise InputError(f"--set {shown(text)}: must be KEY=VALUE, such as load.rate=100")
     try:
-        (value,) = tomllib.loads(f"value = {written}").values()
+        (value,) = parse_toml(f"value = {written}").values()
     except (ValueError, RecursionError):
         value = written.strip()
-    return list(flatten({key: fold_keys(value, f"--set {key}")}))
+    return list(flatten({key: fold_keys(value, "--set", split_key(key))}))
 
 
 def apply(changes: Iterable[Change], source: str) -> tuple[dict[str, Any], dict[str, Any]]:

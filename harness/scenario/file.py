@@ -1,15 +1,15 @@
 """From a scenario file and the command line to the list of trials. docs/scenarios.md describes the format."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from harness.scenario.catalog import Catalog
 from harness.scenario.changes import (
-    CYCLE,
-    REPLAY,
     Change,
     apply,
     flatten,
@@ -18,27 +18,25 @@ from harness.scenario.changes import (
     put,
     read_changes,
 )
+from harness.scenario.designs import choose, design_table, read_designs
 from harness.scenario.faults import read_fault
-from harness.scenario.grid import CASE_KEYS, MAX_SETTINGS, Cell, axes, cells, written
-from harness.scenario.model import Fault, Plan, Question, Scenario, Service, Setting
+from harness.scenario.grid import MAX_SETTINGS, Cell, axes, cells
+from harness.scenario.model import Design, Fault, Plan, Question, Scenario, Service, Setting
 from harness.scenario.replay import FILE, Recordings, with_files
+from harness.scenario.saving import with_command_line
 from harness.scenario.search import read_search
 from harness.scenario.services import read_services, service_tables
 from harness.scenario.setting import (
     PLAIN_KEYS,
     SECTIONS,
-    flat_settings,
     read_setting,
-    setting_document,
 )
-from workloads.errors import InputError
+from workloads.errors import InputError, one_error
 from workloads.files import Files
 from workloads.loader import load_workload
 from workloads.model import Workload
 from workloads.reading import MEGABYTE, Table, abouts, fold, fold_keys, join_key, locate, read_toml, shown
 from workloads.variants import CHANGEABLE
-
-__all__ = ["Catalog", "built_in", "flat_settings", "load_scenario", "parse_fault", "setting_document"]
 
 MAX_FILE_BYTES = 4 * MEGABYTE
 MAX_REPEAT = 1000
@@ -46,17 +44,25 @@ MAX_TRIALS = 10_000
 
 _FOLDER = Path(__file__).parent / "built_in"
 _DEFAULT_PROTOCOLS = ("2pc", "saga")
-_WHOLE_FILE_KEYS = ("about", "baselines", "budget", "sweep", "search", "case", "system")
+_WHOLE_FILE_KEYS = (
+    "about",
+    "baselines",
+    "budget",
+    "sweep",
+    "search",
+    "case",
+    "system",
+    "design",
+    "not_modelled",
+)
 _KEYS = (*PLAIN_KEYS, "fault", "server", "commands", *SECTIONS, *CHANGEABLE)
 
 
-class _Comparison(NamedTuple):
-    setting: Setting
-    labels: dict[str, Any]
-    protocols: tuple[str, ...]
-    expect_violation: tuple[str, ...]
-    repeat: int | None  # None is "auto"
-    duration_given: bool
+class _Repeated(NamedTuple):
+    """A setting whose trials are fixed in advance."""
+
+    plans: list[Plan]  # of the first repeat, one for each design
+    repeat: int
 
 
 def built_in() -> dict[str, str]:
@@ -73,7 +79,11 @@ def load_scenario(
     name_or_path: str, *, catalog: Catalog, protocols: Sequence[str] = (), sets: Sequence[str] = ()
 ) -> Scenario:
     """Load and check every trial of a scenario. A case overrides the file, and `sets` override both."""
-    path = locate(name_or_path, "scenario", base=Path(), folder=_FOLDER)
+    with one_error():
+        return _load(locate(name_or_path, "scenario", base=Path(), folder=_FOLDER), catalog, protocols, sets)
+
+
+def _load(path: Path, catalog: Catalog, protocols: Sequence[str], sets: Sequence[str]) -> Scenario:
     source = path.name if path.parent == _FOLDER else str(path)
     document = read_toml(path, MAX_FILE_BYTES)
     if "store" in document and "workload" not in document and "case" not in document:
@@ -87,40 +97,52 @@ def load_scenario(
     home = Path() if path.parent == _FOLDER else path.parent
     services = read_services(file.table("system"), home, catalog.points)
     catalog = replace(catalog, points={**catalog.points, **dict.fromkeys(services, ())})
-    chosen = _protocols(Table({"--protocol": list(protocols)}, "command line"), "--protocol", catalog)
-    reader = _Reader(file, path.parent, catalog, given, chosen, services)
+    designs = read_designs(file.table("design"), given, catalog)
+    given = [change for change in given if change.path[0] != "design"]
+    chosen = choose(Table({"--protocol": list(protocols)}, "command line"), "--protocol", designs, catalog)
+    reader = _Reader(file, path.parent, catalog, given, designs, chosen, services)
     grid = list(cells(file, given))
-    comparisons = [reader.read(cell) for cell in grid]
-    if not any(comparison.setting.faults for comparison in comparisons):
+    comparisons = [comparison for cell in grid if (comparison := reader.read(cell))]
+    if not any(reader.table(cell).get("fault", []) for cell in grid):
         varied = (change for cell in grid for change in (*cell.changes, cell.search) if change)
         _refuse_fault_keys(file, [*reader.base, *given, *varied])
+    saved = with_command_line(file, reader.base, given, chosen, reader.listed)
+    if designs:
+        saved["design"] = {name: design_table(design) for name, design in designs.items()}
     return Scenario(
         name=path.stem,
         source=source,
         about=file.text("about", "").strip(),
         plans=_plans(file, comparisons),
         document=with_files(
-            _record(file, reader.base, given, chosen) | service_tables(services),
+            saved | service_tables(services),
             lambda text: str(reader.recordings.path(text).absolute()),
         ),
-        baselines=_protocols(file, "baselines", catalog),
-        questions=tuple(each for each in comparisons if isinstance(each, Question) and each.protocols),
+        baselines=tuple(choose(file, "baselines", designs, catalog)),
+        questions=tuple(each for each in comparisons if isinstance(each, Question)),
         budget_s=file.duration_s("budget", Scenario.budget_s),
+        not_modelled=_not_modelled(file),
     )
+
+
+def _not_modelled(file: Table) -> tuple[str, ...]:
+    texts = file.texts("not_modelled") if "not_modelled" in file else []
+    return tuple(dict.fromkeys(text.strip() for text in texts if text.strip()))
 
 
 def _take_sets(document: dict[str, Any], sets: Sequence[str], source: str) -> list[Change]:
     """Make the changes that concern the whole file, and return those that concern each setting."""
     given, searches = [], []
     for change in itertools.chain.from_iterable(map(parse_set, sets)):
-        Table({change.path[0]: change.value}, "--set").only((*_KEYS, *_WHOLE_FILE_KEYS))
+        if change.path[0] not in Table({change.path[0]: None}, "--set").only((*_KEYS, *_WHOLE_FILE_KEYS)):
+            continue
         if change.path[0] == "sweep" and len(change.path) > 1:
             axis = path_of(".".join(change.path[1:])) if len(change.path) == 2 else change.path[1:]
             swept = axes(Table(document, source)) | {axis: change.value}
             document["sweep"] = {join_key(path): values for path, values in swept.items()}
         elif change.path[0] == "search":
             searches.append(change)
-        elif change.path[0] in _WHOLE_FILE_KEYS:
+        elif change.path[0] in _WHOLE_FILE_KEYS and change.path[0] != "design":
             put(document, change, source)
         elif change.path in (("workload",), FILE) and _is_path(change.value):
             given.append(change._replace(value=str(Path(change.value).absolute())))
@@ -153,7 +175,8 @@ class _Reader:
         folder: Path,
         catalog: Catalog,
         given: list[Change],
-        chosen: tuple[str, ...],
+        declared: Mapping[str, Design],
+        chosen: Mapping[str, Design],
         services: Mapping[str, Service],
     ) -> None:
         if isinstance(file.values.get("fault"), dict) and "kind" in file.values["fault"]:
@@ -164,82 +187,120 @@ class _Reader:
         self._folder = folder
         self._catalog = catalog
         self._given = given
+        self._declared = declared
         self._chosen = chosen
         self._services = services
         self._workloads: dict[str, Workload] = {}
         self._files = Files()
         self.recordings = Recordings(folder)
 
-    def read(self, cell: Cell) -> _Comparison | Question:
+    def read(self, cell: Cell) -> _Repeated | Question | None:
+        """None if the command line leaves this cell no design."""
+        with one_error(self._context(cell)):
+            table = self.table(cell)
+            designs = self._designs(table, cell)
+            expected = tuple(choose(table, "expect_violation", self._declared, self._catalog))
+            repeat = _repeat(table, "auto" if cell.search else 1)
+        if not designs:
+            return None
+
+        def settings_at(cell: Cell) -> list[Setting]:
+            return [self._setting(cell, design) for design in designs.values()]
+
+        def setting_with(design: Design, keys: Mapping[str, Any]) -> Setting:
+            return self._setting(cell._replace(labels=cell.labels | dict(keys)), design, list(flatten(keys)))
+
+        search, easiest = None, cell
         if asked := cell.search:
-            search = read_search(
-                asked, self._source, lambda value: self._comparison(cell.at(asked.key, value)).setting
+            search = read_search(asked, self._source, lambda value: settings_at(cell.at(asked.key, value))[0])
+            easiest = cell.at(search.key, search.label(search.easy))
+        settings = settings_at(easiest)
+        if repeat and not search:
+            pairs = zip(designs.values(), settings, strict=True)
+            return _Repeated(
+                [d.plan(0, setting, cell.labels, d.name in expected) for d, setting in pairs], repeat
             )
-            first = self._comparison(cell.at(search.key, search.label(search.easy)))
-        else:
-            search, first = None, self._comparison(cell)
-            if first.repeat:
-                return first
-
-        def setting_with(keys: Mapping[str, Any]) -> Setting:
-            changed = cell._replace(labels=cell.labels | dict(keys))
-            return self._comparison(changed, list(flatten(keys))).setting
-
+        duration_given = "duration" in self.table(easiest).table("load")
         return Question(
-            **first._replace(labels=cell.labels)._asdict(), search=search, setting_with=setting_with
+            settings[0], designs, cell.labels, expected, repeat, search, duration_given, setting_with
         )
 
-    def _comparison(self, cell: Cell, last: Sequence[Change] = ()) -> _Comparison:
-        try:
-            return self._resolve(cell, last)
-        except InputError as error:
-            context = [f"{key} = {shown(value)}" for key, value in cell.labels.items()]
-            context += [f"--set {change.key}" for change in self._given]
-            raise InputError(f"{error} (with {', '.join(context)})" if context else str(error)) from None
+    def table(self, cell: Cell) -> Table:
+        """The keys that all of a cell's designs share."""
+        return self._resolve(cell, [], [])[0]
 
-    def _resolve(self, cell: Cell, last: Sequence[Change]) -> _Comparison:
-        changes = [*self.base, *cell.changes, *self._given]
+    def listed(self, table: Table) -> dict[str, Design]:
+        """The designs that `protocols` names, or else all that are declared."""
+        if "protocols" in table:
+            return choose(table, "protocols", self._declared, self._catalog)
+        in_designs = {design.protocol for design in self._declared.values()}
+        names = [*self._declared, *(name for name in self._services if name not in in_designs)]
+        every = Table({"protocols": names if self._declared else [*names, *_DEFAULT_PROTOCOLS]}, self._source)
+        return self.listed(every)
+
+    def _designs(self, table: Table, cell: Cell) -> dict[str, Design]:
+        if not (listed := self.listed(table)):
+            raise table.error("protocols", "needs at least one protocol")
+        if not self._chosen:
+            return listed
+        has_own = any(change.path == ("protocols",) for change in cell.changes)
+        return {name: design for name, design in self._chosen.items() if name in listed or not has_own}
+
+    def _context(self, cell: Cell, design: Design | None = None) -> Callable[[str], str]:
+        """What adds to an error where it arose."""
+        context = [f"the design {shown(design.name)}"] if design and design.keys else []
+        context += [f"{key} = {shown(value)}" for key, value in cell.labels.items()]
+        context += [f"--set {change.key}" for change in self._given]
+        return lambda error: f"{error} (with {', '.join(context)})" if context else error
+
+    def _setting(self, cell: Cell, design: Design, last: Sequence[Change] = ()) -> Setting:
+        @cache
+        def rivals() -> list[Setting]:
+            found = []
+            for other in {**self._declared, **self.listed(self.table(cell))}.values():
+                with suppress(InputError):  # its own turn will say what is wrong with it
+                    found.append(read(other, Change(("fault",), [])))
+            return found
+
+        def read(design: Design, *more: Change) -> Setting:
+            table, overrides = self._resolve(cell, self._own_changes(design, cell), [*last, *more])
+            workload = self.recordings.attach(table.table("load"), self._workload(table, overrides))
+            return read_setting(table, workload, self._catalog, self._services, rivals)
+
+        with one_error(self._context(cell, design)):
+            return read(design)
+
+    def _own_changes(self, design: Design, cell: Cell) -> list[Change]:
+        """A key that a case also sets would make either the case's name or the design's untrue."""
+        own = list(flatten(design.keys))
+        for change, other in itertools.product(own, cell.changes):
+            if change.hides(other.path) or other.hides(change.path):
+                cause = "is also set by a case, a sweep or a search; keep it in one place"
+                raise InputError(
+                    f"{self._source}: {join_key(('design', design.name, *change.path))}: {cause}"
+                )
+        return own
+
+    def _resolve(self, cell: Cell, design: list[Change], last: list[Change]) -> tuple[Table, dict[str, Any]]:
+        """The scenario's keys, and the changes to its workload."""
+        changes = [*self.base, *cell.changes, *self._given, *design]
         if any(change.path == ("fault",) for change in self._given):  # the sweep's fault keys still apply
             changes += [
                 c for c in cell.changes if c.path[0] == "fault" and c.path[1:] and c.key in cell.labels
             ]
         document, overrides = apply([*changes, *last], self._source)
-        table = Table(document, self._source).only(_KEYS, _WHOLE_FILE_KEYS)
-        protocols = (*self._services, *_DEFAULT_PROTOCOLS)
-        if "protocols" in table:
-            protocols = _protocols(table, "protocols", self._catalog)
-        if not protocols:
-            raise table.error("protocols", "needs at least one protocol")
-        if self._chosen:
-            has_own = any(change.path == ("protocols",) for change in cell.changes)
-            protocols = tuple(name for name in self._chosen if name in protocols or not has_own)
-        workload = self.recordings.attach(table.table("load"), self._workload(table, overrides))
-        return _Comparison(
-            read_setting(table, workload, self._catalog, self._services),
-            cell.labels,
-            protocols,
-            _protocols(table, "expect_violation", self._catalog),
-            _repeat(table, "auto" if cell.search else 1),
-            duration_given="duration" in table.table("load"),
-        )
+        return Table(document, self._source).only(_KEYS, _WHOLE_FILE_KEYS), overrides
 
     def _workload(self, table: Table, overrides: dict[str, Any]) -> Workload:
         name = table.text("workload")
         variant = table.text("variant") if "variant" in table else None
         key = repr((name, variant, overrides))
         if key not in self._workloads:
-            try:
+            with one_error(lambda error: f"{table.place('workload')}: {error}"):
                 self._workloads[key] = load_workload(
                     name, base=self._folder, variant=variant, overrides=overrides, files=self._files
                 )
-            except InputError as error:
-                raise table.error("workload", str(error)) from None
         return self._workloads[key]
-
-
-def _protocols(table: Table, key: str, catalog: Catalog) -> tuple[str, ...]:
-    names = [name for text in table.texts(key) for name in text.split(",")] if key in table else []
-    return tuple(dict.fromkeys(table.match(key, name, catalog.points, "protocol") for name in names))
 
 
 def _repeat(table: Table, default: int | str) -> int | None:
@@ -257,56 +318,23 @@ def _refuse_fault_keys(file: Table, changes: list[Change]) -> None:
             raise InputError(f"{file.source}: {change.key}: there is no [[fault]] to change")
 
 
-def _plans(file: Table, comparisons: list[_Comparison | Question]) -> tuple[Plan, ...]:
-    repeats = [1 if isinstance(each, Question) else each.repeat or 1 for each in comparisons]
-    count = sum(len(each.protocols) * n for each, n in zip(comparisons, repeats, strict=True))
+def _plans(file: Table, comparisons: list[_Repeated | Question]) -> tuple[Plan, ...]:
+    firsts = [
+        _Repeated([each.plan(design, 0) for design in each.designs], 1)
+        if isinstance(each, Question)
+        else each
+        for each in comparisons
+    ]
+    count = sum(len(each.plans) * each.repeat for each in firsts)
     if count == 0:
         raise file.error("case", "none has a protocol that --protocol names")
     if count > MAX_TRIALS:
         raise file.error("repeat", f"gives {count:,} trials in all; the limit is {MAX_TRIALS:,}")
     plans = []
-    for repeat in range(max(repeats)):
-        for each, n in zip(comparisons, repeats, strict=True):
-            if isinstance(each, Question):
-                plans += [each.plan(protocol, 0) for protocol in each.protocols if repeat == 0]
-            elif each.protocols and repeat < n:
-                seeded = replace(each.setting, seed=each.setting.seed + repeat)
-                turn = repeat % len(each.protocols)  # so that no protocol always meets the coldest servers
-                for protocol in each.protocols[turn:] + each.protocols[:turn]:
-                    plans.append(
-                        Plan(protocol, repeat, seeded, each.labels, protocol in each.expect_violation)
-                    )
+    for repeat in range(max(each.repeat for each in firsts)):
+        for each in (each for each in firsts if repeat < each.repeat):
+            turn = repeat % len(each.plans)  # so that no design always meets the coldest servers
+            for plan in each.plans[turn:] + each.plans[:turn]:
+                seeded = replace(plan.setting, seed=plan.setting.seed + repeat)
+                plans.append(replace(plan, repeat=repeat, setting=seeded))
     return tuple(plans)
-
-
-def _record(file: Table, base: list[Change], given: list[Change], chosen: tuple[str, ...]) -> dict[str, Any]:
-    """The file with the command line written into it."""
-    if not given and not chosen:
-        return dict(file.values)
-    document = {key: file.values[key] for key in ("about", "baselines", "budget") if key in file}
-    tables, overrides = apply([*base, *given], file.source)
-    document |= tables | overrides | ({"protocols": list(chosen)} if chosen else {})
-    document |= written(file, given)
-    cases = []
-    for name, case in file.named_tables("case", MAX_SETTINGS).items():
-        own = read_changes(case, skip=CASE_KEYS)
-        touched = {change.path[0] for change in own}
-        kept = [change for change in own if not any(later.hides(change.path) for later in given)]
-        kept += [change for change in given if change.path[0] == "fault" and "fault" in touched]
-        if any(change.sets_pace for change in given) and any(change.path[:2] == REPLAY for change in kept):
-            kept.append(Change(CYCLE, True))
-        values = {
-            "name": name,
-            **{change.key: change.value for change in kept},
-            **written(case, given),
-        }
-        if chosen and "protocols" in values:
-            listed = {
-                fold(name)
-                for text in Table(values, file.source).texts("protocols")
-                for name in text.split(",")
-            }
-            values["protocols"] = [name for name in chosen if fold(name) in listed]
-        if values.get("protocols") != []:
-            cases.append(values)
-    return document | ({"case": cases} if cases else {})

@@ -40,6 +40,7 @@ class Fault:
     by_s: float | None = None
     other_end: str | None = None  # the file's `from`: a target or "client"; None is everyone
     transaction: str | None = None  # at a point, it waits for an operation of this one
+    for_others: bool = False  # its target exists only in other designs
 
 
 @dataclass(frozen=True)
@@ -161,6 +162,27 @@ class Plan:
     adaptive: bool = False  # it belongs to a Question, whose trials the runner chooses as it goes
     probe: "Probe | None" = None  # its place in a search
     transaction: str | None = None  # in a crash matrix, the one to crash, if the workload has several
+    searched: str | None = None  # the key among its labels that a search varies
+    design: str = ""  # what is compared; a bare protocol is a design of its own name
+    design_about: str = ""
+    design_keys: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "design", self.design or self.protocol)
+
+
+@dataclass(frozen=True)
+class Design:
+    """One [design.NAME] table, or a bare protocol."""
+
+    name: str
+    protocol: str
+    about: str = ""
+    keys: Mapping[str, Any] = field(default_factory=dict)  # what else makes it, dotted
+
+    def plan(self, repeat: int, setting: Setting, labels: Mapping[str, Any], expect_violation: bool) -> Plan:
+        plan = Plan(self.protocol, repeat, setting, labels, expect_violation)
+        return replace(plan, design=self.name, design_about=self.about, design_keys=self.keys)
 
 
 @dataclass(frozen=True)
@@ -190,26 +212,28 @@ class Probe:
 class Question:
     """A setting whose trials are not fixed in advance: it has `repeat = "auto"`, a search, or both."""
 
-    setting: Setting  # at the easy end, with the first seed
-    protocols: tuple[str, ...]
+    setting: Setting  # of its first design, at the easy end, with the first seed
+    designs: Mapping[str, Design]  # by name
     labels: Mapping[str, Any]  # without the searched key
     expect_violation: tuple[str, ...]
     repeat: int | None  # None is "auto"
     search: Search | None
     duration_given: bool  # whether the user chose load.duration
-    setting_with: Callable[[Mapping[str, Any]], Setting] = field(compare=False, repr=False)  # dotted keys
+    setting_with: Callable[[Design, Mapping[str, Any]], Setting] = field(compare=False, repr=False)
 
     def plan(
-        self, protocol: str, repeat: int, value: float | None = None, duration_s: float | None = None
+        self, design: str, repeat: int, value: float | None = None, duration_s: float | None = None
     ) -> Plan:
         """One trial, by default at the easy end. It is checked like any other, so InputError may follow."""
         searched = {}
         if search := self.search:
             searched[search.key] = search.label(search.easy if value is None else value)
-        setting = self.setting_with(({"load.duration": float(duration_s)} if duration_s else {}) | searched)
+        keys = ({"load.duration": float(duration_s)} if duration_s else {}) | searched
+        setting = self.setting_with(self.designs[design], keys)
         seeded = replace(setting, seed=setting.seed + repeat)
         labels = {**self.labels, **searched}
-        return Plan(protocol, repeat, seeded, labels, protocol in self.expect_violation, adaptive=True)
+        plan = self.designs[design].plan(repeat, seeded, labels, design in self.expect_violation)
+        return replace(plan, adaptive=True, searched=search.key if search else None)
 
 
 @dataclass(frozen=True)
@@ -217,9 +241,10 @@ class Scenario:
     name: str
     source: str  # the file, as errors name it
     about: str
-    # In running order: repeats outermost, protocols innermost. A question has only its first trials here.
+    # In running order: repeats outermost, designs innermost. A question has only its first trials here.
     plans: tuple[Plan, ...]
     document: Mapping[str, Any]  # the file with the command line's overrides
     baselines: tuple[str, ...] = ()
     questions: tuple[Question, ...] = ()
     budget_s: float = 600.0  # the wall time of a run that has questions
+    not_modelled: tuple[str, ...] = ()

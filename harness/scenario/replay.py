@@ -7,16 +7,16 @@ from typing import Any
 
 from harness.scenario.keys import MAX_RATE_PER_S
 from harness.scenario.model import Load, Setting
-from workloads.errors import InputError
+from workloads.errors import one_error
 from workloads.model import Workload
 from workloads.reading import MAX_DURATION_S, Table, duration_text, fold, plain, shown, split_key
-from workloads.replay.loader import columns_of, load_recording
+from workloads.replay.loader import columns_of, load_recording, with_recording
 from workloads.replay.recording import Recording
 
 SPEEDS = (0.001, 1_000_000)
 FILE = ("load", "replay", "file")
 
-_KEYS = ("file", "time", "speed", "day_first", "cycle")
+_KEYS = ("file", "time", "speed", "day_first", "cycle", "group_by")
 
 
 class Recordings:
@@ -35,22 +35,37 @@ class Recordings:
         if not isinstance(load.get("replay", {}), dict):
             raise load.wrong("replay", 'a table, such as { file = "orders.csv", time = "placed_at" }')
         table = load.table("replay").only(_KEYS)
+        _check_columns(load, workload)
         if not table.values:
-            for name, param in workload.params.items():
-                if "column" in param:
-                    cause = (
-                        f"the workload's params.{name} takes the column {shown(param['column'])} of a file"
-                    )
-                    raise load.error("replay", f"is missing, and {cause}")
             return workload
         day_first = table.flag("day_first") if "day_first" in table else None
-        key = self.path(table.text("file")), fold(table.name("time")), columns_of(workload), day_first
-        if key not in self._read:
-            try:
+        group_by = fold(table.name("group_by")) if "group_by" in table else None
+        key = self.path(table.text("file")), _time(table), columns_of(workload), day_first, group_by
+        with one_error(lambda error: f"{table.place('file')}: {error}"):
+            if key not in self._read:
                 self._read[key] = load_recording(*key)
-            except InputError as error:
-                raise table.error("file", str(error)) from None
-        return self._workloads.setdefault((id(workload), key), replace(workload, recording=self._read[key]))
+            if (id(workload), key) not in self._workloads:
+                self._workloads[id(workload), key] = with_recording(workload, self._read[key])
+        return self._workloads[id(workload), key]
+
+
+def _check_columns(load: Table, workload: Workload) -> None:
+    replay = load.table("replay")
+    for name, param in workload.params.items():
+        of_items = [item["column"] for item in param.get("each", {}).values() if "column" in item]
+        if not replay.values and (column := param.get("column") or next(iter(of_items), None)):
+            cause = f"the workload's params.{name} takes the column {shown(column)} of a file"
+            raise load.error("replay", f"is missing, and {cause}")
+        if of_items and "group_by" not in replay:
+            cause = f"the items of params.{name} are rows; name the column that an operation's rows share"
+            raise replay.error("group_by", f"is missing, and {cause}")
+
+
+def _time(replay: Table) -> tuple[str, ...]:
+    names = tuple(map(fold, replay.texts("time")))
+    if len(names) not in (1, 2) or len(set(names)) < len(names) or not all(names):
+        raise replay.wrong("time", 'the name of a column, or of two, as in ["day", "time"]')
+    return names
 
 
 def is_timed(load: Table) -> bool:
@@ -61,7 +76,7 @@ def is_timed(load: Table) -> bool:
 def timed_load(table: Table, load: Load, recording: Recording) -> Load:
     replay, name = table.table("replay"), recording.source.name
     speed = replay.number("speed", *SPEEDS, 1)
-    warmup_s, duration_s = load.warmup_s * ("warmup" in table), load.duration_s
+    warmup_s, duration_s = load.warmup_s if "warmup" in table else 0.0, load.duration_s
     length_s = (round(recording.offsets_ms[-1] / speed) + 1) / 1000  # so that the last row is within it
     lasts = f"{name} lasts {duration_text(length_s)} at speed {plain(speed)}"
     if "change" in table:
@@ -75,7 +90,7 @@ def timed_load(table: Table, load: Load, recording: Recording) -> Load:
             cause = f"{lasts}, and the limit is {MAX_DURATION_S // 86_400} days"
             raise replay.error("", f"{cause}; look for a stray date, raise speed, or give load.duration")
         duration_s = round(length_s - warmup_s, 6)
-    rows = recording.rows_before(warmup_s + duration_s, speed) - recording.rows_before(warmup_s, speed)
+    rows = recording.count_before(warmup_s + duration_s, speed) - recording.count_before(warmup_s, speed)
     if rows <= 0:
         raise table.error("warmup", f"no row falls in the time that is measured after it; {lasts}")
     if rows > MAX_RATE_PER_S * duration_s:
@@ -85,7 +100,8 @@ def timed_load(table: Table, load: Load, recording: Recording) -> Load:
 
 def file_keys(recording: Recording, file: str) -> dict[str, Any]:
     """The keys that read this recording from `file`."""
-    keys = {"file": file, "time": recording.time, "day_first": recording.day_first}
+    time = recording.time[0] if len(recording.time) == 1 else list(recording.time)
+    keys = {"file": file, "time": time, "day_first": recording.day_first, "group_by": recording.group_by}
     return {key: value for key, value in keys.items() if value is not None}
 
 

@@ -1,6 +1,7 @@
 """The keys of one setting: reading them, and writing them again."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, replace
 from string import Formatter
 from typing import Any
@@ -9,10 +10,11 @@ from coordinators.model import Locking, Tuning
 from harness.scenario.catalog import Catalog
 from harness.scenario.faults import FAULT_KEYS, fault_table, read_fault
 from harness.scenario.keys import KEYS, RATE, read_fields, write_fields
-from harness.scenario.model import Load, Service, Setting, default_servers
+from harness.scenario.model import Fault, Load, Service, Setting, default_servers
 from harness.scenario.replay import is_timed, replay_keys, timed_load
 from harness.scenario.servers import read_servers, server_keys
 from harness.scenario.services import read_command, service_keys, service_tables
+from workloads.errors import InputError
 from workloads.model import Workload
 from workloads.reading import Table, duration_text, plain, shown
 from workloads.schedule import used_names
@@ -26,19 +28,25 @@ SHORTEST_TTL_S = 0.001
 
 PLAIN_KEYS = ("workload", "variant", "protocols", "repeat", *KEYS[""], "expect_violation")
 SECTIONS = tuple(filter(None, KEYS))
-_OUTERMOST = (*PLAIN_KEYS, "budget", "search")
+_OUTERMOST = (*PLAIN_KEYS, "budget", "search", "not_modelled")
 _COMMANDS = ("kill", "stop", "start", "pause", "resume", "failover")
 
 
 def read_setting(
-    file: Table, workload: Workload, catalog: Catalog, services: Mapping[str, Service]
+    file: Table,
+    workload: Workload,
+    catalog: Catalog,
+    services: Mapping[str, Service],
+    rivals: Callable[[], Iterable[Setting]] = list,
 ) -> Setting:
+    """`rivals` gives the other designs' settings, for a fault whose target only they have."""
     tables = {
         name: file.table(name).only([*KEYS[name], *["change", "replay"] * (name == "load")], _OUTERMOST)
         for name in SECTIONS
     }
-    servers = read_servers(file.table("server"), workload, _OUTERMOST)
-    commands = file.table("commands").only(default_servers(workload) | servers, _OUTERMOST)
+    whole = replace(workload, stores={**workload.stores, **workload.removed_stores})
+    servers = read_servers(file.table("server"), whole, _OUTERMOST)
+    commands = file.table("commands").only(default_servers(whole) | servers, _OUTERMOST)
     setting = Setting(
         workload,
         load=_load(tables.pop("load"), workload),
@@ -58,7 +66,19 @@ def read_setting(
     for fault in faults:
         if "at" not in fault.only(FAULT_KEYS, _OUTERMOST) and "point" not in fault:
             raise fault.error("at", "is missing; a fault needs a time, a point or both")
-    return replace(setting, faults=tuple(read_fault(fault, setting, catalog) for fault in faults))
+    return replace(setting, faults=tuple(_fault(fault, setting, catalog, rivals) for fault in faults))
+
+
+def _fault(
+    table: Table, setting: Setting, catalog: Catalog, rivals: Callable[[], Iterable[Setting]]
+) -> Fault:
+    try:
+        return read_fault(table, setting, catalog)
+    except InputError:
+        for rival in rivals():
+            with suppress(InputError):
+                return replace(read_fault(table, rival, catalog), for_others=True)
+        raise
 
 
 def _load(table: Table, workload: Workload) -> Load:
@@ -76,8 +96,7 @@ def _load(table: Table, workload: Workload) -> Load:
         count = load.rate_per_s * load.warmup_s + load.mean_rate_per_s * load.duration_s
         if round(count) < 1:
             raise table.error("rate", "times the duration gives no operation at all")
-        own_weight = sum(kind.weight for kind in workload.kinds if not kind.bystander)
-        count *= sum(kind.weight for kind in workload.kinds) / own_weight
+        count *= 1 + workload.bystanders_per_operation
         if count > MAX_OPERATIONS:
             cause = (
                 f"times the duration gives {count:,.0f} operations; the limit is {MAX_OPERATIONS:,} a trial"
@@ -142,10 +161,11 @@ def flat_settings(setting: Setting) -> dict[str, Any]:
     flat |= service_keys(setting.services) | _dotted(workload.params, "params")
     for name in workload.api_stores:
         flat |= _dotted(api_keys(workload.stores[name]), f"store.{name}.api")
+    weights = workload.weights
     for kind in workload.kinds:
-        scope = f"transaction.{kind.transaction.name}." if len(workload.kinds) > 1 else ""
+        scope = f"transaction.{kind.transaction.name}." if len(weights) > 1 else ""
         if scope:
-            flat[f"{scope}weight"] = plain(kind.weight)
+            flat[f"{scope}weight"] = plain(weights[kind.transaction.name])
         for step in kind.transaction.all_steps:
             durations = {"delay": step.delay_s, "timeout": step.timeout_s}
             if step.delay_percentiles_s:
@@ -178,8 +198,8 @@ def setting_document(
             server: {action: list(words) for action, words in commands.items()}
             for server, commands in setting.commands.items()
         }
-    if setting.faults:
-        document["fault"] = [fault_table(fault) for fault in setting.faults]
+    if faults := [fault_table(fault) for fault in setting.faults if not fault.for_others]:
+        document["fault"] = faults
     return document
 
 

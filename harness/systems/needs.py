@@ -45,8 +45,8 @@ def needed_servers(plans: Iterable[Plan]) -> dict[str, str]:
 
 def check_applicable(scenario: Scenario) -> None:
     if all(map(obstacle, scenario.plans)):
-        reasons = {plan.protocol: obstacle(plan) for plan in scenario.plans}
-        said = "; ".join(f"{protocol} is not applicable: {reason}" for protocol, reason in reasons.items())
+        reasons = {plan.design: obstacle(plan) for plan in scenario.plans}
+        said = "; ".join(f"{design} is not applicable: {reason}" for design, reason in reasons.items())
         raise InputError(f"{scenario.source}: protocols: {said}. Add a saga, as with --protocol saga")
 
 
@@ -92,7 +92,7 @@ def check_commands(scenario: Scenario, options: ServerOptions) -> None:
                     cause = f"the variable {unset[0]} is not set; {SHELL_VARIABLE}"
                     raise InputError(f"{scenario.source}: commands.{server}.{name}: {cause}")
         for fault in plan.setting.faults:
-            if FAULTS[fault.kind].takes_down and options.has_url(fault.target):
+            if not fault.for_others and FAULTS[fault.kind].takes_down and options.has_url(fault.target):
                 needed = commands_for(fault.kind)
                 if not set(needed) <= plan.setting.commands.get(fault.target, {}).keys():
                     raise InputError(
@@ -104,6 +104,8 @@ def check_commands(scenario: Scenario, options: ServerOptions) -> None:
 def _check_standbys(setting: Setting, options: ServerOptions, source: str) -> None:
     left = set(setting.replicas)
     for number, fault in enumerate(setting.faults, 1):
+        if fault.for_others:
+            continue
         server, where = fault.target.removeprefix(REPLICA), f"{source}: fault.{number}"
         if options.has_url(server):
             if server != fault.target:

@@ -26,6 +26,7 @@ SYSTEMS: Mapping[str, System] = {
 CATALOG = Catalog(
     {name: [point.name for point in system.points] for name, system in SYSTEMS.items()},
     {name: kind.keys for name, kind in FAULTS.items()},
+    {name for name, system in SYSTEMS.items() if system.control},
 )
 
 

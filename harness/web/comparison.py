@@ -133,7 +133,7 @@ class Comparison:
         setting = replace(self.setting, load=load, faults=self.clicks.faults)
         for trial in self._trials:
             trial.plan = replace(trial.plan, setting=setting)
-        records.save_comparison(self._shared.folder, [trial.plan.protocol for trial in self._trials], setting)
+        records.save_comparison(self._shared.folder, [trial.plan for trial in self._trials])
 
 
 async def _finish(trial: LiveTrial, gauges: Gauges, clients: pa.Table) -> None:

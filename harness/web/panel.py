@@ -14,7 +14,8 @@ from harness.errors import RunError, in_words
 from harness.faults.outages import Outages
 from harness.report import Report, write_report
 from harness.runner.shared import Shared
-from harness.scenario.file import Catalog, parse_fault
+from harness.scenario.catalog import Catalog
+from harness.scenario.file import parse_fault
 from harness.scenario.model import Scenario
 from harness.systems.needs import needed_servers
 from harness.web.comparison import Comparison

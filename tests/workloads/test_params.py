@@ -140,7 +140,7 @@ def test_a_delay_has_its_percentiles_and_stays_with_its_operation(workload_of):
         ("[0, 3]", "[0, 1001]", "whole numbers from 0 to 1,000"),
         ("each.tag", "each.Fee", "params.lines.each.fee: [params] has this name too"),
         ("each.tag", "each.op_id", "each.op_id: is always there"),
-        ("each.tag = { uuid = true }", 'each.tag = { column = "tag" }', "define it in [params]"),
+        ("each.tag = { uuid = true }", 'each.tag = { column = "tag" }', "the file's rows give the count"),
         ("each.tag = { uuid = true }", "each.tag.each.a.uuid = true", "cannot hold another list"),
         ('for_each = "lines"', 'for_each = "line"', 'for_each: unknown list "line"; did you mean "lines"?'),
         ('for_each = "lines"', 'for_each = "fee"', 'unknown list "fee"'),

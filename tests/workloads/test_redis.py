@@ -1,7 +1,8 @@
 import pytest
 import tomli_w
 
-from harness.scenario.file import load_scenario, setting_document
+from harness.scenario.file import load_scenario
+from harness.scenario.setting import setting_document
 from harness.systems.table import CATALOG
 from workloads.errors import InputError
 from workloads.loader import load_workload

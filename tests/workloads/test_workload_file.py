@@ -6,7 +6,8 @@ import pytest
 import tomli_w
 
 from workloads.errors import InputError
-from workloads.loader import MAX_FILE_BYTES, built_in, load_workload
+from workloads.files import MAX_FILE_BYTES
+from workloads.loader import built_in, load_workload
 
 FILE = """
 [store.ledger]
@@ -79,6 +80,12 @@ def test_a_file_as_people_type_it_means_the_same(workload_of, text):
         ('"mysql"', '"mysql"\nsetup_file = "no.sql"', "no.sql: cannot be read"),
         ('"mysql"', '"mysql"\nsetup = "SELECT 1;\\nUSE shop"', 'store.wallets.setup: line 2: "USE shop"'),
         (":op_id", ":opid", 'step.credit.do: unknown parameter ":opid"'),
+        ('do = "INSERT', 'do = "ROLLBACK TO s; INSERT', "step.credit.do: uses the savepoint s, but has not"),
+        ('do = "INSERT', 'do = "ROLLBACK WORK; INSERT', "controls the transaction"),
+        ("constant_sum = {", "each = {", "invariant.conserved.is_in: is missing"),
+        ("constant_sum = {", "is_in = {", "invariant.conserved.is_in: goes only with each"),
+        ("constant_sum = {", 'is_in = "SELECT 1"\neach = {', "is_in: needs a query for at least one store"),
+        ("constant_sum = {", 'is_in.bank = "SELECT 1"\neach = {', 'is_in.bank: unknown store "bank"'),
         ("[1, 500]", "[500, 1]", "params.amount.uniform: must be [low, high]"),
         ("uniform", "zipf", "params.amount.skew: is missing"),
         ('"credit"', '"Debit"', "another step has this name"),
@@ -135,3 +142,36 @@ def test_a_saved_workload_needs_neither_its_dump_nor_its_variants(workload_of, t
     workload = workload_of(text + "[variant.slow]\ncontrol = true\nstep.debit.delay = 1", variant="slow")
     (tmp_path / "dump.sql").unlink()
     assert meaning(workload_of(tomli_w.dumps(workload.document), variant="slow")) == meaning(workload)
+
+
+def test_a_change_inside_any_table_keeps_the_rest_and_remove_reaches_inside(workload_of):
+    text = FILE.replace("{ ledger =", '{ Wallets = "SELECT 1", ledger =')
+
+    def queries(**changes):
+        variant = "".join(f"variant.v.invariant.conserved.{key} = {v}\n" for key, v in changes.items())
+        return workload_of(variant + text, variant="v").invariants[0].queries
+
+    ledger = {"ledger": "SELECT sum(balance) FROM account"}
+    assert queries(constant_sum='{ wallets = "SELECT 2" }') == {**ledger, "wallets": "SELECT 2"}
+    assert queries(remove='["constant_sum.wallets"]') == ledger
+    changed = workload_of(text, overrides={"invariant.conserved.constant_sum.wallets": "SELECT 3"})
+    assert changed.invariants[0].queries == {**ledger, "wallets": "SELECT 3"}
+
+
+def test_before_and_after_move_a_step_that_exists_and_only_where_it_does(workload_of):
+    def transaction(name, steps):
+        each = '[[transaction.step]]\nname = "{}"\nstore = "s"\ndo = "SELECT 1"\nundo = []\n'
+        return f'[[transaction]]\nname = "{name}"\n' + "".join(map(each.format, steps))
+
+    def orders(changes):
+        text = 'store.s.engine = "mysql"\n' + transaction("one", "abc") + transaction("two", "ab")
+        kinds = workload_of(text, overrides=changes).kinds
+        return ["".join(step.name for step in kind.transaction.steps) for kind in kinds]
+
+    assert orders({"step.c.before": "a"}) == ["cab", "ab"]
+    assert orders({"step.a.after": "b"}) == ["bac", "ba"]
+    new = {"step.n.store": "s", "step.n.do": "SELECT 2", "step.n.undo": [], "step.n.before": "b"}
+    assert orders(new) == ["anbc", "anb"]
+    for neighbour, message in (("c", "names this step itself"), ("z", 'unknown step "z"')):
+        with pytest.raises(InputError, match=f"w.toml: step.c.before: {message}"):
+            orders({"step.c.before": neighbour})

@@ -1,1 +1,1 @@
-"""Recorded traffic: a CSV file with a row for each operation. docs/replay.md describes it."""
+"""Recorded traffic: a CSV file of operations, or of their items. docs/replay.md describes it."""

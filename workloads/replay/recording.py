@@ -46,21 +46,50 @@ class Column:
 @dataclass(frozen=True)
 class Recording:
     digest: str  # of the offsets and the workload's columns, so the same however the file was saved
-    time: str  # the name of the column of times
+    time: tuple[str, ...]  # the column of times, or one of dates and one of times
     day_first: bool | None  # as the scenario gave it
+    group_by: str | None  # rows that share this column are one operation
+    spread: bool  # the times had no seconds, so each operation was put somewhere in its minute
     source: Path = field(compare=False)
-    offsets_ms: Sequence[int] = field(compare=False, repr=False)  # from the first row
-    columns: Mapping[str, Column] = field(compare=False, repr=False)  # by folded name; `time` is among them
+    offsets_ms: Sequence[int] = field(compare=False, repr=False)  # of each operation, from the first
+    columns: Mapping[str, Column] = field(
+        compare=False, repr=False
+    )  # by folded name, with a cell for each row
+    starts: Sequence[int] | None = field(compare=False, repr=False)  # each group's first row, then the end
+    lines: Sequence[int] = field(compare=False, repr=False)  # where the file has each row
 
-    def at_s(self, row: int, speed: float) -> float:
-        return self.offsets_ms[row] / 1000 / speed
+    def __len__(self) -> int:
+        return len(self.offsets_ms)
 
-    def rows_before(self, at_s: float, speed: float) -> int:
-        return bisect_left(range(len(self.offsets_ms)), at_s, key=lambda row: self.at_s(row, speed))
+    def rows(self, operation: int) -> range:
+        if self.starts is None:
+            return range(operation, operation + 1)
+        return range(self.starts[operation], self.starts[operation + 1])
 
-    def head(self, rows: int) -> "Recording":
-        columns = {name: column.head(rows) for name, column in self.columns.items()}
-        return replace(self, offsets_ms=self.offsets_ms[:rows], columns=columns)
+    def value(self, name: str, operation: int) -> str | None:
+        """The operation's first cell in this column that is not empty."""
+        return next(filter(None, map(self.columns[name].__getitem__, self.rows(operation))), None)
+
+    def place(self, operation: int) -> str:
+        """The file and the line at which the operation begins."""
+        return f"{self.source}: line {self.lines[self.rows(operation)[0]]}"
+
+    def at_s(self, operation: int, speed: float) -> float:
+        return self.offsets_ms[operation] / 1000 / speed
+
+    def count_before(self, at_s: float, speed: float) -> int:
+        """How many operations are due before this time."""
+        return bisect_left(range(len(self)), at_s, key=lambda operation: self.at_s(operation, speed))
+
+    def head(self, operations: int) -> "Recording":
+        rows = self.rows(min(operations, len(self)) - 1).stop
+        return replace(
+            self,
+            offsets_ms=self.offsets_ms[:operations],
+            columns={name: column.head(rows) for name, column in self.columns.items()},
+            starts=self.starts and self.starts[: operations + 1],
+            lines=self.lines[:rows],
+        )
 
 
 class BadValue(Exception):

@@ -17,13 +17,14 @@ from workloads.reading import shown
 from workloads.replay.recording import BadValue, Column
 
 MAX_LENGTH = 100
+MINUTE_MS = 60_000
+DAY_MS = 86_400_000
 
-_DAY_MS = 86_400_000
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)?|\d\.\d{9,}[eE]\+?\d\d?", re.ASCII)
 # Numbers that fall between about 1990 and 2100, with their unit: Unix time, and a spreadsheet's days.
 _SCALES = (
     *((6 * 10 ** (8 + n), 42 * 10 ** (8 + n), Decimal(1000) / 10**n) for n in (0, 3, 6, 9)),
-    (32_000, 74_000, Decimal(_DAY_MS)),
+    (32_000, 74_000, Decimal(DAY_MS)),
 )
 _DECIMALS_OF_A_SECOND = 5  # in a number of days
 
@@ -34,25 +35,51 @@ _CLOCKS = (
     re.compile(rf"([^:]*\d)\s+(\d\d?)\.([0-5]\d)\.([0-5]\d)(?:[.,](\d+))?{_REST}"),
     re.compile(rf"((?:19|20)\d{{6}})[T ]?(\d\d)([0-5]\d)([0-5]\d)(?:[.,]?(\d+))?{_REST}"),
 )
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[^\W\d]*\.?"
+_DATE = re.compile(
+    r"(?:[^\W\d]{3,9},? )?(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?\d{2,4}(?![\d.:])"
+    rf"|\d\d?[ -]{_MONTH}[ ,-]+\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}|(?:19|20)\d\d[01]\d[0-3]\d$)"
+)
+_MIDNIGHT = re.compile(r"[ T](?:0?0:00(?::00(?:\.0+)?)?Z?|12:00(?::00)? ?AM)$")  # as a date's column may end
 _YEAR_LAST = re.compile(r"(?<![\d/.:-])(\d\d?)([/.-]) ?(\d\d?)\2 ?\d\d")
 _BEFORE_AN_OFFSET = re.compile(r"(?:GMT|UTC)(?=[-+]\d)")  # with it, dateutil turns the offset's sign round
 _DEFAULTS = (datetime(2004, 1, 1), datetime(2008, 3, 3))  # a part that a text lacks differs between them
 
 _NO_TIME = "is not a date and time, such as 2026-03-02 12:00:00.090"
 _NOT_WHOLE = (
-    "is not a whole date and time, with seconds. A spreadsheet saves only what it shows,"
+    "is not a whole date and time. A spreadsheet saves only what it shows,"
     " so give the column the format yyyy-mm-dd hh:mm:ss.000"
 )
 
 
-def instants_ms(texts: Column, day_first: bool | None) -> Sequence[int]:
+class Times(NamedTuple):
+    instants_ms: Sequence[int]
+    dated: bool = True
+    to_the_minute: bool = False  # none has seconds
+
+
+def joined(columns: Sequence[Column]) -> Column:
+    """One column of times as it is, or dates and times as one. A row that lacks either is empty."""
+    if len(columns) == 1:
+        return columns[0]
+    dates, clocks = sorted(columns, key=lambda column: not date_in(next(filter(None, column), "")))
+    pairs = zip(dates, clocks, strict=True)
+    return Column(f"{_MIDNIGHT.sub('', date)} {clock}" if date and clock else "" for date, clock in pairs)
+
+
+def date_in(text: str) -> str | None:
+    """The date with which a cell begins, if it does."""
+    return found[0] if (found := _DATE.match(text)) else None
+
+
+def read_times(texts: Column, day_first: bool | None) -> Times:
     for row, text in enumerate(texts):
         if not 0 < len(text) <= MAX_LENGTH:
             raise BadValue(row, _NO_TIME)
     if _NUMBER.fullmatch(texts[0]):
         for low, high, unit_ms in _SCALES:
             if low <= Decimal(texts[0].replace(",", ".")) < high:
-                return _counted(texts, low, high, unit_ms)
+                return Times(_counted(texts, low, high, unit_ms))
     return _spelt(texts, day_first)
 
 
@@ -62,23 +89,24 @@ def _counted(texts: Column, low: int, high: int, unit_ms: Decimal) -> Sequence[i
         if not _NUMBER.fullmatch(text) or not low <= (number := Decimal(text.replace(",", "."))) < high:
             raise BadValue(row, f"is not a time in the unit of the first, {shown(texts[0])}")
         instants.append(round(number * unit_ms))
-    if unit_ms == _DAY_MS and not any(
+    if unit_ms == DAY_MS and not any(
         re.search(rf"[.,]\d{{{_DECIMALS_OF_A_SECOND}}}", text) for text in texts
     ):
         raise BadValue(0, _NOT_WHOLE)
     return instants
 
 
-def _spelt(texts: Column, day_first: bool | None) -> Sequence[int]:
+def _spelt(texts: Column, day_first: bool | None) -> Times:
     hours: dict[str, int] = {}  # each with the first row that has it
-    firsts, past_ms, has_seconds = array("I"), array("I"), False
+    firsts, past_ms = array("I"), array("I")
+    has_minutes = has_seconds = False
     for row, text in enumerate(texts):
         clock = _CLOCKS[0].fullmatch(text) or _CLOCKS[1].fullmatch(text) or _CLOCKS[2].fullmatch(text)
         if clock:
             date, hour, minutes, seconds, fraction, rest = clock.groups("")
             firsts.append(hours.setdefault(f"{date} {hour}:00:00{rest}", row))
-            past_ms.append(60_000 * int(minutes) + round(1000 * float(f"0{seconds}.{fraction}")))
-            has_seconds |= bool(seconds)
+            past_ms.append(MINUTE_MS * int(minutes) + round(1000 * float(f"0{seconds}.{fraction}")))
+            has_minutes, has_seconds = True, has_seconds or bool(seconds)
             continue
         if _NUMBER.fullmatch(text):
             raise BadValue(row, "is a number, but no Unix time or spreadsheet's date, so its unit is unknown")
@@ -95,12 +123,10 @@ def _spelt(texts: Column, day_first: bool | None) -> Sequence[int]:
                     "may have its day or its month first, and its distance from"
                     f" {shown(texts[0])} depends on which; set load.replay.day_first to true or false",
                 )
-    if not has_seconds:
+    if not has_minutes:
         raise BadValue(0, _NOT_WHOLE)
     instants = array("q", (starts[first].ms + past for first, past in zip(firsts, past_ms, strict=True)))
-    if not starts[0].dated and max(instants) - min(instants) > _DAY_MS / 2:
-        raise BadValue(instants.index(max(instants)), "has no date, and midnight may lie between the rows")
-    return instants
+    return Times(instants, starts[0].dated, to_the_minute=not has_seconds)
 
 
 def _orders(hours: Mapping[str, int], texts: Column, given: bool | None) -> list[bool]:

@@ -52,7 +52,7 @@ def struck_only(struck: Repeats, spared: Repeats) -> tuple[str, ...]:
 def saved_caveats(study: Study, trial: AnalysedTrial) -> list[Caveat]:
     """Those of the run and of the trial that bear on this trial."""
     found = (*study.runs[trial.run].caveats, *trial.trial.caveats)
-    return [each for each in found if not each.protocols or trial.trial.protocol in each.protocols]
+    return [each for each in found if each.concerns(trial.trial)]
 
 
 def handicap(study: Study, trials: Iterable[AnalysedTrial]) -> Handicap | None:

@@ -37,7 +37,7 @@ def uneven(faults: Iterable[str], struck: Iterable[str], spared: Iterable[str]) 
 def caveats_on(study: Study, entry: Entry) -> list[Caveat]:
     """Those of the run and of the trial that bear on this trial."""
     found = (*study.runs[entry.run].caveats, *entry.trial.caveats)
-    return [caveat for caveat in found if not caveat.protocols or entry.trial.protocol in caveat.protocols]
+    return [caveat for caveat in found if caveat.concerns(entry.trial)]
 
 
 def _unfair(study: Study, entries: Sequence[Entry]) -> str | None:

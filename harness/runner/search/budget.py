@@ -55,14 +55,14 @@ class Budget:
         return [
             protocol + (f" at “{setting_name(dict(question.labels))}”" if question.labels else "")
             for question in self.scenario.questions
-            for protocol in question.protocols
+            for protocol in question.designs
             if not self._own(question, protocol)
         ]
 
     def _offers(self, share_s: float) -> Iterator[_Offer]:
         for question in self.scenario.questions:
             if search := question.search:
-                offers = [self._search(question, search, name, share_s) for name in question.protocols]
+                offers = [self._search(question, search, name, share_s) for name in question.designs]
             else:
                 offers = [self._repeat(question)]
             yield from filter(None, offers)
@@ -92,7 +92,7 @@ class Budget:
 
     def _repeat(self, question: Question) -> _Offer | None:
         """Protocols that are compared repeat together, so that each meets the same machine."""
-        done = {name: self._own(question, name) for name in question.protocols}
+        done = {name: self._own(question, name) for name in question.designs}
         active = [
             name
             for name, own in done.items()
@@ -130,14 +130,14 @@ class Budget:
 
     @property
     def _longest_s(self) -> float:
-        protocols = sum(len(question.protocols) for question in self.scenario.questions)
+        protocols = sum(len(question.designs) for question in self.scenario.questions)
         return self.scenario.budget_s / protocols / _FEWEST_TRIALS
 
     def _own(self, question: Question, protocol: str) -> list[Entry]:
         return [
             entry
             for entry in self.study.entries
-            if entry.trial.adaptive and entry.trial.protocol == protocol
+            if entry.trial.adaptive and entry.trial.design == protocol
             if question.labels.items() <= entry.trial.settings.items()
         ]
 
@@ -152,9 +152,7 @@ class Budget:
             if not e.trial.not_applicable
         }
         alike = [
-            s
-            for e, s in around.items()
-            if (e.trial.protocol, e.trial.settings) == (plan.protocol, plan.labels)
+            s for e, s in around.items() if (e.trial.design, e.trial.settings) == (plan.design, plan.labels)
         ]
         load = plan.setting.load
         return load.warmup_s + load.duration_s + max(median(alike or around.values() or [AROUND_TRIAL_S]), 0)

@@ -41,7 +41,7 @@ def save(scenario, run):
     for number, plan in enumerate(scenario.plans, 1):
         (folder := trial_folder(run, number, plan.protocol)).mkdir(parents=True)
         records.save_start(folder, plan.setting, "t", {})
-        records.save_replay(folder, plan.protocol, plan.setting, [])
+        records.save_replay(folder, plan, [])
 
 
 def test_a_sweep_reads_each_file_once(source, monkeypatch):

@@ -1,7 +1,7 @@
 import pytest
 
-from harness.commands.run import CATALOG
 from harness.scenario.file import load_scenario
+from harness.systems.table import CATALOG
 
 
 @pytest.fixture

@@ -7,14 +7,9 @@ import tomli_w
 
 import harness
 from harness.faults import chaos
-from harness.scenario.file import (
-    built_in,
-    flat_settings,
-    load_scenario,
-    parse_fault,
-    setting_document,
-)
+from harness.scenario.file import built_in, load_scenario, parse_fault
 from harness.scenario.model import Fault, Load
+from harness.scenario.setting import flat_settings, setting_document
 from harness.systems.table import CATALOG
 from workloads.errors import InputError
 
@@ -34,15 +29,6 @@ point = "half-done"
 at = "4s"
 for = "500ms"
 """
-
-
-@pytest.fixture
-def scenario_of(tmp_path):
-    def load(text, *sets, protocols=()):
-        (tmp_path / "s.toml").write_bytes(text.encode())
-        return load_scenario(str(tmp_path / "s.toml"), catalog=CATALOG, sets=sets, protocols=protocols)
-
-    return load
 
 
 def test_keys_and_defaults(scenario_of):
@@ -172,3 +158,35 @@ def test_a_built_in_scenario_loads_and_its_saved_trial_replays(scenario_of, tmp_
     assert (again.protocol, flat_settings(again.setting)) == (plan.protocol, flat_settings(setting))
     assert again.setting.faults == setting.faults
     assert again.setting.workload.kinds == setting.workload.kinds
+
+
+def test_every_unknown_key_is_named_at_once(scenario_of, tmp_path):
+    (tmp_path / "w.toml").write_text(
+        'store.a.engin = "mysql"\nstep = [{ name = "s", store = "a", doo = "SELECT 1" }]'
+    )
+    text = FILE.replace('"transfer"', '"w.toml"').replace("seed", "sede").replace("rate", "rat")
+    with pytest.raises(InputError) as refusal:
+        scenario_of(text.replace("for =", "colour =") + "[[case]]\nname = 'a'\nslo.sucess = 1", "abuot=x")
+    keys = re.findall(r"(\S+): unknown key", str(refusal.value))
+    assert sorted(keys) == sorted(
+        ["abuot", "sede", "store.a.engin", "step.s.doo", "load.rat", "slo.sucess", "fault.1.colour"]
+    )
+
+
+@pytest.mark.parametrize("key", ["protocols", "baselines", "expect_violation"])
+@pytest.mark.parametrize("name", ["outbox", "dual-writ", "2pc-no-logs"])
+def test_a_control_is_never_offered_for_a_misspelt_name(scenario_of, key, name):
+    with pytest.raises(InputError, match="unknown protocol") as refusal:
+        scenario_of(f'{key} = "{name}"' + FILE)
+    offered = str(refusal.value).partition(";")[2]
+    assert offered and not any(control in offered for control in CATALOG.controls)
+
+
+@pytest.mark.parametrize("line", ["a{} = 1", "[a{}]", '"a{}" = 1', "b = {{ a{} = 1 }}"])
+def test_a_very_deep_key_is_refused_before_it_is_parsed(scenario_of, line):
+    deep = ".a" * 5000
+    assert scenario_of(f"about = '''\na{deep}'''  # a{deep}" + FILE).plans
+    with pytest.raises(InputError, match=r"s\.toml: .*past the limit of 40 levels"):
+        scenario_of(line.format(deep) + FILE)
+    with pytest.raises(InputError, match="past the limit of 40 levels"):
+        scenario_of(FILE, f"load{deep}=1")

@@ -3,8 +3,8 @@ import re
 import pytest
 import tomli_w
 
-from harness.scenario.file import flat_settings, setting_document
 from harness.scenario.model import NamedServer
+from harness.scenario.setting import flat_settings, setting_document
 from workloads.errors import InputError
 
 FILE = """

@@ -3,8 +3,8 @@ import re
 import pytest
 import tomli_w
 
-from harness.scenario.file import setting_document
 from harness.scenario.model import Search
+from harness.scenario.setting import setting_document
 from workloads.errors import InputError
 
 FILE = """
@@ -32,7 +32,7 @@ def test_a_search_makes_plans_with_one_seed_for_all_protocols(scenario_of):
         ("2pc", {"load.rate": 4}, True),
         ("saga", {"load.rate": 4}, True),
     ]
-    first, second = (question.plan(protocol, 2, 12.5, 6) for protocol in question.protocols)
+    first, second = (question.plan(protocol, 2, 12.5, 6) for protocol in question.designs)
     assert first.setting == second.setting
     assert (first.setting.seed, first.setting.load.rate_per_s, first.setting.load.duration_s) == (9, 12.5, 6)
     assert (first.labels, first.expect_violation, second.expect_violation) == (

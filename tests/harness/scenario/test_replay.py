@@ -1,5 +1,7 @@
 """The key load.replay, and the arrivals that it gives."""
 
+import json
+
 import pytest
 
 from harness.runner.matrix import crash_scenario
@@ -12,6 +14,8 @@ workload = "card-checkout"
 params.shopper = { column = "Shopper" }
 load.replay = { file = "log.csv", time = "at", speed = 2 }
 """
+ITEMS = 'params.basket.each.book = { column = "shopper" }\n'
+GROUPED = REPLAY.replace("speed = 2", 'group_by = "secret"') + ITEMS
 
 
 @pytest.fixture(autouse=True)
@@ -53,8 +57,30 @@ def test_a_rate_on_the_command_line_keeps_the_values(scenario_of):
         (REPLAY.replace("speed = 2", "speed = 0"), "load.replay.speed"),
         (REPLAY.partition("load.replay")[0], "load.replay: is missing.*params.shopper"),
         (REPLAY + 'load.warmup = "5s"', "no row falls"),
+        (
+            REPLAY.replace('"at"', '["a", "b", "c"]'),
+            "load.replay.time: must be the name of a column, or of two",
+        ),
+        (REPLAY + ITEMS, "load.replay.group_by: is missing, and the items of"),
+        (GROUPED + "params.basket.count = 2", "params.basket.count: an item takes a column"),
+        (GROUPED.replace('"secret" }', '"order" }', 1), 'log.csv: line 1: unknown column "order"'),
     ],
 )
 def test_a_mistake_names_its_key(scenario_of, text, words):
     with pytest.raises(InputError, match=words):
         scenario_of(text)
+
+
+def test_a_groups_rows_are_the_items_of_a_list(scenario_of, tmp_path):
+    (tmp_path / "log.csv").write_text("at,shopper,secret\n1:00:00,,x\n,7,x\n1:00:01,9,y\n,8,x\n")
+    draw = Draw(scenario_of(GROUPED).plans[0].setting.workload, 1, "t")
+    drawn = [draw.at(seq)[1] for seq in range(3)]
+    assert [[item["book"] for item in json.loads(each["basket"])] for each in drawn] == [
+        ["7", "8"],
+        ["9"],
+        ["7", "8"],
+    ]
+    assert [each["shopper"] for each in drawn] == ["7", "9", "7"]
+    (tmp_path / "log.csv").write_text("at,shopper,secret\n1:00:00,1,y\n" + "1:00:01,1,x\n" * 1001)
+    with pytest.raises(InputError, match="line 3: begins a group of 1,001 rows"):
+        scenario_of(GROUPED)
