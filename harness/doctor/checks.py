@@ -12,8 +12,10 @@ from coordinators.runtime.spec import LOG
 from harness.doctor import probes
 from harness.doctor.apis import examine_apis
 from harness.doctor.demands import demands
+from harness.doctor.inputs import blaming_cell, examine_inputs
 from harness.doctor.rehearsal import TRIES, Rehearsal
-from harness.doctor.schema import TO_PREPARE, examine_schema
+from harness.doctor.schema import TO_PREPARE, examine_schema, keyless_tables
+from harness.doctor.scope import scoped
 from harness.doctor.setup_fixes import setup_fix
 from harness.engines.databases import create_database, drop_database
 from harness.engines.direct import direct_resources
@@ -49,7 +51,7 @@ async def preflight(
     findings: list[Finding] = []
     examination = Examination(servers, plans, folder / CHECKS, findings.append, thorough=False)
     await examination.run(written)
-    findings = list(dict.fromkeys(findings))  # variants share most of theirs
+    findings = [finding for n, finding in enumerate(findings) if finding not in findings[:n]]
     warnings = [finding for finding in findings if finding.level is Level.WARNING]
     for warning in warnings:
         say(f"Warning: {warning}")
@@ -68,7 +70,10 @@ class Examination:
     thorough: bool
 
     def __post_init__(self) -> None:
+        self._every = self.plans
         self.plans = [plan for plan in self.plans if not obstacle(plan)]
+        self._found: dict[Finding, list[Plan]] = {}  # of workloads, each with the plans that it is about
+        self._examined: list[Plan] = []  # those whose workload is being examined
         self._unusable: set[str] = set()
         self._probed: set[str] = set()
         self._prepares = any(system_of(plan).prepares for plan in self.plans)
@@ -78,12 +83,25 @@ class Examination:
         for findings in await together(map(self._server, self.servers.values())):
             for finding in findings:
                 self.report(finding)
-        for plan in self.plans if self.thorough else ():
-            for finding in examine_apis(plan.setting):
-                self.report(finding)
-        for setting in _with_distinct_sql(written):
-            if Layout(setting).servers.keys() <= self.servers.keys() - self._unusable:
-                await self._workload(setting)
+        for plan in self._every:
+            for finding in (
+                *examine_inputs(plan.setting),
+                *(examine_apis(plan.setting) if self.thorough else ()),
+            ):
+                self._found.setdefault(finding, []).append(plan)
+        for alike in _by_sql(written):
+            if Layout(alike[0]).servers.keys() <= self.servers.keys() - self._unusable:
+                origins = set(map(_origin, alike))
+                self._examined = [plan for plan in self._every if _origin(plan.setting) in origins]
+                await self._workload(alike[0])
+        for finding, plans in self._found.items():
+            self.report(finding if finding.level is Level.OK else scoped(finding, plans, self._every))
+
+    def _note(self, finding: Finding, plans: Sequence[Plan] | None = None) -> None:
+        """A finding about the workload that is being examined; by default, in all the plans that have it."""
+        if finding.level is Level.MISTAKE and self._examined:
+            finding = blaming_cell(finding, self._examined[0].setting.workload)
+        self._found.setdefault(finding, []).extend(self._examined if plans is None else plans)
 
     async def _server(self, server: Server) -> list[Finding]:
         if server.local and not self.thorough:
@@ -146,22 +164,22 @@ class Examination:
                     if await self._sound_schemas(workload, stores.values()):
                         await self._rehearse(setting, stores)
             except Invalid as mistake:
-                self.report(
+                self._note(
                     Finding(Level.MISTAKE, f"{workload.source}: {mistake}", "correct this in the workload")
                 )
             except InputError as mistake:
-                self.report(Finding(Level.MISTAKE, str(mistake), "correct the query, or the setup"))
+                self._note(Finding(Level.MISTAKE, str(mistake), "correct the query, or the setup"))
             except Failed as failure:
                 text = f"could not try the steps of {workload.source}: {failure}"
-                self.report(Finding(Level.UNFIT, text, "see the server's log, and try again"))
+                self._note(Finding(Level.UNFIT, text, "see the server's log, and try again"))
 
     async def _create(self, store: StoreDatabase, source: str, tailed: bool) -> bool:
         try:
             await store.create(source, inbox=tailed, outbox=tailed, tailed=tailed)
         except InputError as mistake:
-            self.report(Finding(Level.MISTAKE, str(mistake), setup_fix(str(mistake))))
+            self._note(Finding(Level.MISTAKE, str(mistake), setup_fix(str(mistake))))
         except RunError as error:
-            self.report(Finding(Level.UNFIT, str(error), _to_create(store.place.server)))
+            self._note(Finding(Level.UNFIT, str(error), _to_create(store.place.server)))
         else:
             return True
         return False
@@ -182,11 +200,15 @@ class Examination:
                     self.report(await probes.follows_log(server, store.place.store.engine, store.address))
 
     async def _sound_schemas(self, workload: Workload, stores: Iterable[StoreDatabase]) -> bool:
-        in_sql = (store for store in stores if store.place.server.storage.sql)
+        in_sql = [store for store in stores if store.place.server.storage.sql]
         found = await together(examine_schema(store, workload, self._preparing) for store in in_sql)
         findings = [finding for each in found for finding in each]
         for finding in findings:
-            self.report(finding)
+            self._note(finding)
+        for store in in_sql:
+            if plans := [plan for plan in self._examined if _prepares_beside_standby(plan, store)]:
+                for finding in await keyless_tables(store, workload):
+                    self._note(finding, plans)
         return not any(finding.failed for finding in findings)
 
     async def _rehearse(self, setting: Setting, stores: Mapping[str, StoreDatabase]) -> None:
@@ -197,19 +219,20 @@ class Examination:
             await (evidence := StepEvidence(workload, stores)).begin()
         if self.thorough and not workload.invariants:
             text = f"{workload.source} has no invariant, so nothing shows whether an undo reverses its step"
-            self.report(Finding(Level.WARNING, text, "add an [[invariant]]"))
+            self._note(Finding(Level.WARNING, text, "add an [[invariant]]"))
         with direct_resources(workload, stores) as resources:
             appliers = {name: resources.store(name, NoMessages()) for name in stores}
             judges = (invariants, evidence) if self.thorough else ()
             rehearsal = Rehearsal(workload, setting.seed, setting.load.timeout_s, appliers, *judges)
             for finding in await rehearsal.run():
-                self.report(finding)
+                self._note(finding)
             if self.thorough and self._prepares and all_sql(workload):
                 await self._prepare_each(rehearsal, resources, stores, workload.source)
 
     def _preparing(self, kind: Kind) -> tuple[str, ...]:
         """The run's protocols that prepare this kind of operation."""
-        found = (plan.protocol for plan in self.plans if system_of(plan).prepares_for(kind.transaction))
+        plans = (plan for plan in self._examined if not obstacle(plan))
+        found = (plan.protocol for plan in plans if system_of(plan).prepares_for(kind.transaction))
         return () if kind.bystander else tuple(dict.fromkeys(found))
 
     async def _prepare_each(
@@ -219,11 +242,11 @@ class Examination:
             try:
                 for _ in range(TRIES):
                     if await uninterrupted(probes.prepares(resources, stores, kind, rehearsal.draw(kind))):
-                        self.report(Finding(Level.OK, f'"{kind.transaction.name}": prepared and rolled back'))
+                        self._note(Finding(Level.OK, f'"{kind.transaction.name}": prepared and rolled back'))
                         break
             except Invalid as mistake:
                 cause, _, fix = str(mistake).partition(". Fix: ")
-                self.report(Finding(Level.MISTAKE, f"{source}: {cause}", fix or TO_PREPARE))
+                self._note(Finding(Level.MISTAKE, f"{source}: {cause}", fix or TO_PREPARE))
 
     @asynccontextmanager
     async def _noted(self, layout: Layout) -> AsyncIterator[Databases]:
@@ -243,20 +266,35 @@ class Examination:
             await uninterrupted(drop())
 
 
-def _with_distinct_sql(written: Iterable[Setting]) -> list[Setting]:
-    """A sweep of rates, delays or skews needs one rehearsal."""
-    distinct: dict[object, Setting] = {}
-    for setting in {id(setting.workload): setting for setting in written}.values():
+def _by_sql(written: Iterable[Setting]) -> list[list[Setting]]:
+    """The settings that one rehearsal serves, such as a sweep of rates, delays or skews."""
+    alike: dict[object, list[Setting]] = {}
+    for setting in {_origin(setting): setting for setting in written}.values():
         workload = setting.workload
         steps = (step for kind in workload.kinds if kind.weight > 0 for step in kind.transaction.all_steps)
+        params = {name: {**table, "skew": None} for name, table in workload.params.items()}
         key = (
             tuple((replace(store, api=None), bool(store.api)) for store in workload.stores.values()),
             tuple(map(setting.server_of, workload.stores)),
             tuple((step.store, step.do, step.undo, step.confirm) for step in steps),
-            repr(workload.invariants),
+            repr((workload.invariants, params, workload.recording)),
         )
-        distinct.setdefault(key, setting)
-    return list(distinct.values())
+        alike.setdefault(key, []).append(setting)
+    return list(alike.values())
+
+
+def _origin(setting: Setting) -> tuple[object, ...]:
+    """The same for a setting as it was written and for the crash trials made of it, which keep its stores."""
+    workload = setting.workload
+    return id(workload.stores), id(workload.recording), *map(setting.server_of, workload.stores)
+
+
+def _prepares_beside_standby(plan: Plan, store: StoreDatabase) -> bool:
+    setting, name = plan.setting, store.place.store.name
+    if obstacle(plan) or store.place.store.api or setting.server_of(name) not in setting.standbys:
+        return False
+    own = (kind.transaction for kind in setting.workload.kinds if kind.weight and not kind.bystander)
+    return any(name in each.stores and system_of(plan).prepares_for(each) for each in own)
 
 
 def _to_create(server: Server) -> str:

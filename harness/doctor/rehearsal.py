@@ -22,6 +22,7 @@ from harness.engines.findings import Finding, Level
 from harness.engines.invariants import Invariants
 from harness.engines.step_evidence import StepEvidence
 from workloads.model import EVIDENCE_KEYS, Kind, Workload
+from workloads.replay.loader import odd_operations
 from workloads.schedule import Draw
 
 TRIES = 30  # refusals of one kind before it is given up
@@ -68,6 +69,7 @@ class Rehearsal:
             )
             for kind in self.kinds
         }
+        self._odd = [Draw(workload, seed, "odd").at(seq) for seq in odd_operations(workload)]
         self._seqs = itertools.count()
         self._ran: set[tuple[int, int, Verb]] = set()
         self._refusals: dict[int, Counter[str]] = {index: Counter() for index in self._draws}
@@ -96,9 +98,12 @@ class Rehearsal:
                 # A kind that has met its goals goes on, since another may need what it leaves.
                 for kind in self.kinds:
                     left = goals[kind.transaction.index]
-                    if await self._operate(kind, left[0] if left else WHOLE) and left:
+                    if await self._operate(kind, self.draw(kind), left[0] if left else WHOLE) and left:
                         del left[0]
             findings = list(self._findings(goals))
+            for index, params in self._odd:
+                kind = next(kind for kind in self.kinds if kind.transaction.index == index)
+                await self._operate(kind, kind.transaction.typed(params), WHOLE)
         except Broken as broken:
             findings = [Finding(Level.MISTAKE if self._invariants else Level.WARNING, *broken.args)]
         for kind in self.kinds:
@@ -111,9 +116,9 @@ class Rehearsal:
             return [goal for goal in (*range(1, undoable + 1), WHOLE) for _ in range(THOROUGH_ROUNDS)]
         return [undoable, WHOLE] if undoable else [WHOLE]
 
-    async def _operate(self, kind: Kind, goal: int) -> bool:
+    async def _operate(self, kind: Kind, params: Params, goal: int) -> bool:
         """One operation. False if it was refused before its goal."""
-        transaction, params = kind.transaction, self.draw(kind)
+        transaction = kind.transaction
         operation, returned = Operation(str(params["op_id"]), transaction, params, now_ms()), list[Params]()
         self._known[transaction.index] = {**self._known.get(transaction.index, {}), **params}
         reached = True
@@ -221,17 +226,17 @@ class Rehearsal:
     def _findings(self, goals: Mapping[int, list[int]]) -> Iterator[Finding]:
         hopeless = all(goals.values()) and self._invariants
         for kind in self.kinds:
-            index, name = kind.transaction.index, kind.transaction.name
+            index, name = kind.transaction.index, f'"{kind.transaction.name}" {kind.when.text}'.strip()
             if goals[index]:
                 [(reason, _)] = self._refusals[index].most_common(1)
                 yield Finding(
                     Level.MISTAKE if hopeless else Level.WARNING,
-                    f'{self._source}: "{name}" was refused {TRIES} times before it could finish ({reason})',
+                    f"{self._source}: {name} was refused {TRIES} times before it could finish ({reason})",
                     "give the store a row for each value that [params] draws, in setup or more_setup",
                 )
             else:
                 held = "; the invariants held after each" if self._judges else ""
-                yield Finding(Level.OK, f'"{name}": every step and undo ran{held}')
+                yield Finding(Level.OK, f"{name}: every step and undo ran{held}")
 
     async def _spell_check(self, kind: Kind) -> None:
         index = kind.transaction.index

@@ -32,6 +32,15 @@ _OTHER_ENGINE = (
     "has ENGINE={}, so a rollback does not undo its writes, and a crash can lose them",
     "ALTER TABLE {} ENGINE=InnoDB;",
 )
+_KEYLESS_TABLES = {
+    "mysql": """
+        SELECT table_name, concat('`', replace(table_name, '`', '``'), '`') FROM information_schema.tables
+        WHERE table_schema = database() AND table_type = 'BASE TABLE' AND table_name NOT IN (
+            SELECT table_name FROM information_schema.statistics
+            WHERE table_schema = database() AND non_unique = 0
+            GROUP BY table_name, index_name HAVING max(nullable) = ''
+        ) ORDER BY 1"""
+}
 _BYPASSED_POLICIES = """
     SELECT relname, oid::regclass::text FROM pg_class
     WHERE relrowsecurity AND NOT row_security_active(oid) ORDER BY 2"""
@@ -111,6 +120,27 @@ async def examine_schema(
                 found, f'{workload.source}: step "{step.name}", {verb}', preparing(kind)
             )
     return findings
+
+
+async def keyless_tables(store: StoreDatabase, workload: Workload) -> list[Finding]:
+    """The tables whose prepared changes would block the server's standby."""
+    name, engine = store.place.store.name, store.place.store.engine
+    if engine not in _KEYLESS_TABLES:
+        return []
+    steps = (step for kind in workload.kinds if kind.weight for step in kind.transaction.all_steps)
+    actions = (step.action(verb) for step in steps if step.store == name for verb in Verb)
+    uses = _reach(actions, engine, await _links(store)).uses
+    return [
+        Finding(
+            Level.WARNING,
+            f"{workload.source}: store.{name}: table {quoted} has no key, so the standby of"
+            f" {store.place.server.name} locks every row to find one. A prepared XA branch then blocks the"
+            " standby, which can neither catch up nor take over",
+            f"ALTER TABLE {quoted} ADD PRIMARY KEY (...); in the store's more_setup",
+        )
+        for table, quoted in await store.query(_KEYLESS_TABLES[engine])
+        if (word(table), "UPDATE") in uses or (word(table), "DELETE") in uses
+    ]
 
 
 async def _links(store: StoreDatabase) -> Links:

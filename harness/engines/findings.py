@@ -1,7 +1,7 @@
 """What a check says."""
 
 from enum import Enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from harness.runfolder.records import Caveat
 
@@ -20,6 +20,7 @@ class Finding(NamedTuple):
     protocols: tuple[str, ...] = ()  # those whose results a warning weakens; empty is all
     unfair: bool = False  # it hurts or favours those alone
     unusable: bool = False  # no further check of this server can be made
+    trials: tuple[dict[str, Any], ...] = ()  # as in Caveat
 
     @property
     def failed(self) -> bool:
@@ -28,7 +29,7 @@ class Finding(NamedTuple):
     @property
     def caveat(self) -> Caveat:
         text = f"{self.text}. Fix: {self.fix.rstrip('.;')}." if self.fix else f"{self.text}."
-        return Caveat(text=text, protocols=list(self.protocols), unfair=self.unfair)
+        return Caveat(text=text, protocols=list(self.protocols), unfair=self.unfair, trials=list(self.trials))
 
     def __str__(self) -> str:
         return f"{self.text}\n  Fix: {self.fix}" if self.fix else self.text

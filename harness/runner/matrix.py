@@ -83,7 +83,7 @@ def crash_points(scenario: Scenario) -> dict[str, list[str]]:
     for plan in scenario.plans:
         if plan.repeat == 0 and not layout_of(plan).wired:
             found = (crash_label(trial.labels["point"], trial.transaction) for trial in _trials(plan, ()))
-            labels.setdefault(plan.protocol, {}).update(dict.fromkeys(found))
+            labels.setdefault(plan.design, {}).update(dict.fromkeys(found))
     return {design: list(each) for design, each in labels.items()}
 
 
@@ -190,7 +190,7 @@ def _arrange(workload: Workload, name: str, need: Need) -> _Aim | None:
     document: Document = deepcopy(dict(workload.document))
     if "transaction" not in document:
         document["transaction"] = [{"name": name, "step": document.pop("step")}]
-    table = next(each for each in document["transaction"] if each["name"] == name)
+    table = _named(document, "transaction")[name]
     if need in (Need.NOTHING, Need.PRUNING, *_MET_BY):
         if len(kinds) == len(_own(workload)):
             return _Aim(workload)
@@ -203,6 +203,10 @@ def _arrange(workload: Workload, name: str, need: Need) -> _Aim | None:
     return _Aim(with_steps(workload, document), need.kind)
 
 
+def _named(owner: Document, key: str) -> dict[str, Document]:
+    return {" ".join(table["name"].split()): table for table in owner[key]}
+
+
 def _changed(workload: Workload, transaction: Transaction, extra: Document, need: Need) -> Document | None:
     """`extra` is a copy of the transaction's table. Returns it, changed to meet the need, if it can."""
     if need in (Need.UNDO, Need.CONFIRM) and transaction.pivot == 0:
@@ -210,8 +214,7 @@ def _changed(workload: Workload, transaction: Transaction, extra: Document, need
     engines = [workload.stores[step.store].engine for step in transaction.steps]
     if need is Need.REDIS_UNDO and "redis" not in engines[: transaction.pivot]:
         return None
-    running = [step.name for step in transaction.all_steps]  # it may be one branch of the table
-    steps = [step for step in extra["step"] if " ".join(step["name"].split()) in running]
+    steps = [_named(extra, "step")[step.name] for step in transaction.steps]  # it may be one branch
     first = transaction.steps[0].store
     nothing, refuses = NOTHING[engines[0]], need in (Need.REFUSAL, Need.UNDO, Need.REDIS_UNDO)
     if refuses and engines[transaction.pivot] == "redis":

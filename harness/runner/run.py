@@ -37,6 +37,7 @@ from harness.runner.trial import run_trial
 from harness.scenario.model import Plan, Scenario
 from harness.systems.needs import layout_of, needed_servers
 from workloads.errors import InputError
+from workloads.replay.loader import blame_cell
 
 START_S = 10.0  # these only estimate how long a run will take
 CRASH_TRIAL_S = 2.5
@@ -179,6 +180,8 @@ def save_trouble(shared: Shared, plan: Plan, number: int, error: Exception) -> P
     is_saved = (folder / "trial.json").exists()
     record = load_record(folder) if is_saved else records.describe(plan, number)
     record.bad_input = isinstance(first_cause(error), InputError)
+    if record.bad_input and (cell := blame_cell(plan.setting.workload, words)):
+        words = f"{cell} was refused. {words}"
     failed = "could not carry out the workload" if isinstance(error, ProtocolError) else "failed"
     opening = f"Trial {number} ({plan.design}) {failed}: "
     shared.say(opening + words)
