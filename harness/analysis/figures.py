@@ -93,16 +93,13 @@ MEASURES = {**JUDGEABLE}
 class Figure:
     """A measure pooled over named trials."""
 
-    name: str
+    name: str  # in JUDGEABLE; empty for any other measure
+    measure: Measure
     trials: tuple[AnalysedTrial, ...]  # those that have it
     values: tuple[float, ...]  # each one's
     value: float
     low: float | None = None  # the 95% interval of a mean of several
     high: float | None = None
-
-    @property
-    def measure(self) -> Measure:
-        return MEASURES[self.name]
 
     @property
     def repeats(self) -> int:
@@ -144,20 +141,24 @@ class Figure:
 
 
 def figure(name: str, trials: Sequence[AnalysedTrial]) -> Figure | None:
+    return pool(JUDGEABLE[name], trials)
+
+
+def pool(measure: Measure, trials: Sequence[AnalysedTrial]) -> Figure | None:
     """The measure over these trials, or None if none of them has it."""
-    measure = MEASURES[name]
+    name = next((name for name, judgeable in JUDGEABLE.items() if judgeable is measure), "")
     found = {trial: value for trial in trials if trial.ran and (value := measure.read(trial)) is not None}
     if not found:
         return None
     values = tuple(found.values())
     match measure.pool:
         case "sum":
-            return Figure(name, tuple(found), values, sum(values))
+            return Figure(name, measure, tuple(found), values, sum(values))
         case "max":
-            return Figure(name, tuple(found), values, max(values))
+            return Figure(name, measure, tuple(found), values, max(values))
         case "mean":
             mean = estimate(values, measure.unit)
-            return Figure(name, tuple(found), values, mean.value, mean.low, mean.high)
+            return Figure(name, measure, tuple(found), values, mean.value, mean.low, mean.high)
 
 
 def judged(name: str, trial: AnalysedTrial) -> float | None:

@@ -9,13 +9,14 @@ import pandas as pd
 
 from harness.analysis.reading.joining import join
 from harness.analysis.reading.saved import read_history, read_table
-from harness.analysis.trial import TrialResult, analyse_trial
+from harness.analysis.summary import TrialSummary
+from harness.analysis.trial import analyse_trial
 from harness.runfolder.history import Run
 
 
 @dataclass(frozen=True)
 class Frames:
-    """Every frame has the columns `trial`, `protocol` and `repeat`."""
+    """Every frame has the columns `trial`, `protocol`, `design` and `repeat`."""
 
     run: Run
     trials: pd.DataFrame  # a row for each trial: its summary, with dotted column names
@@ -39,7 +40,7 @@ def load(folder: Path | str) -> Frames:
     summaries = [result.summary.model_dump() for result in results]
 
     def joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
-        labelled = [of_trial(frame, result) for frame, result in zip(frames, results, strict=True)]
+        labelled = [of_trial(frame, result.summary) for frame, result in zip(frames, results, strict=True)]
         filled = [frame for frame in labelled if len(frame)] or labelled
         return pd.concat(filled, ignore_index=True) if filled else pd.DataFrame(columns=list(_IDENTITY))
 
@@ -53,14 +54,12 @@ def load(folder: Path | str) -> Frames:
     )
 
 
-_IDENTITY = {"trial": "number", "protocol": "protocol", "repeat": "repeat"}
+_IDENTITY = {"trial": "number", "protocol": "protocol", "design": "design", "repeat": "repeat"}
 
 
-def of_trial(frame: pd.DataFrame, result: TrialResult) -> pd.DataFrame:
+def of_trial(frame: pd.DataFrame, summary: TrialSummary) -> pd.DataFrame:
     """`frame`, led by the columns that say which trial it is of."""
-    identity = pd.DataFrame(
-        {column: getattr(result.summary, key) for column, key in _IDENTITY.items()}, frame.index
-    )
+    identity = pd.DataFrame({column: getattr(summary, key) for column, key in _IDENTITY.items()}, frame.index)
     return pd.concat([identity, frame.drop(columns=list(_IDENTITY), errors="ignore")], axis=1)
 
 
@@ -72,5 +71,5 @@ def flat_summary(summary: dict[str, Any]) -> dict[str, Any]:
             return {name.removeprefix("."): value}
         return {path: leaf for key in value for path, leaf in leaves(value[key], f"{name}.{key}").items()}
 
-    apart = ("number", "faults", "invariants", "violation_examples")
+    apart = ("number", "faults", "invariants", "violation_examples", "remains")
     return leaves({key: value for key, value in summary.items() if key not in apart}, "")

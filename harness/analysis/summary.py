@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from harness.runfolder.records import FaultRecord, InvariantRecord
 
 Verdict = Literal["violated", "inconclusive", "consistent", "not-applicable"]
+StepState = Literal["stands", "missing", "undone", "unconfirmed", "repeated", "undone-alone"]
 
 # Each percentile, and the fewest samples whose largest is above it with 95% confidence.
 PERCENTILES = {"p50": (0.5, 5), "p95": (0.95, 59), "p99": (0.99, 299)}
@@ -165,6 +166,26 @@ class Losses(_Record):
     silent: int  # it is a violation, of which nobody knows
 
 
+class Remains(_Record):
+    """Operations that have the same violation, and left the same steps behind."""
+
+    violation: str
+    transaction: str | None  # None, as is `outcome`, for operations that no client sent
+    outcome: str | None
+    steps: dict[str, StepState]  # those that write, and that the audit can see
+    count: int
+    example: str
+
+
+class Suspects(_Record):
+    """The operations that could have broken an invariant."""
+
+    # Those with a violation; if there is none, those that used a key at once; unknown if no step has a key.
+    basis: Literal["violation", "overlap", "no-key"]
+    count: int
+    examples: list[str]
+
+
 class CostFigures(_Record):
     operations: int
     cpu_ms_per_op: dict[str, float | None]  # by process or server
@@ -218,7 +239,9 @@ class TrialSummary(_Record):
     outcomes: dict[str, int]
     violations: dict[str, int]
     violation_examples: dict[str, list[str]]
+    remains: list[Remains] = []
     invariants: list[InvariantRecord]
+    suspects: Suspects | None = None
     reply_ms: Timing | None
     settle_ms: Timing | None
     in_doubt_ms: Timing | None

@@ -31,6 +31,7 @@ from harness.analysis.measures.keys import Keys, step_keys
 from harness.analysis.measures.locks import lock_figures
 from harness.analysis.measures.losses import losses, lost_writes
 from harness.analysis.measures.recovery import recoveries
+from harness.analysis.measures.remains import remains, suspects
 from harness.analysis.measures.split import time_split
 from harness.analysis.measures.times import Measures, measure
 from harness.analysis.measures.visibility import visibility
@@ -151,7 +152,9 @@ def _summary(
             for index, name in enumerate(VIOLATIONS)
             if (findings.violation == index).any()
         },
+        remains=remains(arrays, findings),
         invariants=trial.evidence.invariants,
+        suspects=suspects(arrays, findings),
         reply_ms=timing("reply"),
         settle_ms=timing("settle"),
         in_doubt_ms=timing("in_doubt"),

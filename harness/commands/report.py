@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.analysis.explain import explain as timeline
 from harness.commands.terminal import Terminal
 from harness.report import write_report
+from harness.report.explain import explain as timeline
 
 
 def show_report(folders: Sequence[Path], out: Path | None) -> int:

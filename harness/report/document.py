@@ -1,16 +1,10 @@
 """What a report says, apart from how each format writes it. But for a chart's markup, it is plain text."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from harness.analysis.explain import Line, Story
-
 Tone = Literal["", "good", "bad", "unsure", "quiet"]
-NOTHING = "\N{EN DASH}"
-SIDE_BY_SIDE = 4
-_MOST_ROWS = 200  # of a table on the page; its CSV file has them all
-_MOST_LINES = 80
 
 
 @dataclass(frozen=True)
@@ -24,43 +18,38 @@ class Cell:
     text: str
     note: str = ""  # a smaller second line
     tone: Tone = ""
-    protocol: str | None = None  # shown in this protocol's colour
+    design: str | None = None  # shown in this design's colour
     links: Sequence[Link] = ()
     numbers: dict[str, Any] = field(default_factory=dict)  # for CSV: a unit or a part, to its number
 
 
+BLANK = Cell("\N{EN DASH}", tone="quiet")
+Row = dict[str, Cell | str]  # by column heading
+
+
 @dataclass(frozen=True)
 class Table:
-    name: str  # of its CSV file
+    name: str  # of its CSV file; empty if it has none
     title: str
     head: Sequence[Cell]
     rows: Sequence[Sequence[Cell]]
     caption: str = ""
+    grouped: bool = False  # the first column names a run of rows, and is shown once for each run
+    lead: str = ""  # what must be read before the table
 
     @property
     def numeric(self) -> list[bool]:
+        """For each column, whether it holds figures."""
         return [any(row[index].numbers for row in self.rows) for index in range(len(self.head))]
 
     @property
     def shown(self) -> list[Sequence[Cell]]:
-        """The rows as a person reads them: a setting or a transaction is named once for its run of rows."""
-        rows = list(self.rows[:_MOST_ROWS])
-        if self.head[0].text not in ("Setting", "Transaction"):
-            return rows
-        above = [None, *(row[0] for row in rows)]
-        return [[Cell(""), *row[1:]] if row[0] == a else row for row, a in zip(rows, above, strict=False)]
-
-    @property
-    def footnote(self) -> str:
-        more = f" The first {_MOST_ROWS} of {len(self.rows):,} rows; tables/{self.name}.csv has them all."
-        return (self.caption + more * (len(self.rows) > _MOST_ROWS)).strip()
-
-    def on_its_side(self) -> "Table":
-        """A column for each protocol, which is easier to compare when there are few."""
-        if self.head[0].text != "Protocol" or len(self.rows) > SIDE_BY_SIDE:
-            return self
-        head, *rows = zip(self.head, *self.rows, strict=True)
-        return replace(self, head=[Cell(""), *head[1:]], rows=rows)
+        """The rows as a person reads them."""
+        shown: list[Sequence[Cell]] = []
+        for index, row in enumerate(self.rows):
+            repeated = self.grouped and index > 0 and row[0] == self.rows[index - 1][0]
+            shown.append([Cell(""), *row[1:]] if repeated else row)
+        return shown
 
 
 @dataclass(frozen=True)
@@ -86,21 +75,6 @@ class Points:
 
 
 @dataclass(frozen=True)
-class Timeline:
-    anchor: str
-    why: str
-    story: Story
-
-    @property
-    def lines(self) -> list[Line]:
-        lines, half = self.story.lines, _MOST_LINES // 2
-        if len(lines) <= _MOST_LINES:
-            return lines
-        gap = f"… {len(lines) - _MOST_LINES} more, which indoubt explain prints"
-        return [*lines[:half], Line(lines[half].ms, "", gap), *lines[-half:]]
-
-
-@dataclass(frozen=True)
 class Code:
     caption: str
     lines: Sequence[str]  # commands quoted for a shell, or SQL
@@ -115,18 +89,18 @@ class Fold:
     anchor: str = ""  # for a Link
 
 
-Block = Table | Chart | Paragraph | Points | Timeline | Code
+Block = Table | Chart | Paragraph | Points | Code | Fold
 
 
 @dataclass(frozen=True)
 class Answer:
-    """What a run comes to: the first screen of the page, and the whole of the terminal's report."""
+    """What a run comes to: the first screen of the page, and the start of the record."""
 
     title: str  # "Decision: transfer"
     headline: str  # a sentence
     support: str  # the sentences that follow it
     tone: Tone
-    blocks: Sequence[Block | Fold]
+    blocks: Sequence[Block]
 
 
 @dataclass(frozen=True)
@@ -135,20 +109,67 @@ class Section:
     name: str  # in the contents
     title: str
     blocks: Sequence[Block]
-    answer: Sequence[Cell] = ()  # to the question in its title, as in Points
 
 
-def table(name: str, title: str, rows: Sequence[dict[str, Cell | str]], caption: str = "") -> list[Table]:
-    """Rows are by column heading. A column with nothing in it is left out, as is a table with no rows."""
-    cells = [
-        {label: Cell(cell) if isinstance(cell, str) else cell for label, cell in row.items()} for row in rows
-    ]
-    labels = dict.fromkeys(label for row in sorted(cells, key=len, reverse=True) for label in row)
-    blank = Cell(NOTHING, tone="quiet")
-    head = [label for label in labels if any(_filled(row.get(label, blank)) for row in cells)]
-    body = [[row.get(label, blank) for label in head] for row in cells]
-    return [Table(name, title, [Cell(label) for label in head], body, caption)] if rows else []
+@dataclass(frozen=True)
+class Document:
+    """A whole report, in the order in which it is read. The decision record ends before `evidence`."""
+
+    context: str  # how much was run, and when
+    designs: Sequence[str]
+    answer: Answer
+    record: Sequence[Section]
+    evidence: Sequence[Section]
+
+    @property
+    def blocks(self) -> Iterator[Block]:
+        yield from _unfolded(self.answer.blocks)
+        for section in (*self.record, *self.evidence):
+            yield from _unfolded(section.blocks)
+
+
+def _unfolded(blocks: Iterable[Block]) -> Iterator[Block]:
+    for block in blocks:
+        if isinstance(block, Fold):
+            yield from _unfolded(block.blocks)
+        else:
+            yield block
+
+
+def design_cell(name: str, note: str = "") -> Cell:
+    return Cell(name, note, design=name)
+
+
+def table(
+    name: str, title: str, rows: Sequence[Row], caption: str = "", grouped_by: str | None = None
+) -> list[Table]:
+    """Returns a table of these rows without its empty columns, or no table if there is no row."""
+    if not rows:
+        return []
+    headings = dict.fromkeys(heading for row in sorted(rows, key=len, reverse=True) for heading in row)
+    columns = {heading: [_as_cell(row.get(heading, BLANK)) for row in rows] for heading in headings}
+    columns = {heading: cells for heading, cells in columns.items() if any(map(_filled, cells))}
+    body = list(zip(*columns.values(), strict=True))
+    return [Table(name, title, [Cell(heading) for heading in columns], body, caption, grouped_by in columns)]
+
+
+def side_by_side(
+    name: str, title: str, head: Sequence[Cell], rows: Mapping[str, Sequence[Cell]], caption: str = ""
+) -> list[Table]:
+    """Returns a table with a column for each of `head`. `rows` are by label, and empty ones are left out."""
+    body = [[Cell(label), *cells] for label, cells in rows.items() if any(map(_filled, cells))]
+    return [Table(name, title, [Cell(""), *head], body, caption)] if body else []
+
+
+def points(title: str, cells: Iterable[Cell | str]) -> list[Points]:
+    """Returns a list of these points, or no list if there is no point."""
+    found = [_as_cell(cell) for cell in cells]
+    return [Points(title, found)] if found else []
+
+
+def _as_cell(cell: Cell | str) -> Cell:
+    return Cell(cell) if isinstance(cell, str) else cell
 
 
 def _filled(cell: Cell) -> bool:
-    return cell.text not in ("", NOTHING) or bool(cell.links)
+    return cell != BLANK and bool(cell.text or cell.links)

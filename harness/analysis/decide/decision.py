@@ -14,6 +14,7 @@ from harness.analysis.decide.rule import Rule
 from harness.analysis.decide.safety import Safety, safety
 from harness.analysis.decide.significance import Significance
 from harness.analysis.decide.unfinished import StoppedEarly, stopped_early, violated
+from harness.analysis.decide.untested import Untested, untested
 from harness.analysis.limits.limit import Search
 from harness.analysis.study import Comparison, Study
 
@@ -45,6 +46,16 @@ class Decision:
     def safety(self) -> dict[str, Safety]:
         """By design, with controls last."""
         return {design: safety(self.study, design) for design in self.study.designs}
+
+    @cached_property
+    def options(self) -> list[Safety]:
+        """The designs that it is about. Controls are among them only if nothing else ran."""
+        every = list(self.safety.values())
+        return [each for each in every if not each.control] or every
+
+    @cached_property
+    def untested(self) -> list[Untested]:
+        return list(untested(self.study, self.options))
 
     @cached_property
     def conclusion(self) -> Conclusion:

@@ -21,6 +21,9 @@ def _figures(arrays: TrialArrays, findings: Audit, name: str) -> ApiFigures:
     here = (arrays.step_store[place] == store) & arrays.writes[place] & (changes.verb != OTHER)
     undos = take(changes.rows, find(changes.action, changes.action + UNDO - DO), 0)
     stands = tally(arrays.size, changes.op[here & (changes.verb == DO) & (changes.rows > undos)]) > 0
+    elsewhere = arrays.required[..., DO] & arrays.writes & (arrays.step_store != store)
+    standing = elsewhere[place] & (changes.verb == DO) & (changes.rows > undos)
+    rest_stands = tally(arrays.size, changes.op[standing]) == elsewhere.sum(axis=1)[arrays.kind]
 
     def count(operations: Bools) -> int | None:
         return None if name in unread else int(operations.sum())
@@ -34,6 +37,6 @@ def _figures(arrays: TrialArrays, findings: Audit, name: str) -> ApiFigures:
         repeats=len(calls) - len(np.unique(calls.action)),
         applied=count(stands),
         applied_unknown=count(stands & (arrays.outcome == UNKNOWN)),
-        applied_partial=None if unread else count(stands & (findings.effect != WHOLE)),
+        applied_partial=None if unread else count(stands & (findings.effect != WHOLE) & ~rest_stands),
         applied_twice=count(tally(arrays.size, changes.op[here & (changes.rows > 1)]) > 0),
     )

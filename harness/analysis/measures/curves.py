@@ -39,12 +39,15 @@ def timeline(arrays: TrialArrays, measures: Measures) -> pd.DataFrame:
         return np.asarray(worst.reindex(range(len(edges_s) - 1)), float)
 
     def long(spans: Spans, chosen: Bools) -> Floats:
-        """The mean number in a span that lasted over LONG_S."""
-        return _mean_open(spans, chosen[spans.op] & (spans.end_s - spans.start_s > LONG_S), edges_s)
+        """The mean number in a span that lasted over LONG_S. Like every time, it omits the warm-up."""
+        return _mean_open(
+            spans, (chosen & arrays.in_window)[spans.op] & (spans.end_s - spans.start_s > LONG_S), edges_s
+        )
 
     def began_long_wait(chosen: Bools) -> Ints:
-        """Those of the warm-up count in the first slice, so that the column adds up to them all."""
-        began_s = arrays.scheduled_s[chosen & (arrays.answered_s - arrays.scheduled_s > LONG_S)]
+        began_s = arrays.scheduled_s[
+            chosen & arrays.in_window & (arrays.answered_s - arrays.scheduled_s > LONG_S)
+        ]
         return np.histogram(began_s.clip(edges_s[0], edges_s[-1]), edges_s)[0]
 
     waits = Spans(np.arange(arrays.size), arrays.scheduled_s, arrays.answered_s)

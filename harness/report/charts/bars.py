@@ -30,7 +30,7 @@ def panel(title: str, bars: Sequence[Bar], limit: float | None = None) -> Panel:
     rows = []
     for bar in bars:
         plot = marks.bar(0, 100, 2, _BAR_PX - 4, "track")
-        plot += marks.bar(0, max(across.at(bar.value), 0.5 * (bar.value > 0)), 2, _BAR_PX - 4, bar.colour)
+        plot += marks.bar(0, max(across.at(bar.value), 0.5) if bar.value else 0, 2, _BAR_PX - 4, bar.colour)
         if bar.interval:
             low, high = map(across.at, bar.interval)
             plot += marks.rule(low, high, _BAR_PX / 2, _BAR_PX / 2, "interval")

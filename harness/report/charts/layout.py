@@ -46,12 +46,12 @@ class Key:
     mark: Markup  # 24 by 12 pixels
 
 
-def pen_keys(palette: Palette, protocols: Iterable[str], marked: bool) -> list[Key]:
-    pens = {name: palette.pen(name) for name in protocols}
-    return [
-        Key(name, marks.line([(0, 6), (100, 6)], 12, pen) + marks.marker(50, 6, pen) * marked)
-        for name, pen in pens.items()
-    ]
+def pen_keys(palette: Palette, designs: Iterable[str], *, marked: bool) -> list[Key]:
+    keys = []
+    for name in designs:
+        line = marks.line([(0, 6), (100, 6)], 12, palette.pen(name))
+        keys.append(Key(name, line + marks.marker(50, 6, palette.pen(name)) if marked else line))
+    return keys
 
 
 def paint_key(label: str, paint: str) -> Key:
@@ -65,7 +65,7 @@ def axis_row(ticks: marks.Ticks) -> Row:
 def chart(
     name: str, title: str, panels: Sequence[Panel], keys: Sequence[Key], caption: str, beside: bool = False
 ) -> list[Chart]:
-    """Nothing rather than an empty picture. Panels are stacked, or `beside` each other where they fit."""
+    """Returns a chart, or none if it has no panel. Panels are stacked, or `beside` each other if they fit."""
     if not panels:
         return []
     rows = [row for panel in panels for row in panel.rows]
@@ -79,7 +79,7 @@ def chart(
         keys=keys,
         label_px=label_px,
         note_px=note_px,
-        least_px=beside and least_px + 2 * _GAP_PX,
+        least_px=least_px + 2 * _GAP_PX if beside else 0,
     )
     return [
         Chart(name, title, _file(title, panels, keys, columns, label_px, note_px), caption, printable(html))
@@ -88,11 +88,11 @@ def chart(
 
 def _width(texts: Iterable[str], most: int) -> int:
     longest = min(max(map(cell_len, texts)), most)
-    return longest and (longest + 1) * _LETTER_PX
+    return (longest + 1) * _LETTER_PX if longest else 0
 
 
 def _words(text: str, x: float, y: float, width_px: float, style: str) -> list[Markup]:
-    """A line of SVG for each line of the wrapped text."""
+    """Returns a line of SVG for each line of the wrapped text."""
     text = printable(text)
     letters = int(width_px / _LETTER_PX * len(text) / (cell_len(text) or 1))
     form = Markup('<text x="{}" y="{}" class="{}">{}</text>')
@@ -114,9 +114,11 @@ def _file(
         width = min(46 + _LETTER_PX * cell_len(key.label), _FILE_PX - 2 * _MARGIN_PX)
         if x + width > _FILE_PX:
             x, top = _MARGIN_PX, top + _LINE_PX + 2
-        parts += [_box(key.mark, x, top + 2, 24, 12), *_words(key.label, x + 30, top, width, "label")[:1]]
-        x += width
-    top += (_LINE_PX + 6) * bool(keys)
+        lines = _words(key.label, x + 30, top, width - 30, "label")
+        parts += [_box(key.mark, x, top + 2, 24, 12), *lines]
+        x, top = x + width, top + _LINE_PX * max(len(lines) - 1, 0)
+    if keys:
+        top += _LINE_PX + 6
     width = (_FILE_PX - _MARGIN_PX) // columns
     for first in range(0, len(panels), columns):
         bottoms = []

@@ -1,4 +1,4 @@
-"""A colour, a marker and a dash for each system. Each colour shows on white and on the dark theme."""
+"""A colour, a marker and a dash for each design. Each colour shows on white and on the dark theme."""
 
 from collections.abc import Iterable
 from itertools import cycle
@@ -38,15 +38,15 @@ _FURTHER = ("#9a5fc0", "#3d9a50", "#b07430", "#d060b8", "#5f86b0", "#d9534f")
 
 
 class Palette:
-    """A pen for each system of one report. The familiar ones look the same in every report."""
+    """A pen for each design of one report. The familiar ones look the same in every report."""
 
-    def __init__(self, protocols: Iterable[str]) -> None:
+    def __init__(self, designs: Iterable[str]) -> None:
         markers, dashes = (_DIAMOND, _UP, _PLUS, _DOWN, _LEFT), ("none", _LONG, _DOTTED, _MIXED)
         further = map(Pen, cycle(_FURTHER), cycle(markers), cycle(dashes))
-        self._pens = {name: _PENS.get(name) or next(further) for name in protocols}
+        self._pens = {name: _PENS.get(name) or next(further) for name in designs}
 
-    def colour(self, protocol: str) -> str:
-        return self._pens[protocol].colour
+    def colour(self, design: str) -> str:
+        return self._pens[design].colour
 
-    def pen(self, protocol: str) -> Pen:
-        return self._pens[protocol]
+    def pen(self, design: str) -> Pen:
+        return self._pens[design]

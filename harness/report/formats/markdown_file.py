@@ -1,98 +1,87 @@
-"""report.md: the page's order, with the same sections folded."""
+"""report.md and decision.md."""
 
+import html
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from harness.analysis.wording import printable
-from harness.report.document import Block, Cell, Chart, Code, Paragraph, Points, Section, Table, Timeline
-from harness.report.outline import Document
+from harness.report.document import Block, Cell, Chart, Code, Document, Fold, Paragraph, Points, Table
 
-_MARKDOWN = re.compile(r"[\\`*_\[\]|~$#!@]|:(?=//)|(?<=www)\.|^[-+=]|(?<=^\d)[.)](?= )")
+_MARKUP = re.compile(r"[\\`*_\[\]|~$#!@]|:(?=//)|(?<=www)\.|^[-+=]|(?<=^\d)[.)](?= )")
 
 
-def markdown(document: Document) -> str:
+def record_markdown(document: Document) -> str:
     answer = document.answer
     parts = [
-        f"# Two-phase commit or a saga? {markdown_text(document.title)}",
-        markdown_text(answer.compared),
-        f"**{markdown_text(answer.headline)}**",
-        *(markdown_block(chart, 2) for chart in document.charts[:1]),
-        markdown_block(Points("", answer.findings)),
-        _folded(f"{len(answer.further)} more findings", [Points("", answer.further)]),
-        _sentences("How sure", [answer.sure]),
-        _sentences("What would change it", answer.changes),
-        _sentences("What weakens it", answer.weakens),
-        markdown_block(document.objectives, 2) if document.objectives else "",
-        "## The evidence",
-        f"{markdown_text(document.context)}. The short record to hand in is [decision.md](decision.md).",
-        *map(_section, document.sections),
+        _heading(answer.title, 1),
+        f"**{_text(answer.headline)}** {_text(answer.support)}".rstrip(),
+        _blocks(answer.blocks, 2),
     ]
-    return "\n\n".join(filter(None, parts)) + "\n"
+    for section in document.record:
+        parts += [_heading(section.title, 2), _blocks(section.blocks, 3)]
+    return _paragraphs([*parts, _text(document.context)]) + "\n"
 
 
-def _sentences(title: str, sentences: Sequence[str]) -> str:
-    return markdown_block(Points(title, [Cell(text) for text in sentences if text]), 2)
+def report_markdown(document: Document) -> str:
+    """Returns the record, then the evidence. Its headings stay unfolded, so that an outline lists them."""
+    parts = [record_markdown(document).rstrip(), _heading("The evidence", 2)]
+    for section in document.evidence:
+        parts += [_heading(section.title, 3), _block(Fold("Show", section.blocks), 4)]
+    return _paragraphs(parts) + "\n"
 
 
-def _section(section: Section) -> str:
-    """Its heading and its answer stay in view, so that an outline of the file lists it."""
-    parts = [f"### {section.title}", markdown_block(Points("", section.answer))]
-    return "\n\n".join(filter(None, [*parts, _folded("Show", section.blocks)]))
+def _text(text: str) -> str:
+    return html.escape(_MARKUP.sub(r"\\\g<0>", " ".join(printable(text).split())), quote=False)
 
 
-def _folded(summary: str, blocks: Iterable[Block]) -> str:
-    texts = list(filter(None, map(markdown_block, blocks)))
-    return "\n\n".join([f"<details><summary>{summary}</summary>", *texts, "</details>"]) if texts else ""
+def _paragraphs(parts: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, parts))
 
 
-def markdown_text(text: str) -> str:
-    text = _MARKDOWN.sub(r"\\\g<0>", " ".join(printable(text).split()))
-    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+def _heading(title: str, level: int) -> str:
+    return f"{'#' * level} {_text(title)}" if title else ""
+
+
+def _blocks(blocks: Iterable[Block], level: int) -> str:
+    return _paragraphs(_block(block, level) for block in blocks)
+
+
+def _block(block: Block, level: int) -> str:
+    match block:
+        case Paragraph(text):
+            parts = [_text(text)]
+        case Code(caption, lines):
+            code = printable("\n".join(lines)).split("\n")
+            fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", "".join(code))))
+            parts = [_text(caption), "\n".join([fence, *code, fence])]
+        case Points(title, points):
+            parts = [_heading(title, level), "\n".join(map(_point, points))]
+        case Chart(name, title, _, caption):
+            parts = [f"![{_text(title)}](charts/{name}.svg)", _text(caption)]
+        case Table(_, title, head, _, caption):
+            rule = ["--:" if numeric else "---" for numeric in block.numeric]
+            rows = [map(_cell, head), rule, *(map(_cell, row) for row in block.shown)]
+            grid = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+            parts = [_heading(title, level), _text(block.lead), grid, _text(caption)]
+        case Fold(summary, blocks, anchor):
+            # Inside an HTML tag, Markdown's escapes would show.
+            label = html.escape(" ".join(printable(summary).split()), quote=False)
+            label = _MARKUP.sub(lambda found: f"&#{ord(found[0][0])};", label)
+            target = f'<a id="{html.escape(anchor)}"></a>' if anchor else ""
+            parts = [f"<details><summary>{label}</summary>", target, _blocks(blocks, level), "</details>"]
+    return _paragraphs(parts)
+
+
+def _point(point: Cell) -> str:
+    lead = f"**{_text(point.note)}**: " if point.note else ""
+    return f"- {lead}{_text(point.text)}"
 
 
 def _cell(cell: Cell) -> str:
-    text = f"**{markdown_text(cell.text)}**" if cell.tone == "bad" and cell.text else markdown_text(cell.text)
+    lines = [_text(line) for line in cell.text.split("\n") if line.strip()]
+    if cell.tone == "bad":
+        lines = [f"**{line}**" for line in lines]
     links = (
-        f"[{markdown_text(k.text)}](#{k.anchor})" if k.anchor else markdown_text(k.text) for k in cell.links
+        f"[{_text(link.text)}](#{link.anchor})" if link.anchor else _text(link.text) for link in cell.links
     )
-    return "<br>".join(filter(None, (text, *map(markdown_text, cell.note.split("\n")), ", ".join(links))))
-
-
-def _grid(head: Iterable[str], numeric: Iterable[bool], rows: Iterable[Iterable[str]]) -> str:
-    rule = ["--:" if right else "---" for right in numeric]
-    return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *rows))
-
-
-def markdown_block(block: Block, level: int = 4) -> str:
-    def titled(title: str, *parts: str) -> str:
-        return "\n\n".join(filter(None, (f"{'#' * level} {markdown_text(title)}" if title else "", *parts)))
-
-    match block:
-        case Paragraph(text):
-            return markdown_text(text)
-        case Code(caption, commands):
-            code = printable("\n".join(commands)).split("\n")
-            return titled("", markdown_text(caption), "\n".join(f"    {line}" for line in code))
-        case Points(title, points):
-            items = [
-                f"- {f'**{markdown_text(p.note)}**: ' if p.note else ''}{markdown_text(p.text)}"
-                for p in points
-            ]
-            return titled(title, "\n".join(items)) if items else ""
-        case Chart(name, title, _, caption):
-            return titled(title, f"![{markdown_text(title)}](charts/{name}.svg)", markdown_text(caption))
-        case Table(_, title, head):
-            body = ([_cell(cell) for cell in row] for row in block.shown)
-            return titled(title, _grid(map(_cell, head), block.numeric, body), markdown_text(block.footnote))
-        case Timeline(anchor, why, story):
-            lines = (
-                [f"{line.ms:,.1f}", markdown_text(line.process), markdown_text(line.what)]
-                for line in block.lines
-            )
-            return titled(
-                "",
-                f'<a id="{anchor}"></a>',
-                titled(f"{story.title}: {why}"),
-                _grid(("ms", "Process", "Event"), (True, False, False), lines),
-                "\n".join(f"- **{label}**: {markdown_text(text)}" for label, text in story.facts),
-            )
+    return "<br>".join(filter(None, (*lines, *map(_text, cell.note.split("\n")), ", ".join(links))))

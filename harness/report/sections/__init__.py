@@ -1,1 +1,1 @@
-"""The evidence under the first screen: a file for each question. A section with no data is left out."""
+"""The parts of a report. Each answers one question, with tables and charts of the analysis's values."""

@@ -1,94 +1,103 @@
 """How far the evidence goes, the settings behind the figures, and the report's words."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from harness.analysis.judging.decision import Decision
-from harness.analysis.judging.repeats import planned_faults
-from harness.analysis.judging.study import Study
-from harness.analysis.wording import as_written, listed
-from harness.report import cells, evidence
-from harness.report.cells import Row
-from harness.report.document import Block, Cell, Points, Section, table
+from harness.analysis.decide.decision import Decision
+from harness.analysis.evidence import EVIDENCE
+from harness.analysis.figures import pool
+from harness.analysis.labels import planned_faults
+from harness.analysis.study import Study
+from harness.analysis.wording import as_written, counted, listed
+from harness.report.document import Block, Cell, Row, Section, Table, design_cell, points, table
+from harness.report.words.caveats import exit_text
+from harness.report.words.conditions import trial_name, trial_setting
+from harness.report.words.figures import HOW_POOLED, amount, heading
 
-_MOST_REASONS = 6
 _WORDS = {
+    "Design": "What is compared: a protocol, with whatever else its scenario gives it.",
     "Operation": "One client request: one run of a transaction across the stores.",
-    "Trial": "One protocol at one setting, once, on fresh databases.",
+    "Trial": "One design at one setting, once, on fresh databases.",
     "Control": "A protocol or variant that is unsafe on purpose, to show that the audit catches it.",
-    "Bystander": "An ordinary transaction on one store, outside the protocol, that uses the same rows.",
-    "Goodput": "Replies of committed per second, in the measured window (which leaves out warm-up).",
+    "Point": "A place in a protocol at which a process can be killed.",
+    "Other work": "Ordinary transactions on one store, outside the protocol, that use the same rows.",
+    "Goodput": "Replies of committed a second, after warm-up.",
     "Success": "The share of scheduled operations that were committed, or rejected by a business rule.",
     "Reply": "From an operation's scheduled start to the client's final answer.",
-    "Settle": "From its scheduled start to the last store's final state.",
-    "Lock time": "The longest that an operation held its locks in any one store.",
+    "Time to settle": "From its scheduled start to the last store's final state.",
+    "Time locked": "The longest that an operation held its locks in any one store.",
     "In doubt": "From its first branch prepared to its last finished: locks are held, the outcome unapplied.",
-    "Exposed": "From the first store's visible change to the last store's commit or undo.",
-    "p50, p99": "The time within which 50% or 99% of operations finished.",
-    "Torn read": "A read across stores that saw an operation half done.",
+    "Half done": "Or exposed. From the first store's visible change to the last store's commit or undo.",
+    "p50, p99": "The time within which 50% or 99% of operations finished. Over repeats, a geometric mean.",
+    "Figures": HOW_POOLED,
 }
 
 
-def trust(study: Study, decision: Decision) -> Section:
-    rows = [
-        cells.trial_identity(study, entry) | {"Warning": "\n".join(entry.summary.warnings)}
-        for entry in study.entries
-        if entry.summary.warnings
+def checks(decision: Decision) -> Section:
+    study = decision.study
+    rows: list[Row] = [
+        {
+            "Trial": trial_name(study, trial),
+            "Design": design_cell(trial.design),
+            "Setting": trial_setting(study, trial),
+            "Warning": "\n".join(trial.summary.warnings),
+        }
+        for trial in study.trials
+        if trial.summary.warnings
     ]
-    reasons = [Cell(reason) for reason in decision.exit_reasons]
-    if len(reasons) > _MOST_REASONS:
-        reasons[_MOST_REASONS - 1 :] = [Cell(f"summary.json lists {len(reasons) - _MOST_REASONS + 1} more.")]
+    reasons = [exit_text(study, reason) for reason in decision.exit_reasons]
     blocks: list[Block] = [
-        Points(f"Why the exit status is {decision.exit_status}", reasons),
-        evidence.checks(study),
-        evidence.untested(study),
+        *points(f"Why the exit status is {decision.exit_status}", reasons),
+        *points("The harness itself", _harness(study)),
         *table("warnings", "Warnings, by trial", rows),
     ]
-    return Section("warnings", "Checks and gaps", "How far does the evidence go?", blocks)
+    return Section("warnings", "Checks", "Did the run go as planned?", blocks)
+
+
+def _harness(study: Study) -> list[str]:
+    found = []
+    faults = [fault for each in study.trials for fault in each.trial.faults if fault.fired is not None]
+    if faults:
+        hit = [fault for fault in faults if fault.fired and not fault.met_nothing]
+        found.append(f"{len(hit):,} of {counted(len(faults), 'fault')} fired and met traffic.")
+    for name in ("generator_lag", "machine_busy"):
+        if figure := pool(EVIDENCE[name], study.trials):
+            found.append(f"{heading(figure.measure)}: {amount(figure.measure, figure.value)}.")
+    return found
 
 
 def settings(study: Study, folders: Sequence[str]) -> Section:
-    def merged(records: list[dict[str, str]]) -> list[Cell]:
-        keys = dict.fromkeys(key for record in records for key in record)
-        values = {key: dict.fromkeys(record[key] for record in records if key in record) for key in keys}
-        return [Cell(listed(found, 8, "; "), key) for key, found in values.items()]
-
-    def pairs(name: str, title: str, found: list[Cell], caption: str = "") -> list[Block]:
-        rows: list[Row] = [{"Key": cell.note, "Value": cell.text} for cell in found]
-        return [*table(name, title, rows, caption)]
-
+    runs = {
+        f"run {number}": f"{folder}, started {run.started}"
+        for number, (run, folder) in enumerate(zip(study.runs, folders, strict=True), 1)
+    }
     scenario = [
-        {key: as_written(value) for key, value in entry.trial.scenario.items() if value not in (None, [], {})}
-        | ({"fault": planned_faults(entry.trial)} if entry.trial.scenario.get("fault") else {})
-        for entry in study.entries
+        {key: as_written(value) for key, value in each.trial.scenario.items() if value not in (None, [], {})}
+        | ({"fault": planned_faults(each.trial)} if each.trial.scenario.get("fault") else {})
+        for each in study.trials
     ]
     servers = [
-        {
-            f"{server}: {key}": value
-            for server, found in run.server_settings.items()
-            for key, value in found.items()
-        }
+        {f"{name}: {key}": value for name, own in run.server_settings.items() for key, value in own.items()}
         for run in study.runs
     ]
-    caption = "The same for every protocol. Timeouts, leases and intervals largely set the recovery times."
-    runs = [
-        Cell(f"{folder}, started {run.started}", f"run {number}")
-        for number, (run, folder) in enumerate(zip(study.runs, folders, strict=True), 1)
-    ]
+    caption = "Every value that any trial had. Timeouts, leases and intervals largely set the recovery times."
     blocks = [
-        *pairs("runs", "Runs", runs if runs[1:] else [], "Each one's folder, from this report's."),
-        *pairs("scenario", "Scenario and tuning", merged(scenario), caption),
-        *pairs("servers", "Servers", merged(servers), "As each server reported them."),
-        *pairs(
-            "versions", "Versions and machine", merged([run.versions | run.machine for run in study.runs])
-        ),
+        *_pairs("runs", "Runs", [runs] if len(runs) > 1 else [], "Each one's folder, from this report's."),
+        *_pairs("scenario", "Scenario and tuning", scenario, caption),
+        *_pairs("servers", "Servers", servers, "As each server reported them."),
+        *_pairs("versions", "Versions", [run.versions for run in study.runs]),
     ]
     return Section("settings", "Settings", "Which settings and versions were used?", blocks)
 
 
+def _pairs(name: str, title: str, records: Sequence[Mapping[str, str]], caption: str = "") -> list[Table]:
+    values: dict[str, dict[str, None]] = {}
+    for record in records:
+        for key, value in record.items():
+            values.setdefault(key, {})[value] = None
+    rows: list[Row] = [{"Key": key, "Value": listed(own, 8, "; ")} for key, own in values.items()]
+    return table(name, title, rows, caption)
+
+
 def words() -> Section:
-    return Section(
-        "words",
-        "Words",
-        "What do the words mean?",
-        [Points("", [Cell(meaning, word) for word, meaning in _WORDS.items()])],
-    )
+    meanings = [Cell(meaning, word) for word, meaning in _WORDS.items()]
+    return Section("words", "Words", "What do the words mean?", points("", meanings))

@@ -1,137 +1,123 @@
-"""Can money be lost? The crash matrix, the audit's totals, violations and invariants."""
+"""Can money be lost? The audit's totals, the crash matrix, and each violation with its commands."""
 
-import re
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
+from harness.analysis.analysed import AnalysedTrial
 from harness.analysis.audit.audit import VIOLATIONS
-from harness.analysis.judging.entry import Entry
-from harness.analysis.judging.study import Study
-from harness.analysis.reading.saved import read_table
-from harness.analysis.wording import VIOLATION_MEANINGS, counted
-from harness.report import cells, matrix
-from harness.report.answer import commands
-from harness.report.cells import Row, Timelines, capital
-from harness.report.document import Block, Cell, Code, Link, Section, Table, table
-from harness.report.sections import leads
+from harness.analysis.decide.decision import Decision
+from harness.analysis.evidence import EVIDENCE
+from harness.analysis.figures import pool
+from harness.analysis.repeats import Repeats
+from harness.analysis.study import Study
+from harness.analysis.wording import VIOLATION_MEANINGS
+from harness.report.document import Block, Cell, Fold, Link, Row, Section, Table, design_cell, points, table
+from harness.report.sections.listing import figures
+from harness.report.sections.stories import Stories
+from harness.report.words import violations
+from harness.report.words.conditions import trial_name, trial_setting
+from harness.report.words.figures import TONES, amount
+from harness.report.words.keys import setting_name
 
-_MOST_COMMANDS = 12
+_AUDIT = (
+    "Each step leaves a witness row in its own transaction. The audit compares those rows, and the servers' "
+    "lists of prepared transactions, with what each client was told."
+)
+_MATRIX = (
+    "A trial kills a process when it reaches that point, and starts it again. Under the verdict are the "
+    "time to heal, and the most operations that were in doubt or half done at once."
+)
 
 
-def section(study: Study, timelines: Timelines, out: Path) -> Section:
-    broken = commands.broken(study)
-    lines = commands.for_violations(study, out)[:_MOST_COMMANDS]
-    how = "Run these in this report's folder. explain prints a timeline, and run replays the trial."
-    violations = _violations(study, broken, timelines)  # before the matrix, so that surprises get links first
+def section(decision: Decision, stories: Stories, start: Path) -> Section:
+    study, broken = decision.study, violated_trials(decision.study)
+    found = {kind for trial in broken for kind, count in trial.summary.violations.items() if count}
     blocks: list[Block] = [
-        *_totals(study),
-        *matrix.totals(study),
-        *matrix.tables(study, timelines),
-        *violations,
-        *([Code(how, lines)] if lines else []),
-        *_invariants(study, broken, timelines),
+        *_totals(decision),
+        *points("", [Cell(meaning, kind) for kind, meaning in VIOLATION_MEANINGS.items() if kind in found]),
+        *_violations(study, broken, stories),
+        *(
+            Fold(f"Commands for {_trial_title(study, trial)}", [violations.commands([trial], start)])
+            for trial in broken
+        ),
+        *_matrices(study, stories),
     ]
-    return Section("safety", "Safety", "Can money be lost?", blocks, leads.safety(study))
+    return Section("safety", "Safety", "Can money be lost?", blocks)
 
 
-def _totals(study: Study) -> list[Table]:
-    rows: list[Row] = []
-    for name in study.protocols:
-        for control in (False, True):
-            entries = [
-                e
-                for e in study.entries
-                if (e.trial.protocol, e.trial.control, e.trial.not_applicable) == (name, control, None)
-            ]
-            if not (found := [entry.summary for entry in entries]):
-                continue
-            row: Row = {"Protocol": cells.contender(entries)}
-            unsure = sum(summary.verdict == "inconclusive" for summary in found)
-            row["Trials"] = replace(cells.count(len(found)), note=f"{unsure:,} inconclusive" * bool(unsure))
-            row["Scheduled"] = cells.count(sum(summary.scheduled for summary in found))
-            row["Applied"] = cells.count(sum(summary.applied for summary in found))
-            for kind in VIOLATIONS:
-                total = sum(summary.violations[kind] for summary in found)
-                row[capital(kind)] = Cell(f"{total:,}", tone="bad" if total else "quiet", numbers={"": total})
-            if unread := sum(i.holds is None for summary in found for i in summary.invariants):
-                broke = sum(summary.violations["invariant"] for summary in found)
-                note = f"{unread:,} not judged"
-                row["Invariant"] = Cell(f"{broke:,}", note, "bad" if broke else "unsure", numbers={"": broke})
-            rows.append(row)
-    caption = (
-        "Each step leaves a witness row in its own transaction. The audit compares those rows, and the "
-        "servers' lists of prepared transactions, with what each client was told. "
-        "Applied means wholly in effect."
-    )
-    return table("audit", "What the audit found", rows, caption)
+def violated_trials(study: Study) -> list[AnalysedTrial]:
+    """Returns the trials with a violation, the surprises first."""
+    found = [trial for trial in study.trials if trial.summary.verdict == "violated"]
+    return sorted(found, key=lambda each: (each.summary.expected, each.trial.control))
 
 
-def _violations(study: Study, broken: Sequence[Entry], timelines: Timelines) -> list[Table]:
-    found = [
-        (e, kind, n) for e in broken for kind, n in e.summary.violations.items() if n and kind != "invariant"
-    ]
-    each = max(1, min(3, Timelines.ALLOWANCE // max(len(found), 1)))
+def _trial_title(study: Study, trial: AnalysedTrial) -> str:
+    return ", ".join(filter(None, (trial_name(study, trial), trial.design, trial_setting(study, trial))))
+
+
+def _totals(decision: Decision) -> list[Table]:
+    columns = [EVIDENCE[name] for name in ("operations", "applied", *VIOLATIONS)]
     rows: list[Row] = [
-        cells.trial_identity(study, entry)
-        | {
-            "Violation": Cell(kind, "" if entry.summary.expected else "unexpected", "bad"),
-            "Count": cells.count(total),
-            "Meaning": VIOLATION_MEANINGS[kind],
-            "For example": Cell("", links=timelines.violations(entry, kind, each)),
-        }
-        for entry, kind, total in found
-    ]
-    return table("violations", "Violations", rows, "operations.parquet lists every one.")
-
-
-def _suspects(entry: Entry, detail: str, timelines: Timelines) -> list[Link]:
-    """The operations that the offending rows name, or else those that the audit faults."""
-    if named := dict.fromkeys(re.findall(rf"\bt{entry.trial.number}-\w+", detail)):
-        known = set(read_table(entry.folder, "clients", ["op_id"])["op_id"])
-        if op_ids := [op_id for op_id in named if op_id in known]:
-            return [
-                timelines.link(entry, op_id, "named by a broken invariant", "invariant") for op_id in op_ids
-            ]
-    return [
-        link for kind in entry.summary.violation_examples for link in timelines.violations(entry, kind, 1)
-    ]
-
-
-def _invariants(study: Study, broken: Sequence[Entry], timelines: Timelines) -> list[Table]:
-    rows: list[Row] = [
-        cells.trial_identity(study, entry)
-        | {
-            "Invariant": Cell(invariant.name, tone="bad"),
-            "Amount": _amount(invariant.amount),
-            "Found": invariant.detail,
-            "Operations": Cell("", links=_suspects(entry, invariant.detail, timelines)),
-        }
-        for entry in broken
-        for invariant in entry.trial.evidence.invariants
-        if invariant.holds is False
-    ]
-    results: dict[str, Counter[bool | None]] = {}
-    for entry in study.entries:
-        for invariant in entry.trial.evidence.invariants:
-            results.setdefault(invariant.name, Counter())[invariant.holds] += 1
-    totals: list[Row] = [
         {
-            "Invariant": name,
-            "Held": counted(result[True], "trial"),
-            "Broken": Cell(counted(result[False], "trial"), tone="bad" if result[False] else "quiet"),
-            "Not judged": counted(result[None], "trial") if result[None] else "",
+            "Design": design_cell(own.design, "unsafe on purpose" if own.control else ""),
+            "Verdict": Cell(own.verdict, tone=TONES[own.verdict]),
+            "Trials": Cell(f"{len(own.trials):,}", numbers={"": len(own.trials)}),
         }
-        for name, result in results.items()
+        | figures(columns, own.trials)
+        for safety in decision.safety.values()
+        for own in (safety, safety.unprotected)
+        if own and own.trials
     ]
-    checked = "Checked on the workload's own tables after settling. One that was not judged may be broken."
-    amounts = "The amount is the change in a total that must stay constant, or the number of offending rows."
-    return [
-        *table("invariants", "Invariants", totals, checked),
-        *table("broken-invariants", "Broken invariants", rows, amounts),
-    ]
+    return table("audit", "What the audit found", rows, _AUDIT)
 
 
-def _amount(value: float | None) -> Cell:
-    return cells.BLANK if value is None else Cell(f"{value:,.15g}", numbers={"": value})
+def _links(trial: AnalysedTrial, stories: Stories) -> list[Link]:
+    return [stories.link(trial, op_id, "violation") for op_id in violations.examples(trial)]
+
+
+def _violations(study: Study, broken: Sequence[AnalysedTrial], stories: Stories) -> list[Table]:
+    rows: list[Row] = [
+        {
+            "Trial": Cell(trial_name(study, trial), "" if trial.summary.expected else "unexpected"),
+            "Design": design_cell(trial.design, "unsafe on purpose" if trial.trial.control else ""),
+            "Setting": trial_setting(study, trial),
+            "What was left": Cell("\n".join(violations.damage(trial)), violations.suspects_text(trial)),
+            "For example": Cell("", links=_links(trial, stories)),
+        }
+        for trial in broken
+    ]
+    return table("violations", "Violations", rows, "operations.parquet lists every operation that has one.")
+
+
+def _matrices(study: Study, stories: Stories) -> list[Table]:
+    """Returns a table of points and designs for each setting. Controls, with their few points, are apart."""
+    grids: dict[str, dict[str, dict[str, Cell]]] = {}
+    for comparison in study.grouped(sorted(study.crashes, key=lambda each: each.trial.control)):
+        labels = dict(comparison.labels)
+        point = str(labels.pop("point", "no crash"))
+        setting = setting_name(labels, comparison.trials[0])
+        for design, repeats in comparison.repeats.items():
+            title = "Crash matrix of the controls" if repeats.control else "Crash matrix"
+            grid = grids.setdefault(f"{title} ({setting})" if setting else title, {})
+            grid.setdefault(point, {})[design] = _crash(repeats, stories)
+    found = []
+    for index, (title, grid) in enumerate(grids.items(), 1):
+        designs = dict.fromkeys(design for row in grid.values() for design in row)
+        rows = [[Cell(point), *(row.get(name, Cell("")) for name in designs)] for point, row in grid.items()]
+        head = [Cell("Point"), *map(design_cell, designs)]
+        found.append(Table(f"crash-matrix-{index}", title, head, rows, _MATRIX if index == 1 else ""))
+    return found
+
+
+def _crash(repeats: Repeats, stories: Stories) -> Cell:
+    worst = next(trial for trial in repeats.trials if trial.summary.verdict == repeats.verdict)
+    if repeats.verdict != "consistent":
+        found = "\n".join(violations.damage(worst)) if repeats.verdict == "violated" else worst.summary.why
+        return Cell(repeats.verdict, found, TONES[repeats.verdict], links=_links(worst, stories))
+    forms = {"heal": "healed in {}", "most_in_doubt": "{} in doubt", "most_exposed": "{} half done"}
+    notes = [
+        form.format(amount(figure.measure, figure.value))
+        for name, form in forms.items()
+        if (figure := pool(EVIDENCE[name], repeats.trials)) and 0 < figure.value < float("inf")
+    ]
+    return Cell(repeats.verdict, ", ".join(notes), "good")

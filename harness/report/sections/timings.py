@@ -1,139 +1,91 @@
-"""How long operations take, and where their time goes."""
+"""The charts and tables of time that are no plain list of columns."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from statistics import fmean, median_low
 
-from harness.analysis.judging.study import Setting, Study
-from harness.analysis.wording import counted, number, percent
-from harness.report import cells
-from harness.report.cells import Row, Timelines, mean, titled
+from harness.analysis.decide.causes import hottest_key
+from harness.analysis.evidence import EVIDENCE
+from harness.analysis.figures import pool
+from harness.analysis.study import Comparison, Study
+from harness.analysis.wording import duration, number, percent
 from harness.report.charts import distributions, time_split, timelines
-from harness.report.charts.palette import Palette
-from harness.report.document import Block, Cell, Chart, Section, Table, table
-from harness.report.sections.outage import bystanders
+from harness.report.document import Block, Cell, Paragraph, Row, Table, table
+from harness.report.sections.listing import identity
+from harness.report.sections.stories import Stories
+from harness.report.words.conditions import faults_text
+from harness.report.words.figures import figure_cell, heading
+from harness.report.words.keys import case_name, titled
 
-_MOST_SPLITS = 3
-_LONGEST = {
-    "reply": "longest reply",
-    "settle": "longest settle",
-    "locked": "longest lock time",
-    "in_doubt": "longest in doubt",
-    "exposed": "longest exposed",
-}
+_MOST_SETTINGS = 4  # that get charts of their own
+_LONGEST = ("reply_max", "settle_max", "locked_max", "in_doubt_max", "exposed_max")
 
 
-def section(study: Study, stories: Timelines) -> Section:
-    calm = [setting for setting in study.settings if not timelines.struck(setting)]
-    blocks: list[Block] = [
-        chart for s in _slowest(calm or study.settings) for chart in _where_time_goes(study, s)
+def outage_charts(study: Study) -> list[Block]:
+    struck = [each for each in study.comparisons if faults_text(each.trials)]
+    charts = [
+        chart
+        for comparison in _charted(struck)
+        for chart in (*timelines.held_up(study, comparison), *timelines.curves(study, comparison))
     ]
-    blocks += [*_waits(study), *_hottest(study)]
-    caption = (
-        "Both axes are logarithmic, and further left is faster. A curve crosses 50% at p50 and 1% at p99. "
-        "An operation that was aborted or got no answer counts as the timeout or more."
-    )
-    for setting in study.settings[:1]:
-        title, groups = titled(study, "Distributions", setting), list(setting.groups.values())
-        blocks += distributions.tails(Palette(study.protocols), "distributions", title, groups, caption)
-        if calm == study.settings:
-            blocks += timelines.curves(study, setting)
-    blocks += [*_worst_cases(study, stories), *bystanders(study, calm, "bystanders-without-faults")]
-    return Section("timings", "Timings", "How long do operations take, and why?", blocks)
+    return [*charts, *_left_out(struck)]
 
 
-def _slowest(settings: Sequence[Setting]) -> list[Setting]:
-    """The first, as a baseline, and those with the most time to account for."""
-
-    def time_ms(setting: Setting) -> float:
-        return max(
-            (s.slow.reply_ms for g in setting.groups.values() for s in time_split.splits(g)), default=0
+def timing_blocks(study: Study, stories: Stories) -> list[Block]:
+    calm = [each for each in study.comparisons if not faults_text(each.trials)]
+    blocks: list[Block] = [*_hottest(study), *_longest(study, stories)]
+    for comparison in _charted(calm or study.comparisons):
+        name = f"time-{study.comparisons.index(comparison) + 1}"
+        blocks += time_split.stacked(
+            name, titled("Where the reply time goes", comparison), comparison.repeats
         )
-
-    chosen = [*settings[:1], *sorted(settings[1:], key=time_ms, reverse=True)][:_MOST_SPLITS]
-    return [setting for setting in settings if setting in chosen]
-
-
-def _where_time_goes(study: Study, setting: Setting) -> list[Chart]:
-    name, title = (
-        f"time-{study.settings.index(setting) + 1}",
-        titled(study, "Where the reply time goes", setting),
-    )
-    return time_split.stacked(name, title, setting.groups)
+    blocks += _left_out(calm or study.comparisons)
+    for comparison in (calm or study.comparisons)[:1]:
+        blocks += distributions.tails(study, comparison)
+    for comparison in calm[:1]:
+        blocks += timelines.curves(study, comparison)
+    return blocks
 
 
-def _waits(study: Study) -> list[Table]:
-    rows = []
-    for setting, group in study.groups:
-        row: Row = {}
-        if typical := [split.typical for split in time_split.splits(group)]:
-            row["Round trips in a row"] = cells.count(median_low(split.round_trips for split in typical))
-            row["Fsyncs in a row"] = cells.count(median_low(split.fsyncs for split in typical))
-        if locked := group.timings("locked"):
-            row["Median lock time"] = cells.time(mean(timing.p50 for timing in locked))
-            row["Longest lock time"] = cells.time(cells.most(timing.max for timing in locked))
-        timeouts = [entry.summary.lock_timeouts for entry in group.entries if entry.summary.lock_timeouts]
-        if any(own.count for own in timeouts):
-            row["Lock timeouts"] = cells.count(sum(own.count for own in timeouts))
-            if all(own.broke_deadlock is not None for own in timeouts):
-                row["Broke a deadlock"] = cells.count(sum(own.broke_deadlock or 0 for own in timeouts))
-                row["Queued behind one"] = cells.count(sum(own.behind_deadlock or 0 for own in timeouts))
-        rows += [cells.identity(study, setting, group) | row] * bool(row)
-    caption = (
-        "Round trips and fsyncs are those that a typical reply waits for, one after another. Lock time is "
-        "the longest that an operation held its locks in any one store."
-    )
-    if any("Lock timeouts" in row for row in rows):
-        caption += (
-            " No server sees a deadlock across two stores, so only a lock timeout breaks it. "
-            "Timeouts are totals over repeats."
-        )
-    return table("waits", "What an operation waits for", rows, caption)
+def _charted(comparisons: list[Comparison]) -> list[Comparison]:
+    """Returns all of a few settings. Of many, each case's last comes first."""
+    lasts = list({case_name(each.labels): each for each in comparisons}.values())
+    chosen = list(dict.fromkeys([*lasts, *comparisons]))[:_MOST_SETTINGS]
+    return [each for each in comparisons if each in chosen]
+
+
+def _left_out(comparisons: list[Comparison]) -> list[Block]:
+    if len(comparisons) <= _MOST_SETTINGS:
+        return []
+    return [Paragraph(f"These charts are drawn for {_MOST_SETTINGS} of the {len(comparisons)} settings.")]
 
 
 def _hottest(study: Study) -> list[Table]:
-    rows = []
-    for setting, group in study.groups:
-        if found := [entry.summary.hottest_key for entry in group.entries if entry.summary.hottest_key]:
-            ceiling = fmean(key.ceiling_per_s for key in found)
-            row: Row = {
-                "Key": Cell(
-                    found[0].key, f"in {percent(round(fmean(k.share for k in found), 3))} of operations"
-                ),
-                "Locked for": cells.time(fmean(key.locked_ms for key in found)),
-                "Ceiling": Cell(f"{number(ceiling)}/s", numbers={"per second": round(ceiling, 3)}),
-            }
-            rows.append(cells.identity(study, setting, group) | row | cells.metrics(group, "goodput"))
-    caption = (
-        "The ceiling is the rate of operations at which this key would always be locked. "
-        "It is worked out from the key's share and lock time, not reached."
-    )
-    return table("hottest-key", "The hottest key", rows, caption)
+    rows: list[Row] = [
+        identity(comparison, repeats)
+        | {
+            "Key": Cell(key.key),
+            "Operations that need it": Cell(percent(key.share), numbers={"fraction": key.share}),
+            "Locked by each for": Cell(duration(key.locked_ms), numbers={"ms": key.locked_ms}),
+            "Allows": Cell(f"{number(key.ceiling_per_s)}/s", numbers={"per second": key.ceiling_per_s}),
+        }
+        for comparison in study.comparisons
+        for repeats in comparison.repeats.values()
+        if (key := hottest_key(repeats.ran))
+    ]
+    caption = "What a key allows is the rate of all operations at which it would always be locked."
+    return table("hottest-key", "The hottest key", rows, caption, grouped_by="Setting")
 
 
-def _worst_cases(study: Study, stories: Timelines) -> list[Table]:
+def _longest(study: Study, stories: Stories) -> list[Table]:
     rows = []
-    for name in study.protocols:
-        entries = [entry for _, group in study.groups if group.protocol == name for entry in group.entries]
-        entries = [entry for entry in entries if not entry.trial.control] or entries
-        row: Row = {}
-        for measure, label in _LONGEST.items():
-            row[cells.capital(label)] = cells.BLANK
-            if timed := {e: timing for e in entries if (timing := e.summary.timing(measure)) and timing.max}:
-                worst, timing = max(timed.items(), key=lambda pair: pair[1].max or 0)
-                flagged = {
-                    "still open": sum(own.open for own in timed.values()),
-                    "bounded": sum(own.bounded for own in timed.values()),
-                }
-                notes = [f"{counted(count, 'sample')} {word}" for word, count in flagged.items() if count]
-                link = stories.link(worst, timing.worst_op or "", label, "worst case")
-                row[cells.capital(label)] = replace(
-                    cells.time(timing.max), note="\n".join(notes), links=[link]
-                )
-        if any(cell != cells.BLANK for cell in row.values()):
-            rows.append({"Protocol": cells.protocol(name), **row})
-    caption = (
-        "Over all settings and repeats. A sample that was still open counts at its age when the trial ended. "
-        "A bounded one lost an answer in a crash, so its time is an upper bound."
-    )
-    return table("worst-cases", "Worst cases", rows, caption)
+    for comparison in study.comparisons:
+        for repeats in comparison.repeats.values():
+            row: Row = {}
+            for figure in filter(None, (pool(EVIDENCE[name], repeats.ran) for name in _LONGEST)):
+                trial, op_id = figure.worst
+                charted = op_id and figure.value and comparison in _charted(study.comparisons)
+                links = [stories.link(trial, op_id, "longest")] if op_id and charted else []
+                row[heading(figure.measure)] = replace(figure_cell(figure), links=links)
+            if row:
+                rows.append(identity(comparison, repeats) | row)
+    caption = "Where an answer was lost in a crash, a time is an upper bound."
+    return table("worst-cases", "Worst cases", rows, caption, grouped_by="Setting")

@@ -3,6 +3,7 @@
 import re
 import signal
 
+import pandas as pd
 import pytest
 
 from harness.faults import chaos
@@ -42,8 +43,7 @@ def test_synchronous_standbys_lose_nothing_even_after_their_links_stalled(run_it
     for trial in done.trials:
         assert (trial["lost_writes"], trial["losses"]["silent"], trial["losses"]["noticed"]) == (0, 0, 0)
         assert [fault["standby"] for fault in trial["faults"] if fault["fired"]] == ["", "sync"] * 3
-    report = (done.folder / "report.md").read_text()
-    assert "No standby was promoted" not in report and "No store lost an acknowledged write" in report
+    assert pd.read_csv(done.folder / "tables/lost-writes.csv")["Lost writes"].tolist() == [0, 0]
 
 
 def test_what_an_asynchronous_standby_loses_is_counted_and_blamed_on_it(run_it):
@@ -60,7 +60,7 @@ def test_what_an_asynchronous_standby_loses_is_counted_and_blamed_on_it(run_it):
         assert trial["lost_writes"] >= trial["losses"]["silent"] > 0
         assert trial["losses"]["silent"] + trial["losses"]["noticed"] <= sum(trial["violations"].values())
     assert done.of("2pc")["losses"]["noticed"] > 0 == done.of("saga")["losses"]["noticed"]
-    assert "because postgres replicated asynchronously" in " ".join(done.output.split())
+    assert {fault["standby"] for trial in done.trials for fault in trial["faults"]} == {"async"}
 
 
 def test_a_standby_that_lags_loses_a_commit_however_long_ago_that_was(run_it):

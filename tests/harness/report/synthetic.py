@@ -99,36 +99,3 @@ def grid(cases, repeats=3, **fields):
         trial(number, protocol, repeat=repeat, settings=settings, **fields | own)
         for number, (repeat, settings, protocol, own) in enumerate(plans, 1)
     ]
-
-
-def outage_run(folder, **fields):
-    protocols = {"2pc": {}, "saga": {"ms": 25}, "dual-write": {"ms": 5, "broken": True}}
-    return save(folder, grid([({}, protocols)], 1, outage=True, ops=300), **fields)
-
-
-def study_run(folder, repeats=2):
-    def case(settings, two_phase_ms, saga_ms, **fields):
-        return settings, {"2pc": {"ms": two_phase_ms, **fields}, "saga": {"ms": saga_ms, **fields}}
-
-    cases = [case({"case": "load", "load.rate": rate}, rate / 3, rate / 1.5) for rate in (25, 100, 400)]
-    cases += [
-        case({"case": "distance", "skew": skew, "network.rtt": f"{rtt}ms"}, 8 + rtt * 30 * skew, 30 + rtt * 2)
-        for skew in (0.1, 1.2)
-        for rtt in (0, 2, 10)
-    ]
-    cases.append(case({"case": "outage"}, 10, 20, outage=True))
-    for variant, unsafe in (("unprotected", True), ("guard", False)):
-        cases.append(case({"case": "isolation", "variant": variant}, 10, 20, control=unsafe, broken=unsafe))
-    slo = {"reply_p99": 0.15, "exposed_max": 1.0, "success": 0.99}
-    return save(folder, grid(cases, repeats, slo=slo, ops=40), scenario="study", baselines=["2pc"])
-
-
-def crash_run(folder, points=("half-done", "decision-logged"), protocols=("2pc", "saga", "dual-write")):
-    cases = [
-        (
-            {"point": point},
-            {p: {"point": point, "broken": p in CONTROLS and point == points[0]} for p in protocols},
-        )
-        for point in points
-    ]
-    return save(folder, grid(cases, 1, outage=True, ops=20), command="crash", scenario="crash")

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness.report import write_report
-from tests.harness.report import synthetic
+from tests.harness.report import studies
 
 A4_PX = 688  # between the margins
 FLAWS = Path(__file__).with_name("flaws.js").read_text()
@@ -14,16 +14,14 @@ LIGHTNESS = "node => Math.max(...getComputedStyle(node).{}.match(/\\d+/g).map(Nu
 
 
 @pytest.fixture(scope="module")
-def joined(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("joined")
-    protocols = ("2pc", "saga", "saga-direct", "choreography", *synthetic.CONTROLS)
-    runs = [synthetic.study_run(folder / "study"), synthetic.crash_run(folder / "crash", protocols=protocols)]
-    return write_report(runs, folder / "out")
+def joined(reported, tmp_path_factory):
+    runs = [reported(study).path.parent for study in (studies.study, studies.sweeps, studies.partial_crash)]
+    return write_report(runs, tmp_path_factory.mktemp("joined"))
 
 
-@pytest.fixture(scope="module")
-def outage(tmp_path_factory):
-    return write_report([synthetic.outage_run(tmp_path_factory.mktemp("outage"))])
+@pytest.fixture
+def outage(reported):
+    return reported(studies.released)
 
 
 async def opened(browser, report, width=1280, **media):
@@ -50,8 +48,8 @@ async def test_nothing_overlaps_or_is_cut_or_is_fetched(browser, joined, outage,
 
 async def test_the_check_sees_text_that_overlaps_or_is_small(browser, outage):
     page = await opened(browser, outage)
-    await page.locator(".headline").evaluate("node => node.style.marginTop = '-1.5rem'")
-    await page.locator("h1").evaluate("node => node.style.fontSize = '4px'")
+    await page.locator(".headline").evaluate("node => node.style.marginTop = '-2.2rem'")
+    await page.locator("h2").first.evaluate("node => node.style.fontSize = '4px'")
     flaws = " ".join(await page.evaluate(FLAWS))
     assert " is over " in flaws and "too small" in flaws
 
@@ -59,9 +57,19 @@ async def test_the_check_sees_text_that_overlaps_or_is_small(browser, outage):
 async def test_the_first_screen_has_the_answer_and_its_whole_chart(browser, joined, outage):
     for report in (joined, outage):
         page = await opened(browser, report)
-        assert (await page.locator(".headline").inner_text()).split() == report.answer.headline.split()
+        headline = await page.locator(".headline").inner_text()
+        assert headline.split() == report.document.answer.headline.split()
         chart = await page.locator("figure.chart").first.bounding_box()
         assert chart["y"] + chart["height"] <= 800
+
+
+async def test_on_a_phone_the_headline_is_at_the_top_and_the_bar_hides_no_linked_title(browser, outage):
+    page = await opened(browser, outage, 390)
+    assert (await page.locator(".headline").bounding_box())["y"] < 130
+    for name, title in (("What you accept", "#accepted h2"), ("Outage", "details:has(#outage) h2")):
+        await page.locator("nav").get_by_text(name).click()
+        bar = await page.locator(".to-contents").bounding_box()
+        assert (await page.locator(title).bounding_box())["y"] >= bar["y"] + bar["height"]
 
 
 @pytest.mark.parametrize(("media", "dark"), [("screen", True), ("print", False)])
@@ -72,7 +80,7 @@ async def test_a_dark_theme_is_for_the_screen_alone(browser, outage, media, dark
 
 
 async def test_paper_has_what_is_folded_on_the_screen(browser, outage):
-    row = ".story tbody tr"
+    row = ".fold tbody tr"
     assert not await (await opened(browser, outage)).locator(row).first.is_visible()
     page = await opened(browser, outage, A4_PX, media="print")
     assert await page.locator(row).first.evaluate("row => row.checkVisibility()")
@@ -80,11 +88,9 @@ async def test_paper_has_what_is_folded_on_the_screen(browser, outage):
 
 async def test_a_link_opens_its_fold_and_a_violation_leads_to_its_timeline(browser, joined):
     page = await opened(browser, joined)
-    await page.locator("nav").get_by_text("Readers").click()
-    assert "An invariant broke with unprotected" in await page.locator("#readers .lead").inner_text()
     await page.locator("nav").get_by_text("Safety").click()
     await page.locator(".crash-matrix td.bad a").first.click()
-    assert "violation partial" in await page.locator("details[open] :target").inner_text()
+    assert "violation partial" in await page.locator(".fold[open]:has(:target)").inner_text()
 
 
 async def test_a_table_downloads_as_its_file(browser, outage):

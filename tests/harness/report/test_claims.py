@@ -5,48 +5,41 @@ import shutil
 import pyarrow.parquet as pq
 import pytest
 
-from harness.analysis.explain import explain
 from harness.report import write_report
+from harness.report.explain import explain
 from harness.runfolder.history import Caveat, FaultRecord
 from tests.harness.analysis.planted import Planted
 from tests.harness.report import synthetic
-from tests.harness.report.synthetic import everywhere, printed
+from tests.harness.report.reading import rows, table
+from tests.harness.report.synthetic import everywhere
 
 
 def pair(repeats=1, **fields):
     return synthetic.grid([({}, {"2pc": {"ms": 5}, "saga": {"ms": 50}})], repeats, ops=20, **fields)
 
 
-def record(report):
-    return report.path.with_suffix(".md").read_text()
-
-
-@pytest.mark.parametrize("slo", [{}, {"success": 0.5}])
-def test_a_warning_stands_beside_the_result_and_in_each_trial_that_it_concerns(tmp_path, slo):
-    trials = pair(slo=slo)
+def test_a_warning_stands_beside_the_result_and_in_each_trial_that_it_concerns(tmp_path):
+    trials = pair()
     trials[1].trial.caveats = [Caveat(text="The broker is slow.")]
-    trials[1].trial.warnings = [f"The {word} is odd." for word in ("link", "rate", "clock", "disk")]
+    trials[1].trial.warnings = [f"The {word} is odd." for word in ("link", "disk")]
     caveats = [Caveat(text="Few branches fit.", protocols=["2pc"]), Caveat(text="Nothing is synced.")]
     report = write_report([synthetic.save(tmp_path, trials, caveats=caveats)])
     for text in ("Few branches fit.", "Nothing is synced.", "The broker is slow.", "The disk is odd"):
         assert everywhere(report, text)
     first, second = (trial["warnings"] for trial in report.summary["trials"])
     assert first == ["Few branches fit.", "Nothing is synced."]
-    assert second[4:] == ["The broker is slow.", "Nothing is synced."]
-    headline = report.path.read_text().partition('class="answer unsure"')[2].partition("<figure")[0]
-    assert report.answer.weakens[0] in headline
+    assert second[2:] == ["The broker is slow.", "Nothing is synced."]
 
 
 def test_an_inconclusive_trial_is_not_said_to_have_no_violation(tmp_path):
     trials = pair()
     trials[1].trial.unjudged = ["the invariants were not read"]
     trials[1].trial.evidence.invariants[0].holds = None
-    text = record(write_report([synthetic.save(tmp_path, trials)]))
-    assert "No violation under 2pc:" in text
-    assert "the audit is inconclusive for saga" in text
-    assert "0<br>1 not judged" in text
-    assert "is inconclusive: the invariants were not read" in explain(tmp_path, "t2-3")
-    assert text.count("no violation") == text.count("under 2pc (trial 1)")
+    report = write_report([synthetic.save(tmp_path, trials)])
+    promises = rows(report, "options")[-2:]
+    assert [(row["2pc"].tone, row["saga"].tone) for row in promises] == [("good", "unsure")] * 2
+    assert report.document.answer.tone == "unsure"
+    assert "the invariants were not read" in explain(tmp_path, "t2-3")
 
 
 def test_an_operation_under_a_broken_invariant_is_not_cleared(tmp_path):
@@ -70,25 +63,27 @@ def test_a_misplaced_witness_is_told_in_its_order_and_named(tmp_path, did, told,
 
 def test_a_fault_that_struck_one_side_is_named_wherever_the_two_are_compared(tmp_path):
     protocols = {"2pc": {"outage": True}, "saga": {}}
-    trials = synthetic.grid([({}, protocols)], 3, ops=20)
+    trials = synthetic.grid([({}, protocols)], 2, ops=20, slo={"exposed_max": 1.0})
     for planted in trials[1::2]:
         planted.trial.faults = [FaultRecord(kind="kill", target="coordinator", fired=None)]
     report = write_report([synthetic.save(tmp_path, trials, baselines=["saga"])])
-    text, why = record(report), "the kill of coordinator at half-done did not strike saga"
-    assert "spared a fault" in text
-    assert "no winner, because the comparison is not fair" in " ".join(printed(report).split())
-    assert why in (tmp_path / "tables/ratios.csv").read_text()
-    assert text.count(f"Not like for like: {why}") == 2  # of the outage, and of the readers
-    assert "No violation under saga: 60 operations, but no fault struck" in text
-    assert "Clearly the best" not in text
+    fault = trials[0].trial.faults[0].name
+    assert report.summary["recommendation"]["conclusion"] == "unclear"
+    assert everywhere(report, fault)
+    assert fault in rows(report, "objectives")[0]["Why"].text
+    assert fault in rows(report, "ratios")[0]["But"].text
+    assert fault in rows(report, "differences")[0]["Pair"].note
+    assert [bool(cell.note) for cell in table(report, "accepted-1").head[1:]] == [False, True]
+    for name in ("comparison", "clients", "readers"):
+        assert [bool(row["Design"].note) for row in rows(report, name)] == [False, True]
 
 
-def test_the_fastest_is_not_passed_off_as_the_choice(tmp_path):
-    trials = pair(3)
+def test_the_faster_design_is_marked_as_violated_beside_its_figures(tmp_path):
+    trials = pair(2)
     trials[0].trial.evidence.invariants[0].holds = False
-    text = record(write_report([synthetic.save(tmp_path, trials)]))
-    (claim,) = (line for line in text.splitlines() if "Clearly the best" in line)
-    assert claim.endswith("Its audit is violated. That alone does not make it the choice.")
+    report = write_report([synthetic.save(tmp_path, trials)])
+    assert [row["Design"].note for row in rows(report, "comparison")] == ["violated", ""]
+    assert (report.decision.conclusion.designs, report.document.answer.tone) == (("saga",), "bad")
 
 
 def test_a_protocol_that_could_not_carry_out_the_workload_is_reported_at_each_repeat(tmp_path):

@@ -1,5 +1,4 @@
 import csv
-import html
 import io
 import json
 import re
@@ -12,17 +11,17 @@ import pandas as pd
 import pytest
 
 from harness.analysis import load
-from harness.analysis.explain import explain
 from harness.report import write_report
+from harness.report.explain import explain
 from tests.harness.analysis.planted import Planted
-from tests.harness.report import synthetic
+from tests.harness.report import studies, synthetic
 from tests.harness.report.synthetic import printed
 from workloads.errors import InputError
 
 
-@pytest.fixture(scope="module")
-def report(tmp_path_factory):
-    return write_report([synthetic.outage_run(tmp_path_factory.mktemp("outage"), baselines=["dual-write"])])
+@pytest.fixture
+def report(reported):
+    return reported(studies.outage)
 
 
 @pytest.fixture
@@ -40,37 +39,18 @@ def test_a_rebuild_elsewhere_gives_the_same_files(report, copy):
     assert json.loads((copy / "summary.json").read_text()) == report.summary
 
 
-def test_the_terminal_gives_the_pages_answer_in_the_same_words(report):
-    text = " ".join(printed(report).split())
-    page = html.unescape(re.sub("<.*?>", "", report.path.read_text())).replace("\N{NO-BREAK SPACE}", " ")
-    answer = report.answer
-    for said in (answer.compared, answer.headline, answer.sure, *(point.text for point in answer.findings)):
-        assert said in text and said in page
-    assert "Both stayed consistent" in text
-    assert "The audit caught it" in text
-    assert report.exit_status == 0
-
-
-def test_the_markdown_opens_with_the_answer_and_its_links_all_lead_somewhere(report):
+def test_the_markdown_opens_with_the_record_and_its_links_all_lead_somewhere(report):
     folder = report.path.parent
     text = (folder / "report.md").read_text()
-    headings = re.findall(r"^## (.*)", text, re.MULTILINE)
-    assert headings == ["Who was held up", "How sure", "What would change it", "The evidence"]
+    assert text.startswith((folder / "decision.md").read_text())
     targets = re.findall(r"\]\((.*?)\)", text)
     assert "charts/timeline-1.svg" in targets
     assert all(f'id="{t[1:]}"' in text if t.startswith("#") else (folder / t).exists() for t in targets)
 
 
-def test_a_joined_report_counts_the_crash_matrix_apart(report, copy, tmp_path):
-    joined = write_report([copy, synthetic.crash_run(tmp_path / "crash")], tmp_path / "out")
-    *timed, crashes = joined.answer.findings
-    assert timed[:2] == report.answer.findings[:2]
-    assert (crashes.note, crashes.text) == ("Crashes", "2pc and saga stayed consistent through all 4.")
-
-
 def test_csv_has_bare_numbers(report):
     table = pd.read_csv(report.path.parent / "tables/comparison.csv")
-    assert table["Reply p99 (ms)"].tolist() == [
+    assert table["p99 reply (ms)"].tolist() == [
         trial["reply_ms"]["p99"] for trial in report.summary["trials"]
     ]
 
@@ -78,7 +58,7 @@ def test_csv_has_bare_numbers(report):
 def test_a_run_loads_as_data_frames(report):
     frames = load(str(report.path.parent))
     assert frames.trials["violations.partial"].tolist() == [0, 0, 1]
-    assert frames.operations.query("violation == 'partial'")["op_id"].tolist() == ["t3-120"]
+    assert frames.operations.query("violation == 'partial'")["op_id"].tolist() == ["t3-20"]
     assert frames.faults["restart_s"].tolist() == [0.5] * 3
     assert "prepared" in set(frames.events(1)["mark"])
     saved = pd.read_parquet(report.path.parent / "operations.parquet")
@@ -86,16 +66,16 @@ def test_a_run_loads_as_data_frames(report):
 
 
 def test_explain_tells_an_operation_in_order(report):
-    text = explain(report.path.parent, "t1-120")
+    text = explain(report.path.parent, "t1-20")
     told = [
-        "a: committed",
+        "a: prepared",
         "kill coordinator at half-done, holding",
         "ready again",
         "b: committed",
         "no violation",
     ]
     assert re.search(".*".join(told), text, re.DOTALL)
-    assert "violation partial" in explain(report.path.parent, "t3-120")
+    assert "violation partial" in explain(report.path.parent, "t3-20")
     with pytest.raises(InputError, match="no operation 't1-9999'"):
         explain(report.path.parent, "t1-9999")
 
@@ -128,24 +108,24 @@ def test_a_folder_given_twice_is_refused(copy):
 
 
 @pytest.mark.parametrize(
-    ("trials", "status", "words"),
+    ("trials", "status", "conclusion"),
     [
-        ([], 3, "No trial finished"),
-        ([Planted("saga", slo={"success": 1})], 3, "no operation was applied"),
-        ([Planted("2pc", not_applicable="Redis has no prepare")], 0, "Redis has no prepare"),
+        ([], 3, "unclear"),
+        ([Planted("saga", slo={"success": 1})], 3, "unclear"),
+        ([Planted("2pc", not_applicable="Redis has no prepare")], 0, "facts"),
     ],
 )
-def test_a_run_with_nothing_to_measure_still_gets_a_report(tmp_path, trials, status, words):
+def test_a_run_with_nothing_to_measure_still_gets_a_report(tmp_path, trials, status, conclusion):
     report = write_report([synthetic.save(tmp_path, trials)])
-    assert report.exit_status == status
-    assert words in report.path.read_text()
+    assert (report.exit_status, report.summary["recommendation"]["conclusion"]) == (status, conclusion)
+    assert all(trial["why"] in report.path.read_text() for trial in report.summary["trials"])
     assert printed(report)
     assert len(load(tmp_path).trials) == len(trials)
 
 
 @pytest.mark.parametrize("name", ["<script>alert(1)</script>", "=1+1", "[/red]|![x](y) $\\frac$ \x1b[2J"])
 def test_a_hostile_name_stays_text(tmp_path, name):
-    cases = [({"case": f"{name}{n}"}, {"saga": {"broken": True}}) for n in range(2)]
+    cases = [({"case": f"{name}{n}"}, {"saga": {"broken": True, "design": name}}) for n in range(2)]
     trials = synthetic.grid(cases, 1, workload=name, slo={"success": 0.5}, warnings=[name], ops=10)
     for planted in trials:
         planted.trial.evidence.invariants[0].name = name

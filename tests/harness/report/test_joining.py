@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from harness.analysis import load
-from harness.analysis.explain import explain
 from harness.report import write_report
+from harness.report.explain import explain
 from harness.runfolder.history import trial_folders
 from tests.harness.report import synthetic
 from tests.harness.report.synthetic import everywhere, printed
@@ -34,7 +34,7 @@ VERSIONS = {"indoubt": "0.1.0", "postgres": "18.6"}
 
 def run(folder, ms, workload=WORKLOAD, protocol="saga", broken=False, at=None, **fields):
     fields = {"server_settings": {"postgres": POSTGRES}, "machine": {"cores": "2"}} | fields
-    synthetic.save(folder, [synthetic.trial(1, protocol, ms, broken=broken, ops=50)], **fields)
+    synthetic.save(folder, [synthetic.trial(1, protocol, ms, broken=broken, ops=5)], **fields)
     (trial,) = trial_folders(folder)
     if workload:
         (trial / "workload.toml").write_text(workload)
@@ -115,7 +115,7 @@ def test_a_copied_run_is_counted_once_even_if_copied_while_it_ran(tmp_path, whol
 
 @pytest.fixture
 def two(tmp_path):
-    """Each has a t1-20, and only the second one's is a violation."""
+    """Each has a t1-2, and only the second one's is a violation."""
     return run(tmp_path / "a", 10), run(tmp_path / "it's  $b_*", 11, broken=True)
 
 
@@ -124,7 +124,7 @@ def test_the_command_that_a_joined_report_gives_explains_its_violation(tmp_path,
     report = write_report(two, out and tmp_path / out)
     folder = report.path.parent
     (shown,) = re.findall(r"^ +(indoubt explain .*)", printed(report), re.MULTILINE)
-    (written,) = re.findall(r"^    (indoubt explain .*)", (folder / "report.md").read_text(), re.MULTILINE)
+    (written,) = re.findall(r"^(indoubt explain .*)", (folder / "decision.md").read_text(), re.MULTILINE)
     assert written.replace('"', "&#34;").replace("'", "&#39;") in report.path.read_text()
     _, _, trial, op_id = shlex.split(shown)
     assert "violation partial" in explain(Path(trial), op_id)
@@ -137,7 +137,7 @@ def test_the_command_that_a_joined_report_gives_explains_its_violation(tmp_path,
 def test_an_id_that_joined_runs_share_is_refused_with_a_command_for_each(tmp_path, two, out):
     folder = write_report(two, out and tmp_path / out).path.parent
     with pytest.raises(InputError, match="an operation of 2 of the runs") as refusal:
-        explain(folder, "t1-20")
+        explain(folder, "t1-2")
     commands = [shlex.split(line) for line in str(refusal.value).splitlines()[1:]]
     assert ["violation partial" in explain(Path(c[2]), c[3]) for c in commands] == [False, True]
 
@@ -158,4 +158,4 @@ def test_a_joined_run_that_cannot_be_found_is_not_assumed_to_lack_the_id(two, re
     else:
         shutil.rmtree(two[1])
     with pytest.raises(InputError, match="whose folder cannot be found"):
-        explain(two[0], "t1-20")
+        explain(two[0], "t1-2")

@@ -2,9 +2,12 @@
 
 import re
 
+import pytest
+
 from harness.report import write_report
 from harness.runfolder.history import FaultRecord
 from tests.harness.report import synthetic
+from tests.harness.report.reading import rows, untested
 
 
 def markdown(report):
@@ -30,17 +33,14 @@ def test_new_systems_and_a_new_fault_on_two_servers_of_one_engine(tmp_path):
     settings = {"north": {"fsync": "on"}, "south": {"fsync": "off"}}
     run = synthetic.save(tmp_path, trials, server_settings=settings, fault_kinds=["flood", "drought"])
     report = write_report([run])
-    for words in (
-        "**orders**: All about orders.",
-        "**Workload transfer**: It pays.",
-        "During the load, south was flooded",
-        "| flood south |",
-        "Faults of kind drought.",
-        "| north: fsync | on |",
-        "| south: fsync | off |",
-        "| south | 3.0 ms | 3.0 ms |",
-    ):
+    for words in ("All about orders.", "It pays.", "south was flooded"):
         assert words in markdown(report)
+    assert untested(report)["fault-kinds"].names == ("drought",)
+    assert {row["Key"].text: row["Value"].text for row in rows(report, "servers")} == {
+        "north: fsync": "on",
+        "south: fsync": "off",
+    }
+    assert [row["CPU"].numbers["ms"] for row in rows(report, "cpu")] == [1, 3] * 2
     first = report.summary["trials"][0]
     assert (first["about"], first["servers"]) == ("All about orders.", servers)
     assert first["faults"][0]["words"] == "south was flooded"
@@ -51,12 +51,10 @@ def test_new_systems_and_a_new_fault_on_two_servers_of_one_engine(tmp_path):
     )
 
 
-def test_a_crash_of_redis_is_known_by_the_servers_engine_and_not_its_name(tmp_path):
-    planted = synthetic.trial(1, "saga", ops=20, servers={"cache": "redis", "redis": "postgres"})
-    planted.trial.store_servers = {"a": "cache", "b": "redis"}
-    settings = {"cache": {"appendonly": "yes", "appendfsync": "everysec"}}
-    said = "Killed with appendfsync everysec, Redis lost 0 acknowledged writes."
-    for target, crashes, expected in (("cache", True, True), ("cache", False, False), ("redis", True, False)):
-        planted.trial.faults = [fault("unplug", target, "it was unplugged", crashes=crashes)]
-        run = synthetic.save(tmp_path / f"{target}-{crashes}", [planted], server_settings=settings)
-        assert (said in markdown(write_report([run]))) == expected
+@pytest.mark.parametrize(("crashes", "shown"), [(True, True), (False, False)])
+def test_a_server_that_crashed_and_lost_nothing_is_said_to_have_lost_nothing(tmp_path, crashes, shown):
+    planted = synthetic.trial(1, "saga", ops=5, servers={"cache": "redis"}, store_servers={"a": "cache"})
+    planted.trial.faults = [fault("unplug", "cache", "it was unplugged", crashes=crashes)]
+    report = write_report([synthetic.save(tmp_path, [planted])])
+    lost = [row["saga"].numbers for row in rows(report, "accepted-1") if row[""].text == "Lost writes"]
+    assert lost == ([{"": 0}] if shown else [])

@@ -59,7 +59,7 @@ def test_each_saga_survives_a_lost_reply_and_a_killed_redis_under_a_lock(env, tm
     sagas = dict.fromkeys(("saga", "saga-direct", "choreography"), "consistent")
     assert (run.status, run.verdicts) == (0, {"2pc": "not-applicable", **sagas}), run.output
     assert all(run.of(name)["lock"]["requests"] == run.of(name)["scheduled"] for name in sagas)
-    assert "not applicable: Redis has no prepare" in (run.folder / "report.md").read_text()
+    assert run.of("2pc")["why"].rstrip(".") in (run.folder / "decision.md").read_text()
 
 
 def test_a_kill_loses_acknowledged_writes_with_the_append_only_file_off(env, tmp_path):
@@ -68,7 +68,6 @@ def test_a_kill_loses_acknowledged_writes_with_the_append_only_file_off(env, tmp
     off, on = run.trials
     assert (run.status, off["verdict"], on["verdict"]) == (0, "violated", "consistent"), run.output
     assert off["lost_writes"] > on["lost_writes"] == 0
-    assert "kill -9 does not test power loss" in (run.folder / "report.md").read_text()
 
 
 def test_a_paused_holder_loses_an_update_unless_it_is_fenced(env, tmp_path):

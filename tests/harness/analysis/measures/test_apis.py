@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.analysis.explain import explain
+from harness.report.explain import explain
 from harness.runfolder.records import ApiRecord, Evidence, KindRecord, StepRecord
 from tests.harness.analysis.planted import Planted
 from tests.harness.report import synthetic

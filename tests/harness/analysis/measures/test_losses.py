@@ -2,7 +2,6 @@
 
 from harness.runfolder.records import FaultRecord
 from tests.harness.analysis.planted import Planted
-from tests.harness.report.answer.answered import answered, findings
 
 
 def failed_over(protocol, mode="async", **fields):
@@ -43,17 +42,3 @@ def test_a_saga_repairs_a_step_by_running_it_again_or_by_turning_back():
 
 def test_with_no_failover_there_is_nothing_to_sort():
     assert Planted().op("whole", did="do0 do1").analyse().summary.losses is None
-
-
-def test_replication_is_blamed_only_where_it_was_asynchronous_and_lost_something():
-    safe = failed_over("2pc", "sync", number=2, settings={"case": "sync"}).op("whole", did="do0 do1")
-    found = answered([two_phase(settings={"case": "async"}), safe])
-    assert "lost 2 acknowledged writes, because a-db replicated asynchronously" in found.headline
-    assert "With a synchronous standby, nothing was lost." in found.headline
-    assert (
-        "repaired 1, noticed and recorded 1 for a person, and left 1 broken in silence"
-        in findings(found)["2pc"]
-    )
-
-    broken_anyway = failed_over("saga").op("half", "unknown", did="do0")
-    assert "asynchronously" not in answered([broken_anyway]).headline

@@ -8,7 +8,6 @@ from harness.analysis.judging.decision import decide
 from harness.analysis.judging.run_summary import summarise
 from harness.analysis.summary import HottestKey
 from harness.report import write_report
-from tests.harness.report.synthetic import printed
 from tests.harness.runner.search.simulated_run import P95, saved_search, scenario, spend
 
 AUTO = P95 + 'repeat = "auto"\n'
@@ -172,7 +171,7 @@ def test_a_report_finds_the_limits_in_the_saved_trials(tmp_path):
     report = write_report([saved_search(tmp_path / "run")])
     found = [(each["protocol"], each["meets"], each["misses"]) for each in report.summary["limits"]]
     assert found == [("2pc", 40, 50), ("saga", 160, 200)]
-    assert "Choose saga" in printed(report)
+    assert report.summary["recommendation"]["design"] == "saga"
 
 
 @pytest.mark.parametrize(("ceiling_per_s", "blamed"), [(35, True), (300, False)])

@@ -1,0 +1,69 @@
+"""What a study did not try, and so cannot speak for."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from harness.analysis.analysed import AnalysedTrial
+from harness.analysis.decide.safety import Safety
+from harness.analysis.study import Study
+
+DISTANCE_KEY = re.compile(r"network\.(local_)?rtt|server\..+\.rtt")
+
+
+@dataclass(frozen=True)
+class Untested:
+    kind: Literal[
+        "power-loss",
+        "failover",
+        "async-failover",
+        "faults",  # of any kind, under the designs that are `names`
+        "fault-kinds",  # those that are `names`
+        "crashes",  # at every point of the designs that are `names`
+        "some-points",  # of `safety`'s design
+        "distance",
+        "speed",
+        "not-modelled",  # the `names` are the user's own list
+    ]
+    names: tuple[str, ...] = ()
+    safety: Safety | None = None
+
+
+def untested(study: Study, options: Sequence[Safety]) -> Iterator[Untested]:
+    """Yields what was not tried under these designs."""
+    ran = [each for each in options if each.trials]
+    trials = [trial for each in ran for trial in each.trials]
+    struck = [fault for each in trials for fault in each.trial.faults if fault.fired]
+    yield Untested("power-loss")
+    standbys = {fault.standby for fault in struck if fault.standby}
+    if not standbys:
+        yield Untested("failover")
+    elif standbys == {"sync"}:
+        yield Untested("async-failover")
+    if spared := [each.design for each in ran if not any(map(_struck, each.trials))]:
+        yield Untested("faults", tuple(spared))
+    kinds = dict.fromkeys(kind for run in study.runs for kind in run.fault_kinds if kind != "failover")
+    if struck and (others := [kind for kind in kinds if all(fault.kind != kind for fault in struck)]):
+        yield Untested("fault-kinds", tuple(others))
+    if never := [each.design for each in ran if not each.points and not each.crashed]:
+        yield Untested("crashes", tuple(never))
+    for each in ran:
+        if each.design not in never and (each.points is None or each.crashed < each.points):
+            yield Untested("some-points", safety=each)
+    if not any(map(distances, trials)):
+        yield Untested("distance")
+    if trials and set(trials) <= set(study.crashes):
+        yield Untested("speed")
+    if missing := dict.fromkeys(text for run in study.runs for text in run.not_modelled):
+        yield Untested("not-modelled", tuple(missing))
+
+
+def distances(trial: AnalysedTrial) -> list[str]:
+    """Returns the keys by which a network delay was added."""
+    keys = trial.trial.scenario
+    return [key for key in keys if DISTANCE_KEY.fullmatch(key) and re.search("[1-9]", str(keys[key]))]
+
+
+def _struck(trial: AnalysedTrial) -> bool:
+    return any(fault.fired for fault in trial.trial.faults)

@@ -1,1 +1,0 @@
-"""decision.md: the short record to hand in."""

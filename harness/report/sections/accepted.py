@@ -1,0 +1,124 @@
+"""What do you accept with each design?"""
+
+from collections.abc import Sequence
+
+from harness.analysis.analysed import AnalysedTrial
+from harness.analysis.decide.decision import Decision
+from harness.analysis.evidence import EVIDENCE
+from harness.analysis.repeats import Repeats
+from harness.analysis.study import Comparison, Study
+from harness.analysis.wording import listed
+from harness.report.document import Block, Code, Paragraph, Section, Table, side_by_side
+from harness.report.sections.listing import contender, has_any
+from harness.report.words.conditions import faults_text, held_fixed
+from harness.report.words.figures import HOW_POOLED, heading, measure_cell
+from harness.report.words.keys import case_name, titled
+
+_WITH_A_FAULT = (
+    *("in_doubt_max", "exposed_max", "torn_reads", "operations", "waited", "aborted", "unanswered"),
+    *("unanswered_applied", "bystanders_failed", "bystander_max", "lost_writes", "lock_expired", "heal"),
+)
+_WITH_NO_FAULT = (
+    *("success", "reply_p50", "reply_p99", "locked_p50", "lock_wait_p99", "in_doubt_max", "exposed_max"),
+    *("torn_reads", "bystander_p99", "processes"),
+)
+_ALSO_WHEN = {"lost_writes": ["server_crashes"]}  # a row of zeros is left out, but for these
+_AFTER_CRASHES = ("heal", "most_in_doubt", "most_exposed")
+_HEAL = "Time to heal runs from the end of the fault until the work that had begun is finished."
+_PREPARED = {
+    "postgres": ("SELECT gid, prepared FROM pg_prepared_xacts", "PostgreSQL"),
+    "mysql": ("XA RECOVER", "MySQL"),
+}
+
+
+def section(decision: Decision) -> Section:
+    blocks: list[Block] = [*tables(decision)]
+    if blocks:
+        blocks.append(Paragraph(HOW_POOLED))
+    trials = [trial for each in decision.options for trial in each.trials]
+    if queries := _queries(trials):
+        blocks.append(Code("These show on-call what is stuck.", queries))
+    return Section("accepted", "What you accept", "What you accept", blocks)
+
+
+def tables(decision: Decision) -> list[Table]:
+    """Returns a table for each set of faults in each case, and for each workload one with no fault."""
+    study = decision.study
+    trials = [trial for each in decision.options for trial in each.trials]
+    crashes = [trial for trial in trials if trial in study.crashes]
+    timed = [
+        each for each in trials if each not in crashes and not (each.trial.search and each.trial.search.short)
+    ]
+    with_faults: dict[tuple[str, str], Comparison] = {}
+    without: dict[str, Comparison] = {}
+    for comparison in sorted(study.grouped(timed), key=_least_telling):
+        if struck := {fault.name for each in comparison.trials for fault in each.trial.faults if fault.fired}:
+            place = case_name(comparison.labels), str(sorted(struck))
+            with_faults.setdefault(place, comparison)
+        else:
+            without.setdefault(comparison.trials[0].trial.workload, comparison)
+    found: list[Table] = []
+    for comparison in sorted(with_faults.values(), key=lambda each: trials.index(each.trials[0])):
+        title = f"When {faults_text(comparison.trials)}"
+        found += _table(study, f"accepted-{len(found) + 1}", title, comparison, _WITH_A_FAULT)
+    for comparison in without.values():
+        found += _table(study, f"accepted-{len(found) + 1}", "With no fault", comparison, _WITH_NO_FAULT)
+    return found + _after_crashes(crashes)
+
+
+def _least_telling(comparison: Comparison) -> tuple[int, int]:
+    """Returns a key that sorts first the settings with the most designs, and of those the usual ones.
+
+    With no fault that is where the fewest miss the objectives, and with one it is the last tried.
+    """
+    if faults_text(comparison.trials):
+        return -len(comparison.repeats), -comparison.trials[0].trial.number
+    return -len(comparison.repeats), len([own for own in comparison.candidates if own.status == "missed"])
+
+
+def _table(
+    study: Study, name: str, title: str, comparison: Comparison, measures: Sequence[str]
+) -> list[Table]:
+    repeats = [comparison.repeats[design] for design in study.designs if design in comparison.repeats]
+    rows = {
+        heading(EVIDENCE[measure]): [measure_cell(EVIDENCE[measure], own.ran) for own in repeats]
+        for measure in measures
+        if has_any([measure, *_ALSO_WHEN.get(measure, ())], comparison.trials)
+    }
+    conditions = held_fixed(study, comparison.trials, comparison.labels, with_faults=False)
+    counts = " and ".join(dict.fromkeys(str(len(own.ran)) for own in repeats))
+    caption = f"With {listed(conditions, len(conditions))}. " if conditions else ""
+    caption += "From one repeat." if counts == "1" else f"From {counts} repeats."
+    if faults_text(comparison.trials):
+        caption += f" Figures are of the whole trial, and not only of the fault. {_HEAL}"
+    head = [contender(own, repeats) for own in repeats]
+    return side_by_side(name, titled(title, comparison), head, rows, caption)
+
+
+def _after_crashes(trials: Sequence[AnalysedTrial]) -> list[Table]:
+    designs = {trial.design: [each for each in trials if each.design == trial.design] for trial in trials}
+    rows = {
+        heading(EVIDENCE[name]): [measure_cell(EVIDENCE[name], own) for own in designs.values()]
+        for name in _AFTER_CRASHES
+    }
+    head = [contender(Repeats(design, own)) for design, own in designs.items()]
+    caption = f"Each design is crashed at its own points. {_HEAL}"
+    return side_by_side("accepted-crashes", "At worst, over the crash matrix", head, rows, caption)
+
+
+def _queries(trials: Sequence[AnalysedTrial]) -> list[str]:
+    """Returns SQL that lists unfinished work, with a comment on where to run it and under which designs."""
+    users: dict[tuple[str, str], dict[str, None]] = {}
+    for each in trials:
+        trial = each.trial
+        engines = {*trial.engines.values(), *map(trial.servers.get, trial.store_servers.values())}
+        found = [query for engine, query in _PREPARED.items() if trial.prepares and engine in engines]
+        if trial.unfinished_query:
+            found.append(
+                (trial.unfinished_query, "the log server" if "log" in trial.servers else "each store")
+            )
+        if trial.prepares and each.summary.losses and each.summary.losses.noticed:
+            found.append(("SELECT op_id, store FROM indoubt_mixed", "the log server"))
+        for query in found:
+            users.setdefault(query, {})[" ".join(trial.design.split())] = None
+    return [f"{sql};  -- on {where}, under {listed(names)}" for (sql, where), names in users.items()]

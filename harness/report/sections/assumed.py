@@ -1,0 +1,203 @@
+"""What was assumed, and what was not tested?"""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from harness.analysis.analysed import AnalysedTrial
+from harness.analysis.decide.decision import Decision
+from harness.analysis.study import Study
+from harness.analysis.wording import brief, listed, percent
+from harness.report.document import Block, Cell, Row, Section, points, table
+from harness.report.words.caveats import untested_text
+from harness.report.words.conditions import load_text, trial_setting
+from harness.report.words.keys import engine_name, key_phrase, size
+from harness.report.words.violations import damage
+from harness.runfolder.records import ApiRecord, KindRecord, StepRecord, Trial
+
+_ARRANGED = "arranged: "  # begins the name of a transaction that a crash matrix added, to reach a point
+_STEPS = "A round trip is between the coordinator and the step's server."
+
+
+def section(decision: Decision) -> Section:
+    study = decision.study
+    ran = [trial for trial in study.trials if trial.ran]
+    blocks: list[Block] = [
+        *points("", _workloads(study)),
+        *points("The steps, in order", _flows(ran)),
+        *table("steps", "Where each step ran", _steps(ran), _STEPS),
+        *points("Providers, load and machine", [*_providers(ran), *_loads(study, ran), *_machines(study)]),
+        *points("Not tested", map(untested_text, decision.untested)),
+        *points("Broken on purpose, to test the audit", _caught(decision)),
+    ]
+    return Section("assumed", "What was assumed", "What was assumed, and not tested", blocks)
+
+
+def _sent(trial: Trial) -> list[KindRecord]:
+    """Returns the workload's transactions that the load could send."""
+    kinds = [kind for kind in trial.kinds if not kind.name.startswith(_ARRANGED)]
+    return [kind for kind in kinds if trial.scenario.get(f"transaction.{kind.name}.weight") != 0]
+
+
+def _of_run(study: Study, name: str, run: int) -> str:
+    return f"{name} (run {run + 1})" if len(study.runs) > 1 else name
+
+
+def _workloads(study: Study) -> Iterator[Cell]:
+    """Yields each run's question and workloads. Runs stay apart, since two workloads may share a name."""
+    for index, run in enumerate(study.runs):
+        if run.about:
+            yield Cell(run.about, _of_run(study, f"Scenario {run.scenario}", index))
+        trials = [each.trial for each in study.trials if each.run == index]
+        for name in dict.fromkeys(trial.workload for trial in trials):
+            own = [trial for trial in trials if trial.workload == name]
+            sent = {kind.name for trial in own for kind in _sent(trial)}
+            kinds = (
+                kind.name for trial in own for kind in trial.kinds if not kind.name.startswith(_ARRANGED)
+            )
+            text = own[0].workload_about or "It has no description."
+            if unsent := [kind for kind in dict.fromkeys(kinds) if kind not in sent]:
+                text += f" This run left out {listed(unsent)}."
+            yield Cell(text, _of_run(study, f"Workload {name}", index))
+
+
+def _flows(trials: Sequence[AnalysedTrial]) -> Iterator[Cell]:
+    """Yields each order of steps, with the designs and variants that have it, unless all do."""
+    users: dict[tuple[str, str, bool], dict[str, list[AnalysedTrial]]] = {}
+    for each in trials:
+        for kind in _sent(each.trial):
+            flow = " → ".join(f"{step.name} ({step.store})" for step in kind.steps)
+            users.setdefault((each.trial.workload, kind.name, kind.bystander), {}).setdefault(
+                flow, []
+            ).append(each)
+    several = len({workload for workload, *_ in users}) > 1
+    for (workload, name, bystander), flows in users.items():
+        everyone = [trial for own in flows.values() for trial in own]
+        for flow, own in flows.items():
+            label = [workload, name] if several and workload != name else [name]
+            if len(_designs(own)) < len(_designs(everyone)):
+                label.append(f"under {listed(_designs(own))}")
+            elif len(_variants(own)) < len(_variants(everyone)):
+                label.append(f"variant {listed(_variants(own))}")
+            yield Cell(f"{flow}; other work, with no protocol" if bystander else flow, ", ".join(label))
+
+
+def _designs(trials: Iterable[AnalysedTrial]) -> list[str]:
+    return list(dict.fromkeys(trial.design for trial in trials))
+
+
+def _variants(trials: Iterable[AnalysedTrial]) -> list[str]:
+    return list(dict.fromkeys(each.trial.scenario.get("variant") or "none" for each in trials))
+
+
+def _steps(trials: Sequence[AnalysedTrial]) -> list[Row]:
+    """Returns a row for each step on each server, with the range of the round trips that it had."""
+    several = len({each.trial.workload for each in trials}) > 1
+    trips: dict[tuple[tuple[str, str], ...], set[float]] = {}
+    for trial in (each.trial for each in trials):
+        for step in (step for kind in _sent(trial) for step in kind.steps):
+            row = {"Workload": trial.workload if several else ""} | _step(trial, step)
+            server = trial.store_servers.get(step.store)
+            rtt = trial.scenario.get(f"server.{server}.rtt", trial.scenario.get("network.rtt", 0))
+            own = trips.setdefault(tuple(row.items()), set())
+            if step.store not in trial.apis:
+                own.add(size(rtt) or 0)
+    return [
+        {**dict(row), "Added round trip": _span(brief(1000 * rtt) if rtt else "none" for rtt in sorted(own))}
+        for row, own in trips.items()
+    ]
+
+
+def _step(trial: Trial, step: StepRecord) -> dict[str, str]:
+    server = trial.store_servers.get(step.store, "")
+    engine = (
+        "api" if step.store in trial.apis else trial.servers.get(server) or trial.engines.get(step.store, "")
+    )
+    where = engine_name(engine) if server in ("", engine) else f"{server} ({engine_name(engine)})"
+    if mode := trial.scenario.get(f"server.{server}.replica.mode"):
+        where += f", with a standby ({mode})"
+    if engine == "redis" and (appendfsync := trial.scenario.get("redis.appendfsync")):
+        where += f", appendfsync {appendfsync}"
+    traits = {
+        "only reads": not step.writes,
+        "has an undo": step.undo,
+        "is confirmed afterwards": step.confirm,
+        "runs after the commit": step.after_commit,
+    }
+    return {
+        "Step": step.name,
+        "Store": step.store,
+        "Server": where,
+        "Isolation level": "",
+        "Notes": ", ".join(trait for trait, has in traits.items() if has),
+    }
+
+
+def _span(ordered: Iterable[str]) -> str:
+    texts = list(ordered)
+    return " to ".join(dict.fromkeys(texts[:1] + texts[-1:]))
+
+
+def _providers(trials: Sequence[AnalysedTrial]) -> list[Cell]:
+    found = dict.fromkeys(
+        (store, _behaviour(api)) for each in trials for store, api in each.trial.apis.items()
+    )
+    return [Cell(text, f"Provider {store}") for store, text in found]
+
+
+def _behaviour(api: ApiRecord) -> str:
+    usual, slow = brief(api.latency_p50_s * 1000), brief(api.latency_p99_s * 1000)
+    takes = usual if usual == slow else f"{usual} as a rule, and over {slow} once in a hundred"
+    keys = "applies each idempotency key once" if api.idempotent else "ignores idempotency keys"
+    loses = f"loses {percent(api.lost_replies)} of its answers"
+    return f"A simulated API. A call takes {takes}. It {loses}, and {keys}."
+
+
+def _loads(study: Study, trials: Sequence[AnalysedTrial]) -> Iterator[Cell]:
+    timed = [trial for trial in trials if trial not in study.crashes]
+    if len(timed) < len(trials):
+        yield Cell("Each trial has a light load, which ends soon after its one crash.", "Crash matrix")
+    if not timed:
+        return
+    loads = list(
+        dict.fromkeys(load_text(t) for t in sorted(timed, key=lambda each: each.trial.rate_per_s or 0))
+    )
+    drawn = sum("load.replay.file" not in each.trial.scenario for each in timed)
+    lengths, timeouts = (
+        _span(brief(1000 * seconds) for seconds in sorted(found))
+        for found in ({each.trial.duration_s for each in timed}, {each.trial.timeout_s for each in timed})
+    )
+    text = f"Trials ran at {_span(loads)}, for {lengths} after warm-up. Clients gave up after {timeouts}."
+    if drawn:
+        text += " Operations were drawn at random from the workload, not taken from production."
+    yield Cell(text, "Load")
+    varied = {key for each in timed for key in each.trial.settings}
+    skews = (
+        key_phrase(key, value, each)
+        for each in timed
+        for key, value in each.trial.scenario.items()
+        if key.endswith((".skew", ".chance", ".delay")) and key not in varied
+    )
+    if found := list(dict.fromkeys(skews)):
+        yield Cell(f"{'; '.join(found)}.", "Parameters")
+
+
+def _machines(study: Study) -> Iterator[Cell]:
+    for index, run in enumerate(study.runs):
+        yours = dict.fromkeys(
+            name for each in study.trials if each.run == index for name in each.inputs.addresses
+        )
+        text = "The load, the protocols and the servers shared one machine"
+        if yours:
+            text += f", but for your own {listed(yours)}"
+        facts = ", ".join(f"{name} {value}" for name, value in run.machine.items())
+        yield Cell(f"{text}: {facts}." if facts else f"{text}.", _of_run(study, "Machine", index))
+
+
+def _caught(decision: Decision) -> Iterator[Cell]:
+    """Yields the first violation of each control, and of each variant that is unsafe on purpose."""
+    shown = decision.options
+    for safety in decision.safety.values():
+        unsafe = safety.unprotected if safety in shown else safety
+        for trial in unsafe.with_verdict("violated")[:1] if unsafe else ():
+            place = trial_setting(decision.study, trial)
+            label = f"{trial.design} ({place})" if place else trial.design
+            yield Cell("; ".join(damage(trial)) + ".", label, design=trial.design)
