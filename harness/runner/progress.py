@@ -6,8 +6,9 @@ from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from harness.analysis.judging.entry import Entry
-from harness.analysis.judging.study import Study
+from harness.analysis.analysed import AnalysedTrial
+from harness.analysis.study import Study
+from harness.report.words.standings import limit_text
 from harness.scenario.model import Plan
 
 _COLOURS = {"consistent": "green", "violated": "red"}
@@ -41,29 +42,33 @@ class RunProgress:
         ]
         if plan.transaction:
             labels.append(plan.transaction)
-        labels += [f"repeat {plan.repeat + 1}"] * bool(plan.repeat)
-        labels += ["short"] * bool(plan.probe and plan.probe.short)
+        if plan.repeat:
+            labels.append(f"repeat {plan.repeat + 1}")
+        if plan.probe and plan.probe.short:
+            labels.append("short")
         self._title = f"[{place}] {', '.join([plan.design, *labels])}"
         self._live.reset(self._task, description=self._title)
 
-    def finished(self, entry: Entry, study: Study | None = None) -> None:
+    def finished(self, trial: AnalysedTrial, study: Study | None = None) -> None:
         """With `study`, which holds the trials so far, it also says what is now known."""
-        summary = entry.summary
+        summary = trial.summary
         found = ", ".join(f"{count} {name}" for name, count in summary.violations.items() if count)
         found = summary.why if summary.verdict in ("not-applicable", "inconclusive") else found
         verdict = Text(summary.verdict, _COLOURS.get(summary.verdict, "yellow"))
         detail = f" ({found})" if found else ""
-        known = _known(entry, study) if study and entry.trial.adaptive else ""
+        known = _known(trial, study) if study and trial.trial.adaptive else ""
         self._console.print(Text.assemble(self._title, ": ", verdict, detail, known), soft_wrap=True)
 
 
-def _known(entry: Entry, study: Study) -> str:
-    if not (place := entry.trial.search):
-        status = next(group.status for _, group in study.groups if entry in group.entries)
+def _known(trial: AnalysedTrial, study: Study) -> str:
+    """What this trial and those before it say of its design, at its setting or along its search."""
+    if not (place := trial.trial.search):
+        comparison = next(each for each in study.comparisons if trial in each.trials)
+        status = comparison.repeats[trial.design].status
         return f"; objectives {status}" if status else ""
-    limit = next(limit for _, limit in study.limits if entry in limit.entries)
+    limit = next(limit for _, limit in study.limits if trial in limit.trials)
     if not (tried := limit.tried.get(place.value)):
         return ""
     if tried.status == "unclear":
         return f"; seems to {'miss' if tried.point.over else 'meet'}"
-    return f"; {tried.status}\n    {limit.protocol} {limit.standing}"
+    return f"; {tried.status}\n    {limit.design}: {limit_text(limit)}"

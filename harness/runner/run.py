@@ -8,11 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from harness.analysis.judging.entry import Entry
-from harness.analysis.judging.study import Study
-from harness.analysis.judging.unfinished import AROUND_TRIAL_S
-from harness.analysis.reading.saved import read_history
-from harness.analysis.trial import analyse_trial
+from harness.analysis.analysed import AnalysedTrial, analyse_folder
+from harness.analysis.decide.unfinished import AROUND_TRIAL_S
+from harness.analysis.study import Study
 from harness.analysis.wording import listed, roughly
 from harness.doctor.checks import preflight
 from harness.errors import OutputError, ProtocolError, RunError, first_cause, in_words
@@ -99,13 +97,13 @@ async def run_scenario(
         else:
             for number, plan in enumerate(scenario.plans, 1):
                 progress.starting(f"{number}/{len(scenario.plans)}", plan)
-                progress.finished(_entry(await _trial(shared, plan, number, end_early=command == "crash")))
+                progress.finished(_analysed(await _trial(shared, plan, number, end_early=command == "crash")))
 
 
 async def _spend_budget(
     shared: Shared, scenario: Scenario, run: Run, progress: RunProgress, deadline_s: float
 ) -> None:
-    took_s: dict[Entry, float] = {}
+    took_s: dict[AnalysedTrial, float] = {}
     run.budget_s, study = scenario.budget_s, Study([run], [])
     while True:
         began_s, number = time.monotonic(), len(took_s) + 1
@@ -116,19 +114,17 @@ async def _spend_budget(
         _save(shared.folder, run)
         minutes, seconds = divmod(max(round(deadline_s - began_s), 0), 60)
         progress.starting(f"{number}, {minutes}:{seconds:02} left", plan)
-        entry = _entry(await _trial(shared, plan, number, end_early=False))
-        study = Study([run], [*took_s, entry])
-        took_s[entry] = time.monotonic() - began_s
-        progress.finished(entry, study)
+        trial = _analysed(await _trial(shared, plan, number, end_early=False))
+        study = Study([run], [*took_s, trial])
+        took_s[trial] = time.monotonic() - began_s
+        progress.finished(trial, study)
     if untried := budget.untried():
         raise RunError(f"the budget was spent before any trial of {listed(untried)}; raise budget")
 
 
-def _entry(folder: Path) -> Entry:
+def _analysed(folder: Path) -> AnalysedTrial:
     """A saved trial, as a report will see it."""
-    history = read_history(folder)
-    result = analyse_trial(history)
-    return Entry(0, folder, history.trial, result.summary, result.timeline, result.histograms)
+    return analyse_folder(folder)[0]
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import math
 
-from harness.analysis.judging.metrics import METRICS
+from harness.analysis.figures import JUDGEABLE
 from harness.analysis.statistics.fixed import enough_for
 from harness.scenario.model import Question, Setting
 
@@ -30,6 +30,6 @@ def trial_s(question: Question, setting: Setting, longest_s: float, *, short: bo
 
 
 def _operations(setting: Setting) -> int:
-    counted = (name for name in setting.slo if METRICS[name].percentile or name == "success")
-    most = max((enough_for(METRICS[name].allowance(setting.slo[name])) for name in counted), default=0)
+    counted = (name for name in setting.slo if JUDGEABLE[name].percentile or name == "success")
+    most = max((enough_for(JUDGEABLE[name].allowance(setting.slo[name])) for name in counted), default=0)
     return min(most, _MOST_OPERATIONS)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.analysis.judging.entry import Entry
-from harness.analysis.judging.study import Study
+from harness.analysis.analysed import AnalysedTrial
 from harness.analysis.measures.figures import judged_percentile
+from harness.analysis.study import Study
 from harness.runfolder.history import Run
 from harness.runfolder.records import SearchPlace, SearchRange
 from harness.runner import records
@@ -49,8 +49,8 @@ def spend(asked, load, seed=1, changes=lambda plan: {}, stop_after=None):
         times_ms = 1000 * load(plan) * chance.lognormal(0, 0.2) * chance.lognormal(-1.645 / 2, 1 / 2, count)
         judged = {f"reply_p{n}": judged_percentile(times_ms, n / 100, 1.0) for n in (50, 95, 99)}
         own = {"judged": _summary().judged | judged, "queue_growth": 0.0} | changes(plan)
-        entry = Entry(0, Path(), trial, _summary().model_copy(update=own), None, {})
-        took_s[entry] = trial.warmup_s + trial.duration_s + AROUND_S
+        drawn = AnalysedTrial(0, Path(), trial, _summary().model_copy(update=own), None, {})
+        took_s[drawn] = trial.warmup_s + trial.duration_s + AROUND_S
 
 
 def saved_search(folder, limits=(("2pc", 40), ("saga", 160)), key="load.rate", **fields):

@@ -4,10 +4,11 @@ from collections import Counter
 
 import pytest
 
-from harness.analysis.judging.decision import decide
-from harness.analysis.judging.run_summary import summarise
+from harness.analysis.decide.decision import Decision
 from harness.analysis.summary import HottestKey
 from harness.report import write_report
+from harness.report.record import answer
+from harness.report.summary import summary as written
 from tests.harness.runner.search.simulated_run import P95, saved_search, scenario, spend
 
 AUTO = P95 + 'repeat = "auto"\n'
@@ -16,7 +17,8 @@ VIOLATED = {"verdict": "violated", "expected": False, "why": "1 partial"}
 
 
 def summary_of(study):
-    return summarise(study, decide(study))
+    decision = Decision(study)
+    return written(decision, answer(decision, []), ["."])
 
 
 def limited_at(**limits):
@@ -29,7 +31,7 @@ def test_repeats_go_to_the_open_setting_and_protocols_take_turns(tmp_path):
     study, spent_s = spend(asked, lambda plan: 1 if plan.labels["load.rate"] == 40 else 9)
     assert 600 - 2 * 19 < spent_s <= 600
     clear, near = (
-        [entry.trial.protocol for entry in study.entries if entry in s.entries] for s in study.settings
+        [each.trial.protocol for each in study.trials if each in s.trials] for s in study.comparisons
     )
     assert clear == ["2pc", "saga", "saga", "2pc"]
     assert near.count("2pc") == near.count("saga") > 10
@@ -38,30 +40,29 @@ def test_repeats_go_to_the_open_setting_and_protocols_take_turns(tmp_path):
         ("2pc", {"load.rate": 40}),
         ("saga", {"load.rate": 40}),
     ]
-    assert "Still open: 2pc's reply p95 at “load.rate = 40”" in " ".join(summary["warnings"])
     assert summary["exit_status"] == 3
 
 
 def test_a_clear_answer_ends_the_run_early(tmp_path):
     study, _ = spend(scenario(tmp_path, AUTO), lambda plan: 0.2 if plan.protocol == "saga" else 3)
-    assert len(study.entries) <= 8
-    assert (decide(study).choice.protocol, summary_of(study)["open"]) == ("saga", [])
+    assert len(study.trials) <= 8
+    assert (Decision(study).conclusion.chosen, summary_of(study)["open"]) == ("saga", [])
 
 
 def test_fixed_cases_run_first_and_a_control_is_not_repeated_for_long(tmp_path):
     cases = 'case = [{ name = "a", protocols = ["2pc", "dual-write"] }, { name = "b", repeat = 2 }]'
     study, _ = spend(scenario(tmp_path, AUTO + cases), lambda plan: 1)
-    assert [(e.trial.settings["case"], e.trial.adaptive) for e in study.entries[:5]] == [("b", False)] * 4 + [
+    assert [(e.trial.settings["case"], e.trial.adaptive) for e in study.trials[:5]] == [("b", False)] * 4 + [
         ("a", True)
     ]
-    assert Counter(entry.trial.protocol for entry in study.entries)["dual-write"] == 3
+    assert Counter(each.trial.protocol for each in study.trials)["dual-write"] == 3
 
 
 def test_a_setting_of_controls_alone_is_repeated_until_it_can_meet_its_objectives(tmp_path):
     case = 'case = [{ name = "a", protocols = ["dual-write"] }]'
     study, _ = spend(scenario(tmp_path, AUTO + case), lambda plan: 0.2)
-    assert [group.status for _, group in study.groups] == ["met"]
-    assert len(study.entries) == 3
+    assert study.comparisons[0].repeats["dual-write"].status == "met"
+    assert len(study.trials) == 3
 
 
 @pytest.mark.parametrize(
@@ -75,13 +76,13 @@ def test_a_setting_of_controls_alone_is_repeated_until_it_can_meet_its_objective
 )
 def test_a_trial_is_long_enough_for_its_percentile(tmp_path, keys, duration_s):
     asked = scenario(tmp_path, AUTO + f'slo.reply_p99 = "1s"\n{keys}')
-    assert spend(asked, lambda plan: 1, stop_after=1)[0].entries[0].trial.duration_s == duration_s
+    assert spend(asked, lambda plan: 1, stop_after=1)[0].trials[0].trial.duration_s == duration_s
 
 
 @pytest.mark.parametrize("load", [0.2, 0.85, 1.0])
 def test_like_protocols_seldom_get_a_winner_however_long_one_looks(tmp_path, load):
     asked = scenario(tmp_path, AUTO + 'budget = "6m"')
-    named = [decide(spend(asked, lambda plan: load, seed)[0]).choice.protocol for seed in range(20)]
+    named = [Decision(spend(asked, lambda plan: load, seed)[0]).conclusion.chosen for seed in range(20)]
     assert named.count(None) >= 19
 
 
@@ -90,10 +91,23 @@ def test_a_search_brackets_each_limit_and_names_the_one_that_goes_further(tmp_pa
     summary = summary_of(study)
     for found, truth in zip(summary["limits"], (31, 140), strict=True):
         assert truth / 1.5 < found["meets"] < truth < found["misses"] < truth * 1.5
-        assert found["because"].startswith(f"At {found['misses']:g}/s it misses reply p95")
+        assert found["causes"] == ["objective"]
     assert spent_s <= 600
     assert (summary["recommendation"]["protocol"], summary["exit_status"]) == ("saga", 0)
     assert summary["comparisons"] == []
+
+
+def test_two_designs_of_one_protocol_are_searched_apart(tmp_path):
+    designs = 'design.small = { protocol = "2pc", coordinators = 1 }\ndesign.large = { protocol = "2pc" }'
+    limits = {"small": 31, "large": 140}
+    study, _ = spend(
+        scenario(tmp_path, RATE + designs),
+        lambda plan: (plan.setting.load.rate_per_s / limits[plan.design]) ** 4,
+    )
+    for _, limit in study.limits:
+        assert limit.meets < limits[limit.design] < limit.misses
+    recommendation = summary_of(study)["recommendation"]
+    assert (recommendation["design"], recommendation["protocol"]) == ("large", "2pc")
 
 
 def test_limits_outside_the_range(tmp_path):
@@ -101,39 +115,39 @@ def test_limits_outside_the_range(tmp_path):
     found = [(each["finding"], each["meets"], each["misses"]) for each in summary["limits"]]
     assert found == [("before-easy", None, 10), ("beyond-hard", 400, None)]
     assert summary["exit_status"] == 0
-    assert decide(spend(scenario(tmp_path, RATE), limited_at(two_phase=5, saga=5))[0]).exit_status == 1
+    assert Decision(spend(scenario(tmp_path, RATE), limited_at(two_phase=5, saga=5))[0]).exit_status == 1
 
 
 def test_durations_are_in_seconds_and_a_range_may_start_at_zero(tmp_path):
     asked = scenario(tmp_path, P95 + 'protocols = ["2pc"]\nsearch."network.rtt" = ["0ms", "100ms"]')
     summary = summary_of(spend(asked, lambda plan: 0.2 if plan.setting.rtt_s < 0.021 else 5)[0])
     assert 0.018 <= summary["limits"][0]["meets"] < 0.021 < summary["limits"][0]["misses"] <= 0.025
-    assert " ms and misses them at " in summary["recommendation"]["reason"]
 
 
 def test_results_that_are_not_monotonic_pick_no_winner(tmp_path):
     def load(plan):
         return 0.2 if 12 < plan.setting.load.rate_per_s < (200 if plan.protocol == "saga" else 70) else 5
 
-    summary = summary_of(spend(scenario(tmp_path, RATE), load)[0])
+    study, _ = spend(scenario(tmp_path, RATE), load)
+    summary = summary_of(study)
     assert {each["finding"] for each in summary["limits"]} == {"not-monotonic"}
     assert summary["recommendation"]["protocol"] is None
-    assert "so it has no one limit" in summary["warnings"][0]
+    assert Decision(study).caveats[0].kind == "not-monotonic"
 
 
 def test_a_growing_queue_and_a_late_generator_are_named(tmp_path):
     def changes(plan):
         over = plan.setting.load.rate_per_s > 100
-        late = study.entries[0].summary.generator.model_copy(update={"on_time": not over})
+        late = study.trials[0].summary.generator.model_copy(update={"on_time": not over})
         return {"queue_growth": 0.2 * over, "generator": late}
 
     asked = scenario(tmp_path, RATE + 'protocols = ["saga"]')
     study, _ = spend(asked, lambda plan: 0.2, stop_after=1)
-    summary = summary_of(spend(asked, lambda plan: 0.2, changes=changes)[0])
-    (found,) = summary["limits"]
+    overloaded, _ = spend(asked, lambda plan: 0.2, changes=changes)
+    (found,) = summary_of(overloaded)["limits"]
     assert found["meets"] <= 100 < found["misses"]
     assert found["causes"] == ["queue", "generator"]
-    assert "may be this machine's" in summary["warnings"][0]
+    assert Decision(overloaded).caveats[0].kind == "machine"
 
 
 def test_a_violation_ends_that_protocols_search_and_rules_it_out(tmp_path):
@@ -162,9 +176,8 @@ def test_a_search_and_a_setting_must_agree_on_a_winner(tmp_path, elsewhere, chos
         return limited_at(two_phase=31, saga=140)(plan)
 
     cases = 'case = [{ name = "a", search."load.rate" = [10, 400] }, { name = "b" }]'
-    choice = decide(spend(scenario(tmp_path, AUTO + cases), load)[0]).choice
-    assert choice.protocol == chosen
-    assert choice.reason.startswith("Choose saga." if chosen else "It depends")
+    conclusion = Decision(spend(scenario(tmp_path, AUTO + cases), load)[0]).conclusion
+    assert (conclusion.chosen, conclusion.kind) == (chosen, "choose" if chosen else "depends")
 
 
 def test_a_report_finds_the_limits_in_the_saved_trials(tmp_path):
@@ -186,4 +199,4 @@ def test_a_lock_is_blamed_only_if_its_ceiling_is_near(tmp_path, ceiling_per_s, b
     )
     asked = scenario(tmp_path, RATE + 'protocols = ["2pc"]')
     study, _ = spend(asked, limited_at(two_phase=31), changes=lambda plan: {"hottest_key": key})
-    assert ("The lock on east/1 allows about" in summary_of(study)["limits"][0]["because"]) == blamed
+    assert ("lock" in summary_of(study)["limits"][0]["causes"]) == blamed

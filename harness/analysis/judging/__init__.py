@@ -1,1 +1,0 @@
-"""Across trials: objectives, differences between protocols, and the recommendation."""
