@@ -42,7 +42,7 @@ def _trials(chance, designs, places, ops, slo):
             own |= {"settings": place.settings, "outage": place.outage, "search": place.search}
             own |= {"adaptive": bool(place.search), "ms": chance.choice([FAST, FAST, NEAR, SLOW, SLOW])}
             if chance.random() < 0.05:
-                own |= {"not_applicable": "it has no such store", "ops": 1}
+                own["not_applicable"] = "it has no such store"
             for repeat in range(repeats):
                 broken = "not_applicable" not in own and chance.random() < (
                     0.03 if design in DESIGNS else 0.5
