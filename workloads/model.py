@@ -40,6 +40,7 @@ class StoreSpec:
     from_file: bool = field(default=False, compare=False)
     api: Api | None = None
     isolation: Isolation = Isolation.READ_COMMITTED
+    port: int = 0  # at which a user's service must find it; 0 is any
 
     @property
     def default_server(self) -> str:

@@ -144,6 +144,12 @@ def _pasted_mark(text: str, error: str) -> str:
     return ""
 
 
+def keeps_case(path: Iterable[str]) -> bool:
+    """Whether the keys of the table at this path are names that an application reads."""
+    parts = [fold(part) for key in path for part in split_key(key)]
+    return parts[:1] == ["system"] and any(part in ("env", "json", "form", "headers") for part in parts[2:])
+
+
 def fold_keys(value: Any, source: str, path: tuple[str, ...] = (), *, names: bool = False) -> Any:
     """A copy with the format's keys in lower case. `names` says that this table's keys are the user's."""
     if sum(1 + part.count(".") for part in path) > MAX_DEPTH:
@@ -152,6 +158,8 @@ def fold_keys(value: Any, source: str, path: tuple[str, ...] = (), *, names: boo
         return [fold_keys(item, source, (*path, str(n))) for n, item in enumerate(value, 1)]
     if not isinstance(value, Mapping):
         return value
+    if keeps_case(path):
+        return {key: fold_keys(item, source, (*path, key)) for key, item in value.items()}
     folded: dict[str, Any] = {}
     spelling: dict[str, str] = {}
     for key, item in value.items():

@@ -11,7 +11,7 @@ from workloads.files import Files
 from workloads.latency import read_latency
 from workloads.model import Api, SetupStatement, StoreSpec
 from workloads.programs import compile_lua
-from workloads.reading import FLAG, Table, duration_text, plain
+from workloads.reading import FLAG, Table, duration_text, plain, whole
 from workloads.sql_compile import Scope
 from workloads.sql_guard import Refusals, setup_statements
 from workloads.sql_scan import SqlError
@@ -21,7 +21,7 @@ MAX_STORE_NAME_LENGTH = 40
 MAX_LINES_SHOWN = 10  # of one refusal that repeats
 
 _PLAIN_DUMP = ". A dump must be plain text: pg_dump without --format, mysqldump with --hex-blob"
-_KEYS = ("engine", "setup", "setup_file", "more_setup", "api", "isolation", "remove")
+_KEYS = ("engine", "port", "setup", "setup_file", "more_setup", "api", "isolation", "remove")
 _TO_MEND = (
     "  Fix: remove or correct each of these. A dump of one database has few of them:"
     " pg_dump without --create, mysqldump without --databases"
@@ -37,7 +37,7 @@ def read_stores(
     """
     if not 0 < len(stores.values) <= MAX_STORES:
         raise stores.error("", f"needs 1 to {MAX_STORES} tables [store.NAME], not {len(stores.values):,}")
-    specs, removed = {}, {}
+    specs, removed = dict[str, StoreSpec](), dict[str, StoreSpec]()
     refusals: list[str] = []
     for name in stores.values:
         if not re.fullmatch(rf"[\w-]{{1,{MAX_STORE_NAME_LENGTH}}}", name):
@@ -61,11 +61,23 @@ def read_stores(
             # The document must load again with no other file beside it.
             stores.values[name].pop("setup_file", None)
             stores.values[name].update(engine=engine, setup=script)
-        specs[name] = StoreSpec(name, engine, setup, from_file, api, _isolation(table, engine))
+        isolation, port = _isolation(table, engine), _port(table, engine, specs)
+        specs[name] = StoreSpec(name, engine, setup, from_file, api, isolation, port)
     if refusals:
         in_sql = all(spec.engine != "redis" for spec in specs.values())
         raise InputError("\n".join([*refusals, _TO_MEND] if in_sql else refusals))
     return specs, removed
+
+
+def _port(store: Table, engine: Engine, others: dict[str, StoreSpec]) -> int:
+    if "port" not in store:
+        return 0
+    if engine not in DIALECTS or "api" in store:
+        raise store.error("port", "only a postgres or mysql store that is no API store can have a fixed port")
+    port = store.value("port", whole(1, 65_535))
+    if any(other.port == port for other in others.values()):
+        raise store.error("port", "another store has this port")
+    return port
 
 
 def _api(store: Table, engine: Engine) -> Api:

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from harness.analysis.crashes.differences import Difference
 from harness.runfolder.records import FaultRecord, InvariantRecord
 
 Verdict = Literal["violated", "inconclusive", "consistent", "not-applicable"]
@@ -242,6 +243,7 @@ class TrialSummary(_Record):
     remains: list[Remains] = []
     invariants: list[InvariantRecord]
     suspects: Suspects | None = None
+    differences: list[Difference] = []  # from a whole operation, where a user's service was crashed
     reply_ms: Timing | None
     settle_ms: Timing | None
     in_doubt_ms: Timing | None

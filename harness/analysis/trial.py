@@ -20,6 +20,7 @@ from harness.analysis.audit.arrays import (
 from harness.analysis.audit.audit import EFFECTS, VIOLATIONS, Audit, audit, with_second_audit
 from harness.analysis.audit.verdict import verdict
 from harness.analysis.audit.views import as_audited, by_evidence, from_the_wire, has_evidence
+from harness.analysis.crash_verdict import with_rows
 from harness.analysis.measures import curves, figures
 from harness.analysis.measures.apis import api_figures
 from harness.analysis.measures.branches import branches
@@ -67,7 +68,9 @@ def analyse_trial(history: History) -> TrialResult:
     if trial.own:
         measures = measure_wire(arrays, findings, prepared)
         dirty = Dirty(np.zeros(arrays.size, bool), np.zeros(arrays.size, bool), None)
-        summary = _summary(arrays, findings, measures, dirty, _untied(trial.protocol, measures))
+        untied = [] if trial.crash else _untied(trial.protocol, measures)
+        summary = _summary(arrays, findings, measures, dirty, untied)
+        summary = with_rows(summary, trial, trial.crash) if trial.crash else summary
     else:
         doubts = []
         if has_evidence(trial):

@@ -22,7 +22,14 @@ from harness.runner.examining import TRIES, examine_service
 from harness.runner.shared import Options, open_shared
 from harness.scenario.file import load_scenario
 from harness.scenario.model import Scenario
-from harness.systems.needs import check_commands, check_servers, layout_of, needed_servers, obstacle
+from harness.systems.needs import (
+    check_commands,
+    check_has_steps,
+    check_servers,
+    layout_of,
+    needed_servers,
+    obstacle,
+)
 from harness.systems.table import CATALOG
 from workloads.errors import InputError
 
@@ -45,6 +52,7 @@ _TO_REACH = {
 
 def doctor(name: str, protocols: Sequence[str], sets: Sequence[str], options: Options) -> int:
     scenario = load_scenario(name, catalog=CATALOG, protocols=protocols, sets=sets)
+    check_has_steps(scenario, "doctor")
     check_servers(scenario, options.servers)
     visit = _Visit(scenario, options)
     count = len(scenario.plans)

@@ -20,13 +20,20 @@ from harness.runner.run import check_budget, expected_s, run_scenario
 from harness.runner.shared import Options
 from harness.scenario.file import load_scenario
 from harness.scenario.model import Scenario
-from harness.systems.needs import check_applicable, check_commands, check_servers, check_workers
+from harness.systems.needs import (
+    check_applicable,
+    check_commands,
+    check_has_steps,
+    check_servers,
+    check_workers,
+)
 from harness.systems.table import CATALOG
 from workloads.errors import InputError
 
 
 def run(name: str, protocols: Sequence[str], sets: Sequence[str], out: Path | None, options: Options) -> int:
     scenario = load_scenario(name, catalog=CATALOG, protocols=protocols, sets=sets)
+    check_has_steps(scenario, "run")
     return _execute(scenario, scenario, "run", out, options)
 
 
@@ -39,7 +46,8 @@ def crash(
     options: Options,
 ) -> int:
     scenario = load_scenario(name, catalog=CATALOG, protocols=protocols, sets=sets)
-    return _execute(crash_scenario(scenario, points), scenario, "crash", out, options)
+    check_has_steps(scenario, "crash")
+    return _execute(crash_scenario(scenario, points), scenario, "crash", out, options, points)
 
 
 def _execute(
@@ -48,6 +56,7 @@ def _execute(
     command: Literal["run", "crash"],
     out: Path | None,
     options: Options,
+    points: Sequence[str] = (),
 ) -> int:
     check_applicable(scenario)
     check_servers(scenario, options.servers)
@@ -64,7 +73,7 @@ def _execute(
             trials = "a trial for each point" if learns else counted(len(scenario.plans), "trial")
             extent = f"{trials}, about {roughly(expected_s(scenario, command))}"
         progress.say(f"{scenario.name}: {extent}. {scenario.about}".strip())
-        work = run_scenario(scenario, command, folder, options, progress, written)
+        work = run_scenario(scenario, command, folder, options, progress, written, points)
         try:
             run_to_end(work)
         except Exception as error:

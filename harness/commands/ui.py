@@ -21,7 +21,7 @@ from harness.report import Report
 from harness.runner import records
 from harness.runner.shared import Options, open_shared
 from harness.scenario.file import load_scenario
-from harness.systems.needs import check_servers, check_workers, needed_servers
+from harness.systems.needs import check_has_steps, check_servers, check_workers, needed_servers
 from harness.systems.table import CATALOG
 from harness.web.form import GENTLE_RATE_PER_S, Form
 from harness.web.panel import Panel, Refusal, replay_command
@@ -36,6 +36,7 @@ def ui(
     if not name:
         name, sets = "coordinator-crash", [f"load.rate={GENTLE_RATE_PER_S}", *sets]
     scenario = load_scenario(name, catalog=CATALOG, protocols=protocols, sets=sets)
+    check_has_steps(scenario, "ui")
     check_servers(scenario, options.servers)
     check_workers(scenario, options.workers)
     form = Form(scenario)

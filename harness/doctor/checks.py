@@ -89,7 +89,7 @@ class Examination:
                 *(examine_apis(plan.setting) if self.thorough else ()),
             ):
                 self._found.setdefault(finding, []).append(plan)
-        for alike in _by_sql(written):
+        for alike in _by_sql(setting for setting in written if setting.workload.kinds):
             if Layout(alike[0]).servers.keys() <= self.servers.keys() - self._unusable:
                 origins = set(map(_origin, alike))
                 self._examined = [plan for plan in self._every if _origin(plan.setting) in origins]

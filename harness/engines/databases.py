@@ -49,6 +49,18 @@ async def create_database(
     return address
 
 
+async def copy_database(server: Server, source: str, name: str) -> None:
+    """Create a database with all that another holds. The other's sessions are ended first."""
+    _check_name(name)
+    assert server.storage.copy_database
+    await end_sessions(server, source)
+    try:
+        async with _session(server.address, server.storage, SETUP_TIMEOUT_S) as session:
+            await server.storage.copy_database(session, source, name)
+    except QueryError as error:
+        raise RunError(f"could not copy the database {source} on {server}: {error}") from None
+
+
 async def drop_database(server: Server, name: str) -> None:
     """End the database's sessions and drop it, if it exists. A prepared branch in it is an error."""
     _check_name(name)

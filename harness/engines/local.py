@@ -69,7 +69,7 @@ class LocalServer(Server):
                 await self.start()
                 break
             except RunError:
-                if not races_left or _is_free(self.address.port):
+                if not races_left or is_free(self.address.port):
                     raise
                 self._claim.close()
         await self._describe()
@@ -158,13 +158,13 @@ def claim_port() -> socket.socket:
         claim = socket.socket(type=socket.SOCK_DGRAM)
         with suppress(OSError):
             claim.bind((LOOPBACK, port))
-            if _is_free(port):
+            if is_free(port):
                 return claim
         claim.close()
     raise RunError(f"found no free port on {LOOPBACK} from {PORTS[0]} to {PORTS[-1]}")
 
 
-def _is_free(port: int) -> bool:
+def is_free(port: int) -> bool:
     try:
         socket.create_server((LOOPBACK, port)).close()
     except OSError:

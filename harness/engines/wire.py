@@ -38,6 +38,9 @@ class Kind(Enum):
     END = auto()  # no statement: here the server commits, unless a transaction was begun
 
 
+WORK = (Kind.OTHER, Kind.LOCK, Kind.CALL, Kind.WRITE)  # all but the control of transactions
+
+
 class Meaning(NamedTuple):
     kind: Kind
     xid: str = ""  # in one spelling, and safe in a line of text
@@ -164,8 +167,7 @@ def meanings(sql: str, dialect: Dialect, control: Callable[[list[Token]], Meanin
             own = list(group)
             meaning = control(own) or _meaning(own)
             text = sql[own[0].start : own[-1].start + len(own[-1].text)]
-            is_work = meaning.kind in (Kind.OTHER, Kind.LOCK, Kind.CALL, Kind.WRITE)
-            found.append(meaning._replace(sql=text, may_write=is_work and may_write(own)))
+            found.append(meaning._replace(sql=text, may_write=meaning.kind in WORK and may_write(own)))
     return found
 
 

@@ -63,6 +63,14 @@ class Process:
             await asyncio.sleep(4 * POLL_S)
         return None
 
+    def uses(self, port: int) -> bool:
+        """Whether a member of the tree has a TCP socket on this local port."""
+        for member in self._tree():
+            with suppress(psutil.Error):
+                if any(each.laddr and each.laddr.port == port for each in member.net_connections("tcp")):
+                    return True
+        return False
+
     def cpu_s(self) -> float:
         """CPU time of the tree and of the children it has reaped. A dead process keeps its last reading."""
         self._read_cpu(self._tree())

@@ -1,11 +1,44 @@
 """The report of a crash matrix of the user's own service, whose reader wants the commit to fix."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from harness.analysis.analysed import AnalysedTrial
-from harness.report.document import Answer
+from harness.analysis.analysed import AnalysedTrial, worst_verdict
+from harness.analysis.crash_matrix import Coverage, KindMatrix, Struck, coverage, matrices
+from harness.analysis.crashes.points import SIDES, CrashPoint, UsualCommit
+from harness.analysis.wording import as_written, counted, listed
+from harness.report.document import (
+    Answer,
+    Block,
+    Cell,
+    Code,
+    Fold,
+    Link,
+    Paragraph,
+    Row,
+    Section,
+    Tone,
+    points,
+    table,
+)
+from harness.report.words import ends, violations
 from harness.runfolder.records import Run
+from harness.scenario.model import PROCESS
+
+MOST_DIFFERENCES = 6  # in a sentence; the rest are in the fold
+MOST_ROWS = 20  # of one difference
+
+_TONES: dict[str, Tone] = {"violated": "bad", "inconclusive": "unsure", "consistent": "good"}
+_NOT_TESTED = (
+    "Not tested: two operations at once, a second crash during recovery, a crash of a server, and any"
+    " effect outside the stores."
+)
+
+
+def suits(trials: Sequence[AnalysedTrial]) -> bool:
+    """Returns whether these trials are all of the user's services, and some were crashed."""
+    crashed = any(each.trial.crash for each in trials)
+    return crashed and all(each.trial.own and "point" in each.trial.settings for each in trials)
 
 
 def answer(trials: Sequence[AnalysedTrial], runs: Sequence[Run], start: Path | None) -> Answer | None:
@@ -13,19 +46,162 @@ def answer(trials: Sequence[AnalysedTrial], runs: Sequence[Run], start: Path | N
 
     Its commands are for a shell in the folder `start`, or with None in this one.
     """
-    return None
+    if not suits(trials):
+        return None
+    found, covered = matrices(trials), coverage(trials, runs)
+    by_design = {design: [each for each in trials if each.design == design] for design in covered}
+    order = list(_TONES)
+    sentences = [
+        sentence
+        for design in sorted(by_design, key=lambda design: order.index(worst_verdict(by_design[design])))
+        for sentence in _sentences(design, by_design[design], found, covered[design])
+    ]
+    tone = _TONES[worst_verdict(trials)]
+    if tone == "good" and any(each.crashed < each.points for each in covered.values()):
+        tone = "unsure"
+    title = f"Crashes: {listed(covered)}"
+    return Answer(title, sentences[0], " ".join(sentences[1:]), tone, _blocks(found, start))
 
 
-def coverage(trials: Sequence[AnalysedTrial], runs: Sequence[Run]) -> dict[str, dict[str, int]]:
-    """Returns for each of the user's systems how many `points` were learned, and how many `crashed`."""
-    own = [each for each in trials if each.trial.own and runs[each.run].command == "crash"]
-    found = {}
-    for design in dict.fromkeys(each.design for each in own):
-        tried = [each for each in own if each.design == design]
-        points = {point for each in tried for point in runs[each.run].crash_points.get(design, ())}
-        struck = [each for each in tried if any(fault.fired for fault in each.trial.faults)]
-        found[design] = {
-            "points": len(points),
-            "crashed": len({t.trial.settings.get("point") for t in struck}),
+def section(trials: Sequence[AnalysedTrial], start: Path) -> Section:
+    """Returns the same for a run that also crashed built-in protocols."""
+    return Section("commits", "Commits", "Your service, commit by commit", _blocks(matrices(trials), start))
+
+
+def _sentences(
+    design: str, trials: Sequence[AnalysedTrial], found: Sequence[KindMatrix], covered: Coverage
+) -> Iterator[str]:
+    harms = [
+        ends.harm_text(matrix, struck)
+        for matrix in found
+        for struck in _violated(matrix)
+        if matrix.design == design
+    ]
+    unsure = [each for each in trials if each.summary.verdict != "consistent"]
+    if harms:
+        yield f"{design} is not safe: {harms[0]}."
+        if more := list(dict.fromkeys(harms))[1:]:
+            yield f"Also, {listed(more, 4, '; ')}."
+    elif unsure:
+        yield f"{design} could not be shown to be safe: {counted(len(unsure), 'trial')} had no verdict."
+    elif covered.crashed < covered.points:
+        yield f"{design} was consistent where it was crashed, and that was not everywhere."
+    else:
+        yield f"{design} was consistent after a crash on either side of every commit."
+    verb = "was" if covered.crashed == 1 else "were"
+    yield f"{covered.crashed:,} of {counted(covered.points, 'point')} {verb} crashed."
+
+
+def _violated(matrix: KindMatrix) -> list[Struck]:
+    return [each for each in matrix.struck if each.trial.summary.verdict == "violated"]
+
+
+def _blocks(found: Sequence[KindMatrix], start: Path | None) -> list[Block]:
+    blocks: list[Block] = []
+    for place, matrix in enumerate(found, 1):
+        rows = [_row(matrix, commit, place) for commit in matrix.norm.commits]
+        blocks += table(f"commits-{place}", _title(matrix), rows)
+        blocks += _findings(matrix, start)
+    if not found:
+        return blocks
+    left_out = dict.fromkeys(text for matrix in found for text in ends.left_out_texts(matrix))
+    blocks += [*points("Left out of the comparison", left_out), Paragraph(_NOT_TESTED)]
+    for place, matrix in enumerate(found, 1):
+        blocks += [_rows_fold(each, place) for each in matrix.struck if each.end and each.end.differences]
+        blocks += [_sql_fold(matrix, commit, place) for commit in matrix.norm.commits]
+    return blocks
+
+
+def _title(matrix: KindMatrix) -> str:
+    settings = matrix.struck[0].trial.trial.settings
+    case = "".join(f", {key} = {as_written(value)}" for key, value in settings.items() if key != "point")
+    return f"{matrix.design}: “{matrix.norm.lesson.kind}”{case}"
+
+
+def _row(matrix: KindMatrix, commit: UsualCommit, place: int) -> Row:
+    names = {None: "unknown", "coordinator": matrix.design}
+    processes = sorted(names.get(name) or str(name).removeprefix(PROCESS) for name in commit.processes)
+    is_one_store = len({each.example.store for each in matrix.norm.commits}) == 1
+    row: Row = {
+        "Commit": str(commit.number),
+        "By": " or ".join(processes),
+        "Store": "" if is_one_store else commit.example.store,
+        "Changes": Cell(
+            ends.changes_text(commit.example), links=[Link("SQL", f"sql-{place}-{commit.number}")]
+        ),
+    }
+    for side in SIDES:
+        row[f"Killed {side}"] = _end_cell(matrix.at(CrashPoint(side, commit)), place)
+    return row
+
+
+def _end_cell(struck: Struck | None, place: int) -> Cell:
+    if not struck:
+        return Cell("not crashed", tone="quiet")
+    verdict = struck.trial.summary.verdict
+    links = [Link("rows", _anchor(struck, place))] if struck.end and struck.end.differences else []
+    note = "inconclusive" if verdict == "inconclusive" else ""
+    return Cell(ends.end_text(struck), note, "" if verdict == "consistent" else _TONES[verdict], links=links)
+
+
+def _findings(matrix: KindMatrix, start: Path | None) -> Iterator[Block]:
+    """Yields what each wrong stretch between two commits left, and why any trial had no verdict."""
+    told = set()
+    for struck in _violated(matrix):
+        if (harm := ends.harm_text(matrix, struck)) not in told:
+            told.add(harm)
+            yield from points(_left_title(struck), _left_behind(struck))
+            yield Code("Run it again with:", [violations.crash_command(struck.trial, start)])
+    doubts = dict[str, list[str]]()
+    for struck in matrix.struck:
+        if struck.trial.summary.verdict == "inconclusive":
+            doubts.setdefault(struck.trial.summary.why, []).append(struck.crash.point)
+    yield from points("No verdict", [Cell(f"{why}.", listed(at, 4), "unsure") for why, at in doubts.items()])
+
+
+def _left_title(struck: Struck) -> str:
+    episode = struck.crash.episode
+    assert episode
+    waited_s = episode.watched_s - episode.restarted_s
+    return f"Left behind by the kill at {struck.crash.point}, and still so {waited_s:.0f} s after the restart"
+
+
+def _left_behind(struck: Struck) -> list[str]:
+    summary, episode = struck.trial.summary, struck.crash.episode
+    kind = struck.crash.lesson.kind
+    texts = [text for difference in summary.differences for text in ends.difference_texts(difference, kind)]
+    if len(texts) > MOST_DIFFERENCES:
+        texts[MOST_DIFFERENCES - 1 :] = [f"and {len(texts) - MOST_DIFFERENCES + 1} more differences"]
+    texts += [
+        f"a transaction is still prepared in {store}" for store in (episode.prepared if episode else ())
+    ]
+    if not texts or any(each.holds is False for each in summary.invariants):
+        texts += violations.damage(struck.trial)
+    return [f"{text}." for text in texts]
+
+
+def _anchor(struck: Struck, place: int) -> str:
+    return f"rows-{place}-{struck.trial.trial.number}"
+
+
+def _rows_fold(struck: Struck, place: int) -> Fold:
+    rows: list[Row] = [
+        {
+            "Table": f"{difference.table} in {difference.store}",
+            "After the crash": ends.row_text(row.before, row.found) or "no change",
+            "With no fault": ends.row_text(row.whole_before, row.whole) or "no change",
         }
-    return found
+        for difference in struck.trial.summary.differences
+        for row in difference.rows[:MOST_ROWS]
+    ]
+    caption = f"summary.json has every row, under trial {struck.trial.trial.number}."
+    summary = f"The rows of “{struck.crash.lesson.kind}” after the kill at {struck.crash.point}"
+    return Fold(summary, table("", "", rows, caption), _anchor(struck, place))
+
+
+def _sql_fold(matrix: KindMatrix, commit: UsualCommit, place: int) -> Fold:
+    statements = commit.example.statements
+    caption = f"Its points are before-{commit.name} and after-{commit.name}."
+    sql = Code(caption, [f"{text};" for text in statements] or ["-- it did not pass the proxy"])
+    summary = f"The SQL of commit {commit.number} of “{matrix.norm.lesson.kind}”"
+    return Fold(summary, [sql], f"sql-{place}-{commit.number}")

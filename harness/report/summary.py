@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from harness.analysis.analysed import AnalysedTrial
+from harness.analysis.crash_matrix import coverage
 from harness.analysis.decide import regions
 from harness.analysis.decide.causes import causes_of_limit
 from harness.analysis.decide.conclusion import Conclusion
@@ -15,7 +16,6 @@ from harness.analysis.figures import JUDGEABLE
 from harness.analysis.limits.limit import Limit, Search
 from harness.analysis.repeats import Repeats
 from harness.analysis.study import Comparison, Study
-from harness.report import service_crashes
 from harness.report.document import Answer
 from harness.report.words.caveats import exit_text, open_text, warnings
 from harness.report.words.conclusions import conclusion_sentences, flips
@@ -47,7 +47,7 @@ def summary(decision: Decision, answer: Answer, folders: Sequence[str]) -> dict[
             for each in still_open(study)
         ],
         "ratios": [asdict(ratio) | _who(study, ratio.design) for ratio in study.ratios()],
-        "coverage": service_crashes.coverage(study.trials, study.runs),
+        "coverage": {name: each._asdict() for name, each in coverage(study.trials, study.runs).items()},
         "trials": [_trial(decision, trial) for trial in study.trials],
     }
 

@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from harness.runfolder.crashes import Crash
+
 FORMAT = 2
 WIRE = "wire"  # the process of the events that were read from database connections
 # The verbs of rows among the witnesses that a step's queries returned, each to the action that it shows.
@@ -210,6 +212,7 @@ class Trial(BaseModel):
     settled: bool = True  # false if the settle deadline passed
     end_s: float = 0.0  # when settling ended and the evidence was read
     faults: list[FaultRecord] = []
+    crash: Crash | None = None  # if a user's service was crashed at one of its points
     evidence: Evidence = Evidence()
     cost: Cost = Cost()
     databases: dict[str, str] = {}

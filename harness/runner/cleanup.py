@@ -14,14 +14,16 @@ from harness.runner.deployment import Deployment
 from harness.runner.shared import Shared
 from harness.runner.standbys import with_pairs
 from harness.scenario.model import Plan
+from harness.systems.databases import Databases
 from harness.systems.needs import layout_of
 from harness.systems.system import BROKER
 
 
 @asynccontextmanager
 async def deploy(
-    shared: Shared, plan: Plan, number: int, folder: Path, *, breakable: bool
+    shared: Shared, plan: Plan, number: int, folder: Path, *, breakable: bool, like: Databases | None = None
 ) -> AsyncIterator[Deployment]:
+    """With `like`, its databases begin as copies of those."""
     for name in ("events", "logs"):
         (folder / name).mkdir(parents=True)
     async with AsyncExitStack() as stack:
@@ -32,7 +34,7 @@ async def deploy(
         stack.callback(deployment.databases.close)
         try:
             deployment.databases.save_manifest(folder, plan.protocol)
-            await deployment.databases.create()
+            await (deployment.databases.copy(like) if like else deployment.databases.create())
             yield deployment
         except BaseException as error:
             await uninterrupted(_abandon(deployment, shared, folder, isinstance(error, Exception)))

@@ -6,15 +6,16 @@ import secrets
 import shutil
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from coordinators.model import Address
 from coordinators.points import Point
 from coordinators.runtime.spec import BYSTANDER, LOCKS, LOG, Site, Spec
-from harness.engines.local import claim_port
+from harness.engines.local import claim_port, is_free
 from harness.engines.model import LOOPBACK
 from harness.engines.mosquitto.engine import packet_limit
-from harness.errors import ungrouped
+from harness.errors import RunError, ungrouped
 from harness.faults.network import API, CLIENT, Network
 from harness.faults.pair import Pair
 from harness.faults.targets import Targets
@@ -23,7 +24,10 @@ from harness.runner.shared import Shared
 from harness.runner.standbys import most_lost_s
 from harness.runner.wiring import id_prefix, open_taps
 from harness.scenario.model import PROCESS, Plan
+from harness.scenario.secrets import secrets_of
 from harness.scenario.wire_points import wire_points
+from harness.service.command import COMMAND, Commands
+from harness.service.environment import Home
 from harness.systems.databases import Databases
 from harness.systems.needs import system_of
 from harness.systems.provider import ProviderSpec
@@ -32,6 +36,8 @@ from harness.systems.system import BROKER, LOCK_SERVER
 
 
 class Deployment:
+    commands: Commands  # of the user's own service, once it is built
+
     def __init__(
         self, shared: Shared, plan: Plan, number: int, folder: Path, stack: AsyncExitStack, breakable: bool
     ) -> None:
@@ -72,13 +78,33 @@ class Deployment:
         """Of the user's own service, that is known only once it has."""
         return self.system.prepares or bool(self.taps and self.taps.traffic.branches)
 
-    @property
+    @cached_property
     def secrets(self) -> list[str] | None:
-        """Those of the user's own service."""
-        node = self.nodes["coordinator"]
-        return node.secrets if isinstance(node, ServiceNode) else None
+        """What no log and no saved answer of the user's own service may hold. None for any other system."""
+        if not (service := self.layout.service):
+            return None
+        passwords = (store.address.password for store in self.databases.stores.values())
+        return secrets_of(service.texts, service.folder, passwords)
+
+    @property
+    def state(self) -> Path:
+        """The folder in which the user's own service may keep files."""
+        return self._shared.supervisor.folder / self.databases.namespace
+
+    @property
+    def base(self) -> str:
+        """The address of the user's own service."""
+        at = self.endpoints.get("coordinator")
+        return f"http://{at.host}:{at.port}" if at else ""
 
     async def start(self) -> None:
+        await self.build()
+        if self.layout.service:
+            await self.commands.prepare()
+        await self.launch()
+
+    async def build(self) -> None:
+        """Give each process its addresses, and start none."""
         for name, server in self.databases.servers.items():
             if isinstance(server, Pair):
                 await server.begin()
@@ -89,6 +115,10 @@ class Deployment:
             self.nodes[name] = Node(await self._provider_spec(name), self.nodes)
         for name in self.layout.processes:
             self.nodes[name] = self._node(await self._spec(name))
+        if self.layout.service:
+            self.commands = Commands(await self._spec(COMMAND), self._home)
+
+    async def launch(self) -> None:
         in_turn = list(self.layout.service.programs) if self.layout.service else []
         async with ungrouped(), asyncio.TaskGroup() as group:
             for name in self.nodes.keys() - in_turn:
@@ -107,12 +137,14 @@ class Deployment:
     def _node(self, spec: Spec) -> Node:
         if not self.layout.service or not self.taps or spec.name == BYSTANDER:
             return Node(spec, self.nodes)
-        supervisor = self._shared.supervisor
-        state = supervisor.folder / self.databases.namespace
-        state.mkdir(mode=0o700, exist_ok=True)
-        self._stack.callback(shutil.rmtree, state, ignore_errors=True)
-        spec = replace(spec, events=None)
-        return ServiceNode(spec, self.nodes, self.layout.service, supervisor, state, self.taps.troubles)
+        return ServiceNode(replace(spec, events=None), self.nodes, self._home, self.taps.troubles)
+
+    @cached_property
+    def _home(self) -> Home:
+        assert self.layout.service
+        self.state.mkdir(mode=0o700)
+        self._stack.callback(shutil.rmtree, self.state, ignore_errors=True)
+        return Home(self.layout.service, self._shared.supervisor, self.nodes, self.state, self.secrets or [])
 
     async def _spec(self, name: str) -> Spec:
         """Each process is given a route only to what it uses."""
@@ -120,7 +152,7 @@ class Deployment:
         role, _, own_store = name.partition(":")
         apis, log, broker, lock, listen, limit = {}, None, None, None, None, None
         stores = await self._sites(name, [own_store] if role == "service" else layout.own_stores)
-        further = name.startswith(PROCESS)
+        further = name.startswith(PROCESS) or name == COMMAND
         if (
             further
             or role in ("coordinator", BYSTANDER)
@@ -137,7 +169,7 @@ class Deployment:
             listen = Address(LOOPBACK, self._free_port())
         elif role in ("coordinator", BYSTANDER):
             host = self._shared.options.workers.host  # loopback, unless remote workers were asked for
-            listen = Address(host, self._free_port(), password=self._token)
+            listen = Address(host, self._fixed_port(name) or self._free_port(), password=self._token)
             self.endpoints[name] = await self.network.route(CLIENT, name, listen, host)
         if databases.log and role in ("coordinator", "relay"):
             log = await self.network.route(name, LOG, databases.log.address)
@@ -203,9 +235,17 @@ class Deployment:
             place, address = self.databases.stores[store].place, self.databases.stores[store].address
             route = await self.network.route(name, place.server.name, address)
             if self.taps and name != BYSTANDER and store in self.taps.traffic.wires:
-                route = await self.taps.route(name, store, place.server.name, route)
+                fixed = place.store.port if self.layout.service else 0
+                route = await self.taps.route(name, store, place.server.name, route, fixed)
             sites[store] = Site(place.store.engine, route, place.server.name)
         return sites
+
+    def _fixed_port(self, name: str) -> int:
+        """It must be free, or requests would go to a program that is not ours."""
+        port = self.layout.service.port if self.layout.service and name == "coordinator" else 0
+        if port and not is_free(port):
+            raise RunError(f"system.{self._plan.protocol}.port: port {port} is in use, or is not allowed")
+        return port
 
     def _free_port(self) -> int:
         return int(self._stack.enter_context(claim_port()).getsockname()[1])

@@ -24,8 +24,7 @@ from workloads.model import Kind, Workload
 RATE_PER_S = 20.0  # a crash trial has no schedule; this load is for its replay
 STEPS_PER_S = 60.0  # so that the load of a long transaction is light too
 DURATION_S = 20.0
-LEARNING = "learning its points"
-LEARNING_S = 5.0
+LEARNING = "learning its points"  # in place of a point, for a service of the user's
 DOWN_S = 0.05
 RETENTION_S = 0.3
 CONTROL_SETTLE_S = 2.0  # beyond the retry budget; a control may never settle
@@ -59,19 +58,22 @@ class _Aim(NamedTuple):
 def crash_scenario(scenario: Scenario, only: Collection[str] = ()) -> Scenario:
     """Each setting of the scenario once, without its own faults, at every point or `only` at these."""
     plans = [plan for plan in scenario.plans if plan.repeat == 0]
-    known = {name for plan in plans for name in _names(plan)}
+    known = {point.name for plan in plans for point in (*system_of(plan).points, *_on_the_wire(plan))}
     for name in only:
-        if name not in known:
+        if name not in known and not any(layout_of(plan).service for plan in plans):
             raise InputError(
                 f"--point: none of these protocols has a point {name!r}; see indoubt list --points"
             )
     trials = []
     for plan in plans:
-        if layout_of(plan).wired:
-            trials += [at_wire_point(plan, name) for name in only if name in _names(plan)]
-            trials += [] if only else [_learning(plan)]
+        if layout_of(plan).service:
+            setting = replace(plan.setting, faults=(), chaos_every_s=None, slo={})
+            labels = {**plan.labels, "point": LEARNING}
+            trials.append(replace(plan, setting=setting, adaptive=False, labels=labels))
         else:
             trials += _trials(plan, only)
+            asked = (point for point in _on_the_wire(plan) if point.name in only)
+            trials += [_trial(plan, _Aim(plan.setting.workload), point) for point in asked]
     if not trials:
         raise InputError(f"{scenario.source}: no operation of this workload can reach those points")
     return replace(scenario, plans=tuple(trials), baselines=(), questions=())
@@ -81,7 +83,7 @@ def crash_points(scenario: Scenario) -> dict[str, list[str]]:
     """The labels of each design's whole matrix, where its protocol declares its points."""
     labels: dict[str, dict[str, None]] = {}
     for plan in scenario.plans:
-        if plan.repeat == 0 and not layout_of(plan).wired:
+        if plan.repeat == 0 and not layout_of(plan).service:
             found = (crash_label(trial.labels["point"], trial.transaction) for trial in _trials(plan, ()))
             labels.setdefault(plan.design, {}).update(dict.fromkeys(found))
     return {design: list(each) for design, each in labels.items()}
@@ -106,21 +108,11 @@ def _trial(plan: Plan, aim: _Aim, point: Point, transaction: str | None = None) 
     return replace(plan, setting=setting, adaptive=False, labels=labels, transaction=transaction)
 
 
-def at_wire_point(plan: Plan, name: str) -> Plan:
-    return _trial(plan, _Aim(plan.setting.workload), Point(name))
-
-
-def _learning(plan: Plan) -> Plan:
-    """It has no fault, and stands for a trial at each point that it will reach."""
-    plan = at_wire_point(plan, LEARNING)
-    load = replace(plan.setting.load, warmup_s=0.2, duration_s=LEARNING_S)
-    return replace(plan, setting=replace(plan.setting, load=load, faults=()))
-
-
-def _names(plan: Plan) -> list[str]:
-    if layout_of(plan).wired:
-        return wire_points(plan.setting.workload)
-    return [point.name for point in system_of(plan).points]
+def _on_the_wire(plan: Plan) -> list[Point]:
+    """The points that `network.wire` adds to a protocol's own. They are crashed only if they are named."""
+    own = {point.name for point in system_of(plan).points}
+    names = wire_points(plan.setting.workload) if plan.setting.wire else []
+    return [Point(name) for name in names if name not in own]
 
 
 def _points(name: str, only: Collection[str]) -> Iterator[Point]:

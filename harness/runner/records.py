@@ -229,6 +229,8 @@ def save_scenario(folder: Path, scenario: Scenario) -> None:
     is_one_file = len({workload.path for workload in workloads}) == 1
     if is_one_file:
         document["workload"] = "workload.toml"
+    if not workloads[0].kinds:  # its stores are all that it has, and the saved workload has them
+        document = {key: value for key, value in document.items() if key.partition(".")[0] != "store"}
     _write(folder / "scenario.toml", document)
     if is_one_file and (workloads[0].overrides or not have_one_workload(scenario.plans)):
         _write(folder / "workload.toml", store_written(workloads, folder))  # the scenario makes its changes

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Collection, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -26,7 +26,7 @@ from harness.runfolder.history import (
     trial_folder,
 )
 from harness.runner import records
-from harness.runner.learning import with_learned_points
+from harness.runner.crashes.trials import ServiceCrashes
 from harness.runner.matrix import LEARNING, crash_points
 from harness.runner.progress import RunProgress
 from harness.runner.search.budget import Budget
@@ -72,10 +72,11 @@ async def run_scenario(
     options: Options,
     progress: RunProgress,
     written: Scenario,
+    points: Collection[str] = (),
 ) -> None:
     """However this ends, the folder holds the finished trials and says why the rest are missing.
 
-    `written` is the scenario before crash trials were made of it.
+    `written` is the scenario before crash trials were made of it, and `points` those that were asked for.
     """
     deadline_s, say = time.monotonic() + scenario.budget_s, progress.say
     records.save_scenario(folder, scenario)
@@ -83,21 +84,26 @@ async def run_scenario(
     async with (
         AsyncExitStack() as last,
         open_shared(folder, needed_servers(scenario.plans), commands, options, say) as shared,
+        ServiceCrashes(shared, progress) as crashes,
     ):
         settings = (plan.setting for plan in written.plans)
         caveats = await preflight(shared.servers, scenario.plans, settings, folder, say)
-        scenario = replace(scenario, plans=await with_learned_points(shared, scenario.plans, progress))
+        if command == "crash":
+            scenario = replace(scenario, plans=await crashes.at_each_point(scenario.plans, points))
         run = records.describe_run(scenario, command, shared.servers)
         run.caveats += caveats
         if command == "crash":
-            run.crash_points = crash_points(written)
+            run.crash_points = crash_points(written) | crashes.points
         last.enter_context(recorded(folder, run))  # a failure to leave the servers as found is the run's too
         if scenario.questions:
             await _spend_budget(shared, scenario, run, progress, deadline_s)
         else:
             for number, plan in enumerate(scenario.plans, 1):
                 progress.starting(f"{number}/{len(scenario.plans)}", plan)
-                progress.finished(_analysed(await _trial(shared, plan, number, end_early=command == "crash")))
+                work = (
+                    crashes.run(plan, number) if crashes.has(plan) else _loaded(shared, plan, number, command)
+                )
+                progress.finished(_analysed(await _trial(shared, plan, number, work)))
 
 
 async def _spend_budget(
@@ -114,7 +120,7 @@ async def _spend_budget(
         _save(shared.folder, run)
         minutes, seconds = divmod(max(round(deadline_s - began_s), 0), 60)
         progress.starting(f"{number}, {minutes}:{seconds:02} left", plan)
-        trial = _analysed(await _trial(shared, plan, number, end_early=False))
+        trial = _analysed(await _trial(shared, plan, number, _loaded(shared, plan, number, "run")))
         study = Study([run], [*took_s, trial])
         took_s[trial] = time.monotonic() - began_s
         progress.finished(trial, study)
@@ -154,14 +160,18 @@ def _save(folder: Path, run: Run) -> None:
         raise RunError(f"cannot write to {folder}: {error.strerror}{earlier}") from None
 
 
-async def _trial(shared: Shared, plan: Plan, number: int, *, end_early: bool) -> Path:
+async def _loaded(shared: Shared, plan: Plan, number: int, command: str) -> Path:
+    # Outages of its own: one that is cut short may not have lifted them.
+    return await run_trial(replace(shared, outages=Outages()), plan, number, end_early=command == "crash")
+
+
+async def _trial(shared: Shared, plan: Plan, number: int, work: Awaitable[Path]) -> Path:
     """Run a trial and return its folder. Whatever trouble it meets is saved with it.
 
     The run stops only if what all trials share is gone: its output, its folder, Locust or a server.
     """
     try:
-        # Outages of its own: one that is cut short may not have lifted them.
-        return await run_trial(replace(shared, outages=Outages()), plan, number, end_early=end_early)
+        return await work
     except OutputError:
         raise
     except Exception as error:

@@ -8,7 +8,7 @@ from harness.scenario.faults import FAULT_KEYS
 from harness.scenario.replay import FILE
 from harness.scenario.setting import MAX_FAULTS
 from workloads.errors import InputError
-from workloads.reading import Table, fold, fold_keys, join_key, parse_toml, shown, split_key
+from workloads.reading import Table, fold, fold_keys, join_key, keeps_case, parse_toml, shown, split_key
 from workloads.variants import CHANGEABLE
 
 _RATE, _CLIENTS, REPLAY = ("load", "rate"), ("load", "clients"), ("load", "replay")
@@ -37,12 +37,17 @@ class Change(NamedTuple):
 
 
 def path_of(key: str) -> tuple[str, ...]:
-    return tuple(fold(part) for part in split_key(key))
+    parts = split_key(key)
+    return tuple(_folded(parts[:n], part) for n, part in enumerate(parts))
+
+
+def _folded(path: tuple[str, ...], key: str) -> str:
+    return key if keeps_case(path) else fold(key)
 
 
 def flatten(table: Mapping[str, Any], path: tuple[str, ...] = ()) -> Iterator[Change]:
     """One change for each value that is no table. An outermost key may be dotted."""
-    paths = [((*path, fold(key)) if path else path_of(key), value) for key, value in table.items()]
+    paths = [((*path, _folded(path, key)) if path else path_of(key), value) for key, value in table.items()]
     for inner, value in sorted(paths, key=lambda pair: pair[0] != CYCLE):  # so that the others keep the rate
         if isinstance(value, dict) and value:
             yield from flatten(value, inner)

@@ -36,6 +36,7 @@ from workloads.files import Files
 from workloads.loader import load_workload
 from workloads.model import Workload
 from workloads.reading import MEGABYTE, Table, abouts, fold, fold_keys, join_key, locate, read_toml, shown
+from workloads.stores_only import is_stores_only, stores_only
 from workloads.variants import CHANGEABLE
 
 MAX_FILE_BYTES = 4 * MEGABYTE
@@ -86,7 +87,7 @@ def load_scenario(
 def _load(path: Path, catalog: Catalog, protocols: Sequence[str], sets: Sequence[str]) -> Scenario:
     source = path.name if path.parent == _FOLDER else str(path)
     document = read_toml(path, MAX_FILE_BYTES)
-    if "store" in document and "workload" not in document and "case" not in document:
+    if "store" in document and document.keys().isdisjoint(["workload", "case", "system"]):
         raise InputError(
             f"{source}: is a workload, not a scenario; run a scenario with --set workload={path}"
         )
@@ -235,8 +236,9 @@ class _Reader:
             return choose(table, "protocols", self._declared, self._catalog)
         in_designs = {design.protocol for design in self._declared.values()}
         names = [*self._declared, *(name for name in self._services if name not in in_designs)]
-        every = Table({"protocols": names if self._declared else [*names, *_DEFAULT_PROTOCOLS]}, self._source)
-        return self.listed(every)
+        if not self._declared and ("workload" in table or not self._services):
+            names += _DEFAULT_PROTOCOLS
+        return self.listed(Table({"protocols": names}, self._source))
 
     def _designs(self, table: Table, cell: Cell) -> dict[str, Design]:
         if not (listed := self.listed(table)):
@@ -292,7 +294,11 @@ class _Reader:
         return Table(document, self._source).only(_KEYS, _WHOLE_FILE_KEYS), overrides
 
     def _workload(self, table: Table, overrides: dict[str, Any]) -> Workload:
+        if self._services and "workload" not in table:
+            return stores_only(None, self._source, self._folder, overrides, self._files)
         name = table.text("workload")
+        if self._services and is_stores_only(self._folder / name, self._files):
+            return stores_only(self._folder / name, self._source, self._folder, overrides, self._files)
         variant = table.text("variant") if "variant" in table else None
         key = repr((name, variant, overrides))
         if key not in self._workloads:

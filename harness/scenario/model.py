@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from coordinators.model import Locking, Tuning
+from harness.scenario.operations import Operation
 from workloads.model import Workload
 from workloads.reading import duration_text
 
@@ -83,7 +84,8 @@ class NamedServer:
 
 class Program(NamedTuple):
     words: tuple[str, ...]
-    listens: bool = False  # a further process is then ready only once its port is open
+    listens: bool = False  # it is then ready only once its port is open
+    ready: str = ""  # a path that answers 2xx once it is up
 
 
 @dataclass(frozen=True)
@@ -95,8 +97,39 @@ class Service:
     about: str = ""
     quiet_s: float = 5.0
     start_timeout_s: float = 60.0
+    port: int = 0  # 0: it listens where it is told to
+    env: Mapping[str, str] = field(default_factory=dict)
+    prepare: tuple[tuple[str, ...], ...] = ()
+    operations: tuple[Operation, ...] = ()
+    accept: tuple[Path, ...] = ()
     ignore: tuple[str, ...] = ()  # each "table" or "table.column"
     origin: Path | None = field(default=None, compare=False)  # the user's file that declares it
+
+    @property
+    def commands(self) -> list[tuple[str, tuple[str, ...]]]:
+        """Each one that it may run, after its key."""
+        found = [
+            (
+                f"process.{name.removeprefix(PROCESS)}.start" if name.startswith(PROCESS) else "start",
+                each.words,
+            )
+            for name, each in self.programs.items()
+        ]
+        found += [("prepare", words) for words in self.prepare]
+        for operation in self.operations:
+            found += [(f"operation.{operation.name}", each.run) for each in operation.requests if each.run]
+        return found
+
+    @property
+    def texts(self) -> list[str]:
+        """Those of its values that could be, or could name, a secret."""
+        requests = [request for operation in self.operations for request in operation.requests]
+        return [
+            *(word for _, words in self.commands for word in words),
+            *self.env.values(),
+            *(value for request in requests for value in request.headers.values()),
+            *(f"${{{name}}}" for request in requests for name in request.variables),
+        ]
 
 
 @dataclass(frozen=True)

@@ -1,38 +1,32 @@
 """A scenario's [system.NAME] tables, each a service of the user's: reading them, and writing them again."""
 
 import re
-import shlex
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from harness.scenario.concealing import concealed, restored
 from harness.scenario.model import PROCESS, Program, Service
-from harness.scenario.secrets import command_label
-from workloads.reading import Table, duration_text
+from harness.scenario.operations import operation_table, read_command, read_operations, read_texts
+from harness.scenario.secrets import command_label, digest, may_hold_secret
+from workloads.reading import Table, duration_text, shown, whole
 
 MAX_SERVICES = 16
 MAX_PROCESSES = 8
+MAX_PREPARE = 100
+HEALTH = "/health"  # of a service that serves POST /operations
 
 _NAME = re.compile(r"[a-z][a-z0-9_-]{0,39}")
+_KEYS = (
+    *("start", "process", "prepare", "env", "port", "ready", "folder", "about"),
+    *("operation", "ignore", "accept", "quiet", "start_timeout"),
+)
 _OUTERMOST = ("workload", "variant", "protocols", "repeat", "seed", "expect_violation", "about", "budget")
 
 
 def variable(name: str) -> str:
     """A name, as part of an environment variable."""
     return re.sub(r"[^A-Z0-9]", "_", name.upper())
-
-
-def read_command(table: Table, key: str) -> tuple[str, ...]:
-    """A command may hold a password, so no error quotes it."""
-    value = table.get(key)
-    try:
-        words = shlex.split(value) if isinstance(value, str) else value
-    except ValueError as error:
-        raise table.error(key, f"cannot be split into words: {str(error).lower()}") from None
-    if not isinstance(words, list) or not words or not all(isinstance(word, str) for word in words):
-        raise table.error(key, "must be a command: a string, or a list of words in quotes")
-    return tuple(words)
 
 
 def read_services(tables: Table, folder: Path, taken: Collection[str]) -> dict[str, Service]:
@@ -56,45 +50,86 @@ def _check_names(tables: Table, limit: int) -> None:
 
 def _service(table: Table, folder: Path) -> Service:
     table, origin = restored(table)
-    table.only(("start", "about", "quiet", "start_timeout", "folder", "process", "ignore"), _OUTERMOST)
+    table.only(_KEYS, _OUTERMOST)
     further = table.table("process")
     _check_names(further, MAX_PROCESSES)
-    programs = {
-        PROCESS + name: _program(further.table(name).only(("start", "listens"), _OUTERMOST))
-        for name in further.values
-    }
+    programs = {}
+    for name in further.values:
+        process = further.table(name).only(("start", "listens"), _OUTERMOST)
+        programs[PROCESS + name] = Program(read_command(process, "start"), process.flag("listens"))
+    operations = read_operations(table, _OUTERMOST)
+    requests = [request for operation in operations for request in operation.requests]
+    serves = not requests or any(not each.run or "base" in each.variables for each in requests)
+    if serves or "start" in table:
+        ready = _ready(table) if "ready" in table else "" if operations else HEALTH
+        programs["coordinator"] = Program(read_command(table, "start"), serves or "port" in table, ready)
     return Service(
-        programs={**programs, "coordinator": _program(table)},
+        programs=programs,
         folder=(folder / table.text("folder", ".")).resolve(),
         about=table.text("about", "").strip(),
         quiet_s=table.duration_s("quiet", Service.quiet_s),
         start_timeout_s=table.duration_s("start_timeout", Service.start_timeout_s),
-        ignore=tuple(table.texts("ignore")) if "ignore" in table else (),
+        port=table.value("port", whole(1, 65_535)) if "port" in table else 0,
+        env=_env(table),
+        prepare=_prepare(table),
+        operations=operations,
+        accept=tuple((folder / name).absolute() for name in _names(table, "accept")),
+        ignore=_names(table, "ignore"),
         origin=origin,
     )
 
 
-def _program(table: Table) -> Program:
-    words = read_command(table, "start")
-    if any("\0" in word for word in words):
-        raise table.error("start", "has a NUL character, which no command can")
-    return Program(words, table.flag("listens"))
+def _ready(table: Table) -> str:
+    path = table.text("ready").strip()
+    if not path.startswith("/") or not path.isprintable():
+        raise table.wrong("ready", 'a path that begins with /, such as "/health"')
+    return path
+
+
+def _env(table: Table) -> dict[str, str]:
+    env = read_texts(table, "env")
+    for name in env:
+        if not name or "=" in name or not name.isprintable():
+            raise table.error("env", f"{shown(name)} cannot be the name of a variable")
+        if name.startswith("INDOUBT_"):
+            raise table.table("env").error(name, "indoubt sets the variables that begin with INDOUBT_")
+    return env
+
+
+def _prepare(table: Table) -> tuple[tuple[str, ...], ...]:
+    """A list of commands, for which one string may stand."""
+    value = table.get("prepare", [])
+    commands = value if isinstance(value, list) else [value]
+    if len(commands) > MAX_PREPARE:
+        raise table.error("prepare", f"has {len(commands):,} commands; the limit is {MAX_PREPARE}")
+    if len(commands) > 1 and any(isinstance(each, str) and " " not in each.strip() for each in commands):
+        cause = 'is a list of commands, so give each its own brackets: [["python", "manage.py", "migrate"]]'
+        raise table.error("prepare", cause)
+    return tuple(read_command(table, "prepare", each) for each in commands)
+
+
+def _names(table: Table, key: str) -> tuple[str, ...]:
+    names = [name.strip() for name in table.texts(key)] if key in table else []
+    if not all(name and name.isprintable() for name in names):
+        raise table.wrong(key, "a list of names, each on one line")
+    return tuple(dict.fromkeys(names))
 
 
 def service_keys(services: Mapping[str, Service]) -> dict[str, Any]:
     """What a report may say of each service, by dotted key. Of a command, that is its program's name."""
     keys: dict[str, Any] = {}
     for name, service in services.items():
-        keys[f"system.{name}.quiet"] = duration_text(service.quiet_s)
-        if service.ignore:
-            keys[f"system.{name}.ignore"] = list(service.ignore)
+        own: dict[str, Any] = {"quiet": duration_text(service.quiet_s)}
         for target, program in service.programs.items():
-            table = f"system.{name}"
-            if target.startswith(PROCESS):
-                table += f".process.{target.removeprefix(PROCESS)}"
-            keys[f"{table}.start"] = command_label(program.words)
-            if program.listens:
-                keys[f"{table}.listens"] = True
+            table = f"process.{target.removeprefix(PROCESS)}." if target.startswith(PROCESS) else ""
+            own[f"{table}start"] = command_label(program.words)
+            if table and program.listens:
+                own[f"{table}listens"] = True
+        own["prepare"] = [command_label(words) for words in service.prepare]
+        own["ignore"], own["accept"] = list(service.ignore), [path.name for path in service.accept]
+        for key, value in service.env.items():
+            own[f"env.{key}"] = f"#{digest([value])}" if may_hold_secret(value, service.folder) else value
+        keys |= {f"system.{name}.{key}": value for key, value in own.items() if value != []}
     return keys
 
 
@@ -110,12 +145,19 @@ def _table(service: Service) -> dict[str, Any]:
         "quiet": duration_text(service.quiet_s),
         "start_timeout": duration_text(service.start_timeout_s),
     }
-    if service.ignore:
-        table["ignore"] = list(service.ignore)
+    more = {
+        "port": service.port,
+        "env": dict(service.env),
+        "prepare": [list(words) for words in service.prepare],
+        "ignore": list(service.ignore),
+        "accept": [str(path) for path in service.accept],
+        "operation": [operation_table(operation) for operation in service.operations],
+    }
     for target, program in service.programs.items():
         if target.startswith(PROCESS):
             further = {"start": list(program.words), "listens": program.listens}
             table.setdefault("process", {})[target.removeprefix(PROCESS)] = further
         else:
-            table["start"] = list(program.words)
+            more |= {"start": list(program.words), "ready": program.ready}
+    table |= {key: value for key, value in more.items() if value}
     return concealed(table, service.folder, service.origin)

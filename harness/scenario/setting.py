@@ -11,9 +11,10 @@ from harness.scenario.catalog import Catalog
 from harness.scenario.faults import FAULT_KEYS, fault_table, read_fault
 from harness.scenario.keys import KEYS, RATE, read_fields, write_fields
 from harness.scenario.model import Fault, Load, Service, Setting, default_servers
+from harness.scenario.operations import read_command
 from harness.scenario.replay import is_timed, replay_keys, timed_load
 from harness.scenario.servers import read_servers, server_keys
-from harness.scenario.services import read_command, service_keys, service_tables
+from harness.scenario.services import service_keys, service_tables
 from workloads.errors import InputError
 from workloads.model import Workload
 from workloads.reading import Table, duration_text, plain, shown
@@ -92,7 +93,7 @@ def _load(table: Table, workload: Workload) -> Load:
     load = replace(
         load, rate_per_s=None if load.clients else load.rate_per_s, changes=_rate_changes(table, load)
     )
-    if load.rate_per_s and load.mean_rate_per_s:
+    if load.rate_per_s and load.mean_rate_per_s and workload.kinds:
         count = load.rate_per_s * load.warmup_s + load.mean_rate_per_s * load.duration_s
         if round(count) < 1:
             raise table.error("rate", "times the duration gives no operation at all")

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from coordinators.runtime.spec import LOG
-from harness.engines.databases import drop_database
+from harness.engines.databases import copy_database, drop_database
 from harness.engines.engine import Place, Server
 from harness.processes.awaiting import together
 from harness.runfolder.manifest import MANIFEST, Manifest, StoreEntry, save
@@ -88,6 +88,14 @@ class Databases:
         for server in self.servers.values():
             if server.engine.tune:
                 await server.engine.tune(server, layout.setting)
+
+    async def copy(self, original: "Databases") -> None:
+        """In place of `create`, for a user's service."""
+        original.close()
+        await together(
+            copy_database(store.place.server, original.names[name], store.place.database)
+            for name, store in self.stores.items()
+        )
 
     async def drop(self, but_on: Collection[str] = ()) -> None:
         """Drop them all, except on the servers named."""

@@ -50,6 +50,16 @@ def check_applicable(scenario: Scenario) -> None:
         raise InputError(f"{scenario.source}: protocols: {said}. Add a saga, as with --protocol saga")
 
 
+def check_has_steps(scenario: Scenario, command: str) -> None:
+    """With no workload there is no load, and nothing for a built-in protocol to do."""
+    for plan in (plan for plan in scenario.plans if not plan.setting.workload.kinds):
+        where = f"{scenario.source}: workload: is missing"
+        if command not in ("crash", "doctor"):
+            raise InputError(f"{where}, and {command} takes its load from one. With none, use indoubt crash")
+        if plan.protocol not in plan.setting.services:
+            raise InputError(f"{where}, and {plan.protocol} takes its steps from one")
+
+
 def check_installed(name: str) -> None:
     if name in SYSTEMS and not all(map(find_spec, SYSTEMS[name].libraries)):
         raise InputError(

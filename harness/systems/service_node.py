@@ -1,26 +1,15 @@
-"""One process of the user's own service: its environment and its start."""
+"""One process of the user's own service: starting it, and waiting until it is ready."""
 
 import asyncio
-import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cached_property
-from pathlib import Path
-from urllib.parse import quote
 
 import aiohttp
 
 from coordinators.runtime.spec import Spec
-from coordinators.stores.redis.commands import DATA
-from coordinators.stores.redis.connection import key_prefix
-from harness.engines.table import ENGINES
 from harness.errors import ProtocolError, RunError
 from harness.processes.nodes import Node, Nodes, Status
-from harness.processes.supervisor import Supervisor
-from harness.scenario.model import PROCESS, Service
-from harness.scenario.secrets import expanded, secrets_of, unset_variables
-from harness.scenario.services import variable
-from workloads.errors import InputError
+from harness.service.environment import Home
 from workloads.reading import duration_text
 
 POLL_S = 0.05
@@ -28,21 +17,12 @@ HEALTH_TIMEOUT_S = 5.0
 
 
 class ServiceNode(Node):
-    def __init__(
-        self,
-        spec: Spec,
-        nodes: Nodes,
-        service: Service,
-        supervisor: Supervisor,
-        state: Path,
-        troubles: Callable[[], Iterable[str]],
-    ) -> None:
+    def __init__(self, spec: Spec, nodes: Nodes, home: Home, troubles: Callable[[], Iterable[str]]) -> None:
         """`troubles` says what its database connections have shown to be wrong."""
         super().__init__(spec, nodes)
-        self._service = service
-        self._program = service.programs[spec.name]
-        self._supervisor = supervisor
-        self._state = state
+        self._home = home
+        self._service = home.service
+        self._program = home.service.programs[spec.name]
         self._troubles = troubles
         self._title = spec.protocol if spec.name == "coordinator" else f"{spec.name} of {spec.protocol}"
 
@@ -51,17 +31,8 @@ class ServiceNode(Node):
             return self.process.resume()
         # A service that cannot come back after a fault is a finding, and the run goes on.
         failure = ProtocolError if self.process else RunError
-        environment = self._environment()
-        if unset := unset_variables(self._program.words, environment):
-            raise InputError(f"{self._title}: its command has ${{{unset[0]}}}, and there is no such variable")
         assert self.spec.output
-        self.process = process = await self._supervisor.spawn(
-            [expanded(word, environment) for word in self._program.words],
-            log=self.spec.output,
-            env=environment,
-            cwd=self._service.folder,
-            secrets=self.secrets,
-        )
+        self.process = process = await self._home.spawn(self._program.words, self.spec, self.spec.output)
         ended = asyncio.ensure_future(process.wait())
         silence: str | None = "no answer"
         with suppress(TimeoutError):
@@ -81,74 +52,40 @@ class ServiceNode(Node):
 
     async def kill(self) -> None:
         await super().kill()
-        await self._clear_up()
+        await self._home.kill_orphans(self.spec)
 
     async def stop(self) -> None:
         await super().stop()
-        await self._clear_up()
+        await self._home.kill_orphans(self.spec)
 
     async def status(self, timeout_s: float = 1.0) -> Status | None:
         """It has no channel on which to be asked."""
         return None
 
-    @cached_property
-    def secrets(self) -> list[str]:
-        """What no log and no saved answer of the service may hold."""
-        words = [word for program in self._service.programs.values() for word in program.words]
-        return secrets_of(
-            words, self._service.folder, (at.password for _, at, _ in self.spec.stores.values())
-        )
-
     def _ended(self, ended: asyncio.Future[int | None]) -> None:
         if self._wanted and self.process and not self.process.alive and not ended.cancelled():
             self._nodes.fail(ProtocolError(f"{self._title} {_ending(ended.result())}{self._account()}"))
 
-    async def _clear_up(self) -> None:
-        assert self.spec.listen
-        marks = {"INDOUBT_STATE_DIR": str(self._state), "INDOUBT_PORT": str(self.spec.listen.port)}
-        for orphan in self._supervisor.orphans(marks):
-            await orphan.kill()
-
     async def _silence(self) -> str | None:
         """Why it is not ready, or None if it is."""
-        address = self.spec.listen
+        address, path = self.spec.listen, self._program.ready
         assert address
         try:
-            if self.spec.name == "coordinator":
-                url, timeout = f"http://{address.host}:{address.port}/health", HEALTH_TIMEOUT_S
+            if path:
+                url, timeout = f"http://{address.host}:{address.port}{path}", HEALTH_TIMEOUT_S
                 async with (
                     aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(timeout)) as session,
                     session.get(url, allow_redirects=False) as response,
                 ):
-                    return None if 200 <= response.status < 300 else f"GET /health gave {response.status}"
+                    return None if 200 <= response.status < 300 else f"GET {path} gave {response.status}"
             if self._program.listens:
                 (await asyncio.open_connection(address.host, address.port))[1].close()
         except (aiohttp.ClientConnectorError, ConnectionRefusedError):
-            return "nothing listens on 127.0.0.1 at INDOUBT_PORT"
+            is_fixed = address.port == self._service.port
+            return f"nothing listens on 127.0.0.1 at {f'port {address.port}' if is_fixed else 'INDOUBT_PORT'}"
         except (aiohttp.ClientError, OSError):
-            return "GET /health got no answer"
+            return f"GET {path} got no answer"
         return None
-
-    def _environment(self) -> dict[str, str]:
-        spec = self.spec
-        assert spec.listen
-        ours = {"PORT": str(spec.listen.port), "STATE_DIR": str(self._state)}
-        for name, node in self._nodes.items():
-            if name.startswith(PROCESS) and node.spec.listen:
-                ours[f"PROCESS_{variable(name.removeprefix(PROCESS))}_PORT"] = str(node.spec.listen.port)
-        for name, at in spec.apis.items():
-            ours[f"STORE_{variable(name)}_URL"] = f"http://{at.host}:{at.port}"
-        for name, (engine, at, _) in spec.stores.items():
-            storage = ENGINES[engine].storage
-            assert storage
-            scheme, path = (storage.wire.scheme, at.database) if storage.wire else (engine, at.number)
-            login = f"{quote(at.user, safe='')}:{quote(at.password, safe='')}"
-            database = at.database if storage.sql else f"{key_prefix(at)}{DATA}".removesuffix(":")
-            parts = {"HOST": at.host, "PORT": str(at.port), "DATABASE": database, "USER": at.user}
-            parts |= {"PASSWORD": at.password, "URL": f"{scheme}://{login}@{at.host}:{at.port}/{path}"}
-            ours |= {f"STORE_{variable(name)}_{key}": value for key, value in parts.items()}
-        inherited = {key: value for key, value in os.environ.items() if not key.startswith("INDOUBT_")}
-        return inherited | {f"INDOUBT_{key}": value for key, value in ours.items()}
 
     def _account(self) -> str:
         return "".join(f"; {trouble}" for trouble in self._troubles()) + self._tail()

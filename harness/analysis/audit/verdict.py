@@ -17,7 +17,7 @@ def verdict(arrays: TrialArrays, findings: Audit, applied: int) -> tuple[Verdict
         found = ", ".join(f"{count:,} {name}" for name, count in findings.counts.items() if count)
         return "violated", trial.control or trial.expect_violation, found
     doubts = [*trial.unjudged, *trial.evidence.unread.values(), *_without_evidence(arrays)]
-    if doubts := doubts or [*_unread_invariants(trial), *_missing_faults(trial), *_unfit_clients(arrays)]:
+    if doubts := doubts or [*unread_invariants(trial), *_missing_faults(trial), *_unfit_clients(arrays)]:
         return "inconclusive", False, "; ".join(dict.fromkeys(doubts))
     if not applied:
         return "inconclusive", False, "no operation was applied"
@@ -43,7 +43,7 @@ def _without_evidence(arrays: TrialArrays) -> Iterator[str]:
                 )
 
 
-def _unread_invariants(trial: Trial) -> Iterator[str]:
+def unread_invariants(trial: Trial) -> Iterator[str]:
     for invariant in trial.evidence.invariants:
         if invariant.holds is None:
             cause = invariant.detail or "work was unfinished at the settle deadline"

@@ -4,6 +4,7 @@ Each read asks for the log from where the last one ended, and the server hangs u
 An XA branch's rows are logged when it is prepared, and its end is a statement that names only its xid.
 """
 
+import asyncio
 import json
 import re
 import secrets
@@ -51,6 +52,7 @@ _KEYS = """
 class MysqlLog:
     def __init__(self, session: MysqlAdmin, address: Address) -> None:
         self._session = session
+        self._in_use = asyncio.Lock()  # of the session
         self._address = address
         self._checksum = True
         self._position = "", 0  # the file, and the end of the last event that was read
@@ -132,7 +134,8 @@ class MysqlLog:
 
     async def _run(self, sql: str) -> list[Any]:
         try:
-            return await self._session.run(sql)
+            async with self._in_use:
+                return await self._session.run(sql)
         except QueryError as error:
             raise self._refused(error) from None
 

@@ -4,16 +4,19 @@ The process speaks to it in plain text, on loopback. Any TLS is between the prox
 """
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 
 from coordinators.model import Address
 from harness.engines.model import LOOPBACK
 from harness.engines.wire import Reader, Streams
+from harness.errors import RunError
 from harness.faults.wire.holding import Holding
 from harness.faults.wire.transactions import Boundary, Session, Traffic
 from harness.processes.nodes import Nodes
+from harness.service.command import COMMAND
+from harness.service.recorder import Passage, Recorder
 
 CHUNK_BYTES = 1 << 16
 _NO_TLS = (
@@ -28,23 +31,38 @@ class Taps:
         self.traffic = traffic
         self.nodes = nodes
         self.holding = Holding(nodes, traffic.points, halves=halves)
+        self.recorder: Recorder | None = None
+        self.heard: set[str] = set()  # the processes that have sent a statement
+        self.used: set[str] = set()  # the stores that were sent one
         self._stack = stack
+        self._routes: dict[int, dict[str, Address]] = {}  # by the port of a listener, and then by process
         self._connections: dict[asyncio.Task[None], tuple[str, Reader]] = {}
         self._logged_in: set[str] = set()  # stores
         self._wanted_tls: set[str] = set()
         self._garbled: set[str] = set()
 
-    async def route(self, process: str, store: str, server: str, address: Address) -> Address:
+    async def route(self, process: str, store: str, server: str, address: Address, port: int = 0) -> Address:
+        """Where the process must connect. If the store has a fixed `port`, all processes share it."""
+        routes: dict[str, Address] = self._routes.get(port, {})
+
         def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            connection = _Connection(self, process, store, server, reader, writer)
-            task = asyncio.create_task(connection.run(address))
+            sender = process if len(routes) == 1 else self._owner(routes, writer)
+            connection = _Connection(self, sender, store, server, reader, writer)
+            task = asyncio.create_task(connection.run(routes[sender]))
             self._connections[task] = store, connection.reader
             task.add_done_callback(self._ended)
 
-        listener = await asyncio.start_server(accept, LOOPBACK, 0, backlog=1024)
-        self._stack.push_async_callback(self.cut)
-        self._stack.callback(listener.close)
-        return replace(address, host=LOOPBACK, port=listener.sockets[0].getsockname()[1], tls=None)
+        if not routes:
+            try:
+                listener = await asyncio.start_server(accept, LOOPBACK, port, backlog=1024)
+            except OSError:
+                raise RunError(f"store.{store}.port: port {port} is in use, or is not allowed") from None
+            self._stack.push_async_callback(self.cut)
+            self._stack.callback(listener.close)
+            port = listener.sockets[0].getsockname()[1]
+            self._routes[port] = routes
+        routes[process] = address
+        return replace(address, host=LOOPBACK, port=port, tls=None)
 
     async def cut(self) -> None:
         """End every connection."""
@@ -67,6 +85,12 @@ class Taps:
                 for store in sorted(garbled.difference(refused))
             ),
         ]
+
+    def _owner(self, routes: Mapping[str, Address], client: asyncio.StreamWriter) -> str:
+        """The process at the other end of a connection."""
+        port = (client.get_extra_info("peername") or ("", 0))[1]
+        nodes = (node for name, node in self.nodes.items() if name in routes)
+        return next((node.spec.name for node in nodes if node.process and node.process.uses(port)), COMMAND)
 
     def _ended(self, task: asyncio.Task[None]) -> None:
         store, reader = self._connections.pop(task)
@@ -94,16 +118,18 @@ class _Connection:
         self._wire = taps.traffic.wires[store]
         self.reader = self._wire.reader()
         self._session = Session(taps.traffic, store, server)
-        self._nodes, self._holding = taps.nodes, taps.holding
-        self._process, self._server = process, server
+        self._taps, self._nodes, self._holding = taps, taps.nodes, taps.holding
+        self._process, self._store, self._server = process, store, server
         self._from_client, self._client = from_client, client
         self._watched: dict[Boundary, asyncio.Event] = {}  # set once its answer has been let through
+        self._recorded: tuple[Boundary, Passage] | None = None  # the latest that the recorder was told of
         self._client_gone = False
 
     async def run(self, address: Address) -> None:
         async with AsyncExitStack() as stack:
             stack.callback(self._client.close)
             stack.callback(self._session.closed)
+            stack.callback(self._forget)
             try:
                 from_server, server = await asyncio.open_connection(address.host, address.port)
                 stack.callback(server.close)
@@ -132,7 +158,13 @@ class _Connection:
                 for request in self.reader.requests(data):
                     if request.answer:
                         self._client.write(request.answer)
+                    if request.statements:
+                        self._taps.heard.add(self._process)
+                        self._taps.used.add(self._store)
+                        if self._recorded:  # nothing may run behind it, or its commit would not be alone
+                            await self._recorded[1].ended.wait()
                     boundaries = self._session.asked(request.statements)
+                    is_recorded = await self._record(boundaries)
                     for boundary in boundaries:
                         self._holding.count(boundary)
                     watched = None
@@ -147,6 +179,9 @@ class _Connection:
                     for boundary in boundaries:
                         self._session.sent(boundary)
                     ready += request.data
+                    if is_recorded:
+                        ready += self.reader.flush
+                        _send(server, ready)
                     if watched and self._session.awaits(watched):
                         self._watched[watched] = asyncio.Event()
                         with self._holding.watching(self._process, watched):
@@ -162,6 +197,7 @@ class _Connection:
                 ready = bytearray()
                 for reply in self.reader.replies(data):
                     for boundary in self._session.answered(reply):
+                        await self._record_answer(boundary)
                         if boundary in self._watched:
                             await self._held(self._holding.after(self._process, boundary))
                             self._watched.pop(boundary).set()
@@ -171,6 +207,32 @@ class _Connection:
                     return
                 with suppress(OSError):
                     await self._client.drain()
+
+    async def _record(self, boundaries: Sequence[Boundary]) -> bool:
+        """Wait for the recorder to let a request pass. False if it has no interest in its answer."""
+        passages = {
+            each: Passage(self._process, self._store, each.verb, each.transaction.statements, each.of_branch)
+            for each in boundaries
+            if each.transaction.statements or each.of_branch
+        }
+        if not self._taps.recorder or not passages:
+            return False
+        boundary, passage = self._recorded = max(passages.items(), key=lambda pair: pair[1].may_write)
+        if not await self._taps.recorder.before(passage):
+            raise _SenderDied
+        if not self._session.awaits(boundary):
+            self._forget()
+        return True
+
+    async def _record_answer(self, boundary: Boundary) -> None:
+        recorder, (recorded, passage) = self._taps.recorder, self._recorded or (None, None)
+        is_due = recorded is boundary and boundary.sent_ns
+        if recorder and passage and is_due and not await recorder.after(passage, ok=boundary.statement.ok):
+            raise _SenderDied
+
+    def _forget(self) -> None:
+        if self._taps.recorder and self._recorded:
+            self._taps.recorder.forget(self._recorded[1])
 
     async def _held(self, hold: Awaitable[None]) -> None:
         sender = self._nodes[self._process].process

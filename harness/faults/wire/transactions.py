@@ -12,13 +12,14 @@ from dataclasses import dataclass, field
 
 from coordinators.marks import Mark
 from coordinators.points import HALF_DONE, Points, Subject
-from harness.engines.wire import Kind, Reply, Statement, Wire, as_text
+from harness.engines.wire import WORK, Kind, Reply, Statement, Wire, as_text
+from harness.runfolder.rows import Verb
 from harness.scenario.wire_points import boundary_name
 from workloads.model import Workload
 from workloads.schedule import Draw
 
 NO_CHANGE = "it changes no table of the workload"  # the detail of such a commit's events
-_VERBS = {
+_VERBS: Mapping[Kind, Verb] = {
     Kind.PREPARE: "prepare",
     Kind.COMMIT: "commit",
     Kind.END: "commit",
@@ -41,6 +42,7 @@ class Transaction:
     shows: bool = False  # and has
     savepoints: dict[frozenset[str], bool] = field(default_factory=dict)  # `shows` at each
     locked_ns: int = 0
+    statements: list[Statement] = field(default_factory=list)  # only if the traffic keeps them
     opened_ns: int = field(default_factory=time.monotonic_ns)
     changing: int = 0  # its statements that may have changed a row, in any table
 
@@ -49,7 +51,7 @@ class Transaction:
 class Boundary:
     """A request to prepare, commit or roll back."""
 
-    verb: str
+    verb: Verb
     transaction: Transaction
     statement: Statement
     of_branch: bool
@@ -87,7 +89,8 @@ class Traffic:
         self.carried = Counter[str]()  # by store, the commits that may have changed a row
         self.sessions: set[Session] = set()  # those that have sent something, and are still connected
         self.showing: set[str] = set()  # the operations that have asked for such a commit
-        self._draw = Draw(workload, seed, prefix)
+        self.keeps_statements = False
+        self._draw = Draw(workload, seed, prefix) if workload.kinds else None
         stem = prefix.rstrip("0")
         self._id = re.compile(rf"{re.escape(stem)}[0-9]{{{len(prefix) - len(stem)}}}")
         self.tables: dict[str, set[str]] = {store: set() for store in wires}
@@ -111,7 +114,7 @@ class Traffic:
         return [transaction for transaction in held if transaction.opened_ns <= before_ns]
 
     def ids_in(self, statement: Statement) -> list[str]:
-        return self._id.findall(f"{statement.meaning.sql} {as_text(statement.values)}")
+        return self._id.findall(f"{statement.meaning.sql} {as_text(statement.values)}") if self._draw else []
 
     def owners(self, op_ids: Iterable[str]) -> dict[str, None]:
         """Without those that are only another's parameter, as a refund names its payment."""
@@ -124,6 +127,7 @@ class Traffic:
         return len(self._stores[self._operation(op_id)[0]]) > 1
 
     def _operation(self, op_id: str) -> tuple[int, Mapping[str, object]]:
+        assert self._draw
         return self._draw.at(int(op_id.rpartition("-")[2]))
 
 
@@ -175,6 +179,8 @@ class Session:
         if not current or (kind is Kind.BEGIN and not current.writes):
             current = self._open = Transaction(self._store)
         current.op_ids.update(dict.fromkeys(self._traffic.ids_in(statement)))
+        if kind in WORK and self._traffic.keeps_statements:
+            current.statements.append(statement)
         if meaning.may_write:
             current.changing += 1
         if kind is Kind.BEGIN:

@@ -9,7 +9,7 @@ from harness.analysis.reading.locating import explain_command, offenders, relati
 from harness.analysis.summary import Remains, StepState
 from harness.analysis.wording import VIOLATION_MEANINGS, counted, listed
 from harness.report.document import Code
-from harness.runfolder.records import InvariantRecord
+from harness.runfolder.records import InvariantRecord, crash_label
 
 _STATES: dict[StepState, tuple[str, str]] = {  # of one step, and of several
     "stands": ("stands", "stand"),
@@ -95,6 +95,14 @@ def examples(trial: AnalysedTrial) -> list[str]:
     return list(dict.fromkeys(found)) or (summary.suspects.examples[:1] if summary.suspects else [])
 
 
+def crash_command(trial: AnalysedTrial, start: Path | None) -> str:
+    """Returns the command that crashes the user's service at this trial's point again."""
+    scenario = trial.folder / "scenario.toml"
+    path = relative(scenario, start) if start else str(scenario)
+    point = crash_label(str(trial.trial.settings["point"]), trial.trial.transaction)
+    return shlex.join(["indoubt", "crash", f"./{path}" if path.startswith("-") else path, "--point", point])
+
+
 def commands(trials: Sequence[AnalysedTrial], start: Path | None) -> Code:
     """Returns the commands that explain and replay these trials, for a shell in `start` or in this folder."""
 
@@ -111,7 +119,8 @@ def commands(trials: Sequence[AnalysedTrial], start: Path | None) -> Code:
             needs.append("A trial whose scenario was not saved cannot be run again.")
             continue
         dashes = ["--"] if path(scenario).startswith("-") else []
-        lines.append(shlex.join(["indoubt", "run", *dashes, path(scenario)]))
+        again = shlex.join(["indoubt", "run", *dashes, path(scenario)])
+        lines.append(crash_command(trial, start) if trial.trial.crash else again)
         if trial.trial.own:
             needs.append("Running it again needs your service, and the variables that its commands use.")
         if servers := listed(trial.inputs.addresses):

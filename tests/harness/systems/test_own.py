@@ -45,21 +45,19 @@ def mine(servers, tmp_path):
     return run
 
 
-def test_a_crash_matrix_finds_its_points_and_the_one_that_loses_money(mine, tmp_path):
-    done = mine("crash", "daemon", sets=["load.rate=2"])
-    verdicts = {trial["settings"]["point"]: trial["verdict"] for trial in done.trials}
-    assert list(verdicts) == [
-        *(f"{side}-commit:{store}" for store in ("ledger", "wallets") for side in ("before", "after")),
-        "half-done",
-    ]
+def test_a_crash_matrix_finds_its_points_and_the_ones_that_lose_money(mine, tmp_path):
+    done = mine("crash", "daemon", sets=["settle.timeout=1s"])
+    ends = {t["settings"]["point"]: {name for name, n in t["violations"].items() if n} for t in done.trials}
+    assert ends == {
+        "before-commit:ledger": set(),
+        "after-commit:ledger": {"partial"},
+        "before-commit:wallets": {"partial"},
+        "after-commit:wallets": set(),
+    }, done.output
+    assert [trial["verdict"] for trial in done.trials] == ["consistent", "violated", "violated", "consistent"]
+    assert {each["table"] for each in done.trials[1]["differences"]} == {"credit", "wallet"}
     assert done.status == 1
-    # Other operations are killed too, so only the held one is known to end so.
-    operations = pd.read_parquet(done.folder / "operations.parquet").set_index("op_id")
-    held = [operations["effect"][trial["faults"][0]["op_id"]] for trial in done.trials]
-    assert held == ["none", "partial", "partial", "whole", "partial"]
-    pids = (tmp_path / "pids").read_text().split()
-    assert len(pids) == 2 * (1 + 2 * len(done.trials))
-    assert not [pid for pid in pids if psutil.pid_exists(int(pid))]
+    assert not [pid for pid in (tmp_path / "pids").read_text().split() if psutil.pid_exists(int(pid))]
 
 
 def test_it_runs_beside_a_protocol_and_no_secret_is_saved(mine, servers, monkeypatch):

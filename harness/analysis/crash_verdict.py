@@ -1,0 +1,85 @@
+"""The verdict of a crash trial of a user's service: the comparison of rows, with what else was checked."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from harness.analysis.audit.verdict import unread_invariants
+from harness.analysis.crashes.ends import Doubt, End, Norm, State, audit
+from harness.analysis.crashes.rows import INSIDE
+from harness.analysis.summary import TrialSummary
+from harness.analysis.wording import listed
+from harness.runfolder.crashes import END_FILE, Crash
+from harness.runfolder.records import Trial
+
+VIOLATION: dict[State, str] = {
+    "half-done": "partial",
+    "repeated": "duplicate",
+    "lost": "lost",
+    "denied": "phantom",
+    "stuck": "stuck",
+}
+
+
+def with_rows(summary: TrialSummary, trial: Trial, crash: Crash) -> TrialSummary:
+    """`summary` has the findings of the workload's evidence and invariants, if there are any."""
+    finding, violations = audit(crash, Norm(crash.lesson)), dict(summary.violations)
+    end = finding.end
+    if end and end.state in VIOLATION and not any(n for name, n in violations.items() if name != "invariant"):
+        violations[VIOLATION[end.state]] = 1
+    doubts = [*trial.unjudged, *trial.evidence.unread.values()]
+    doubts += [_doubt_text(doubt, trial.protocol, crash) for doubt in finding.doubts]
+    doubts += _details(end, trial.protocol, crash) if end else ()
+    doubts = doubts or list(unread_invariants(trial))
+    if any(violations.values()):
+        found = ", ".join(f"{count} {name}" for name, count in violations.items() if count)
+        verdict, expected, why = "violated", trial.control or trial.expect_violation, found
+    elif doubts:
+        verdict, expected, why = "inconclusive", False, "; ".join(dict.fromkeys(doubts))
+    else:
+        verdict, expected = "consistent", not trial.expect_violation
+        why = "" if expected else "the expected violation did not appear"
+    update = {"verdict": verdict, "expected": expected, "why": why, "violations": violations}
+    applied = int(end is not None and end.state == "whole")
+    return summary.model_copy(
+        update=update | {"applied": applied, "differences": end.differences if end else []}
+    )
+
+
+def ignore_line(system: str, crash: Crash, names: Sequence[str]) -> str:
+    names = list(dict.fromkeys([*crash.lesson.ignore, *names]))
+    return f"ignore = {json.dumps(names, ensure_ascii=False)} under [system.{system}]"
+
+
+def _details(end: End, system: str, crash: Crash) -> Iterator[str]:
+    if end.state == "like-whole":
+        columns = dict.fromkeys(
+            f"{difference.table}.{column.partition(INSIDE)[0]}"
+            for difference in end.differences
+            for row in difference.rows
+            for column in row.columns
+        )
+        yield (
+            f"it differs from a whole operation only in {listed(columns)}. If that is harmless, write"
+            f" {ignore_line(system, crash, list(columns))}, or name this trial's {END_FILE} in accept"
+        )
+
+
+def _doubt_text(doubt: Doubt, system: str, crash: Crash) -> str:
+    where, kind = f'{listed(doubt.tables)} in "{doubt.store}"', f'"{crash.lesson.kind}"'
+    match doubt.kind:
+        case "unsteady":
+            line = ignore_line(system, crash, doubt.tables)
+            return f"fault-free runs of {kind} do not agree on {where}. If they need not, write {line}"
+        case "off-the-wire":
+            return (
+                f"a commit to {where} could not be crashed: it came on a connection that did not pass the"
+                " proxy, or with another commit in one request"
+            )
+        case "unlearned":
+            return f"some operations like {kind} made a commit to {where} that was not crashed"
+        case "unreached":
+            return f"no {kind} came to this point" + (f", its commit to {where}" if doubt.tables else "")
+        case "unsettled":
+            return "it had not been quiet for long enough when settle.timeout ended"
+        case "nothing-compared":
+            return f"{kind} leaves no row that is compared"
