@@ -208,9 +208,9 @@ class Reply(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Tls:
-    """The modes are libpq's, for every kind of server."""
+    """The modes are libpq's, for every kind of server. `prefer` lasts until the server has been asked."""
 
-    mode: Literal["require", "verify-ca", "verify-full"]
+    mode: Literal["prefer", "require", "verify-ca", "verify-full"]
     ca_file: str | None = None
     cert_file: str | None = None
     key_file: str | None = None

@@ -2,7 +2,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from harness.engines.options import ServerOptions
+from harness.processes.nodes import ForkServer
 from harness.processes.supervisor import Supervisor
+from harness.runner.shared import FORK_SERVER
 from tests.support import blanks
 from tests.support.servers import open_servers
 
@@ -32,3 +34,8 @@ async def servers(supervisor, tmp_path_factory):
     roles = ["postgres", "mysql", "log", "broker", "redis"]
     async with open_servers(roles, ServerOptions(), supervisor, tmp_path_factory.mktemp("logs")) as servers:
         yield servers
+
+
+@pytest.fixture(scope="session")
+async def fork_server(supervisor, tmp_path_factory):
+    return await ForkServer.start(supervisor, tmp_path_factory.mktemp("fork-server") / "log", FORK_SERVER)

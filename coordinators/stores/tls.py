@@ -26,7 +26,7 @@ def tls_context(tls: Tls) -> ssl.SSLContext:
     context = _Context(ssl.PROTOCOL_TLS_CLIENT)
     context.server_name = tls.server_name
     context.check_hostname = tls.mode == "verify-full"
-    if tls.mode == "require":
+    if tls.mode in ("prefer", "require"):
         context.verify_mode = ssl.CERT_NONE
     elif tls.ca_file:
         context.load_verify_locations(tls.ca_file)

@@ -32,6 +32,7 @@ PARTS = {
     "commit": "commit",
     "messages": "messages",
     "rest": "the rest",
+    "serialization": "tries lost to serialization failures",
 }
 
 
@@ -153,6 +154,9 @@ class ApiFigures(_Record):
     calls: int  # that reached it
     lost_replies: int
     repeats: int  # the calls of an action after its first
+    errors: dict[str, int] = {}  # calls that were answered with an error, by its HTTP status
+    mismatched: int = 0  # calls that were turned away, since their key had come with other values
+    failing: dict[str, int] = {}  # actions that met an error and were never answered, by the last one's cause
     applied: int | None  # a write of theirs stands there, net of undos
     applied_unknown: int | None  # of those, their client got no answer
     applied_partial: int | None  # of those, the rest of the operation does not stand
@@ -265,6 +269,7 @@ class TrialSummary(_Record):
     faults: list[Recovery]
     queue_growth: float | None  # None with faults, changes of rate or a closed loop
     retries: int | None  # None for the user's own service, as is `messaging`
+    serialization_failures: int | None = None  # of those: SQLSTATE 40001, which for MySQL is any deadlock
     lost_writes: int
     losses: Losses | None = None
     lock: LockFigures | None

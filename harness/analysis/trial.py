@@ -175,6 +175,9 @@ def _summary(
         faults=recoveries(arrays, measures),
         queue_growth=growth_of(arrays),
         retries=None if trial.own else len(arrays.events(Mark.RETRY)),
+        serialization_failures=None
+        if trial.own
+        else int((arrays.events(Mark.NOT_SERIALIZED)["op_id"] >= 0).sum()),
         lost_writes=len(lost),
         losses=losses(arrays, findings, lost),
         lock=lock_figures(arrays),

@@ -20,7 +20,7 @@ from harness.engines.remote import RemoteServer
 from harness.engines.table import ENGINES
 from harness.engines.urls import option
 from harness.errors import RunError
-from harness.recovery.leftovers import StoppedTrial, manifests
+from harness.recovery.leftovers import Doubt, StoppedTrial, manifests
 from harness.recovery.rule import Action
 from harness.recovery.sagas import Sagas
 from harness.runfolder.manifest import Manifest, holding
@@ -116,10 +116,8 @@ class _Recovery:
 
     async def _trial(self, stopped: StoppedTrial) -> None:
         prepared = await self._branches(stopped)
-        if mixed := await stopped.mixed():
-            print("  Mixed outcomes, for a person to repair. Each was decided to commit, and lost a branch:")
-            _table(("operation", "lost in"), mixed)
-            self.pending |= self.apply
+        if stopped.began and (self.apply or not self.drop):
+            await self._mixed(stopped, prepared)
         if stopped.began and not stopped.whole:
             print("  A store is gone, so no saga can be finished and no invariant judged.")
         elif stopped.began and (self.apply or not self.drop):
@@ -146,17 +144,31 @@ class _Recovery:
                 " If that store is gone for good, drop the log by hand."
             )
 
-    async def _branches(self, stopped: StoppedTrial) -> bool:
-        """Whether something is still prepared by the end."""
+    async def _mixed(self, stopped: StoppedTrial, doubts: Sequence[Doubt]) -> None:
+        system = None if stopped.manifest.own else SYSTEMS[stopped.manifest.protocol]
+        if not system or not system.prepares or not system.recovers:
+            return
+        found = dict.fromkeys(await stopped.mixed(), "its branch ended against the logged decision")
+        found |= dict.fromkeys(await stopped.gaps(doubts), "its part of the operation is missing")
+        if found:
+            print("  Mixed outcomes, for a person to repair:")
+            _table(("operation", "store", "finding"), [(*gap, what) for gap, what in sorted(found.items())])
+            self.pending |= self.apply
+
+    async def _branches(self, stopped: StoppedTrial) -> list[Doubt]:
+        """Returns what is still prepared by the end."""
         doubts = await stopped.doubts()
         _table(
             ("in doubt in", "attempt", "age", "logged decision", "safe action"),
             [(d.store, d.attempt, "" if d.age_s is None else f"{d.age_s:.0f} s", *d.ruling) for d in doubts],
         )
         acting, commits = self.apply or self.drop, list[bool]()
-        while acting and (finished := await stopped.resolve(doubts)):
+        while acting and doubts:
+            finished = await stopped.resolve(doubts)
             commits += finished
             doubts = await stopped.doubts()
+            if not finished:
+                break
         if commits:
             print(f"  Branches: {commits.count(True)} committed, {commits.count(False)} rolled back.")
         if self.drop and doubts and not stopped.unread and {d.ruling.action for d in doubts} == {Action.DROP}:
@@ -179,7 +191,7 @@ class _Recovery:
         self.pending |= any(doubt.ruling.action not in (Action.LEAVE, Action.DROP) for doubt in doubts)
         if not doubts:
             print(f"  Nothing is prepared{' in the stores that were read' * bool(stopped.unread)}.")
-        return bool(doubts)
+        return doubts
 
     async def _operations(self, stopped: StoppedTrial, settled: bool) -> None:
         try:

@@ -171,7 +171,7 @@ class Examination:
                 self._note(Finding(Level.MISTAKE, str(mistake), "correct the query, or the setup"))
             except Failed as failure:
                 text = f"could not try the steps of {workload.source}: {failure}"
-                self._note(Finding(Level.UNFIT, text, "see the server's log, and try again"))
+                self._note(Finding(Level.UNFIT, text, "see that the server stays up, and try again"))
 
     async def _create(self, store: StoreDatabase, source: str, tailed: bool) -> bool:
         try:

@@ -5,7 +5,17 @@ import secrets
 from collections.abc import Mapping
 from contextlib import AsyncExitStack, closing
 
-from coordinators.model import Address, Engine, Failed, Operation, Params, Refused, Verb, now_ms
+from coordinators.model import (
+    Address,
+    Engine,
+    Failed,
+    Operation,
+    Params,
+    Refused,
+    SerializationFailure,
+    Verb,
+    now_ms,
+)
 from coordinators.points import Points
 from coordinators.runtime.resources import Resources
 from coordinators.stores.branches import Branch
@@ -23,7 +33,7 @@ async def prepares(
 ) -> bool:
     """Run an operation as two-phase commit does, see each branch listed, and roll it back.
 
-    False if a rule refused it. Raises Invalid if it cannot be prepared.
+    False if it was refused, or not serialized. Raises Invalid if it cannot be prepared.
     """
     operation = Operation(str(params["op_id"]), kind.transaction, params, now_ms())
     attempt, returned = f"doctor-{operation.created_ms:x}-{secrets.token_hex(2)}", list[Params]()
@@ -43,7 +53,7 @@ async def prepares(
             for name, branch in branches.items():
                 if not stores[name].place.store.api:  # that one is only rolled back
                     await branch.prepare()
-    except Refused:
+    except (Refused, SerializationFailure):
         return False
     finally:
         found = [

@@ -11,8 +11,19 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from coordinators.model import Action, Invalid, Operation, Params, Refused, Step, Verb, now_ms
-from coordinators.stores.connection import ENDS_TRANSACTION
+from coordinators.model import (
+    Action,
+    Failed,
+    Invalid,
+    Operation,
+    Params,
+    Refused,
+    Step,
+    Unknown,
+    Verb,
+    now_ms,
+)
+from coordinators.stores.connection import ENDS_TRANSACTION, Lost
 from coordinators.stores.inbox import Store, Write
 from coordinators.stores.items import items
 from coordinators.stores.values import Rounded
@@ -26,6 +37,7 @@ from workloads.replay.loader import odd_operations
 from workloads.schedule import Draw
 
 TRIES = 30  # refusals of one kind before it is given up
+FAILURES = 20  # transient ones in a row, before an action is given up
 THOROUGH_ROUNDS = 3
 PATIENCE_S = 60.0  # for one action, unless clients would wait longer
 WHOLE = 0  # as a goal; any other is a number of steps to run and undo
@@ -37,6 +49,10 @@ _AT_OUR_NULL = re.compile(r"""near ["']NULL""")
 
 class Broken(Exception):
     """The stores are no longer as the workload means them to be."""
+
+
+class KeepsFailing(Refused):
+    """An action fails every time for this operation, so the next draw is tried."""
 
 
 class Mistake(Exception):
@@ -75,6 +91,7 @@ class Rehearsal:
         self._refusals: dict[int, Counter[str]] = {index: Counter() for index in self._draws}
         self._known: dict[int, Params] = {}  # by kind: a value for each name that has had one
         self._rounded: set[tuple[str, str]] = set()  # steps, each with a FLOAT that it used
+        self._failing: dict[str, str] = {}  # by action that kept failing, the last failure
 
     def draw(self, kind: Kind) -> Params:
         return kind.transaction.typed(self._draws[kind.transaction.index].at(next(self._seqs))[1])
@@ -85,7 +102,7 @@ class Rehearsal:
         mistakes = [(text, procedures.FIX) for text in procedures.ending(steps, self._specs)]
         if not mistakes:
             try:
-                return [*await self._rehearse(), *self._roundings()]
+                return [*await self._rehearse(), *self._roundings(), *self._failures()]
             except Mistake as mistake:
                 mistakes = [mistake.args]
         self.kinds = []
@@ -143,6 +160,11 @@ class Rehearsal:
         for step, verb in rest:
             try:
                 columns = await self._apply(operation, returned, step, verb)
+            except KeepsFailing:
+                raise Broken(
+                    f'{self._source}: step "{step.name}", {verb}: kept failing where there is no way back',
+                    f"make this {verb} succeed when it is tried again",
+                ) from None
             except Refused as refusal:
                 raise Broken(
                     f'{self._source}: step "{step.name}", {verb}: refused where a saga has no way back'
@@ -191,7 +213,7 @@ class Rehearsal:
             raise Mistake(f'step "{step.name}", {write.verb}: {found[0]}', found[1])
         try:
             async with asyncio.timeout(self._patience_s):
-                columns = await self._stores[step.store].apply(write)
+                columns = await self._persist(write)
         except TimeoutError:
             raise Mistake(
                 f'step "{step.name}", {write.verb}: did not end in {self._patience_s:g} s',
@@ -208,6 +230,26 @@ class Rehearsal:
             raise
         self._note_rounded(write, {**params, **columns})
         return columns
+
+    async def _persist(self, write: Write) -> Params:
+        """Apply a write, and again after each transient failure, as a protocol does."""
+        for _ in range(FAILURES):
+            try:
+                return await self._stores[write.step.store].apply(write)
+            except (Lost, Unknown):
+                raise
+            except Failed as failure:
+                cause = str(failure)
+        self._failing[f'step "{write.step.name}", {write.verb}'] = cause
+        raise KeepsFailing(f"{write.step.name}: {cause}")
+
+    def _failures(self) -> Iterator[Finding]:
+        for action, cause in self._failing.items():
+            yield Finding(
+                Level.WARNING,
+                f"{self._source}: {action}: failed {FAILURES} times in a row for one operation ({cause})",
+                "expect such operations to be aborted or stuck; to refuse one, raise another error",
+            )
 
     def _note_rounded(self, write: Write, params: Params) -> None:
         for statement in write.action.statements if write.action else ():
@@ -252,7 +294,7 @@ class Rehearsal:
         params = {**unknown, **self._known.get(kind.transaction.index, {}), **self.draw(kind)}
         operation = Operation(str(params["op_id"]), kind.transaction, params, now_ms())
         try:
-            await self._stores[step.store].apply(Write(verb, operation, step, verb, action))
+            await self._persist(Write(verb, operation, step, verb, action))
         except Invalid as mistake:
             if str(mistake).endswith(ENDS_TRANSACTION):
                 raise Mistake(str(mistake), procedures.FIX) from None

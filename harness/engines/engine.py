@@ -5,11 +5,11 @@ import signal
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
-from coordinators.model import Address
+from coordinators.model import Address, Tls
 from harness.engines.commit_log import CommitLog
 from harness.engines.findings import Finding
 from harness.engines.model import Command, Demand, Description, Home, Letter, QueryError, Witness, Work
@@ -98,6 +98,7 @@ class Engine:
     storage: Storage | None = None  # a broker has none
     replication: Replication | None = None
     tune: Callable[["Server", Setting], Awaitable[None]] | None = None  # for one trial, after its set-up
+    negotiates_tls: bool = False  # a client can ask whether the server offers it
     stop_signal: signal.Signals = signal.SIGTERM
 
 
@@ -156,12 +157,14 @@ class Server(ABC):
     async def _describe(self) -> None:
         try:
             async with asyncio.timeout(ANSWER_TIMEOUT_S):
-                self.version, self.settings, refusal = await self.engine.describe(self.address)
+                self.version, self.settings, refusal, encrypted = await self.engine.describe(self.address)
         except (QueryError, TimeoutError) as error:
             reason = str(error) or f"no answer in {ANSWER_TIMEOUT_S:g} s"
             raise RunError(f"cannot connect to {self}: {reason}") from None
         if refusal:
             raise RunError(f"cannot use {self}: {refusal}")
+        if self.address.tls == Tls("prefer"):  # settled once, so that every driver does the same
+            self.address = replace(self.address, tls=Tls("require") if encrypted else None)
 
     async def _silence(self, timeout_s: float = ANSWER_TIMEOUT_S) -> str | None:
         """Why the server does not answer, or None if it does."""

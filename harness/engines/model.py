@@ -27,6 +27,7 @@ class Description(NamedTuple):
     version: str
     settings: dict[str, str]
     refusal: str | None = None  # why a comparison cannot run on this server
+    encrypted: bool = False  # where the engine negotiates TLS: whether this connection had it
 
 
 @dataclass(frozen=True)

@@ -25,9 +25,11 @@ KEYS = {
     "sslkey": "key_file",
     "ssl-key": "key_file",
 }
-MODES: dict[str, Literal["require", "verify-ca", "verify-full"] | None] = {
+MODES: dict[str, Literal["prefer", "require", "verify-ca", "verify-full"] | None] = {
     "disable": None,
     "disabled": None,
+    "prefer": "prefer",
+    "preferred": "prefer",
     "require": "require",
     "required": "require",
     "verify-ca": "verify-ca",
@@ -75,7 +77,7 @@ def _address(url: str, engine: Engine) -> Address:
         user=user,
         password=password,
         database=database or engine.database,
-        tls=_tls(_parameters(parts.query), parts.scheme),
+        tls=_tls(_parameters(parts.query), parts.scheme, engine),
         number=number,
     )
 
@@ -105,13 +107,16 @@ def _file(key: str, name: str) -> str:
     return str(path)
 
 
-def _tls(parameters: dict[str, str], scheme: str) -> Tls | None:
-    written = parameters.pop("mode", "verify-full" if scheme in TLS_SCHEMES else "disable")
-    name = written.lower().replace("_", "-")
+def _tls(parameters: dict[str, str], scheme: str, engine: Engine) -> Tls | None:
+    usual = "prefer" if engine.negotiates_tls else "verify-full" if scheme in TLS_SCHEMES else "disable"
+    name = parameters.pop("mode", usual).lower().replace("_", "-")
     if name not in MODES:
-        # "prefer" would let each driver choose, and TLS has a cost that the comparison would then hide.
-        raise InputError("sslmode must be disable, require, verify-ca or verify-full")
+        raise InputError("sslmode must be disable, prefer, require, verify-ca or verify-full")
     mode = MODES[name]
+    if mode == "prefer" and not engine.negotiates_tls:
+        raise InputError(f"{engine.title} cannot be asked whether it offers TLS, so sslmode cannot be prefer")
+    if mode == "prefer" and parameters:
+        mode = "require"  # whoever names a certificate means it to be used
     if mode is None:
         if parameters or scheme in TLS_SCHEMES:
             raise InputError("the URL needs TLS, so sslmode must be require, verify-ca or verify-full")

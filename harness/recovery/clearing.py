@@ -1,7 +1,6 @@
 """Ending a trial's prepared branches while the run still lives, once its processes are halted."""
 
 from collections.abc import Collection
-from contextlib import suppress
 from pathlib import Path
 
 from coordinators.model import Failed, Invalid, Outcome
@@ -35,9 +34,13 @@ async def quieten(databases: Databases) -> dict[str, str]:
     return lost
 
 
-async def clear(databases: Databases, folder: Path, lost: Collection[str]) -> list[str]:
-    """End each prepared branch as was decided, on every server that answers. Returns what is left."""
+async def clear(databases: Databases, folder: Path, lost: Collection[str], *, keep: bool) -> list[str]:
+    """End each prepared branch as was decided, on every server that answers. Returns what is left.
+
+    A branch whose provider only fails has no outcome. It goes with its database, unless that is to be kept.
+    """
     left, log, log_lost = [], databases.log, LOG in lost
+    unanswered: dict[tuple[str, str], str] = {}  # why, by store and attempt
     for name, store in databases.stores.items():
         if store.place.server.name in lost:
             continue
@@ -53,20 +56,35 @@ async def clear(databases: Databases, folder: Path, lost: Collection[str]) -> li
                     outcomes = dict.fromkeys(attempts & read_trail(folder).commits_sent, Outcome.COMMITTED)
                     stay |= dict.fromkeys(attempts - outcomes.keys(), "the log cannot be read")
                 for attempt, logged in outcomes.items():
-                    outcome = await _ask(databases, attempt, lost) if logged is Outcome.UNKNOWN else logged
-                    if outcome is Outcome.UNKNOWN:
-                        stay[attempt] = "an intent stands, and its API store cannot be asked"
+                    try:
+                        outcome = (
+                            await _ask(databases, attempt, lost) if logged is Outcome.UNKNOWN else logged
+                        )
+                    except Failed as failure:
+                        stay[attempt] = ""
+                        unanswered[name, attempt] = f"an intent stands, and its call fails: {failure}"
                     else:
                         await store.finish(attempt, outcome is Outcome.COMMITTED)
-            left += [f'{a} stays prepared in "{name}", since {why}' for a, why in sorted(stay.items())]
+            left += [_stays(name, attempt, why) for attempt, why in sorted(stay.items()) if why]
         except (Failed, Invalid) as failure:
             left.append(f'could not finish the prepared branches in "{name}": {failure}')
+    if keep or left or lost:
+        return left + [_stays(*branch, why) for branch, why in unanswered.items()]
+    for name, attempt in unanswered:
+        try:
+            await databases.stores[name].finish(attempt, commit=False)
+        except Failed as failure:
+            left.append(_stays(name, attempt, str(failure)))
     return left
+
+
+def _stays(store: str, attempt: str, why: str) -> str:
+    return f'{attempt} stays prepared in "{store}", since {why}'
 
 
 async def _ask(databases: Databases, attempt: str, lost: Collection[str]) -> Outcome:
     layout = databases.layout
-    if databases.log and layout.provider_servers.isdisjoint(lost):
-        with suppress(Failed):
-            return await answer_intent(databases.log, attempt, layout.setting.workload, databases.stores)
-    return Outcome.UNKNOWN
+    assert databases.log
+    if not layout.provider_servers.isdisjoint(lost):
+        raise Failed("the API store's server is gone")
+    return await answer_intent(databases.log, attempt, layout.setting.workload, databases.stores)

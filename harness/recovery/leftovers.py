@@ -14,6 +14,7 @@ from coordinators.twophase.log import Attempt
 from harness.engines.databases import drop_database
 from harness.engines.engine import Place, Server, StoreDatabase
 from harness.processes.awaiting import together
+from harness.recovery.mixed import Gap, gaps, owed
 from harness.recovery.providers import answer_intent
 from harness.recovery.rule import Action, Facts, Providers, Ruling, rule
 from harness.recovery.sagas import standing
@@ -89,6 +90,7 @@ class StoppedTrial:
         self.unread: dict[str, str] = {}  # why, for each store that was on a server of the user's
         self.damage: dict[str, None] = {}  # evidence that was looked for in vain, in order
         self._servers = servers
+        self._failing: dict[str, Ruling] = {}  # by attempt whose provider was asked in vain
         for number, entry in enumerate(manifest.stores):
             server = servers.get(entry.server) if entry.server in manifest.servers else None
             # Without tables, a database that holds nothing looks like none.
@@ -136,8 +138,9 @@ class StoppedTrial:
             return []
         facts = await self._facts(prepared) if self.manifest.protocol in SYSTEMS else None
         otherwise = _OF_A_SERVICE if self.manifest.own else _OF_A_CHECK
+        rulings = {attempt: rule(facts, attempt) if facts else otherwise for attempt in prepared}
         return [
-            Doubt(name, attempt, _age_s(attempt), rule(facts, attempt) if facts else otherwise)
+            Doubt(name, attempt, _age_s(attempt), self._failing.get(attempt, rulings[attempt]))
             for attempt in sorted(prepared)
             for name in sorted(prepared[attempt])
         ]
@@ -153,7 +156,25 @@ class StoppedTrial:
                     commits += [commit] * await self.stores[doubt.store].finish(doubt.attempt, commit)
         return commits
 
+    async def gaps(self, doubts: Collection[Doubt]) -> list[Gap]:
+        """Where an operation of two-phase commit is to stand, and a store that was read has lost its part."""
+        witnessed, commits = await standing(self.stores.values()), dict[str, str]()
+        with suppress(Failed, Invalid):  # the witnesses still show any operation that has begun to commit
+            commits = await self._log.commits() if self._log else {}
+        lacking = owed(self.workload, witnessed)
+        for attempt, op_id in commits.items():
+            if op_id not in witnessed:
+                lacking[op_id] = self._trail.prepared.get(attempt, set())
+        may_commit = set()
+        for doubt in (doubt for doubt in doubts if doubt.ruling.action is not Action.ROLL_BACK):
+            op_id = commits.get(doubt.attempt) or self._trail.op_ids.get(doubt.attempt, "")
+            may_commit.add(Gap(op_id, doubt.store))
+            if doubt.ruling.action is not Action.COMMIT:  # its call may yet be made
+                may_commit |= {Gap(op_id, name) for name in self.workload.api_stores}
+        return [gap for gap in gaps(lacking, may_commit) if gap.store in self.stores]
+
     async def mixed(self) -> list[tuple[str, str]]:
+        """The mixed outcomes that a coordinator recorded."""
         with suppress(Failed, Invalid):  # `doubts` says so if the log is needed
             return await self._log.mixed() if self._log else []
         return []
@@ -178,7 +199,11 @@ class StoppedTrial:
             case Action.ASK_LOG if self._log:
                 return await self._log.settle(doubt.attempt)
             case Action.ASK_PROVIDER if self._log:
-                return await answer_intent(self._log, doubt.attempt, self.workload, self.stores)
+                try:
+                    return await answer_intent(self._log, doubt.attempt, self.workload, self.stores)
+                except Failed as failure:
+                    evidence = f"an intent, and its call failed again ({failure})"
+                    self._failing[doubt.attempt] = Ruling(evidence, Action.DROP)
         return Outcome.UNKNOWN
 
     @property
@@ -195,16 +220,25 @@ class StoppedTrial:
             return Facts(prepared, Trail(), logged, log_lost, {}, all_seen=False)  # nothing else is needed
         self.damage |= dict.fromkeys(self._trail.damage)
         try:
-            owed = await self._owed()
+            lacking = owed(self.workload, await standing(self.stores.values()))
         except (InputError, Failed, Invalid) as error:
             self.damage[f"the witnesses cannot be compared: {error}"] = None
             return Facts(
                 prepared, self._trail, logged, log_lost, {}, all_seen=False, providers=self._providers
             )
         if logged is not None and self._log:
-            owed = {op_id: stores for op_id, stores in owed.items() if not await self._log.committed(op_id)}
+            committed = set((await self._log.commits()).values())
+            lacking = {op_id: stores for op_id, stores in lacking.items() if op_id not in committed}
+        steps = (step for kind in self.workload.kinds for step in kind.transaction.steps)
         return Facts(
-            prepared, self._trail, logged, log_lost, owed, all_seen=not self.unread, providers=self._providers
+            prepared,
+            self._trail,
+            logged,
+            log_lost,
+            {op_id: read for op_id, stores in lacking.items() if (read := stores & self.stores.keys())},
+            all_seen=not self.unread,
+            providers=self._providers,
+            confirms=any(step.api and step.confirm for step in steps),
         )
 
     async def _logged(self, attempts: Collection[str]) -> dict[str, Outcome] | None:
@@ -222,17 +256,6 @@ class StoppedTrial:
             cause = f"{name}: {error}"
         self.damage[f"the log cannot be read: {cause}"] = None
         return None
-
-    async def _owed(self) -> dict[str, set[str]]:
-        """By operation that has committed in some stores only, the others. A branch commits its witnesses."""
-        kinds, owed = self.workload.kinds, {}
-        for op_id, (kind, done) in (await standing(self.stores.values())).items():
-            if kind >= len(kinds):
-                raise InputError(f"{self.workload.source} is not the workload that made operation {op_id}")
-            path = () if kinds[kind].bystander else kinds[kind].transaction.path
-            if stores := {s.store for s, verb in path if (s.index, verb) not in done} & self.stores.keys():
-                owed[op_id] = stores
-        return owed
 
     @cached_property
     def _trail(self) -> Trail:

@@ -45,6 +45,7 @@ class Facts:
     owed: Mapping[str, Set[str]]  # by operation that has committed in some stores, the other stores
     all_seen: bool  # whether `owed` comes from every store that outlived the run
     providers: Providers = Providers.READABLE
+    confirms: bool = True  # whether a call may have a confirm
 
 
 def rule(facts: Facts, attempt: str) -> Ruling:
@@ -59,7 +60,7 @@ def rule(facts: Facts, attempt: str) -> Ruling:
             return Ruling("an intent", Action.ASK_PROVIDER)
         if facts.providers is Providers.AWAY:
             return Ruling("an intent, and the provider's record cannot be read", Action.LEAVE)
-        return _by_answer(trail, attempt, "an intent")
+        return _by_answer(facts, attempt, "an intent")
     if logged:
         return Ruling("abort", Action.ROLL_BACK)
     if attempt in trail.rollbacks_sent:
@@ -78,17 +79,20 @@ def rule(facts: Facts, attempt: str) -> Ruling:
     if not facts.all_seen:
         return Ruling("no log, and a store that was not read may have committed it", Action.LEAVE)
     if facts.providers is Providers.GONE:
-        return _by_answer(trail, attempt, "no log")
+        return _by_answer(facts, attempt, "no log")
     return Ruling("no log; no commit was sent, and no store shows one", Action.ROLL_BACK)
 
 
-def _by_answer(trail: Trail, attempt: str, log: str) -> Ruling:
+def _by_answer(facts: Facts, attempt: str, log: str) -> Ruling:
     """The provider can no longer be asked, but the coordinator may have heard it."""
+    trail = facts.trail
     if attempt not in trail.answers:
         return Ruling(f"{log}; a call may have taken effect, and the provider's record is gone", Action.DROP)
-    if trail.answers[attempt]:
-        return Ruling(f"{log}; the provider took the call", Action.COMMIT)
-    return Ruling(f"{log}; the provider refused", Action.ROLL_BACK)
+    if not trail.answers[attempt]:
+        return Ruling(f"{log}; the provider refused", Action.ROLL_BACK)
+    if facts.confirms and attempt not in trail.confirmed:
+        return Ruling(f"{log}; the provider took the call, and no confirm is on record", Action.DROP)
+    return Ruling(f"{log}; the provider took the call", Action.COMMIT)
 
 
 def _may_have_committed(facts: Facts, op_id: str) -> set[str]:

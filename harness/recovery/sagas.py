@@ -77,7 +77,7 @@ class Sagas:
         found = {}
         witnessed = await standing(self._databases.values())
         for op_id, (transaction, done) in self._open(witnessed).items():
-            steps = ", ".join(step.name for step in transaction.steps if _stands(step, done))
+            steps = ", ".join(step.name for step in transaction.steps if stands(step, done))
             action = "finish" if (transaction.pivot, Verb.DO) in done else "undo"
             following = next((step for step in transaction.steps if (step.index, Verb.DO) not in done), None)
             if action == "undo" and following and following.api:
@@ -138,8 +138,8 @@ class Sagas:
             transaction = self._transactions[kind]
             whole = all((step.index, verb) in done for step, verb in transaction.path)
             if transaction.path[-1][0].api:  # its answer, which carries their messages, may not be recorded
-                whole &= all(_stands(step, done) for step in transaction.follow_ups)
-            begun = any(_stands(step, done) for step in transaction.steps)
+                whole &= all(stands(step, done) for step in transaction.follow_ups)
+            begun = any(stands(step, done) for step in transaction.steps)
             if begun and not whole and not self._workload.kinds[kind].bystander:
                 sagas[op_id] = transaction, done
         return sagas
@@ -167,7 +167,7 @@ async def standing(databases: Iterable[StoreDatabase]) -> dict[str, tuple[int, D
     return operations
 
 
-def _stands(step: Step, done: Done) -> bool:
+def stands(step: Step, done: Done) -> bool:
     return (step.index, Verb.DO) in done and (step.index, Verb.UNDO) not in done
 
 

@@ -28,6 +28,9 @@ _MARKS = {
     Mark.ROLLED_BACK: "rolled back",
     Mark.GONE: "no such branch",
     Mark.MIXED: "its marker is missing, so a mixed outcome was recorded for a person",
+    Mark.DEFIED: "it has committed though it was aborted, so a mixed outcome was recorded for a person",
+    Mark.RESTORED: "the log had lost its commit, which another store's marker showed",
+    Mark.NOT_SERIALIZED: "the try was lost to a serialization failure",
     Mark.LISTED: "listed as prepared",
     Mark.UNLISTED: "no longer listed",
     Mark.SHOWN: "a change became visible",
@@ -37,6 +40,8 @@ _MARKS = {
     Mark.SERVED: "took effect",
     Mark.REPEATED: "key known, so not applied again",
     Mark.WITHHELD: "answer lost",
+    Mark.ERRED: "answered with an error",
+    Mark.MISMATCHED: "key known with other values, so turned away",
 }
 _CALL_MARKS = {Mark.APPLY_SENT: "call sent", Mark.APPLIED: "call answered", Mark.FAILED: "no answer"}
 _EFFECTS = {

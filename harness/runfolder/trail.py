@@ -11,32 +11,39 @@ from pathlib import Path
 import pyarrow as pa
 
 from coordinators.marks import Mark
+from coordinators.model import Verb
 from coordinators.points import COLUMNS
 from harness.runfolder.history import open_table
 
-_WANTED = ("mark", "op_id", "attempt")
+_WANTED = ("mark", "op_id", "attempt", "store", "verb")
 
 
 @dataclass
 class Trail:
     op_ids: dict[str, str] = field(default_factory=dict)  # by attempt
+    prepared: dict[str, set[str]] = field(default_factory=dict)  # by attempt, the stores that said yes
     commits_sent: set[str] = field(default_factory=set)
     rollbacks_sent: set[str] = field(default_factory=set)
     answers: dict[str, bool] = field(default_factory=dict)  # whether an API store took the attempt's call
+    confirmed: set[str] = field(default_factory=set)  # the attempts whose confirm an API store took
     damage: list[str] = field(default_factory=list)
 
 
 def read_trail(folder: Path) -> Trail:
     trail, called = Trail(), set[str]()
-    for mark, op_id, attempt in _records(folder, trail.damage):
+    for mark, op_id, attempt, store, verb in _records(folder, trail.damage):
         if attempt and op_id:
             trail.op_ids[attempt] = op_id
-        if mark == Mark.COMMIT_SENT:
+        if mark == Mark.PREPARED:
+            trail.prepared.setdefault(attempt, set()).add(store)
+        elif mark == Mark.COMMIT_SENT:
             trail.commits_sent.add(attempt)
         elif mark == Mark.ROLLBACK_SENT:
             trail.rollbacks_sent.add(attempt)
         elif attempt and mark == Mark.APPLY_SENT:  # any refusal before this was a branch's
             called.add(attempt)
+        elif attempt and (mark, verb) == (Mark.APPLIED, Verb.CONFIRM):
+            trail.confirmed.add(attempt)
         elif attempt and (mark == Mark.APPLIED or (mark == Mark.REFUSED and attempt in called)):
             # A confirm's answer comes after its step's.
             trail.answers.setdefault(attempt, mark == Mark.APPLIED)

@@ -67,7 +67,7 @@ async def _clean_up(deployment: Deployment, shared: Shared, folder: Path, *, cut
     keeps_nothing = BROKER, *pairs  # a pair is thrown away with its trial
     left = [f"{why}. What the trial has there stays" for at, why in lost.items() if at not in keeps_nothing]
     if deployment.nodes:
-        left += await clear(deployment.databases, folder, lost)
+        left += await clear(deployment.databases, folder, lost, keep=shared.options.keep)
     if not left and not shared.options.keep:
         try:
             await deployment.databases.drop(but_on=pairs)

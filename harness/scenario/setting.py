@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from string import Formatter
 from typing import Any
 
-from coordinators.model import Locking, Tuning
+from coordinators.model import Isolation, Locking, Tuning
 from harness.scenario.catalog import Catalog
 from harness.scenario.faults import FAULT_KEYS, fault_table, read_fault
 from harness.scenario.keys import KEYS, RATE, read_fields, write_fields
@@ -162,6 +162,9 @@ def flat_settings(setting: Setting) -> dict[str, Any]:
     flat |= service_keys(setting.services) | _dotted(workload.params, "params")
     for name in workload.api_stores:
         flat |= _dotted(api_keys(workload.stores[name]), f"store.{name}.api")
+    for name, store in workload.stores.items():
+        if store.isolation is not Isolation.READ_COMMITTED:
+            flat[f"store.{name}.isolation"] = store.isolation.value
     weights = workload.weights
     for kind in workload.kinds:
         scope = f"transaction.{kind.transaction.name}." if len(weights) > 1 else ""

@@ -56,16 +56,13 @@ class LogDatabase:
         used = "SELECT 1 FROM indoubt_lease UNION ALL SELECT 1 FROM indoubt_decision LIMIT 1"
         return bool(await self._database.rows(used))
 
-    async def committed(self, op_id: str) -> bool:
-        async with self._database.session(chore=True) as connection:
-            row = connection.values(op_id, Outcome.COMMITTED)
-            (result,) = await connection.call(
-                f"SELECT 1 FROM indoubt_decision WHERE (op_id, outcome) = {row}"
-            )
-        return bool(result.rows)
+    async def commits(self) -> dict[str, str]:
+        """The operation of each attempt whose commit has not been pruned."""
+        query = f"SELECT attempt, op_id FROM indoubt_decision WHERE outcome = '{Outcome.COMMITTED}'"
+        return {attempt: str(op_id) for attempt, op_id in await self._database.rows(query)}
 
     async def mixed(self) -> list[tuple[str, str]]:
-        """Each operation that was to commit, with a store that lost its branch. Older logs keep none."""
+        """Each operation, with a store whose branch ended against the decision. Older logs keep none."""
         [(kept,)] = await self._database.rows("SELECT to_regclass('indoubt_mixed') IS NOT NULL")
         rows = (
             await self._database.rows("SELECT op_id, store FROM indoubt_mixed ORDER BY 1, 2") if kept else ()

@@ -6,8 +6,6 @@ from coordinators import model
 from coordinators.runtime import lease
 from coordinators.saga import log as saga_log
 from coordinators.twophase import log as decision_log
-from harness.processes.nodes import ForkServer
-from harness.runner.shared import FORK_SERVER
 from tests.coordinators.cluster import Cluster
 from tests.coordinators.stores.bank import open_bank
 
@@ -38,11 +36,6 @@ async def databases(servers):
         open_bank(servers["log"], *lease.SCHEMA, *saga_log.SCHEMA, *decision_log.SCHEMA) as log,
     ):
         yield postgres, mysql, log
-
-
-@pytest.fixture(scope="session")
-async def fork_server(supervisor, tmp_path_factory):
-    return await ForkServer.start(supervisor, tmp_path_factory.mktemp("fork-server") / "log", FORK_SERVER)
 
 
 @pytest.fixture

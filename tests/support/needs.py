@@ -9,9 +9,11 @@ from playwright.async_api import Error, async_playwright
 
 PACKAGES = {"git": "git", "ip": "iproute2", "pgbouncer": "pgbouncer"}  # Debian's, by program
 
+# Where tests/install.sh unpacks them. It is set on import: after a later change, no command could run warm.
+os.environ["PATH"] += f":/usr/sbin:{sys.prefix}/programs/bin"
+
 
 def pytest_configure(config):
-    os.environ["PATH"] += f":/usr/sbin:{sys.prefix}/programs/bin"  # where tests/install.sh unpacks them
     config.addinivalue_line("markers", "server: starts a server; implied by the fixture `servers`")
     config.addinivalue_line("markers", "needs(program): runs this program, or needs to be 'root'")
 

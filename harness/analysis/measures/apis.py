@@ -1,5 +1,7 @@
 """What each API store was asked, and what took effect there."""
 
+from collections import Counter
+
 import numpy as np
 
 from coordinators.marks import Mark
@@ -17,6 +19,10 @@ def _figures(arrays: TrialArrays, findings: Audit, name: str) -> ApiFigures:
     store, changes, unread = arrays.stores.index(name), findings.changes, arrays.trial.evidence.unread
     calls, lost = (arrays.events(mark) for mark in (Mark.CALLED, Mark.WITHHELD))
     calls = calls.where(calls["store"] == store)
+    erred, mismatched = (arrays.events(mark) for mark in (Mark.ERRED, Mark.MISMATCHED))
+    erred = erred.where(erred["store"] == store)
+    causes = dict(zip(erred.action.tolist(), arrays.history.events["detail"].iloc[erred.rows], strict=True))
+    answered = set(arrays.events(Mark.APPLIED, Mark.REFUSED).action.tolist())
     place = changes.kind, changes.step
     here = (arrays.step_store[place] == store) & arrays.writes[place] & (changes.verb != OTHER)
     undos = take(changes.rows, find(changes.action, changes.action + UNDO - DO), 0)
@@ -35,6 +41,9 @@ def _figures(arrays: TrialArrays, findings: Audit, name: str) -> ApiFigures:
         calls=len(calls),
         lost_replies=int((lost["store"] == store).sum()),
         repeats=len(calls) - len(np.unique(calls.action)),
+        errors=Counter(f"{status:.0f}" for status in np.sort(erred["value"])),
+        mismatched=int((mismatched["store"] == store).sum()),
+        failing=Counter(str(cause) for action, cause in causes.items() if action not in answered),
         applied=count(stands),
         applied_unknown=count(stands & (arrays.outcome == UNKNOWN)),
         applied_partial=None if unread else count(stands & (findings.effect != WHOLE) & ~rest_stands),

@@ -3,6 +3,7 @@
 import numpy as np
 
 from coordinators.marks import Mark
+from coordinators.runtime.spec import LOG
 from harness.analysis.audit.arrays import COMMITTED, OTHER, Bools, Ints, TrialArrays, find, take
 from harness.analysis.audit.audit import UNREAD, Audit
 from harness.analysis.summary import Losses
@@ -30,19 +31,28 @@ def _due_in(arrays: TrialArrays, places: Ints) -> Ints:
 
 
 def losses(arrays: TrialArrays, findings: Audit, lost: Ints) -> Losses | None:
-    """None unless a standby took over, or the protocol found a branch gone. The wire cannot tell."""
+    """None unless a standby took over, or the protocol found a mixed outcome. The wire cannot tell."""
     if arrays.trial.own:
         return None
-    mixed = arrays.any_of(arrays.events(Mark.MIXED)["op_id"])
+    mixed = arrays.any_of(arrays.events(Mark.MIXED, Mark.DEFIED)["op_id"])
     if not mixed.any() and not any(fault.fired and fault.standby for fault in arrays.trial.faults):
         return None
     broken, touched = findings.violation >= 0, arrays.any_of(arrays.op_of(lost))
     noticed = mixed | (touched & arrays.among(list(arrays.trial.evidence.parked)))
+    restored = arrays.any_of(arrays.events(Mark.RESTORED)["op_id"])
     return Losses(
-        repaired=int(((touched | _done_again(arrays)) & ~broken & ~noticed).sum()),
+        repaired=int(((touched | restored | _done_again(arrays)) & ~broken & ~noticed).sum()),
         noticed=int(noticed.sum()),
-        silent=int((touched & broken & ~noticed).sum()),
+        silent=int(((touched | _in_a_forgetful_log(arrays)) & broken & ~noticed).sum()),
     )
+
+
+def _in_a_forgetful_log(arrays: TrialArrays) -> Bools:
+    """The operations that the log had answered for before an asynchronous standby took its place."""
+    failovers = (fault for fault in arrays.trial.faults if fault.fired and fault.target == LOG)
+    ends_s = [fault.ready_s or arrays.trial.end_s for fault in failovers if fault.standby not in ("", "sync")]
+    logged = arrays.events(Mark.LOGGED)
+    return arrays.any_of(logged["op_id"][logged["t_s"] < max(ends_s, default=-np.inf)])
 
 
 def _done_again(arrays: TrialArrays) -> Bools:

@@ -38,7 +38,7 @@ _ENDS = {
 _STARTS = dict.fromkeys((Mark.STARTED, Mark.OPENED, Mark.DELAYED), "steps") | {Mark.LOCK_ASKED: "lock_wait"}
 _TIMED = {**_STARTS, Mark.LOGGED: "log", Mark.LOG_READ: "log"}
 _SENDS = {Mark.PREPARE_SENT: "prepare", Mark.COMMIT_SENT: "commit", Mark.ROLLBACK_SENT: "commit"}
-_MARKS = (*_ENDS, *_TIMED, *_SENDS, Mark.COUNTED)
+_MARKS = (*_ENDS, *_TIMED, *_SENDS, Mark.COUNTED, Mark.NOT_SERIALIZED)
 
 _CALL_ENDS = (Mark.APPLIED, Mark.REFUSED, Mark.FAILED)
 _CALL = Mark.CALLED  # stands for whichever of those ended a call to an API store
@@ -107,8 +107,10 @@ def _between(ranked: Ints, low: float, high: float) -> Ints:
 
 def paths(arrays: TrialArrays, reply_ms: Floats, waits: Waits, ops: Ints) -> dict[int, Path]:
     found = {}
-    for op, events in _events(arrays, waits, ops).items():
+    for op, marked in _events(arrays, waits, ops).items():
         path = found[op] = Path()
+        events = [event for event in marked if event.mark is not Mark.NOT_SERIALIZED]
+        lost = [(each.t_s - each.value, each.t_s) for each in marked if each.mark is Mark.NOT_SERIALIZED]
         at_s = arrays.scheduled_s[op]
         answered_s = np.fmax(at_s, arrays.answered_s[op])
         before = [event for event in events if event.t_s <= answered_s]
@@ -116,7 +118,10 @@ def paths(arrays: TrialArrays, reply_ms: Floats, waits: Waits, ops: Ints) -> dic
         known = events if arrays.outcome[op] == UNKNOWN else before
         for part, until_s in (("waiting", arrays.sent_s[op]), *_stretches(known, answered_s)):
             if (until_s := min(until_s, answered_s)) > at_s:
-                path.parts_ms[part] += 1000 * (until_s - at_s)
+                overlaps_s = (max(0, min(until_s, end_s) - max(at_s, began_s)) for began_s, end_s in lost)
+                lost_s = min(sum(overlaps_s), until_s - at_s)
+                path.parts_ms[part] += 1000 * (until_s - at_s - lost_s)
+                path.parts_ms["serialization"] += 1000 * lost_s
                 at_s = until_s
         # A failure counts as the timeout, however soon it came.
         path.parts_ms["rest"] += max(0, reply_ms[op] - sum(path.parts_ms.values()))

@@ -116,7 +116,8 @@ def read_history(folder: Path) -> History:
     trial, clients = read_trial(folder), read_table(folder, "clients")
     if not clients["kind"].between(0, len(trial.kinds) - 1).all():
         raise InputError(f"{folder / 'clients.parquet'}: damaged: kind: not a transaction of trial.json")
-    events = read_table(folder, "events", [name for name in EVENTS.names if name not in _TIMELINE_ONLY])
+    left_out = () if trial.apis else _TIMELINE_ONLY  # a provider's errors are counted by their cause
+    events = read_table(folder, "events", [name for name in EVENTS.names if name not in left_out])
     history = History(trial, clients, events, read_table(folder, "witnesses"), read_table(folder, "reads"))
     clients["reason"] = migrate_reasons(folder, clients["reason"])
     if lost := _lost_rows(history):

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 from coordinators.model import Address
 from harness.engines.engine import Engine, Storage
-from harness.engines.model import LOOPBACK, USER, Command, Description, Home
+from harness.engines.model import LOOPBACK, USER, Command, Description, Home, QueryError
 from harness.engines.mysql import checks, standby
 from harness.engines.mysql.admin import connect
 from harness.engines.mysql.commit_log import open_log
@@ -48,6 +49,10 @@ def refusal(variables: Mapping[str, str]) -> str | None:
     if variables.get("xa_detach_on_prepare") != "ON":
         return f"MySQL {version} with xa_detach_on_prepare off {attached}; turn that setting on"
     return None
+
+
+_NO_TLS = "the URL asks for TLS and the server offers none"
+_BAD_HANDSHAKE = "(error 1043)"  # the answer to a client that wants TLS, if the server has none
 
 
 def _mysqld(home: Home) -> Command:
@@ -94,13 +99,25 @@ async def _ping(address: Address) -> None:
 
 
 async def _describe(address: Address) -> Description:
+    try:
+        return await _read_description(address)
+    except QueryError as error:
+        if not address.tls or not str(error).endswith(_BAD_HANDSHAKE):
+            raise
+        if address.tls.mode != "prefer":
+            raise QueryError(f"{_NO_TLS}: {error}") from None
+        return await _read_description(replace(address, tls=None))
+
+
+async def _read_description(address: Address) -> Description:
     async with connect(address) as session:
         variables = {row[0]: row[1] for row in await session.run("SHOW GLOBAL VARIABLES")}
         cipher = await session.run("SHOW SESSION STATUS LIKE 'Ssl_cipher'")
     settings = {key: variables[key] for key in REPORTED if key in variables}
-    if address.tls and not cipher[0][1]:  # aiomysql goes on without it
-        return Description(variables["version"], settings, "the URL asks for TLS and the server offers none")
-    return Description(variables["version"], settings, refusal(variables))
+    encrypted = bool(cipher[0][1])
+    if address.tls and address.tls.mode != "prefer" and not encrypted:  # aiomysql goes on without it
+        return Description(variables["version"], settings, _NO_TLS)
+    return Description(variables["version"], settings, refusal(variables), encrypted)
 
 
 ENGINE = Engine(
@@ -118,6 +135,7 @@ ENGINE = Engine(
     describe=_describe,
     check=checks.check,
     tune=checks.part_formats,
+    negotiates_tls=True,
     replication=standby.REPLICATION,
     storage=Storage(
         connect,

@@ -18,6 +18,7 @@ SERVER_FAULTS = ("08", "53", "57P", "58")
 class PostgresAdmin:
     def __init__(self, connection: psycopg.AsyncConnection[Any]) -> None:
         self._connection = connection
+        self.encrypted = connection.pgconn.ssl_in_use
 
     async def run(self, sql: str, copy_data: str | None = None) -> list[tuple[Any, ...]]:
         try:

@@ -65,7 +65,7 @@ async def _describe(address: Address) -> Description:
     settings = {key: shown[key] for key in REPORTED if key in shown}
     if int(shown["server_version_num"]) < OLDEST * 10000:
         return Description(version, settings, f"PostgreSQL {version} is too old; use {OLDEST} or later")
-    return Description(version, settings)
+    return Description(version, settings, encrypted=session.encrypted)
 
 
 ENGINE = Engine(
@@ -82,6 +82,7 @@ ENGINE = Engine(
     ping=_ping,
     describe=_describe,
     check=checks.check,
+    negotiates_tls=True,
     replication=standby.REPLICATION,
     storage=Storage(
         connect,

@@ -59,6 +59,22 @@ async def changed(outside, *changes):
             await outside.ask(role, sql)
 
 
+@pytest.mark.parametrize(
+    ("when", "warns"), [("nextval('calls') % 4 > 0", False), ("nextval('calls') < 30", True)]
+)
+async def test_a_transient_failure_is_retried_and_one_that_lasts_is_named(examine, new, when, warns):
+    setup = """store.seats.more_setup='''CREATE SEQUENCE calls; CREATE FUNCTION fail() RETURNS int
+        LANGUAGE plpgsql AS $$ BEGIN RAISE 'try again' USING ERRCODE = '40001'; END $$'''"""
+    failing = (
+        setup,
+        f"step.reserve.do=UPDATE flight SET free = fail() WHERE (SELECT {when})",
+        "step.reserve.rows=0",
+    )
+    found = await examine(new, *failing)
+    assert list(found) == [Level.WARNING] * warns
+    assert not warns or "failed 20 times in a row for one operation (try again)" in found[Level.WARNING]
+
+
 @pytest.mark.parametrize("workload", ["checkout", "points"])
 async def test_a_sound_workload_has_no_finding(examine, new, workload):
     assert await examine(new, f"workload={workload}", "saga.relay=log", name="steady", thorough=True) == {}

@@ -99,6 +99,11 @@ async def test_tls_is_used_and_checked_as_asked(supervisor, servers, reach, refu
     async with open_servers([role], ServerOptions(), supervisor, tmp_path / "own") as opened:
         own = opened[role]
         trusted, stranger = await serve_tls(own, tmp_path)
+        for parameters in ("", "sslmode=prefer") if role != "broker" else ():
+            async with reach(role, url(servers[role], parameters=parameters)) as server:
+                assert server.address.tls is None
+            async with reach(role, url(own, parameters=parameters)) as server:
+                assert server.address.tls.mode == "require" and await encrypted(server)
         for host, parameters in (
             ("127.0.0.1", "sslmode=require"),
             ("127.0.0.1", f"sslmode=verify-ca&sslrootcert={trusted}"),
@@ -110,7 +115,7 @@ async def test_tls_is_used_and_checked_as_asked(supervisor, servers, reach, refu
         for parameters in (f"verify-full&sslrootcert={trusted}", f"verify-ca&sslrootcert={stranger}"):
             assert "certificate" in await refusal(role, url(own, parameters=f"sslmode={parameters}"))
         if role != "broker":
-            async with reach(role, url(own)) as server:
+            async with reach(role, url(own, parameters="sslmode=disable")) as server:
                 assert not await encrypted(server)
 
 

@@ -10,6 +10,8 @@ from harness.engines.options import ServerOptions
 from tests.support.servers import ROLES
 from workloads.errors import InputError
 
+PREFER = Tls("prefer")
+
 
 def parse(role, url):
     return ServerOptions.from_environment({role: url}, None).address(role, ROLES[role])
@@ -18,9 +20,10 @@ def parse(role, url):
 @pytest.mark.parametrize(
     ("role", "url", "address"),
     [
-        ("postgres", "postgresql://u:p@db", Address("db", 5432, "u", "p", "postgres")),
-        ("log", " POSTGRES://u@[::1]:7/a%20b\n", Address("::1", 7, "u", "", "a b")),
-        ("mysql", "mysql://u:a@b:c+d@db/", Address("db", 3306, "u", "a@b:c+d")),
+        ("postgres", "postgresql://u:p@db", Address("db", 5432, "u", "p", "postgres", PREFER)),
+        ("log", " POSTGRES://u@[::1]:7/a%20b\n", Address("::1", 7, "u", "", "a b", PREFER)),
+        ("mysql", "mysql://u:a@b:c+d@db/", Address("db", 3306, "u", "a@b:c+d", tls=PREFER)),
+        ("mysql", "mysql://db?ssl-mode=PREFERRED", Address("db", 3306, tls=PREFER)),
         ("mysql", "mysql://db?ssl-mode=DISABLED", Address("db", 3306)),
         ("mysql", "mysql://db?ssl_mode=VERIFY_IDENTITY", Address("db", 3306, tls=Tls("verify-full"))),
         ("log", "postgres://db/x?sslmode=require", Address("db", 5432, database="x", tls=Tls("require"))),
@@ -32,6 +35,11 @@ def parse(role, url):
 )
 def test_urls(role, url, address):
     assert parse(role, url) == address
+
+
+def test_a_server_that_cannot_be_asked_for_tls_cannot_be_left_the_choice():
+    with pytest.raises(InputError, match="Redis cannot be asked"):
+        parse("redis", "redis://cache?sslmode=prefer")
 
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0")))
@@ -57,10 +65,11 @@ def test_any_password_survives_percent_encoding(password):
         ("db?password=hunter2", "before the host"),
         ("db?hunter2", "KEY=VALUE"),
         ("u:hunter2@db?sslmod=require", "'sslmod'; did you mean sslmode"),
-        ("u:hunter2@db?sslmode=prefer", "must be disable, require"),
+        ("u:hunter2@db?sslmode=allow", "must be disable, prefer, require"),
         ("u:hunter2@db?sslmode=require&ssl-mode=disabled", "twice"),
         ("u:hunter2@db?sslmode=require&sslrootcert=absent.pem", "cannot read .*absent.pem"),
-        (f"u:hunter2@db?sslrootcert={quote(__file__)}", "needs TLS"),
+        (f"u:hunter2@db?sslmode=disable&sslrootcert={quote(__file__)}", "needs TLS"),
+        (f"u:hunter2@db?sslrootcert={quote(__file__)}", "not usable PEM"),
         (f"u:hunter2@db?sslmode=verify-ca&sslrootcert={quote(__file__)}", "not usable PEM"),
     ],
 )

@@ -1,28 +1,51 @@
 """kill -9 of the harness while a card is being charged, and what `indoubt recover` makes of it."""
 
-import signal
+import re
 
 import pytest
 
-from tests.support.outside import Outside, stuck_at
-from tests.support.running import url
+from harness.recovery.clearing import clear
 
 REPLAY = """
 params.postage = { column = "postage" }
 store.cards.api = { latency = "20ms", lost_replies = 0 }
+load = { rate = 20, replay = { file = "log.csv", time = "at", cycle = true } }
 """
 ROWS = "at,postage\n" + "".join(f"10:00:0{n},{n}.25\n" for n in range(5))
+# Its provider works until a row is put into `outage` or taken out of `open`.
+CHARGE = """
+store.shop = { engine = "mysql", setup = "CREATE TABLE sale (op varchar(64))" }
+[store.cards]
+engine = "postgres"
+api = {}
+setup = '''
+CREATE TABLE outage (n int); CREATE TABLE open AS SELECT 1 AS n;
+CREATE FUNCTION fail() RETURNS int LANGUAGE plpgsql
+    AS $$ BEGIN RAISE 'try again' USING ERRCODE = '40001'; END $$;
+'''
+[[step]]
+name = "sell"
+store = "shop"
+do = "INSERT INTO sale VALUES (:op_id)"
+undo = "DELETE FROM sale WHERE op = :op_id"
+[[step]]
+name = "charge"
+store = "cards"
+do = "SELECT fail() FROM outage"
+confirm = "UPDATE open SET n = n + 1"
+confirm_rows = 1
+"""
 
 
-async def killed(outside, tmp_path, point, protocol):
-    (tmp_path / "log.csv").write_text(ROWS)
-    replay = 'rate = 20, replay = { file = "log.csv", time = "at", cycle = true }'
-    scenario = stuck_at(point, protocol, "card-checkout", REPLAY).replace("rate = 60", replay)
-    async with outside.started(tmp_path, scenario) as run:
-        await run.until_held()
-        await run.end(signal.SIGKILL)
-    (tmp_path / "log.csv").unlink()
-    return run.folder
+@pytest.fixture
+def charging(stop, tmp_path):
+    async def charging(change):
+        (tmp_path / "w.toml").write_text(CHARGE)
+        run = await stop("2pc", "after-log-intent", "w.toml")
+        await run.outside.ask("log", change, run.databases.names["cards"])
+        return run
+
+    return charging
 
 
 @pytest.mark.parametrize(
@@ -33,20 +56,38 @@ async def killed(outside, tmp_path, point, protocol):
         ("saga-direct", "after-intent-commit", "go on if cards may have been called"),
     ],
 )
-async def test_a_call_that_may_have_been_sent_is_made_again(new, tmp_path, protocol, point, words):
-    outside = Outside(new.servers)
-    outside.env = new.env | {"INDOUBT_SERVER_CARDS_API_DB_URL": url(new.servers["log"])}
-    folder = await killed(outside, tmp_path, point, protocol)
-    applied = await outside.indoubt("recover", folder, "--apply", "--drop")
+async def test_a_call_that_may_have_been_sent_is_made_again(stop, tmp_path, protocol, point, words):
+    (tmp_path / "log.csv").write_text(ROWS)
+    run = await stop(protocol, point, "card-checkout", REPLAY)
+    (tmp_path / "log.csv").unlink()
+    assert "Mixed" not in (await run.recover()).output
+    applied = await run.recover("--apply", "--drop")
     assert words in applied.output, applied.output
     assert (applied.status, applied.output.count(" holds")) == (0, 3), applied.output
-    assert await outside.left(folder) == (set(), set())
+    assert await run.outside.left(run.folder) == (set(), set())
 
 
-async def test_no_outcome_is_guessed_once_the_providers_record_is_gone(new, tmp_path):
-    folder = await killed(new, tmp_path, "before-call", "2pc")
-    applied = await new.indoubt("recover", folder, "--apply")
+async def test_no_outcome_is_guessed_once_the_providers_record_is_gone(stop):
+    lossless = "store.cards.api.lost_replies = 0"
+    run = await stop("2pc", "before-call", "card-checkout", lossless, died=["cards-api-db"])
+    applied = await run.recover("--apply")
     assert applied.status == 3 and "the provider's record is gone" in applied.output, applied.output
-    assert (await new.left(folder))[1]
-    dropped = await new.indoubt("recover", folder, "--drop")
-    assert await new.left(folder) == (set(), set()), dropped.output
+    assert await run.prepared()
+    dropped = await run.recover("--drop")
+    assert await run.outside.left(run.folder) == (set(), set()), dropped.output
+
+
+async def test_a_confirm_that_never_happened_is_no_success(charging):
+    run = await charging("DELETE FROM open")
+    applied = await run.recover("--apply", "--drop")
+    assert applied.status == 1 and re.search(rf"{run.op_id} +cards", applied.output), applied.output
+
+
+async def test_a_branch_whose_provider_only_fails_is_named_and_goes_with_its_database(charging):
+    run = await charging("INSERT INTO outage VALUES (1)")
+    applied = await run.recover("--apply")
+    assert applied.status == 3 and "failed again (try again)" in applied.output, applied.output
+    [left] = await clear(run.databases, run.trial, (), keep=True)
+    assert "its call fails: try again" in left and await run.prepared()
+    assert await clear(run.databases, run.trial, (), keep=False) == []
+    assert not await run.prepared()

@@ -5,7 +5,6 @@ from contextlib import asynccontextmanager, contextmanager
 
 from harness.systems.log_database import LogDatabase
 from harness.systems.table import SYSTEMS
-from tests.harness.recovery.test_recover import killed
 from tests.support.outside import TOTAL, manifests, stuck_at
 
 
@@ -41,8 +40,8 @@ async def assert_recovers(outside, folder, without=()):
     assert await outside.left(folder) == (set(), set())
 
 
-async def test_with_no_log_a_half_committed_transfer_outlasts_every_damaged_file(new, tmp_path):
-    folder = await killed(new, tmp_path, stuck_at("half-done", "2pc"), without=["log"])
+async def test_with_no_log_a_half_committed_transfer_outlasts_every_damaged_file(new, stop):
+    folder = (await stop("2pc", "half-done", died=["log"])).folder
     trial = folder / "trials/001-2pc"
     (events,) = trial.glob("events/*-coordinator.tsv")
     _, prepared = await new.left(folder)
@@ -75,20 +74,14 @@ async def test_with_no_log_a_half_committed_transfer_outlasts_every_damaged_file
     await assert_recovers(new, folder, without=["log"])
 
 
-async def test_a_log_that_is_missing_or_made_again_aborts_nothing(new, tmp_path):
-    folder = await killed(new, tmp_path, stuck_at("after-log-commit", "2pc"))
-    name = manifests(folder)[0]["log"]
-    (attempt,) = [
-        line.split("\t")[7]
-        for path in folder.glob("trials/*/events/*-coordinator.tsv")
-        for line in path.read_text().splitlines()
-        if "held here" in line
-    ]
+async def test_a_log_that_is_missing_or_made_again_aborts_nothing(new, stop):
+    run = await stop("2pc", "after-log-commit")
+    folder, name = run.folder, run.databases.namespace
 
     async def refuses(cause):
         done = await new.indoubt("recover", folder, "--apply")
         assert (done.status, cause in done.output) == (3, True), done.output
-        assert sum(f":{attempt}:" in xid for xid in (await new.left(folder))[1]) == 2
+        assert len(await run.prepared()) == 2
 
     await new.ask("log", f"ALTER DATABASE {name} RENAME TO {name}_aside")
     await refuses(f"has no database {name}")

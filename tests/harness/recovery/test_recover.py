@@ -58,69 +58,82 @@ constant_sum.cards = '''SELECT sum(n)
 """
 
 
-async def killed(outside, tmp_path, scenario, without=()):
-    async with outside.started(tmp_path, scenario, without=without) as run:
+async def assert_whole(run, applied):
+    found = applied.status, await run.outside.money(run.folder), await run.prepared()
+    assert found == (0, TOTAL, set()), applied.output
+
+
+async def test_a_real_kill_leaves_a_half_committed_transfer_that_is_listed_and_then_committed(old, tmp_path):
+    async with old.started(tmp_path, stuck_at("half-done", "2pc")) as run:
         await run.until_held()
         await run.end(signal.SIGKILL)
-    return run.folder
-
-
-async def test_a_half_committed_transfer_is_listed_and_then_committed(old, tmp_path):
-    folder = await killed(old, tmp_path, stuck_at("half-done", "2pc"))
-    listed = await old.indoubt("recover", folder)
-    assert listed.status == 0
+    listed = await old.indoubt("recover", run.folder)
+    assert listed.status == 0 and "Mixed" not in listed.output, listed.output
     assert re.search(r"(east|west) +\S+ +\d+ s +commit +commit", listed.output), listed.output
-    assert (await old.left(folder))[1]
-    applied = await old.indoubt("recover", folder, "--apply")
+    assert (await old.left(run.folder))[1]
+    applied = await old.indoubt("recover", run.folder, "--apply")
     assert applied.status == 0, applied.output
-    assert (await old.money(folder), (await old.left(folder))[1]) == (TOTAL, set())
+    assert (await old.money(run.folder), (await old.left(run.folder))[1]) == (TOTAL, set())
 
 
-async def test_an_undecided_transfer_is_aborted_in_the_log(old, tmp_path):
-    folder = await killed(old, tmp_path, stuck_at("before-log-commit", "2pc"))
-    attempts = {xid.split(":")[1] for xid in (await old.left(folder))[1]}
-    applied = await old.indoubt("recover", folder, "--apply")
+async def test_an_undecided_transfer_is_aborted_in_the_log(stop):
+    run = await stop("2pc", "before-log-commit")
+    [attempt] = await run.databases.stores["east"].prepared()
+    applied = await run.recover("--apply")
     assert "log an abort, then roll back" in applied.output
-    assert (applied.status, await old.money(folder), (await old.left(folder))[1]) == (0, TOTAL, set())
-    decisions = await old.ask(
-        "log", "SELECT attempt, outcome FROM indoubt_decision", manifests(folder)[0]["log"]
-    )
-    assert attempts <= dict(decisions).keys()
-    assert "aborted" in map(dict(decisions).get, attempts)
+    await assert_whole(run, applied)
+    assert await run.databases.log.decision(attempt) == "aborted"
 
 
-async def test_a_log_that_died_with_the_harness_is_not_needed(old, tmp_path):
-    folder = await killed(old, tmp_path, stuck_at("half-done", "2pc"), without=["log"])
-    applied = await old.indoubt("recover", folder, "--apply", without=["log"])
+async def test_a_log_that_died_with_the_harness_is_not_needed(stop):
+    run = await stop("2pc", "half-done", died=["log"])
+    applied = await run.recover("--apply")
     assert "no log; a commit was sent" in applied.output
-    assert (applied.status, await old.money(folder), (await old.left(folder))[1]) == (0, TOTAL, set())
+    await assert_whole(run, applied)
 
 
-async def test_open_sagas_are_finished(old, tmp_path):
-    folder = await killed(old, tmp_path, stuck_at("half-done", "saga"))
-    assert await old.money(folder) < TOTAL
-    applied = await old.indoubt("recover", folder, "--apply")
-    assert re.search(r"t1-\d+ +open; in effect: debit +undo", applied.output), applied.output
-    assert (applied.status, await old.money(folder)) == (0, TOTAL)
+@pytest.mark.parametrize("lost", [["west"], ["east", "west"]])
+async def test_a_logged_commit_that_has_lost_a_branch_is_mixed(stop, lost):
+    run = await stop("2pc", "after-log-commit")
+    for store in lost:
+        await run.finish_by_hand(store, commit=False)
+    for words, status in (([], 0), (["--apply"], 1), (["--apply", "--drop"], 1)):
+        done = await run.recover(*words)
+        missing = re.findall(r"(\S+) +(\S+) +its part of the operation is missing", done.output)
+        assert (done.status, missing) == (status, [(run.op_id, store) for store in lost]), done.output
 
 
-async def test_sagas_on_redis_are_finished_and_their_locks_dropped(new, tmp_path):
-    scenario = stuck_at("half-done", "saga-direct", "points", LOCKED)
-    folder = await killed(new, tmp_path, scenario)
-    applied = await new.indoubt("recover", folder, "--apply", "--drop")
+async def test_a_branch_committed_by_hand_against_a_logged_abort_is_mixed(stop):
+    run = await stop("2pc", "before-log-commit")
+    await run.databases.log.settle(*await run.databases.stores["east"].prepared())
+    await run.finish_by_hand("east", commit=True)
+    done = await run.recover("--apply", "--drop")
+    assert done.status == 1 and re.search(rf"{run.op_id} +west +its part", done.output), done.output
+
+
+async def test_open_sagas_are_finished(stop):
+    run = await stop("saga", "half-done")
+    assert await run.outside.money(run.folder) < TOTAL
+    applied = await run.recover("--apply")
+    assert re.search(rf"{run.op_id} +open; in effect: debit +undo", applied.output), applied.output
+    await assert_whole(run, applied)
+
+
+async def test_sagas_on_redis_are_finished_and_their_locks_dropped(stop, servers):
+    run = await stop("saga-direct", "half-done", "points", LOCKED)
+    applied = await run.recover("--apply", "--drop")
     assert re.search(r"open; in effect: (spend +undo|grant +finish)", applied.output), applied.output
     assert (applied.status, applied.output.count(" holds")) == (0, 2), applied.output
-    async with redis.connect(new.servers["redis"].address) as session:
-        assert await session.call("KEYS", f"{manifests(folder)[0]['namespace']}*") == []
+    async with redis.connect(servers["redis"].address) as session:
+        assert await session.call("KEYS", f"{run.databases.namespace}*") == []
 
 
-async def test_a_checkout_past_its_pivot_goes_forward(new, tmp_path):
-    scenario = stuck_at("before-confirm-commit", "choreography", "checkout")
-    folder = await killed(new, tmp_path, scenario.replace('"coordinator"', '"service:stock"'))
-    applied = await new.indoubt("recover", folder, "--apply", "--drop")
+async def test_a_checkout_past_its_pivot_goes_forward(stop):
+    run = await stop("choreography", "before-confirm-commit", "checkout")
+    applied = await run.recover("--apply", "--drop")
     assert re.search(r"approve, ship +finish", applied.output), applied.output
     assert (applied.status, applied.output.count(" holds")) == (0, 7), applied.output
-    assert await new.left(folder) == (set(), set())
+    assert await run.outside.left(run.folder) == (set(), set())
 
 
 async def test_parked_work_is_retried_until_a_person_has_repaired_it(new, tmp_path):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from coordinators.marks import Mark
 from coordinators.model import Outcome
 from coordinators.points import Points, Subject
-from harness.recovery.rule import Action, Facts, rule
+from harness.recovery.rule import Action, Facts, Providers, rule
 from harness.runfolder.history import EVENTS
 from harness.runfolder.trail import Trail, read_trail
 
@@ -56,6 +56,25 @@ def test_no_loss_of_evidence_splits_a_transaction(data, log_lost, unread):
 )
 def test_the_action_for_each_kind_of_evidence(known, logged, log_lost, owed, all_seen, action):
     facts = Facts({"x": {"b"}}, Trail({"x": "op"} if known else {}), logged, log_lost, owed, all_seen)
+    assert rule(facts, "x").action is action
+
+
+@pytest.mark.parametrize(
+    ("answered", "confirms", "action"),
+    [
+        ([], False, Action.DROP),
+        (["do"], False, Action.COMMIT),
+        (["do"], True, Action.DROP),
+        (["do", "confirm"], True, Action.COMMIT),
+    ],
+)
+def test_with_the_provider_gone_a_commit_needs_all_its_answers(tmp_path, answered, confirms, action):
+    (tmp_path / "events").mkdir()
+    with (tmp_path / "events/0-coordinator.tsv").open("wb") as file:
+        for verb in answered:
+            Points(file.write).note("after-call", Subject("op", "card", 1, verb, "x"), Mark.APPLIED)
+    intent = {"x": Outcome.UNKNOWN}
+    facts = Facts({"x": {"b"}}, read_trail(tmp_path), intent, False, {}, True, Providers.GONE, confirms)
     assert rule(facts, "x").action is action
 
 

@@ -17,8 +17,7 @@ from coordinators.stores import codec
 from harness.engines.engine import Place, StoreDatabase
 from harness.engines.local import claim_port
 from harness.engines.model import LOOPBACK, PATIENT
-from harness.processes.nodes import ForkServer, Node, Nodes
-from harness.runner.shared import FORK_SERVER
+from harness.processes.nodes import Node, Nodes
 from harness.systems.databases import new_namespace
 from harness.systems.provider import ProviderSpec, luck
 from tests.support.waiting import until
@@ -68,11 +67,6 @@ class Card:
 
     def count(self, mark):
         return [line.split("\t")[2] for line in self.node.spec.events.read_text().splitlines()].count(mark)
-
-
-@pytest.fixture(scope="module")
-async def fork_server(supervisor, tmp_path_factory):
-    return await ForkServer.start(supervisor, tmp_path_factory.mktemp("fork") / "log", FORK_SERVER)
 
 
 @pytest.fixture

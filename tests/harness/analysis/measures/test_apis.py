@@ -40,6 +40,9 @@ def test_charges_are_counted_from_the_providers_own_record():
         "calls": 3,
         "lost_replies": 1,
         "repeats": 1,
+        "errors": {},
+        "mismatched": 0,
+        "failing": {},
         "applied": 5,
         "applied_unknown": 2,
         "applied_partial": 2,
@@ -50,6 +53,16 @@ def test_charges_are_counted_from_the_providers_own_record():
         1,
         2,
     )
+
+
+def test_errors_are_counted_by_status_and_an_action_that_only_met_errors_by_their_cause():
+    trial, call = planted(), {"store": "card", "step": 1, "verb": "do"}
+    trial.op("t1-1", did="do0 do1 do2").action("t1-1", "do1", applied=2.5, mismatched=2.6)
+    trial.op("t1-2", "unknown", did="do0")
+    for op_id, status, cause in (("t1-1", 429, "busy"), ("t1-2", 429, "busy"), ("t1-2", 503, "try again")):
+        trial.event(2.1, "erred", op_id, value=status, detail=cause, **call)
+    card = trial.analyse().summary.apis["card"]
+    assert (card.errors, card.mismatched, card.failing) == ({"429": 2, "503": 1}, 1, {"try again": 1})
 
 
 @pytest.mark.parametrize(("unread", "counts"), [("card", (None, None, None)), ("shop", (5, None, 2))])

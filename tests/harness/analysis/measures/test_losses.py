@@ -4,9 +4,9 @@ from harness.runfolder.records import FaultRecord
 from tests.harness.analysis.planted import Planted
 
 
-def failed_over(protocol, mode="async", **fields):
+def failed_over(protocol, mode="async", target="a-db", **fields):
     times = {"struck_s": 3.0, "lifted_s": 3.0, "ready_s": 3.2}
-    fault = FaultRecord(kind="failover", target="a-db", fired=True, standby=mode, **times)
+    fault = FaultRecord(kind="failover", target=target, fired=True, standby=mode, **times)
     return Planted(protocol, faults=[fault], **fields)
 
 
@@ -38,6 +38,15 @@ def test_a_saga_repairs_a_step_by_running_it_again_or_by_turning_back():
         2,
         {"repaired": 2, "noticed": 0, "silent": 1},
     )
+
+
+def test_what_the_log_forgot_is_repaired_noticed_or_lost_in_silence():
+    trial = failed_over("2pc", target="log")
+    trial.op("restored", did="do0 do1").event(2.1, "logged", "restored").event(3.5, "restored", "restored")
+    trial.op("defied", "unknown", did="do0").branch("defied", "a", defied=3.5)
+    trial.op("run twice", did="do0 do1 do0 do1").event(2.1, "logged", "run twice")
+    trial.op("broken later", "unknown", did="do0").event(5.0, "logged", "broken later")
+    assert trial.analyse().summary.losses.model_dump() == {"repaired": 1, "noticed": 1, "silent": 1}
 
 
 def test_with_no_failover_there_is_nothing_to_sort():

@@ -44,6 +44,17 @@ def test_each_stretch_lands_in_its_part_and_branches_side_by_side_count_once():
     assert (typical.round_trips, typical.fsyncs) == (5, 3)
 
 
+def test_a_try_that_was_not_serialized_is_a_part_of_its_own_with_its_pause():
+    trial = transfer(Planted("2pc", [THERE]), "only", 2.03)
+    trial.rows["clients"][0] |= {"scheduled_s": 2.0, "sent_s": 2.0}
+    statement(trial, "only", 0, 2.0, 2.02, "failed")
+    trial.event(2.03, "not-serialized", "only", value=0.03).event(2.04, "not-serialized")
+    summary = trial.analyse().summary
+    whole = {"steps": 20, "prepare": 10, "log": 10, "commit": 10}
+    assert parts(summary.time_split.typical) == {"serialization": 30, **whole}
+    assert summary.serialization_failures == 1
+
+
 def test_a_wait_for_a_lock_is_neither_step_time_nor_time_locked():
     trial = Planted("2pc", [THERE])
     transfer(trial, "holder", 2)
