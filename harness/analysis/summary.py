@@ -181,6 +181,16 @@ class Remains(_Record):
     count: int
     example: str
 
+    @property
+    def half_done(self) -> bool:
+        """Whether some of their steps stand, and the rest do not."""
+        states = set(self.steps.values())
+        some_stand, some_lack = (
+            states & {"stands", "repeated"},
+            states & {"missing", "undone", "undone-alone"},
+        )
+        return "unconfirmed" in states or bool(some_stand and some_lack)
+
 
 class Suspects(_Record):
     """The operations that could have broken an invariant."""

@@ -39,7 +39,7 @@ def ui(
     check_has_steps(scenario, "ui")
     check_servers(scenario, options.servers)
     check_workers(scenario, options.workers)
-    form = Form(scenario)
+    form = Form(scenario, CATALOG)
     options = replace(options, page_port=free_port(LOOPBACK, port, "--port"))
     run_to_end(_serve(form, records.new_folder(out, "ui"), options))
     return 0
@@ -54,7 +54,7 @@ async def _serve(form: Form, folder: Path, options: Options) -> None:
         say(f"Report: {report.path}\nReplay: {replay_command(report.path.parent)}")
 
     say("Starting the servers.")
-    async with open_shared(folder, needed_servers(first), first[0].setting.commands, options, say) as shared:
+    async with open_shared(folder, needed_servers(first), form.commands, options, say) as shared:
         panel, path = Panel(shared, form, CATALOG, show), shared.supervisor.folder / PANEL_SOCKET
         listener = await asyncio.start_unix_server(partial(_answer, panel), path, limit=MAX_REQUEST_BYTES)
         path.chmod(0o600)

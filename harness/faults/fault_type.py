@@ -20,6 +20,7 @@ class FaultType(ABC):
     needs_standby: bool = False  # and uses it up
     random: bool = True  # whether `chaos.every` may draw it
     on_next_call: bool = False  # at a point, it waits for an operation that is about to call the target
+    without_length: str = "until healed"  # how long it lasts if it has no `for`
 
     def offered(self, kind: str, target: str, targets: Targets) -> bool:
         """Whether chaos and the panel may aim it at this target."""

@@ -70,6 +70,10 @@ class Strike:
                 return False
         return True
 
+    @property
+    def is_given_up(self) -> bool:
+        return self._healing.given_up.is_set()
+
     def release(self) -> None:
         """Let the held operation go on."""
         self._held.close()

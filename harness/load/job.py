@@ -21,7 +21,7 @@ HELD_S = 0.2  # the live figures count what has lasted this long, which a health
 
 @dataclass(frozen=True)
 class Job:
-    protocol: str
+    design: str
     workload: Workload
     seed: int
     prefix: str  # of its operation ids

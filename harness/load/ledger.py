@@ -42,7 +42,7 @@ class Ledger:
                 self._told_s[kind] = sent_s
                 self._tell(["committed", kind, self._job.zero_s + sent_s])
         self._events.request.fire(  # type: ignore[no-untyped-call]
-            request_type=self._job.protocol,
+            request_type=self._job.design,
             name=f"bystander {outcome}" if bystander else outcome,
             response_time=None if answered_s is None else round(1000 * (answered_s - scheduled_s), 1),
             response_length=0,

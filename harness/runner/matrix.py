@@ -48,6 +48,15 @@ _MET_BY: Mapping[Need, Callable[[Transaction], bool]] = {
 }
 
 
+# The needs that the matrix meets by adding to a transaction, unless it has that already.
+_HAD_BY: Mapping[Need, Callable[[Transaction], bool]] = {
+    Need.CONFIRM: lambda each: any(step.confirm for step in each.steps),
+    Need.FOLLOW_UP: lambda each: len(each.all_steps) > len(each.steps),
+    Need.PARKED_FOLLOW_UP: lambda each: len(each.all_steps) > len(each.steps),
+    Need.PARKING: lambda each: len(each.steps) > 1,
+}
+
+
 class _Aim(NamedTuple):
     """What a trial runs so that an operation reaches its point."""
 
@@ -87,6 +96,24 @@ def crash_points(scenario: Scenario) -> dict[str, list[str]]:
             found = (crash_label(trial.labels["point"], trial.transaction) for trial in _trials(plan, ()))
             labels.setdefault(plan.design, {}).update(dict.fromkeys(found))
     return {design: list(each) for design, each in labels.items()}
+
+
+def within_reach(plan: Plan) -> dict[str, str]:
+    """The declared points that the workload can reach as it is, each with what has to happen first."""
+    workload = plan.setting.workload
+
+    @cache
+    def can_meet(need: Need) -> bool:
+        own = (kind.transaction for kind in _own(workload))
+        having = (each for each in own if need not in _HAD_BY or _HAD_BY[need](each))
+        return any(_arrange(workload, each.name, need) for each in having)
+
+    found = {}
+    for point in system_of(plan).points:
+        if can_meet(_needs(plan, point)):
+            is_usual = point.needs in (*_MET_BY, Need.CONFIRM, Need.FOLLOW_UP)
+            found[point.name] = "an earlier crash" if point.after else "" if is_usual else str(point.needs)
+    return found
 
 
 def _trials(plan: Plan, only: Collection[str]) -> Iterator[Plan]:

@@ -80,10 +80,9 @@ async def run_scenario(
     """
     deadline_s, say = time.monotonic() + scenario.budget_s, progress.say
     records.save_scenario(folder, scenario)
-    commands = {name: each for plan in scenario.plans for name, each in plan.setting.commands.items()}
     async with (
         AsyncExitStack() as last,
-        open_shared(folder, needed_servers(scenario.plans), commands, options, say) as shared,
+        open_shared(folder, needed_servers(scenario.plans), scenario.commands, options, say) as shared,
         ServiceCrashes(shared, progress) as crashes,
     ):
         settings = (plan.setting for plan in written.plans)

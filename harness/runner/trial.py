@@ -241,7 +241,7 @@ class LiveTrial:
     def job(self) -> Job:
         setting, endpoints = self.plan.setting, self.deployment.endpoints
         return Job(
-            protocol=self.plan.protocol,
+            design=self.plan.design,
             workload=records.without_setup(setting.workload),
             seed=setting.seed,
             prefix=self._prefix,

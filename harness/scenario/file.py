@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -123,6 +123,8 @@ def _load(path: Path, catalog: Catalog, protocols: Sequence[str], sets: Sequence
         questions=tuple(each for each in comparisons if isinstance(each, Question)),
         budget_s=file.duration_s("budget", Scenario.budget_s),
         not_modelled=_not_modelled(file),
+        designs=designs,
+        setting_of=partial(reader.faultless, grid),
     )
 
 
@@ -225,6 +227,13 @@ class _Reader:
         return Question(
             settings[0], designs, cell.labels, expected, repeat, search, duration_given, setting_with
         )
+
+    def faultless(self, grid: Sequence[Cell], labels: Mapping[str, Any], design: Design) -> Setting:
+        """A design's setting in the cell that has these labels, without the scenario's faults."""
+        cell = next(cell for cell in grid if all(labels.get(k) == v for k, v in cell.labels.items()))
+        if cell.search:
+            cell = cell.at(cell.search.key, labels[cell.search.key])
+        return self._setting(cell, design, [Change(("fault",), [])])
 
     def table(self, cell: Cell) -> Table:
         """The keys that all of a cell's designs share."""

@@ -281,3 +281,11 @@ class Scenario:
     questions: tuple[Question, ...] = ()
     budget_s: float = 600.0  # the wall time of a run that has questions
     not_modelled: tuple[str, ...] = ()
+    designs: Mapping[str, Design] = field(default_factory=dict)  # all that are declared, by name
+    # The setting that any design would have at a plan's labels, without the scenario's faults.
+    setting_of: Callable[[Mapping[str, Any], Design], Setting] | None = field(default=None, compare=False)
+
+    @property
+    def commands(self) -> dict[str, Mapping[str, tuple[str, ...]]]:
+        """Those of all its cases, by server."""
+        return {name: each for plan in self.plans for name, each in plan.setting.commands.items()}

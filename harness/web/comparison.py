@@ -1,26 +1,30 @@
-"""One test of the web UI: a trial for each protocol, side by side, until someone stops it."""
+"""One test of the web UI: a trial for each design, side by side, until someone stops it."""
 
 import asyncio
 import math
-from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
+from harness.analysis.analysed import AnalysedTrial
+from harness.analysis.wording import listed
 from harness.errors import ungrouped
 from harness.load.job import DEALT_AHEAD_S
-from harness.runfolder.history import Caveat
 from harness.runfolder.manifest import holding
+from harness.runfolder.records import Caveat
 from harness.runner import records
 from harness.runner.run import recorded
 from harness.runner.shared import Shared
 from harness.runner.trial import LiveTrial, open_trial
-from harness.scenario.model import Fault, Scenario
+from harness.scenario.catalog import Catalog
+from harness.scenario.file import parse_fault
 from harness.scenario.setting import MAX_CHANGES
 from harness.web.clicks import Clicks
+from harness.web.form import Choice
 from harness.web.gauges import Gauges
 from workloads.errors import InputError
 
@@ -28,12 +32,12 @@ NOTICE_S = 0.2  # for a new rate to reach Locust
 
 
 class Comparison:
-    def __init__(self, shared: Shared, scenario: Scenario) -> None:
-        """The scenario has one plan for each protocol, all at one setting."""
-        self.setting = scenario.plans[0].setting
+    def __init__(self, shared: Shared, choice: Choice) -> None:
+        self.setting = choice.scenario.plans[0].setting  # its load is that of every design
         self.clicks = Clicks(())
         self._shared = shared
-        self._scenario = scenario
+        self._choice = choice
+        self._scenario = choice.scenario
         self._trials: list[LiveTrial] = []
         self._gauges: list[Gauges] = []
         self._changes: list[tuple[float, float]] = []
@@ -46,7 +50,7 @@ class Comparison:
     async def run(self, caveats: Sequence[Caveat], begun: Callable[[], None]) -> None:
         """However this ends, the folder says how."""
         folder, run = self._shared.folder, records.describe_run(self._scenario, "ui", self._shared.servers)
-        run.caveats = list(caveats)
+        run.caveats = [*caveats, *(Caveat(text=text) for text in self._choice.left_out)]
         with recorded(folder, run):
             async with AsyncExitStack() as stack:
                 stack.enter_context(holding(folder))
@@ -57,9 +61,18 @@ class Comparison:
                 begun()
                 await self._load()
 
-    def inflict(self, fault: Fault) -> None:
-        """Now, or when warm-up ends."""
-        self.clicks.inflict(replace(fault, at_s=self._at_s()))
+    def inflict(self, table: Mapping[str, Any], catalog: Catalog) -> None:
+        """Strike now, or when warm-up ends. Some design must have the fault's target."""
+        first, *others = (plan.setting for plan in self._scenario.plans)
+        fault = None
+        for setting in others:
+            with suppress(InputError):
+                fault = fault or parse_fault(table, setting, catalog)
+        self.clicks.inflict(replace(fault or parse_fault(table, first, catalog), at_s=self._at_s()))
+
+    def show_audit(self, audited: Sequence[AnalysedTrial]) -> None:
+        for gauges, trial in zip(self._gauges, audited, strict=True):
+            gauges.end(trial)
 
     def change_rate(self, rate_per_s: float) -> None:
         if len(self._changes) >= MAX_CHANGES:
@@ -80,13 +93,15 @@ class Comparison:
 
     def state(self) -> dict[str, Any]:
         pairs = zip(self._trials, self._gauges, strict=False)
+        warnings = (text for trial in self._trials for text in trial.feed.warnings)
         return {
+            "case": self._choice.case,
             "workload": self.setting.workload.name,
             "rate": self._changes[-1][1] if self._changes else self.setting.load.rate_per_s,
-            "protocols": {trial.plan.protocol: gauges.state() for trial, gauges in pairs},
+            "protocols": {trial.plan.design: gauges.state() for trial, gauges in pairs},
             "faults": self.clicks.state(),
             "offers": self.clicks.offers,
-            "warnings": list(dict.fromkeys(text for trial in self._trials for text in trial.feed.warnings)),
+            "warnings": list(dict.fromkeys([*self._choice.left_out, *warnings])),
         }
 
     def _at_s(self, ahead_s: float = 0) -> float:
@@ -96,14 +111,14 @@ class Comparison:
         )
 
     def _begin(self) -> None:
-        names = [trial.plan.protocol for trial in self._trials]
+        names = [trial.plan.design for trial in self._trials]
         for trial in self._trials:
             trial.begin(observed=True)
             trial.zero_s = self._trials[0].zero_s
             if len(names) > 1:
                 trial.alone = False
                 trial.feed.warnings.append(
-                    f"Side by side, sharing this machine and its servers: {', '.join(names)}."
+                    f"Side by side, sharing this machine and its servers: {listed(names, len(names))}."
                     " For timings, replay the saved scenario, which runs one at a time."
                 )
         self.clicks = Clicks(self._trials)
@@ -122,20 +137,15 @@ class Comparison:
         await self.clicks.close()
         self._rewrite_plans()
         async with ungrouped(), asyncio.TaskGroup() as group:
-            for trial, gauges, load in zip(self._trials, self._gauges, loads, strict=True):
-                group.create_task(_finish(trial, gauges, load.result()))
+            for trial, load in zip(self._trials, loads, strict=True):
+                group.create_task(trial.finish(load.result()))
 
     def _rewrite_plans(self) -> None:
         """From what was planned to what happened."""
         assert self._stopped_s
         changes = tuple(change for change in self._changes if change[0] < self._stopped_s)
         load = replace(self.setting.load, duration_s=self._stopped_s, changes=changes)
-        setting = replace(self.setting, load=load, faults=self.clicks.faults)
         for trial in self._trials:
+            setting = replace(trial.plan.setting, load=load, faults=self.clicks.faults)
             trial.plan = replace(trial.plan, setting=setting)
         records.save_comparison(self._shared.folder, [trial.plan for trial in self._trials])
-
-
-async def _finish(trial: LiveTrial, gauges: Gauges, clients: pa.Table) -> None:
-    await trial.finish(clients)
-    await gauges.last_look()

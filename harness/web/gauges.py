@@ -9,7 +9,8 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
-from coordinators.model import Failed
+from coordinators.model import Failed, Outcome
+from harness.analysis.analysed import AnalysedTrial
 from harness.engines.model import Witness
 from harness.load.job import HELD_S
 from harness.runner import records
@@ -81,17 +82,29 @@ class Gauges:
         history = dict(zip(Sample._fields, zip(*self._samples, strict=True), strict=True))
         return now._asdict() | {"stalled": stalled and not self._ended, "history": history}
 
-    async def last_look(self) -> None:
-        """Once the trial has ended, and its observers with it."""
-        for name, store in self._stores.items():
-            with suppress(Failed):
-                self._observers[name].prepared &= set(await store.prepared())
-                self._looks[name].extend([time.monotonic()] * 2)
-        unseen = self._unseen()
-        await self._check()
+    def end(self, audited: AnalysedTrial) -> None:
+        """The last sample is the audit's. A store may have lost a witness that the live figures had seen."""
+        evidence, outcomes, last = audited.trial.evidence, audited.summary.outcomes, self._samples[-1]
+        half_done = sum(group.count for group in audited.summary.remains if group.half_done)
+        unread = (store for name, store in self._stores.items() if name in evidence.unread)
         self._ended = True
-        self._sample()
-        self._samples[-1] = self._samples[-1]._replace(goodput_per_s=0.0, unseen=unseen)
+        self._samples.append(
+            Sample(
+                t_s=max(last.t_s, round(audited.trial.end_s, 2)),
+                goodput_per_s=0.0,
+                in_flight=0,
+                oldest_s=0.0,
+                in_doubt=len({each.attempt for each in evidence.prepared})
+                if audited.trial.prepares
+                else None,
+                exposed=None if last.exposed is None else half_done,
+                blocked_bystanders=None if last.blocked_bystanders is None else 0,
+                committed=outcomes[Outcome.COMMITTED],
+                failed=outcomes[Outcome.ABORTED] + outcomes[Outcome.UNKNOWN],
+                unseen=sorted({store.place.server.name for store in unread}),
+                stage="",
+            )
+        )
 
     def _see(self, store: str, witnesses: list[Witness]) -> None:
         self._looks[store].append(time.monotonic())

@@ -10,16 +10,16 @@ from typing import Any
 
 from harness.doctor.checks import preflight
 from harness.engines.launch import open_servers
-from harness.errors import RunError, in_words
+from harness.errors import OutputError, in_words
 from harness.faults.outages import Outages
 from harness.report import Report, write_report
 from harness.runner.shared import Shared
 from harness.scenario.catalog import Catalog
-from harness.scenario.file import parse_fault
 from harness.scenario.model import Scenario
 from harness.systems.needs import needed_servers
+from harness.web.audit import audit_row
 from harness.web.comparison import Comparison
-from harness.web.form import Form
+from harness.web.form import Choice, Form
 from workloads.errors import InputError
 from workloads.reading import fold
 
@@ -40,23 +40,25 @@ class Panel:
         self._form = form
         self._catalog = catalog
         self._show = show
-        self._asked: asyncio.Queue[Scenario | None] = asyncio.Queue()
+        self._asked: asyncio.Queue[Choice | None] = asyncio.Queue()
         self._number = 0
         self._comparison: Comparison | None = None
         self._begun, self._idle = asyncio.Event(), asyncio.Event()
         self._idle.set()
         self._closing = False
         self._error: str | None = None
-        self._verdicts: dict[str, str] = {}
+        self._audit: dict[str, dict[str, Any]] = {}  # by design
         self._warnings: list[str] = []
         self._reports: list[dict[str, Any]] = []  # of every test that has one
 
     async def run(self) -> None:
         async with AsyncExitStack() as servers:
-            while scenario := await self._asked.get():
+            while choice := await self._asked.get():
                 try:
-                    await self._test(scenario, servers)
-                except (RunError, InputError, OSError) as error:
+                    await self._test(choice, servers)
+                except OutputError:
+                    raise
+                except Exception as error:
                     self._error = in_words(error)
                     self._shared.say(f"Test {self._number} failed: {self._error}")
                 finally:
@@ -77,26 +79,26 @@ class Panel:
             return {"message": f"The rate is now {rate_per_s:g} a second."}
         if not self._idle.is_set() or self._closing:
             raise Refusal(409, "a test is still starting or settling")
-        scenario = self._form.read(fields)
+        choice = self._form.read(fields)
         self._number += 1
-        self._comparison, self._error, self._verdicts = None, None, {}
+        self._comparison, self._error, self._audit = None, None, {}
         self._begun.clear()
         self._idle.clear()
-        self._asked.put_nowait(scenario)
+        self._asked.put_nowait(choice)
         await self._begun.wait()
         if self._error:
             raise Refusal(500, self._error)
         return {
             "message": f"Test {self._number} has started.",
-            "workload": scenario.plans[0].setting.workload.name,
-            "protocols": [plan.protocol for plan in scenario.plans],
+            "workload": choice.scenario.plans[0].setting.workload.name,
+            "protocols": [plan.design for plan in choice.scenario.plans],
         }
 
     async def fault(self, table: Mapping[str, Any]) -> dict[str, Any]:
         comparison = self._running()
         if "at" in map(fold, table):
             raise InputError("fault: at: leave it out; the fault comes when it is sent")
-        comparison.inflict(parse_fault(table, comparison.setting, self._catalog))
+        comparison.inflict(table, self._catalog)
         return {"message": "The fault is under way.", "fault": comparison.clicks.state()[-1]}
 
     async def heal(self) -> dict[str, Any]:
@@ -134,10 +136,11 @@ class Panel:
         }
 
     def _results(self) -> dict[str, Any]:
-        if not self._verdicts:
+        if not self._audit:
             return {}
         return {
-            "verdicts": self._verdicts,
+            "verdicts": {design: row["verdict"] for design, row in self._audit.items()},
+            "audit": self._audit,
             "warnings": self._warnings,
             "folder": str(self._folder(self._number)),
             "replay": replay_command(self._folder(self._number)),
@@ -161,16 +164,15 @@ class Panel:
     def _folder(self, number: int) -> Path:
         return self._shared.folder / f"test-{number}"
 
-    async def _test(self, scenario: Scenario, stack: AsyncExitStack) -> None:
+    async def _test(self, choice: Choice, stack: AsyncExitStack) -> None:
+        scenario = choice.scenario
         await self._ready_servers(scenario, stack)
         folder = self._folder(self._number)
         (folder / "logs").mkdir(parents=True)
-        caveats = await preflight(
-            self._shared.servers, scenario.plans, [scenario.plans[0].setting], folder, self._shared.say
-        )
-        comparison = self._comparison = Comparison(
-            replace(self._shared, folder=folder, outages=Outages()), scenario
-        )
+        settings = [plan.setting for plan in scenario.plans]
+        caveats = await preflight(self._shared.servers, scenario.plans, settings, folder, self._shared.say)
+        shared = replace(self._shared, folder=folder, outages=Outages())
+        comparison = self._comparison = Comparison(shared, choice)
 
         def begun() -> None:
             self._begun.set()
@@ -179,13 +181,16 @@ class Panel:
 
         await comparison.run(caveats, begun)
         report = await asyncio.to_thread(write_report, [folder])
-        self._verdicts = {trial["protocol"]: trial["verdict"] for trial in report.summary["trials"]}
+        audited = report.decision.study.trials
+        comparison.show_audit(audited)
+        self._audit = {trial.design: audit_row(trial) for trial in audited}
         self._warnings = report.summary["warnings"]
         self._reports.append(
             {
                 "test": self._number,
+                "case": choice.case,
                 "workload": comparison.setting.workload.name,
-                "verdicts": self._verdicts,
+                "verdicts": self._results()["verdicts"],
                 "report": self._results()["report"],
             }
         )
@@ -200,7 +205,7 @@ class Panel:
             for name, engine in needed_servers(scenario.plans).items()
             if name not in shared.servers
         }
-        commands, logs = scenario.plans[0].setting.commands, shared.folder / "logs"
+        commands, logs = self._form.commands, shared.folder / "logs"
         opening = open_servers(
             missing, shared.options.servers, shared.supervisor, logs, commands=commands, say=shared.say
         )

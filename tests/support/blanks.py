@@ -1,6 +1,6 @@
 """Empty data folders of PostgreSQL and MySQL, made once in a test session and then copied.
 
-Making one takes seconds. A command that is run `cold` makes its own, as a user's does.
+Making one takes seconds. COMMAND is the command line with these copies; the installed program makes its own.
 """
 
 import asyncio
@@ -9,6 +9,7 @@ import fcntl
 import hashlib
 import os
 import shutil
+import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +18,7 @@ from harness.engines import local
 from harness.engines.model import Home
 
 FOLDER = "PYTEST_BLANKS"  # the session's first process sets this variable for the others
+COMMAND = (sys.executable, "-P", __file__)
 
 
 def use():
@@ -43,3 +45,10 @@ def use():
         return await asyncio.to_thread(local._copy, blank, server.home, own_files)
 
     local.LocalServer._prepare = copy_or_prepare
+
+
+if __name__ == "__main__":
+    from harness import cli
+
+    use()
+    cli.main()

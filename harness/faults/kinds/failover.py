@@ -54,4 +54,5 @@ FAILOVER = Failover(
     act=_lose_primary,
     crashes=True,
     needs_standby=True,
+    without_length="no delay",
 )

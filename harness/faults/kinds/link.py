@@ -41,4 +41,4 @@ class LinkFault(FaultType):
 
 PARTITION = LinkFault("{} was cut off", FaultKeys(between=True), holds=True)
 DELAY = LinkFault("traffic to {} was delayed", FaultKeys(between=True, sized=True))
-RESET = LinkFault("connections to {} were reset", FaultKeys(between=True), resets=True)
+RESET = LinkFault("connections to {} were reset", FaultKeys(between=True), resets=True, without_length="once")

@@ -37,6 +37,9 @@ class Outage(FaultType):
         target, server = strike.targets.by_name[record.target], strike.targets.servers.get(record.target)
         try:
             async with outages.turn(target):
+                if strike.is_given_up:
+                    record.note = "it was given up while its target was still starting again"
+                    return
                 record.struck_s = strike.clock()
                 outages.begin(target)
                 await self.act(target)

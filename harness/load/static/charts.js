@@ -1,6 +1,7 @@
-// The table of live figures: a row for each protocol, and one scale down each column.
+// The tables of live figures and of the audit: a row for each design, and one scale down each column.
 
 const SPAN_S = 30;
+const FOUND = "Lost, or left behind";
 const MEASURES = [
   { key: "goodput_per_s", title: "Goodput", hint: "commits a second", least: 10 },
   { key: "in_flight", title: "In flight", hint: "awaiting an answer", least: 10 },
@@ -65,17 +66,36 @@ export function drawFigures(table, state) {
       );
     });
     const attributes = { "data-protocol": name, class: figures.stalled ? "stalled" : "" };
-    return element("tr", attributes, heading(name, figures, state.verdicts?.[name]), ...cells);
+    return element("tr", attributes, heading(name, figures), ...cells);
   });
 
   const titles = MEASURES.map(({ title, hint }) => element("th", { scope: "col" }, title, element("small", {}, hint)));
-  const corner = element("th", { scope: "col" }, "Protocol", element("small", {}, `the last ${SPAN_S} s`));
+  const corner = element("th", { scope: "col" }, "Design", element("small", {}, `the last ${SPAN_S} s`));
   table.hidden = !rows.length;
   table.replaceChildren(element("thead", {}, element("tr", {}, corner, ...titles)), element("tbody", {}, ...rows));
 }
 
-function heading(name, figures, verdict) {
-  const badge = verdict ?? (figures.stalled ? "stalled" : "");
+export function drawAudit(table, audit) {
+  const designs = Object.entries(audit);
+  table.hidden = !designs.length;
+  if (table.hidden) return;
+  const titled = (title, ...children) => [element("b", { class: "title" }, title), ...children];
+  const rows = designs.map(([name, { verdict, found, figures }]) =>
+    element(
+      "tr",
+      { "data-design": name },
+      element("th", { scope: "row" }, element("b", {}, name), element("span", { class: `badge ${verdict}` }, verdict)),
+      element("td", { class: "found" }, ...titled(FOUND, found.join("\n") || "nothing")),
+      ...figures.map(({ title, text, note }) => element("td", {}, ...titled(title, text, element("small", {}, note)))),
+    ),
+  );
+  const titles = designs[0][1].figures.map(({ title }) => element("th", { scope: "col" }, title));
+  const head = [element("th", { scope: "col" }, "The audit"), element("th", { scope: "col", class: "found" }, FOUND)];
+  table.replaceChildren(element("thead", {}, element("tr", {}, ...head, ...titles)), element("tbody", {}, ...rows));
+}
+
+function heading(name, figures) {
+  const badge = figures.stalled ? "stalled" : "";
   return element(
     "th",
     { scope: "row" },

@@ -1,6 +1,6 @@
 // The panel: its forms, and a loop that shows the harness's state. Text from the harness is never markup.
 
-import { drawFigures, element } from "./charts.js";
+import { drawAudit, drawFigures, element } from "./charts.js";
 
 const POLL_MS = 400;
 const KILL = { kind: "kill", target: "coordinator", point: "half-done", for: "5s" };
@@ -9,7 +9,8 @@ const OPTIONAL_KEYS = ["from", "by", "for"];
 const FAULT_WORDS = { kind: "", target: "", from: "from ", by: "by ", point: "at " };
 const LEGEND =
   "A red band is a fault. The curve is grey after it, while the backlog clears, and that burst may run off the scale." +
-  " The last three columns count what has lasted 0.2 s or more.";
+  " The last three columns count what has lasted 0.2 s or more." +
+  " A write that a server loses afterwards shows only in the audit, after Stop.";
 
 const panel = document.getElementById("indoubt");
 const part = (id) => panel.querySelector(`#${id}`);
@@ -61,9 +62,11 @@ onSubmit(fault, (fields) => post("indoubt/faults", Object.fromEntries([...fields
 part("kill").addEventListener("click", () => post("indoubt/faults", KILL));
 part("heal").addEventListener("click", () => post("indoubt/heal"));
 fault.addEventListener("change", fitFaultForm);
+start.elements.case.addEventListener("change", ({ target }) => showCase(caseNamed(target.value)));
 
-function fillStartForm({ workloads, protocols, rates: [min, max] }) {
-  start.elements.workload.replaceChildren(...workloads.map((name) => option(name)));
+function fillStartForm({ cases, protocols, rates: [min, max] }) {
+  start.elements.case.replaceChildren(...cases.map((each) => option(each.case)));
+  start.elements.case.parentElement.hidden = !cases.some((each) => each.case);
   for (const { name, about } of protocols) {
     const box = element("input", { type: "checkbox", name: "protocols", value: name });
     part("protocols").append(element("label", { title: about }, box, name));
@@ -73,19 +76,32 @@ function fillStartForm({ workloads, protocols, rates: [min, max] }) {
 
 // Another tab, or a script, may have chosen.
 function showChoices(chosen) {
-  start.elements.workload.value = chosen.workload;
-  for (const box of start.elements.protocols) box.checked = chosen.protocols.includes(box.value);
+  showCase(chosen);
   for (const form of [start, rate]) form.elements.rate.value = chosen.rate;
 }
 
+const caseNamed = (name) => first.form.cases.find((each) => each.case === name);
+
+function showCase(chosen) {
+  const workloads = new Set([caseNamed(chosen.case).workload, ...first.form.workloads]);
+  start.elements.case.value = chosen.case;
+  start.elements.workload.replaceChildren(...[...workloads].map((name) => option(name)));
+  start.elements.workload.value = chosen.workload;
+  for (const box of start.elements.protocols) box.checked = chosen.protocols.includes(box.value);
+}
+
 function fillFaultForm(running) {
-  const points = offers.points.map(({ name, protocols }) =>
-    option(name, protocols.length < running.length ? `${name} (${protocols.join(", ")})` : name),
-  );
+  const groups = new Map(); // of points, by what has to happen first
+  for (const { name, protocols, takes } of offers.points) {
+    const label = takes ? `Only with ${takes}` : "In the usual course";
+    if (!groups.has(label)) groups.set(label, element("optgroup", { label }));
+    groups.get(label).append(option(name, protocols.length < running.length ? `${name} (${protocols.join("; ")})` : name));
+  }
   const targets = offers.targets.map(({ name }) => name);
   fault.elements.target.replaceChildren(...targets.map((name) => option(name)));
   fault.elements.from.replaceChildren(option("", "everyone"), ...["client", ...targets].map((name) => option(name)));
-  fault.elements.point.replaceChildren(option("", "at once"), ...points);
+  fault.elements.point.replaceChildren(option("", "at once"), ...groups.values());
+  part("kill").hidden = !offers.points.some(({ name }) => name === KILL.point);
   fitFaultForm();
 }
 
@@ -102,10 +118,11 @@ function fitFaultForm() {
     const field = fault.elements[key];
     field.disabled = field.parentElement.hidden = !offers.keys[chosen].includes(key);
   }
+  fault.elements.for.placeholder = offers.without_length[chosen];
 }
 
 function status(state) {
-  const test = `Test ${state.test}`;
+  const test = `Test ${state.test}${state.case ? ` (${state.case})` : ""}`;
   return {
     ready: "Choose what to compare, and start the load.",
     starting: `${test} is creating its databases and starting its processes…`,
@@ -139,9 +156,9 @@ function showLists(state, live) {
   const faults = state.faults.filter(({ over }) => over || !live).map((each) => [each.number, describe(each)]);
   list("faults", faults.reverse(), ([value, line]) => element("li", { value }, line));
   const earlier = state.reports.filter(({ test }) => test !== state.test).reverse();
-  list("reports", earlier, ({ test, workload, verdicts, report }) => {
+  list("reports", earlier, ({ test, case: name, workload, verdicts, report }) => {
     const words = Object.entries(verdicts).map((pair) => pair.join(" "));
-    return element("li", {}, element("a", { href: report, target: "_blank" }, `Test ${test}`), `, ${workload}: ${words.join(", ")}`);
+    return element("li", {}, element("a", { href: report, target: "_blank" }, `Test ${test}`), `${name ? ` (${name})` : ""}, ${workload}: ${words.join(", ")}`);
   });
 }
 
@@ -167,6 +184,7 @@ function show(state) {
     [part("report").href, part("scenario").href] = [state.report, state.scenario];
     write(part("replay"), state.replay);
   }
+  onChange("audit", state.audit ?? {}, (audit) => drawAudit(part("audit"), audit));
   drawFigures(part("figures"), state);
   write(part("notes"), part("figures").hidden ? "" : [LEGEND, ...state.warnings].join("\n"));
   showLists(state, live);

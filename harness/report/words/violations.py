@@ -31,7 +31,7 @@ def damage(trial: AnalysedTrial) -> list[str]:
     """Returns a phrase for each thing that the audit found in a trial."""
     found = [remains_text(group) for group in trial.summary.remains]
     found += [invariant_text(trial, each) for each in trial.summary.invariants if each.holds is False]
-    return [*(found or [trial.summary.why]), *_circumstances(trial)]
+    return [*(found or [trial.summary.why]), *circumstances(trial)]
 
 
 def remains_text(group: Remains) -> str:
@@ -53,7 +53,7 @@ def invariant_text(trial: AnalysedTrial, invariant: InvariantRecord) -> str:
     return f"“{invariant.name}” is broken{found}{whose}"
 
 
-def _circumstances(trial: AnalysedTrial) -> list[str]:
+def circumstances(trial: AnalysedTrial) -> list[str]:
     """Returns what else the trial saved that explains a violation."""
     found, summary = [], trial.summary
     lagging = [fault.target for fault in summary.faults if fault.fired and fault.standby == "async"]

@@ -1,7 +1,7 @@
 import asyncio
 
 from harness.scenario.model import Fault
-from tests.harness.web.test_clicks import Trial
+from tests.harness.faults.stand_in import Trial
 
 
 async def test_a_fault_keeps_its_time_however_late_its_work_begins(monkeypatch):

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from tests.support.running import INDOUBT
+from tests.support.blanks import COMMAND
 
 
 def until(look, timeout_s=180):
@@ -59,7 +59,7 @@ def background(log, *words, env=None, sets=(), before=()):
     words = [*map(str, words), *(word for each in sets for word in ("--set", each))]
     with log.open("w") as output:
         process = subprocess.Popen(
-            [*before, INDOUBT, *words],
+            [*before, *COMMAND, *words],
             env={**os.environ, **(env or {})},
             stdout=output,
             stderr=output,

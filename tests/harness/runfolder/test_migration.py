@@ -43,6 +43,6 @@ def test_what_was_saved_is_left_alone():
 
 async def test_the_python_steps_that_an_earlier_run_saved_still_run(tmp_path):
     (tmp_path / "workload.toml").write_text(SAVED_STEPS)
-    (step,) = load_workload("workload.toml", base=tmp_path).kinds[0].steps
-    await call_function(step.do, calls := FunctionCalls(None, "trial:"), {})
+    (step,) = load_workload("workload.toml", base=tmp_path).kinds[0].transaction.steps
+    await call_function(step.do.program, calls := FunctionCalls(None, "trial:"), {})
     assert calls.queued == [["DECR", "points"]]

@@ -3,13 +3,13 @@ import subprocess
 import psutil
 import pytest
 
-from tests.support.running import INDOUBT
+from tests.support.blanks import COMMAND
 from tests.support.waiting import descendants, read_each, until
 
 
 @pytest.mark.server
 async def test_no_process_outlives_a_harness_that_is_killed_under_load(tmp_path):
-    command = [INDOUBT, "run", "steady", "--protocol", "saga", "--out", tmp_path / "out"]
+    command = [*COMMAND, "run", "steady", "--protocol", "saga", "--out", tmp_path / "out"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as harness:
         try:
             await until(

@@ -1,48 +1,21 @@
-"""What the panel says of each fault, and saves. The faults are the real ones; their target only counts."""
+"""What the panel says of each fault, and saves."""
 
 import asyncio
-import time
-from contextlib import contextmanager
-from types import SimpleNamespace
+from dataclasses import replace
+from pathlib import Path
 from unittest.mock import AsyncMock, Mock
 
 import pytest
 
-from coordinators.points import Point
-from harness.faults.outages import Outages
-from harness.faults.schedule import FaultSchedule
-from harness.faults.targets import Targets
-from harness.scenario.file import load_scenario
+from harness.engines.findings import Finding, Level
+from harness.engines.table import ENGINES
 from harness.scenario.model import Fault
-from harness.systems.table import CATALOG
 from harness.web import clicks as module
 from harness.web.clicks import Clicks
-
-SETTING = load_scenario("coordinator-crash", catalog=CATALOG).plans[0].setting
-POINTS = (Point("half-done"),)
-
-
-class Nodes(dict):
-    @contextmanager
-    def armed(self, *_):
-        self.sprung = asyncio.Future()
-        yield self.sprung
-
-
-class Trial:
-    now_s = staticmethod(time.monotonic)
-
-    def __init__(self, protocol):
-        self.nodes, self.faults = Nodes(coordinator=AsyncMock()), []
-        self.plan = SimpleNamespace(protocol=protocol)
-        self.deployment = Mock(**{"databases.servers": {}, "system.points": POINTS, "taps": None})
-        targets = Targets(SETTING, "", POINTS, True, self.nodes, {}, {}, Mock(to_standbys=[]), Outages())
-        self.fault_schedule = FaultSchedule(targets, self.now_s)
-
-    def inflict(self, fault):
-        record, work = self.fault_schedule.inflict(fault, fault.at_s)
-        self.faults.append((fault, record))
-        return asyncio.create_task(work)
+from harness.web.offers import offers
+from tests.harness.faults.stand_in import PLAN, Trial
+from workloads.errors import InputError
+from workloads.loader import load_workload
 
 
 @pytest.fixture
@@ -106,6 +79,73 @@ async def test_no_pause_is_healed_or_out_of_view_while_the_target_is_frozen(tria
     assert last["protocols"]["2pc"]["ended_s"] == trials[0].faults[0][1].ready_s
 
 
-def test_each_kind_is_offered_with_the_keys_that_it_takes(trials):
-    keys = Clicks(trials).offers["keys"]
-    assert [keys[kind] for kind in ("kill", "delay", "drop-reply")] == [["for"], ["from", "by", "for"], []]
+async def test_healing_withdraws_a_kill_that_waits_for_its_targets_restart(trials):
+    clicks, restarted = Clicks(trials), asyncio.Event()
+    for trial in trials:
+        trial.nodes["coordinator"].start.side_effect = restarted.wait
+    clicks.inflict(Fault("kill", "coordinator", for_s=0.001))
+    await until(clicks, ["healing"] * 2)
+    clicks.inflict(Fault("kill", "coordinator", for_s=600))
+    await asyncio.sleep(0)
+    clicks.heal()
+    restarted.set()
+    await until(clicks, ["healed"] * 2, ["withdrawn"] * 2)
+    assert [fault.for_s for fault in clicks.faults] == [0.001]
+    trials[0].nodes["coordinator"].kill.assert_called_once()
+
+
+async def test_a_partition_is_not_healed_while_another_cuts_its_links_nor_if_it_met_no_traffic(trials):
+    clicks = Clicks(trials)
+    for for_s in (0.001, None):
+        clicks.inflict(Fault("partition", "coordinator", for_s=for_s))
+    await asyncio.sleep(0)
+    trials[0].link.chunks += 1
+    first, _ = await until(clicks, ["still cut off", "met no traffic"], ["in force"] * 2)
+    assert not first["over"]
+    clicks.heal()
+    first, _ = await until(clicks, *[["healed", "met no traffic"]] * 2)
+    assert first["protocols"]["2pc"]["ended_s"] == trials[0].faults[1][1].lifted_s
+
+
+async def test_a_kill_after_which_mysql_itself_could_lose_a_branch_is_refused():
+    mysql = AsyncMock(engine=ENGINES["mysql"], storage=ENGINES["mysql"].storage, can=Mock(), kill_hazard=None)
+    two_phase, other, saga = (Trial(name, {"mysql": mysql}) for name in ("2pc", "2pc", "saga"))
+    kill = Fault("kill", "mysql", for_s=0.001)
+    Clicks([two_phase, other]).inflict(kill)
+    other.deployment.layout.service = Mock()
+    with pytest.raises(InputError, match="may both prepare branches on mysql"):
+        Clicks([two_phase, other]).inflict(kill)
+    mysql.kill_hazard = Finding(Level.UNFIT, "no new binary log", "GRANT RELOAD")
+    with pytest.raises(InputError, match="GRANT RELOAD"):
+        Clicks([two_phase]).inflict(kill)
+    (clicks := Clicks([saga])).inflict(kill)
+    await until(clicks, ["healed"])
+
+
+def test_each_kind_is_offered_with_the_keys_that_it_takes_and_its_true_length(trials):
+    found = offers(trials)
+    assert [found["keys"][kind] for kind in ("kill", "delay", "drop-reply")] == [
+        ["for"],
+        ["from", "by", "for"],
+        [],
+    ]
+    assert [kind for kind, words in found["without_length"].items() if words != "until healed"] == [
+        "failover",
+        "reset",
+    ]
+
+
+def test_only_the_points_within_the_workloads_reach_are_offered(trials):
+    def points():
+        return {point["name"]: point["takes"] for point in offers(trials)["points"]}
+
+    transfer = points()
+    assert [transfer[name] for name in ("half-done", "before-save-rejected", "before-resume")] == [
+        "",
+        "a refusal",
+        "an earlier crash",
+    ]
+    assert not [name for name in transfer if any(word in name for word in ("call", "confirm", "follow-up"))]
+    checkout = replace(PLAN.setting, workload=load_workload("checkout", base=Path()))
+    trials[1].plan = replace(trials[1].plan, setting=checkout)
+    assert "before-publish-confirm" in points()

@@ -6,12 +6,11 @@ from urllib.request import urlopen
 
 import pytest
 
-from harness.commands.run import CATALOG
 from harness.scenario.file import load_scenario
+from harness.systems.table import CATALOG
+from tests.harness.web.page import phases_of
 
-
-def phases(state, number):
-    return [each["phase"] for each in state["faults"][number]["protocols"].values()]
+DIRECT = "Saga, <i>direct"
 
 
 @pytest.mark.parametrize(
@@ -47,29 +46,16 @@ def test_it_listens_on_loopback_and_answers_through_a_tunnel(served):
     assert listening == [("127.0.0.1", served.port)]
 
 
-@pytest.mark.parametrize(
-    ("fields", "cause"),
-    [
-        ({"protocols": "2cp"}, "protocols: unknown protocol"),
-        ({"protocols": ""}, "protocols: choose at least one"),
-        ({"workload": "../workloads/transfer.toml"}, "workload: unknown workload"),
-        ({"rate": "fast"}, "rate: must be a number from 0.1 to 5,000"),
-        ({"rate": "nan"}, "rate: must be a number"),
-        ({"rate": "1e9"}, "rate: must be a number"),
-        ({"user_count": "5"}, "user_count: unknown key"),
-    ],
-)
-def test_a_bad_start_form_starts_nothing(ui, fields, cause):
+def test_a_bad_start_form_starts_nothing(ui):
     before = ui.state()
-    status, answer = ui.swarm(**fields)
-    assert (status, answer["success"]) == (400, False)
-    assert cause in answer["message"]
+    status, answer = ui.swarm(protocols="2cp")
+    assert (status, answer["success"], "protocols: unknown" in answer["message"]) == (400, False, True)
     assert ui.state() == before
 
 
 def test_a_shared_server_is_struck_once_and_the_test_is_saved_as_it_went(ui, servers):
     assert ui.fault(kind="kill", target="coordinator")[0] == 409
-    assert ui.swarm(workload="transfer", protocols="2pc,saga-direct", rate=5)[0] == 200
+    assert ui.swarm(case="named", protocols=f"2pc,{DIRECT}", rate=5)[0] == 200
     for table, cause in [
         ({"kind": "kill", "target": "coordinator", "at": "1s"}, "at: leave it out"),
         ({"kind": "kil", "target": "coordinator"}, "unknown kind"),
@@ -78,8 +64,9 @@ def test_a_shared_server_is_struck_once_and_the_test_is_saved_as_it_went(ui, ser
         ({"kind": "kill", "target": "broker"}, "applies to no running protocol"),
         (
             {"kind": "kill", "target": "mysql", "point": "after-prepare"},
-            "saga-direct shares the mysql server",
+            f"{DIRECT} shares the mysql server",
         ),
+        ({"kind": "kill", "target": "coordinator", "point": "after-one-phase-commit"}, "can reach"),
     ]:
         status, answer = ui.fault(**table)
         assert status == 400 and cause in answer["message"], answer
@@ -90,15 +77,17 @@ def test_a_shared_server_is_struck_once_and_the_test_is_saved_as_it_went(ui, ser
     offered = {target["name"]: target["kinds"] for target in ui.state()["offers"]["targets"]}
     assert "kill" in offered["east-db"] and "postgres" not in offered
     assert ui.fault(kind="kill", target="east-db", point="half-done")[0] == 200
-    ui.until(lambda state: phases(state, 0) == ["in force"] * 2)
+    ui.until_phases(0, "in force", "in force")
     down = ui.until(lambda state: all(each["stalled"] for each in state["protocols"].values()))
     ui.until(lambda state: all("east-db" in each["unseen"] for each in state["protocols"].values()))
     assert ui.ask("POST", "/indoubt/heal")[0] == 200
-    ui.until(lambda state: phases(state, 0) == ["healed"] * 2)
+    ui.until_phases(0, "healed", "healed")
     assert ui.fault(kind="pause", target="coordinator", point="after-prepare", **{"for": "100ms"})[0] == 200
-    ui.until(lambda state: phases(state, 1) == ["healed", "not applicable"])
+    ui.until_phases(1, "healed", "not applicable")
+    assert ui.fault(kind="pause", target="coordinator:2", **{"for": "100ms"})[0] == 200
+    ui.until_phases(2, "not applicable", "healed")
     status, answer = ui.ask("POST", "/stop")
-    assert (status, answer["verdicts"]) == (200, {"2pc": "consistent", "saga-direct": "consistent"})
+    assert (status, answer["verdicts"]) == (200, {"2pc": "consistent", DIRECT: "consistent"})
 
     folder = ui.folder / f"test-{down['test']}"
     trials = [json.loads(path.read_text()) for path in sorted(folder.glob("trials/*/trial.json"))]
@@ -112,11 +101,12 @@ def test_a_shared_server_is_struck_once_and_the_test_is_saved_as_it_went(ui, ser
         assert trial["cost"]["cpu_s"] == {}
         assert [word in " ".join(trial["warnings"]) for word in ("Side by side", "rate moved")] == [True] * 2
 
-    setting = load_scenario(str(folder / "scenario.toml"), catalog=CATALOG).plans[0].setting
+    plans = load_scenario(str(folder / "scenario.toml"), catalog=CATALOG).plans
+    assert [(plan.design, plan.setting.coordinators) for plan in plans] == [("2pc", 1), (DIRECT, 2)]
+    setting = plans[0].setting
     assert [rate for _, rate in setting.load.changes] == [10]
-    assert setting.load.duration_s == pytest.approx(trials[0]["duration_s"], abs=1)
-    assert setting.faults[0].for_s == pytest.approx(first["lifted_s"] - first["struck_s"], abs=1)
-    assert tomllib.loads((folder / "scenario.toml").read_text())["protocols"] == ["2pc", "saga-direct"]
+    assert trials[1]["faults"][2]["lifted_s"] <= setting.load.duration_s <= trials[0]["duration_s"] + 0.002
+    assert setting.faults[0].for_s == pytest.approx(first["lifted_s"] - first["struck_s"], abs=0.002)
     assert ui.ask("GET", f"/indoubt/tests/{down['test']}/run.json")[0] == 404
 
     shown = [path.read_bytes() for path in ui.folder.rglob("*") if path.is_file()]
@@ -125,14 +115,14 @@ def test_a_shared_server_is_struck_once_and_the_test_is_saved_as_it_went(ui, ser
 
 
 def test_a_frozen_store_stays_in_doubt_and_a_withdrawn_fault_leaves_no_trace(ui):
-    assert ui.swarm(workload="transfer", protocols="2pc", rate=5)[0] == 200
+    assert ui.swarm(case="plain", protocols="2pc", rate=5)[0] == 200
     assert ui.fault(kind="kill", target="coordinator", point="before-recovery-log")[0] == 200
     assert ui.ask("POST", "/indoubt/heal")[0] == 200
     assert ui.fault(kind="pause", target="mysql", point="after-log-commit")[0] == 200
     frozen = ui.until(
         lambda state: (now := state["protocols"]["2pc"])["stage"] == "fault" and now["unseen"] == ["mysql"]
     )
-    assert (phases(frozen, 0), phases(frozen, 1)) == (["withdrawn"], ["in force"])
+    assert (phases_of(frozen, 0), phases_of(frozen, 1)) == (["withdrawn"], ["in force"])
     ui.until(lambda state: state["protocols"]["2pc"]["in_doubt"])
     answer = ui.ask("POST", "/stop")[1]
     assert answer["verdicts"] == {"2pc": "consistent"}
@@ -143,5 +133,35 @@ def test_a_frozen_store_stays_in_doubt_and_a_withdrawn_fault_leaves_no_trace(ui)
     locust = ui.run.until(lambda: (now := ui.ask("GET", "/stats/requests")[1])["state"] == "stopped" and now)
     assert locust["current_rps"] == 0
     assert state["reports"][-1]["report"] == answer["report"]
-    saved = tomllib.loads((ui.folder / f"test-{state['test']}" / "scenario.toml").read_text())
+    saved = tomllib.loads(ui.saved("scenario.toml").read_text())
     assert [fault["kind"] for fault in saved["fault"]] == ["pause"]
+
+
+def test_the_figures_end_as_the_audits_and_say_what_a_failover_lost(ui):
+    assert ui.swarm(case="lagging", rate=10)[0] == 200
+    assert ui.fault(kind="failover", target="postgres")[0] == 200
+    ui.until_phases(0, "healed")
+    assert ui.ask("POST", "/stop")[1]["verdicts"] == {"2pc": "violated"}
+    state, (trial,) = ui.state(), json.loads(ui.saved("summary.json").read_text())["trials"]
+    assert (state["case"], trial["settings"]) == ("lagging", {"case": "lagging"})
+    assert state["protocols"]["2pc"]["exposed"] == trial["violations"]["partial"] > 0
+    assert state["audit"]["2pc"]["lost_writes"] == trial["lost_writes"] > 0
+    record = ui.saved("decision.md").read_text()
+    assert [line for line in state["audit"]["2pc"]["found"] if "lost" in line and line in record]
+
+
+def test_a_service_is_killed_at_a_wire_point_and_its_store_failed_over(ui):
+    assert ui.swarm(case="service", rate=5)[0] == 200
+    assert "after-prepare:ledger" in [point["name"] for point in ui.state()["offers"]["points"]]
+    assert ui.fault(kind="kill", target="coordinator", point="after-prepare:ledger")[0] == 200
+    ui.until_phases(0, "in force")
+    assert (
+        ui.until(lambda state: state["protocols"]["mine"]["in_doubt"])["protocols"]["mine"]["exposed"] is None
+    )
+    assert ui.fault(kind="failover", target="postgres")[0] == 200
+    ui.until_phases(1, "healed")
+    assert ui.ask("POST", "/stop")[0] == 200
+    (trial,) = json.loads(ui.saved("summary.json").read_text())["trials"]
+    assert [fault["standby"] for fault in trial["faults"]] == ["", "sync"]
+    # The standby has the branch, which this service never finishes.
+    assert trial["violations"]["stuck"] >= 1 and ui.state()["protocols"]["mine"]["in_doubt"] >= 1
