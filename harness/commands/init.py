@@ -3,7 +3,6 @@
 import shlex
 from pathlib import Path
 
-import workloads
 from workloads.errors import InputError
 from workloads.reading import find, unknown
 
@@ -11,9 +10,7 @@ STARTER = Path(__file__).parent / "starter"
 EXAMPLES = {
     "booking": {"workload.toml": STARTER / "workload.toml", "scenario.toml": STARTER / "scenario.toml"},
     "checkout": {
-        "workload.toml": Path(workloads.__file__).parent / "card-checkout.toml",
-        "scenario.toml": STARTER / "checkout/scenario.toml",
-        "orders.csv": STARTER / "checkout/orders.csv",
+        name: STARTER / "checkout" / name for name in ("workload.toml", "scenario.toml", "orders.csv")
     },
 }
 _ABOUT = {
@@ -45,5 +42,5 @@ def init(folder: Path, example: str = "booking") -> int:
         f"  indoubt run {scenario}"
     )
     if name == "booking":
-        print("For a card provider, line items and an order log: indoubt init DIR --example checkout")
+        print("For four designs of a checkout, with an order log: indoubt init DIR --example checkout")
     return 0
