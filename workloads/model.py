@@ -70,6 +70,11 @@ class Kind:
     keys: Mapping[int, str] = field(default_factory=dict)  # step index to a template, as "stock/{product}"
     evidence: Mapping[tuple[int, Verb], str] = field(default_factory=dict)  # queries, by step index and verb
 
+    @property
+    def label(self) -> str:
+        """For a message: its name in quotes, and which branch it is."""
+        return f'"{self.transaction.name}" {self.when.text}'.strip()
+
 
 @dataclass(frozen=True)
 class Workload:

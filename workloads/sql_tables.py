@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from coordinators.model import Engine
 from workloads.dialects import DIALECTS
 from workloads.sql_scan import Token, tokens
 
@@ -27,7 +28,7 @@ class _Bracket:
         self.among_tables = False
 
 
-def tables_read(sql: str, engine: str) -> Reads:
+def tables_read(sql: str, engine: Engine) -> Reads:
     """Nothing, for an engine that has no SQL."""
     found = tokens(sql, DIALECTS[engine]) if engine in DIALECTS else []
     names: dict[bool, set[str]] = {False: set(), True: set()}

@@ -25,8 +25,8 @@ from harness.engines.invariants import Invariants
 from harness.engines.step_evidence import StepEvidence
 from harness.errors import RunError
 from harness.processes.awaiting import together, uninterrupted
-from harness.runfolder.history import Caveat
 from harness.runfolder.manifest import MANIFEST
+from harness.runfolder.records import Caveat
 from harness.scenario.model import Plan, Setting
 from harness.systems.databases import Databases, new_namespace
 from harness.systems.needs import layout_of, obstacle, system_of
@@ -242,7 +242,7 @@ class Examination:
             try:
                 for _ in range(TRIES):
                     if await uninterrupted(probes.prepares(resources, stores, kind, rehearsal.draw(kind))):
-                        self._note(Finding(Level.OK, f'"{kind.transaction.name}": prepared and rolled back'))
+                        self._note(Finding(Level.OK, f"{kind.label}: prepared and rolled back"))
                         break
             except Invalid as mistake:
                 cause, _, fix = str(mistake).partition(". Fix: ")

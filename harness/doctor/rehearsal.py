@@ -268,7 +268,7 @@ class Rehearsal:
     def _findings(self, goals: Mapping[int, list[int]]) -> Iterator[Finding]:
         hopeless = all(goals.values()) and self._invariants
         for kind in self.kinds:
-            index, name = kind.transaction.index, f'"{kind.transaction.name}" {kind.when.text}'.strip()
+            index, name = kind.transaction.index, kind.label
             if goals[index]:
                 [(reason, _)] = self._refusals[index].most_common(1)
                 yield Finding(

@@ -65,7 +65,7 @@ def searched_axis(owner: Table) -> Axes:
     """At most one key, with its two ends."""
     search = owner.table("search")
     changes = read_changes(search)
-    if changes[1:]:
+    if len(changes) > 1:
         keys = " and ".join(change.key for change in changes[:2])
         raise search.error("", f"takes one key, not {keys}; give each a [[case]], or sweep one of them")
     for change in changes:

@@ -41,10 +41,9 @@ def read_setting(
     rivals: Callable[[], Iterable[Setting]] = list,
 ) -> Setting:
     """`rivals` gives the other designs' settings, for a fault whose target only they have."""
-    tables = {
-        name: file.table(name).only([*KEYS[name], *["change", "replay"] * (name == "load")], _OUTERMOST)
-        for name in SECTIONS
-    }
+    known = {name: list(KEYS[name]) for name in SECTIONS}
+    known["load"] += ["change", "replay"]
+    tables = {name: file.table(name).only(keys, _OUTERMOST) for name, keys in known.items()}
     whole = replace(workload, stores={**workload.stores, **workload.removed_stores})
     servers = read_servers(file.table("server"), whole, _OUTERMOST)
     commands = file.table("commands").only(default_servers(whole) | servers, _OUTERMOST)

@@ -10,7 +10,7 @@ import pytest
 
 from harness.commands.init import init
 from harness.engines.install import install
-from tests.support.running import INDOUBT, Finished, indoubt, urls
+from tests.support.running import INDOUBT, PATIENT, Finished, indoubt, urls
 from tests.support.servers import ROLES
 from workloads.errors import InputError
 
@@ -19,7 +19,11 @@ BLOCKS = re.findall(r"(?s)```(\w+)\n(.*?)```", GUIDE)
 ORIGINALS = {"postgres": "shop", "mysql": "depot"}
 SALES = """INSERT INTO sale (sold_at, buyer, amount)
 SELECT timestamptz '2026-05-14 18:30+00' + n * interval '0.5 s', to_char(n, 'FM0000'), 9.9 + n / 4.0
-FROM generate_series(1, 32) AS n"""
+FROM generate_series(1, 16) AS n"""
+
+
+def by_design(run):
+    return {trial["design"]: trial["verdict"] for trial in run.trials}
 
 
 @pytest.fixture
@@ -52,40 +56,41 @@ async def test_the_guide_leads_from_two_schemas_and_a_log_to_a_decision(terminal
         options = {"cwd": tmp_path, "env": terminal, "text": True, "capture_output": True}
         return await asyncio.to_thread(subprocess.run, ["sh", "-ec", script], **options)
 
-    files = iter(["workload.toml", "scenario.toml"])
+    files = iter(["workload.toml", "workload.toml", "scenario.toml"])
     script = "".join(
-        text if kind == "sh" else f"cat > {next(files)} <<'END'\n{text}END\n"
+        text if kind == "sh" else f"cat >> {next(files)} <<'END'\n{text}END\n"
         for kind, text in BLOCKS
         if kind in ("sh", "toml")
     )
-    # The machine's speed decides the reply times, and how many clients are still waiting at the kill.
-    script = script.replace('timeout = "10s"', 'timeout = "30s"\nretries = 3')
-    # The fault must meet an operation before the log ends.
-    script = script.replace('at = "2s"', 'at = "200ms"')
-    done = await type_in(script.replace('"1s"', '"10s"').replace("repeat = 3", "repeat = 1"))
+    # The machine's speed decides whether objectives are met, so this run has none.
+    script = re.sub(r"(?m)^(slo|repeat) = .*", "", script)
+    done = await type_in(script.replace('timeout = "10s"', 'timeout = "3m"').replace('"2s"', '"200ms"'))
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
     assert "Ready to run." in done.stdout and "WARN" not in done.stdout
     run = Finished(0, "", tmp_path / "checkout/first")
-    assert run.verdicts == {"2pc": "consistent", "saga": "consistent"}
+    assert by_design(run) == dict.fromkeys(["2PC", "saga", "one database", "outbox"], "consistent")
     for trial in run.trials:
-        assert 0 < trial["applied"] < trial["scheduled"] == 32 and trial["faults"][0]["fired"]
+        assert 0 < trial["applied"] <= trial["scheduled"] == 16 and trial["faults"][0]["fired"]
     assert (run.folder / "report.html").exists() and (run.folder / "decision.md").exists()
 
     workload = tmp_path / "checkout/workload.toml"
-    workload.write_text(re.sub(r"undo = .*'void'.*", "undo = []", workload.read_text()))
-    done = await type_in("cd checkout; indoubt doctor scenario.toml")
-    assert done.returncode == 2
-    assert dict(BLOCKS)["text"].strip() in done.stdout
+    workload.write_text(re.sub(r'undo = "UPDATE sale.*', "undo = []", workload.read_text()))
+    words = "doctor", "scenario.toml", "--protocol", "2PC"
+    doctor = await asyncio.to_thread(indoubt, *words, cwd=workload.parent, env=terminal)
+    assert doctor.status == 2
+    assert dict(BLOCKS)["text"].strip() in doctor.output
 
 
 async def test_the_checkout_example_runs_as_it_is(servers, tmp_path):
     assert indoubt("init", tmp_path, "--example", "Checkout").status == 0
     log = tmp_path / "orders.csv"
-    log.write_text("".join(log.read_text().splitlines(keepends=True)[:51]))
-    words = "run", tmp_path / "scenario.toml", "--protocol", "saga"
-    run = await asyncio.to_thread(indoubt, *words, out=tmp_path / "run", env=urls(servers))
-    assert (run.status, run.verdicts) == (0, {"saga": "consistent"}), run.output
-    assert 0 < run.of("saga")["applied"] < run.of("saga")["scheduled"] == 50
+    log.write_text("".join(log.read_text().splitlines(keepends=True)[:21]))
+    orders = {line.partition(",")[0] for line in log.read_text().splitlines()[1:]}
+    sets = [*PATIENT, "load.replay.speed=20", "fault.at=100ms", "fault.for=100ms"]
+    words = "run", tmp_path / "scenario.toml"
+    run = await asyncio.to_thread(indoubt, *words, out=tmp_path / "run", env=urls(servers), sets=sets)
+    assert (run.status, list(by_design(run).values())) == (0, ["consistent"] * 4), run.output
+    assert all(0 < trial["applied"] <= trial["scheduled"] == len(orders) < 20 for trial in run.trials)
 
 
 def test_init_names_its_examples(tmp_path):

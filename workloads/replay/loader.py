@@ -23,6 +23,7 @@ from workloads.replay.table import Cells, read_cells
 from workloads.replay.times import DAY_MS, MINUTE_MS, Times, date_in, joined, read_times
 
 _NAMES_A_DATE = re.compile(r"(?:.*[ _-])?(?:date|day)")
+_SAVED = re.compile(r"(?:.*/)?dumps/[0-9a-f]{20}/[^/]+")
 
 
 def columns_of(workload: Workload) -> tuple[str, ...]:
@@ -42,7 +43,7 @@ def load_recording(
     """The times, and the columns of these names. No other column is kept. All names are folded."""
     cells = read_cells(path, time[0], [*time, *filter(None, [group_by]), *names])
     columns = cells.columns
-    for name in (name for name in names if name not in (*time, group_by)):
+    for name in (name for name in names if name not in (*time, group_by) and not _is_saved(path)):
         with _naming(path, cells.lines, name, columns[name]):
             columns[name] = plain_numbers(columns[name])
     groups = _Groups(path, cells, group_by)
@@ -82,6 +83,11 @@ def with_recording(workload: Workload, recording: Recording) -> Workload:
     return with_reachable_branches(replace(workload, recording=recording))
 
 
+def _is_saved(path: Path) -> bool:
+    """Whether it is a run's copy, which has the values just as they were sent."""
+    return bool(_SAVED.fullmatch(path.as_posix()))
+
+
 @contextmanager
 def _naming(path: Path, lines: Sequence[int], name: str, column: Column) -> Iterator[None]:
     try:
@@ -118,7 +124,7 @@ def _times(path: Path, cells: Cells, time: tuple[str, ...], day_first: bool | No
     with _naming(path, lines, " and ".join(time), texts):
         times = read_times(texts, day_first)
         instants = times.instants_ms
-        if not times.dated:
+        if not times.dated and not _is_saved(path):
             _refuse_other_dates(path, cells, time[0])
             if max(instants) - min(instants) > DAY_MS / 2:
                 raise BadValue(

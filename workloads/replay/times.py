@@ -7,7 +7,7 @@ reads each hour once.
 import re
 from array import array
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ _SCALES = (
     *((6 * 10 ** (8 + n), 42 * 10 ** (8 + n), Decimal(1000) / 10**n) for n in (0, 3, 6, 9)),
     (32_000, 74_000, Decimal(DAY_MS)),
 )
+_SPREADSHEET_ZERO = datetime(1899, 12, 30)
 _DECIMALS_OF_A_SECOND = 5  # in a number of days
 
 # The date, hour, minutes, seconds, fraction and the rest, of 12:00:00.5, 12.00.00.5 and 20260302T120000.5.
@@ -62,9 +63,16 @@ def joined(columns: Sequence[Column]) -> Column:
     """One column of times as it is, or dates and times as one. A row that lacks either is empty."""
     if len(columns) == 1:
         return columns[0]
-    dates, clocks = sorted(columns, key=lambda column: not date_in(next(filter(None, column), "")))
+    dates, clocks = sorted(columns, key=lambda column: not date_in(_day(next(filter(None, column), ""))))
     pairs = zip(dates, clocks, strict=True)
-    return Column(f"{_MIDNIGHT.sub('', date)} {clock}" if date and clock else "" for date, clock in pairs)
+    return Column(f"{_day(date)} {clock}" if date and clock else "" for date, clock in pairs)
+
+
+def _day(cell: str) -> str:
+    """A cell of a column of dates, as a date alone."""
+    if re.fullmatch(r"[3-7][0-9]{4}", cell):
+        return f"{_SPREADSHEET_ZERO + timedelta(int(cell)):%Y-%m-%d}"
+    return _MIDNIGHT.sub("", cell)
 
 
 def date_in(text: str) -> str | None:

@@ -9,9 +9,9 @@ from tests.support.outside import ODD_PASSWORD, TOTAL
 
 SCENARIO = """
 workload = "transfer"
-load = { rate = 25, warmup = 0, duration = "3200ms" }
+load = { rate = 25, warmup = 0, duration = "1s" }
 network.rtt = "1ms"  # so that TLS goes through the proxy
-fault = [{ kind = "kill", target = "coordinator", point = "half-done", at = "300ms", for = "300ms" }]
+fault = [{ kind = "kill", target = "coordinator", point = "half-done", at = "200ms", for = "100ms" }]
 """
 # The second is what a branch of another run looks like.
 FOREIGN = {"theirs", "indoubt_00000000:1a2b3c4d-19b56f00000-1:0"}

@@ -40,7 +40,7 @@ def save(folder, *sets):
     (trial := run / "trials/001-mine").mkdir(parents=True)
     records.save_scenario(run, scenario)
     records.save_start(trial, scenario.plans[0].setting, "t1-", {})
-    records.save_replay(trial, "mine", scenario.plans[0].setting, [])
+    records.save_replay(trial, scenario.plans[0], [])
     return run / "scenario.toml", trial / "scenario.toml"
 
 

@@ -172,10 +172,16 @@ def test_money_is_its_number_and_text_stays_text(load, cells, values):
 
 
 @pytest.mark.parametrize("time", [("day", "placed_at"), ("placed_at", "day")])
-@pytest.mark.parametrize("day", ["2026-05-{}", "{}/05/2026", "2026-05-{} 00:00:00", "May {}, 2026"])
+@pytest.mark.parametrize("day", ["2026-05-{}", "{}/05/2026", "2026-05-{} 00:00:00", "May {}, 2026", "461{}"])
 def test_a_date_and_a_time_in_two_columns_are_one_time(load, time, day):
     text = f'day,{HEADER}"{day.format(14)}",11:38:36 PM,a,1\n"{day.format(16)}",11:38:38 PM,b,2\n'
     assert list(load(text, time=time).offsets_ms) == [0, 2 * 86_400_000 + 2000]
+
+
+def test_the_rows_that_a_run_saved_are_taken_as_they_were_sent(tmp_path):
+    (path := tmp_path / "dumps" / ("0f" * 10) / "orders.csv").parent.mkdir(parents=True)
+    path.write_text("at,due,fee\n10:00:00,2026-05-14,$5\n10:00:01,2026-05-15,$6\n")
+    assert list(load_recording(path, ("at",), ["due", "fee"]).columns["fee"]) == ["$5", "$6"]
 
 
 def test_times_to_the_minute_are_spread_over_their_minute(load, tmp_path):
