@@ -1,4 +1,4 @@
-"""The measures that a report shows and no objective judges.
+"""The measures in each table of a report.
 
 A table that depends on a name in the run, such as a store's or a fault's, is a function of that name.
 """
@@ -16,8 +16,6 @@ from harness.analysis.figures import JUDGEABLE, Measure, time_measure
 from harness.analysis.measures.curves import LONG_S
 from harness.analysis.statistics.fixed import Unit
 from harness.analysis.summary import PARTS, Recovery
-
-Pool = Literal["mean", "sum", "max"]
 
 
 def _at(*path: str) -> Callable[[AnalysedTrial], float | None]:
@@ -45,6 +43,14 @@ def _mean(label: str, unit: Unit, *path: str) -> Measure:
 
 def _most(label: str, unit: Unit, *path: str) -> Measure:
     return Measure(label, unit, _at(*path), "max")
+
+
+def _waited(trial: AnalysedTrial) -> int:
+    return int(trial.timeline["long_replies_begun"].sum())
+
+
+def _processes(trial: AnalysedTrial) -> int | None:
+    return len(trial.summary.cost.processes) or None
 
 
 def _bystanders_failed(trial: AnalysedTrial) -> int | None:
@@ -98,87 +104,117 @@ def _after_restart(fault: Recovery, seconds: float | None) -> float | None:
     return math.inf if seconds is None and fault.ready_s is not None else _ms(seconds)
 
 
-EVIDENCE = {
-    **JUDGEABLE,
-    "operations": _total("operations", "scheduled"),
-    "applied": _total("wholly in effect", "applied"),
-    **{kind: _total(kind, "violations", kind) for kind in VIOLATIONS},
-    "rejected": Measure("rejected by a business rule", "share", _rejected),
-    "aborted": _total("aborted", "outcomes", "aborted"),
-    "unanswered": _total("got no answer", "outcomes", "unknown"),
-    "unanswered_applied": _total("got no answer, and took effect", "applied_unknown"),
-    "waited": Measure(
-        f"waited over {LONG_S:g} s", "count", lambda t: t.timeline["long_replies_begun"].sum().item(), "sum"
+def _judged(*names: str) -> dict[str, Measure]:
+    return {name: JUDGEABLE[name] for name in names}
+
+
+_REPLY_MAX = time_measure("longest reply", "reply", "max")
+_LOCKED_MAX = time_measure("longest time locked", "locked", "max")
+
+# Each table of the report, by the name of its CSV file, with its columns in order.
+TABLES = {
+    "comparison": _judged(
+        "goodput", "success", "reply_p50", "reply_p99", "settle_p99", "in_doubt_max", "exposed_max"
     ),
-    "reply_max": time_measure("longest reply", "reply", "max"),
-    "settle_max": time_measure("longest time to settle", "settle", "max"),
-    "locked_p50": time_measure("p50 time locked", "locked", "p50"),
-    "locked_max": time_measure("longest time locked", "locked", "max"),
-    "heal": _of_faults("time to heal", "ms", lambda fault: _after_restart(fault, fault.heal_s)),
-    "most_in_doubt": _of_faults("in doubt at once", "count", _most_in_doubt),
-    "most_exposed": _of_faults("half done at once", "count", _most_exposed),
-    # Other work on the same rows
-    "bystanders": _total("other operations", "bystanders"),
-    "bystanders_failed": Measure("other work that failed", "count", _bystanders_failed, "sum"),
-    "bystanders_waited": Measure(
-        f"other work that waited over {LONG_S:g} s", "count", _bystanders_waited, "sum"
-    ),
-    "bystander_max": time_measure("longest reply to other work", "bystander", "max"),
-    # Readers
-    "reads": _total("reads", "reads"),
-    "dirty_reads": _total("possibly dirty reads", "isolation", "possibly_dirty_reads"),
-    "dirty_refusals": _total("possibly dirty refusals", "isolation", "possibly_dirty_refusals"),
-    # Waits
-    "round_trips": _mean("round trips in a row", "amount", "time_split", "typical", "round_trips"),
-    "fsyncs": _mean("fsyncs in a row", "amount", "time_split", "typical", "fsyncs"),
-    "retries": _total("retries", "retries"),
-    "lock_timeouts": _total("lock timeouts", "lock_timeouts", "count"),
-    "broke_deadlock": _total("timeouts that broke a deadlock", "lock_timeouts", "broke_deadlock"),
-    "behind_deadlock": _total("timeouts behind one", "lock_timeouts", "behind_deadlock"),
-    # Lost writes
-    "server_crashes": Measure("crashes of a server", "count", _server_crashes, "sum"),
-    "lost_writes": _total("lost writes", "lost_writes"),
-    "repaired": _total("repaired", "losses", "repaired"),
-    "noticed": _total("noticed", "losses", "noticed"),
-    "silent": _total("silent", "losses", "silent"),
-    # A saga's lock
-    "lock_wait_p50": _mean("p50 wait for the lock", "ms", "lock", "wait_ms", "p50"),
-    "lock_wait_p99": _mean("p99 wait for the lock", "ms", "lock", "wait_ms", "p99"),
-    "lock_wait_max": _most("longest wait for the lock", "ms", "lock", "wait_ms", "max"),
-    "lock_given": _mean("requests that got the lock", "share", "lock", "availability"),
-    "lock_fairness": _mean("fairness", "share", "lock", "fairness"),
-    "lock_commands": _mean("commands", "amount", "lock", "commands_per_acquisition"),
-    "lock_expired": _total("locks that expired", "lock", "expired"),
-    "lock_fenced": _total("steps fenced", "lock", "fenced"),
-    "lock_taken_again": _total("locks taken again", "lock", "taken_again"),
-    # Messages
-    "published": _total("published", "messaging", "published"),
-    "relay_lag_p50": _mean("p50 relay lag", "ms", "messaging", "relay_lag_ms", "p50"),
-    "relay_lag_p99": _mean("p99 relay lag", "ms", "messaging", "relay_lag_ms", "p99"),
-    "backlog": _most("largest backlog", "count", "messaging", "max_backlog"),
-    "resends": _total("resends", "messaging", "resends"),
-    "duplicates": _total("duplicates absorbed", "messaging", "duplicates_absorbed"),
-    "dead_letters": _total("dead letters", "messaging", "expired"),
-    # Costs
-    **{
-        f"{name}_per_op": _mean(name.replace("_", " "), "amount", "cost", "counts_per_op", name)
-        for name in ("round_trips", "commits", "fsyncs", "messages")
+    "clients": {
+        "operations": _total("operations", "scheduled"),
+        "waited": Measure(f"waited over {LONG_S:g} s", "count", _waited, "sum"),
+        "aborted": _total("aborted", "outcomes", "aborted"),
+        "unanswered": _total("got no answer", "outcomes", "unknown"),
+        "unanswered_applied": _total("got no answer, and took effect", "applied_unknown"),
+        "reply_max": _REPLY_MAX,
     },
-    "cpu": _mean("CPU", "ms", "cost", "protocol_cpu_ms_per_op"),
-    "harness_cpu": _mean("harness's share of the CPU", "share", "cost", "harness_cpu_share"),
-    "processes": Measure(
-        "processes and servers to keep running",
-        "count",
-        lambda t: len(t.summary.cost.processes) or None,
-        "max",
-    ),
-    "tables": _most("tables of its own", "count", "cost", "tables"),
+    "bystanders": {
+        "bystanders": _total("other operations", "bystanders"),
+        "bystanders_failed": Measure("other work that failed", "count", _bystanders_failed, "sum"),
+        "bystanders_waited": Measure(
+            f"other work that waited over {LONG_S:g} s", "count", _bystanders_waited, "sum"
+        ),
+        **_judged("bystander_p99"),
+        "bystander_max": time_measure("longest reply to other work", "bystander", "max"),
+    },
+    "lost-writes": {
+        "server_crashes": Measure("crashes of a server", "count", _server_crashes, "sum"),
+        "lost_writes": _total("lost writes", "lost_writes"),
+        **{name: _total(name, "losses", name) for name in ("repaired", "noticed", "silent")},
+        **_judged("reply_p50"),
+    },
+    "lock": {
+        "lock_wait_p50": _mean("p50 wait for the lock", "ms", "lock", "wait_ms", "p50"),
+        "lock_wait_p99": _mean("p99 wait for the lock", "ms", "lock", "wait_ms", "p99"),
+        "lock_wait_max": _most("longest wait for the lock", "ms", "lock", "wait_ms", "max"),
+        "lock_given": _mean("requests that got the lock", "share", "lock", "availability"),
+        "lock_fairness": _mean("fairness", "share", "lock", "fairness"),
+        "lock_commands": _mean("commands", "amount", "lock", "commands_per_acquisition"),
+    },
+    "lock-expiry": {
+        "lock_expired": _total("locks that expired", "lock", "expired"),
+        "lock_fenced": _total("steps fenced", "lock", "fenced"),
+        "lock_taken_again": _total("locks taken again", "lock", "taken_again"),
+    },
+    "waits": {
+        "round_trips": _mean("round trips in a row", "amount", "time_split", "typical", "round_trips"),
+        "fsyncs": _mean("fsyncs in a row", "amount", "time_split", "typical", "fsyncs"),
+        "locked_p50": time_measure("p50 time locked", "locked", "p50"),
+        "locked_max": _LOCKED_MAX,
+    },
+    "retries": {
+        "retries": _total("retries", "retries"),
+        "serialization_failures": _total("serialization failures", "serialization_failures"),
+        "lock_timeouts": _total("lock timeouts", "lock_timeouts", "count"),
+        "broke_deadlock": _total("timeouts that broke a deadlock", "lock_timeouts", "broke_deadlock"),
+        "behind_deadlock": _total("timeouts behind one", "lock_timeouts", "behind_deadlock"),
+    },
+    "worst-cases": {
+        "reply_max": _REPLY_MAX,
+        "settle_max": time_measure("longest time to settle", "settle", "max"),
+        "locked_max": _LOCKED_MAX,
+        **_judged("in_doubt_max", "exposed_max"),
+    },
+    "readers": {
+        "reads": _total("reads", "reads"),
+        **_judged("torn_reads"),
+        "dirty_reads": _total("possibly dirty reads", "isolation", "possibly_dirty_reads"),
+        "dirty_refusals": _total("possibly dirty refusals", "isolation", "possibly_dirty_refusals"),
+        "rejected": Measure("rejected by a business rule", "share", _rejected),
+    },
+    "costs": {
+        **{
+            f"{name}_per_op": _mean(name.replace("_", " "), "amount", "cost", "counts_per_op", name)
+            for name in ("round_trips", "commits", "fsyncs", "messages")
+        },
+        "cpu": _mean("CPU", "ms", "cost", "protocol_cpu_ms_per_op"),
+        "harness_cpu": _mean("harness's share of the CPU", "share", "cost", "harness_cpu_share"),
+    },
+    "parts": {
+        "processes": Measure("processes and servers to keep running", "count", _processes, "max"),
+        "tables": _most("tables of its own", "count", "cost", "tables"),
+    },
+    "messaging": {
+        "published": _total("published", "messaging", "published"),
+        "relay_lag_p50": _mean("p50 relay lag", "ms", "messaging", "relay_lag_ms", "p50"),
+        "relay_lag_p99": _mean("p99 relay lag", "ms", "messaging", "relay_lag_ms", "p99"),
+        "backlog": _most("largest backlog", "count", "messaging", "max_backlog"),
+        "resends": _total("resends", "messaging", "resends"),
+        "duplicates": _total("duplicates absorbed", "messaging", "duplicates_absorbed"),
+        "dead_letters": _total("dead letters", "messaging", "expired"),
+    },
+    "accepted-crashes": {
+        "heal": _of_faults("time to heal", "ms", lambda fault: _after_restart(fault, fault.heal_s)),
+        "most_in_doubt": _of_faults("in doubt at once", "count", _most_in_doubt),
+        "most_exposed": _of_faults("half done at once", "count", _most_exposed),
+    },
+}
+EVIDENCE = {
+    **{name: measure for columns in TABLES.values() for name, measure in columns.items()},
+    **{kind: _total(kind, "violations", kind) for kind in VIOLATIONS},
+    "applied": _total("wholly in effect", "applied"),
     "machine_busy": _most("busiest that the machine was", "share", "cost", "machine_busy"),
     "generator_lag": _most("worst p99 lag of the load generator", "ms", "generator", "lag_ms", "p99"),
 }
 
 
-def fault_measures(name: str) -> list[Measure]:
+def fault_measures(name: str, _: Sequence[AnalysedTrial]) -> list[Measure]:
     """Returns the measures of the fault whose FaultRecord.name this is."""
 
     def times(trial: AnalysedTrial) -> int | None:
@@ -196,20 +232,43 @@ def fault_measures(name: str) -> list[Measure]:
     ]
 
 
-def api_measures(store: str) -> list[Measure]:
-    labels = {
-        "calls": "calls",
-        "lost_replies": "answers lost",
-        "repeats": "asked again",
-        "applied": "took effect",
-        "applied_unknown": "with no answer",
-        "applied_partial": "without the rest",
-        "applied_twice": "twice",
-    }
-    return [_total(label, "apis", store, field) for field, label in labels.items()]
+def branch_measure(name: str, when: str) -> Measure:
+    """Returns the share of operations that were of this transaction, and took this branch of it."""
+
+    def share(trial: AnalysedTrial) -> float | None:
+        own = [each.count for each in trial.summary.transactions if (each.name, each.when) == (name, when)]
+        return sum(own) / trial.summary.scheduled if trial.summary.scheduled else None
+
+    return Measure("share of operations", "share", share)
 
 
-def cpu_measures(process: str) -> list[Measure]:
+def api_measures(store: str, trials: Sequence[AnalysedTrial]) -> list[Measure]:
+    """Returns the measures of an API store, with one for each error that these trials met."""
+
+    def total(label: str, *path: str) -> Measure:
+        return _total(label, "apis", store, *path)
+
+    def errors(status: str) -> Measure:
+        def read(trial: AnalysedTrial) -> int | None:
+            return trial.summary.apis[store].errors.get(status, 0) if store in trial.summary.apis else None
+
+        return Measure(f"calls answered {status}", "count", read, "sum")
+
+    apis = [each.summary.apis[store] for each in trials if store in each.summary.apis]
+    return [
+        total("calls", "calls"),
+        *map(errors, sorted({status for api in apis for status in api.errors})),
+        total("calls whose answer was lost", "lost_replies"),
+        total("calls made again", "repeats"),
+        total("calls that reused a key", "mismatched"),
+        total("took effect", "applied"),
+        total("took effect, and the client got no answer", "applied_unknown"),
+        total("took effect without the rest", "applied_partial"),
+        total("took effect twice", "applied_twice"),
+    ]
+
+
+def cpu_measures(process: str, _: Sequence[AnalysedTrial]) -> list[Measure]:
     return [_mean("CPU", "ms", "cost", "cpu_ms_per_op", process)]
 
 

@@ -71,5 +71,5 @@ def flat_summary(summary: dict[str, Any]) -> dict[str, Any]:
             return {name.removeprefix("."): value}
         return {path: leaf for key in value for path, leaf in leaves(value[key], f"{name}.{key}").items()}
 
-    apart = ("number", "faults", "invariants", "violation_examples", "remains")
+    apart = ("number", "faults", "invariants", "violation_examples", "remains", "transactions")
     return leaves({key: value for key, value in summary.items() if key not in apart}, "")

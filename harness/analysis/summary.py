@@ -171,6 +171,14 @@ class Losses(_Record):
     silent: int  # it is a violation, of which nobody knows
 
 
+class Scheduled(_Record):
+    """The operations of one transaction, or of one branch of it."""
+
+    name: str
+    when: str
+    count: int
+
+
 class Remains(_Record):
     """Operations that have the same violation, and left the same steps behind."""
 
@@ -247,6 +255,7 @@ class TrialSummary(_Record):
     expected: bool
     why: str
     scheduled: int
+    transactions: list[Scheduled] = []  # without bystanders
     applied: int
     applied_unknown: int
     goodput_per_s: float | None

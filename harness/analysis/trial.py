@@ -38,7 +38,7 @@ from harness.analysis.measures.times import Measures, measure
 from harness.analysis.measures.visibility import visibility
 from harness.analysis.measures.waits import Holders, lock_timeouts, lock_waits
 from harness.analysis.measures.wire import measure_wire
-from harness.analysis.summary import Timing, TrialSummary, WireFigures
+from harness.analysis.summary import Scheduled, Timing, TrialSummary, WireFigures
 from harness.analysis.wording import counted, listed
 from harness.runfolder.history import History
 
@@ -144,6 +144,11 @@ def _summary(
         expected=expected,
         why=why,
         scheduled=int(counted.sum()),
+        transactions=[
+            Scheduled(name=kind.name, when=kind.when, count=int((counted & (arrays.kind == index)).sum()))
+            for index, kind in enumerate(trial.kinds)
+            if not kind.bystander
+        ],
         applied=applied,
         applied_unknown=int((findings.applied & counted & (arrays.outcome == UNKNOWN)).sum()),
         goodput_per_s=figures.share(int(good.sum()), trial.duration_s) if ran else None,

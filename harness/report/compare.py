@@ -12,8 +12,9 @@ from harness.analysis.comparing.gate import Gate, NothingSharedError
 from harness.analysis.comparing.matching import Subject
 from harness.analysis.figures import MEASURES
 from harness.analysis.reading.locating import explain_command
-from harness.analysis.wording import as_written, counted, duration, listed, number, percent, printable
+from harness.analysis.wording import as_written, counted, listed, printable
 from harness.report.words.keys import key_value, setting_name
+from harness.report.words.numbers import duration, number, percent
 
 _MOST_LINES = {"violation": 10, "worse": 10, "unclear": 10}
 _MOST_OTHERS = 5

@@ -11,11 +11,13 @@ import pandas as pd
 
 from coordinators.marks import Mark
 from harness.analysis.measures.times import MEASURES
-from harness.analysis.reading.locating import ids_in, locate
+from harness.analysis.reading.locating import locate
 from harness.analysis.reading.saved import read_history, read_operations
 from harness.analysis.summary import TrialSummary
 from harness.analysis.trial import analyse_trial
-from harness.analysis.wording import VIOLATION_MEANINGS, as_written, duration, listed, printable
+from harness.analysis.wording import as_written, listed, printable
+from harness.report.words.numbers import duration
+from harness.report.words.violations import VIOLATION_MEANINGS
 from harness.runfolder.history import History, Trial
 
 _MARKS = {
@@ -199,8 +201,8 @@ def _finding(history: History, op_id: str, row: Any, summary: TrialSummary) -> s
         meaning = (row.violation == "partial" and _misplaced(history)) or VIOLATION_MEANINGS[row.violation]
         return f"{effect}; violation {row.violation} ({meaning}){_at_apis(history, row.violation)}"
     invariants = history.trial.evidence.invariants
-    if named := listed(f"“{found.name}”" for found in invariants if op_id in ids_in(found)):
-        return f"{effect}; violation invariant (its id is in a row that breaks {named})"
+    if named := listed(f"“{found.name}”" for found in invariants if op_id in found.op_ids):
+        return f"{effect}; violation invariant (it has a row that breaks {named})"
     if broken := listed(f"“{found.name}”" for found in invariants if found.holds is False):
         return f"{effect}; but the trial broke {broken}, and it may have had a part in that"
     if summary.verdict == "inconclusive":

@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from harness.runfolder.records import NO_TRAFFIC, FaultRecord, Run, Trial
+from harness.runfolder.records import NO_TRAFFIC, FaultRecord, InvariantRecord, OffendingRow, Run, Trial
 from harness.scenario.secrets import command_label, scrubbed, secrets_of
 
 _PROTOCOLS = {
@@ -55,6 +55,8 @@ def migrate_trial(trial: Trial) -> Trial:
         trial.store_servers = dict(trial.engines)
         used = {*trial.engines.values(), *trial.cost.processes, *(f.target for f in trial.faults if f.fired)}
         trial.servers = {name: engine for name, engine in _SERVERS.items() if name in used}
+    for invariant in trial.evidence.invariants:
+        _migrate_invariant(invariant, trial.number)
     for fault in trial.faults:
         _migrate_fault(fault)
     if commands := _commands(trial.scenario):
@@ -84,6 +86,14 @@ def migrate_store(entry: Any) -> Any:
 def migrate_run(run: Run) -> Run:
     run.fault_kinds = run.fault_kinds or list(_FAULTS)
     return run
+
+
+def _migrate_invariant(invariant: InvariantRecord, number: int) -> None:
+    """The first offending rows were saved only as text: "east: 1, -5; west: 2, -9"."""
+    if invariant.holds is False and not invariant.rows:
+        for store, cells in re.findall(r"(?:^|; )([^:;]+): (.*?)(?=; [^:;]+: |$)", invariant.detail):
+            named = re.search(rf"(?<![\w-])t{number}-\d+(?![\w-])", cells)
+            invariant.rows.append(OffendingRow(store=store, cells=[cells], op_id=named[0] if named else None))
 
 
 def _migrate_fault(fault: FaultRecord) -> None:

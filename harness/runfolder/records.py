@@ -41,6 +41,7 @@ class ApiRecord(BaseModel):
 
     idempotent: bool = True
     lost_replies: float = 0.0  # a share of its calls
+    errors: dict[str, float] = {}  # by HTTP status, a share of its calls
     latency_p50_s: float = 0.0
     latency_p99_s: float = 0.0
 
@@ -109,6 +110,11 @@ class InvariantRecord(BaseModel):
     detail: str = ""  # the two totals, the first offending rows, or why it was not judged
     amount: float | None = None  # the total's change, or the number of offending rows
     rows: list[OffendingRow] = []  # the first of them
+
+    @property
+    def op_ids(self) -> list[str]:
+        """The operations that those rows name."""
+        return list(dict.fromkeys(row.op_id for row in self.rows if row.op_id))
 
 
 class Evidence(BaseModel):

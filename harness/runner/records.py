@@ -176,6 +176,7 @@ def _api(api: Api) -> ApiRecord:
     return ApiRecord(
         idempotent=api.idempotent,
         lost_replies=api.lost_replies,
+        errors={str(status): share for status, share in api.errors},
         latency_p50_s=api.latency.p50_s,
         latency_p99_s=api.latency.p99_s,
     )

@@ -2,12 +2,10 @@
 
 import json
 import os
-import re
 import shlex
 from pathlib import Path
 
 from harness.analysis.reading.saved import open_run, read_table, read_trial, reading
-from harness.runfolder.records import InvariantRecord
 from workloads.errors import InputError
 
 
@@ -65,16 +63,6 @@ def _in_run(folder: Path, op_id: str) -> Path | None:
     trials = open_run(folder).trials
     trials.sort(key=lambda path: not op_id.startswith(f"t{read_trial(path).number}-"))
     return next((path for path in trials if knows(path, op_id)), None)
-
-
-def offenders(folder: Path, invariant: InvariantRecord) -> list[str]:
-    """The operations of the trial in `folder` whose ids are in a broken invariant's first offending rows."""
-    return [op_id for op_id in ids_in(invariant) if knows(folder, op_id)]
-
-
-def ids_in(invariant: InvariantRecord) -> list[str]:
-    found = re.findall(r"(?<![\w-])t\d+-\d+(?![\w-])", invariant.detail) if invariant.holds is False else []
-    return list(dict.fromkeys(found))
 
 
 def knows(folder: Path, op_id: str) -> bool:

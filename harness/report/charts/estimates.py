@@ -8,7 +8,6 @@ from rich.cells import cell_len
 from harness.analysis.figures import JUDGEABLE, Figure
 from harness.analysis.repeats import Repeats
 from harness.analysis.study import Comparison, Study
-from harness.analysis.wording import percent
 from harness.report.charts import bars, marks, scales
 from harness.report.charts.layout import Key, Panel, Row, axis_row, chart, pen_keys
 from harness.report.charts.palette import Palette
@@ -16,6 +15,7 @@ from harness.report.charts.scales import Scale
 from harness.report.document import Chart
 from harness.report.words.figures import TONES, amount, heading, objective_text
 from harness.report.words.keys import key_name, key_value, setting_name
+from harness.report.words.numbers import percent
 
 _CURVE_PX = 150
 _AXIS_LETTERS = 28  # that fit under the narrowest plot

@@ -6,11 +6,12 @@ from itertools import cycle
 from harness.analysis.evidence import reply_parts
 from harness.analysis.repeats import Repeats
 from harness.analysis.summary import PARTS
-from harness.analysis.wording import duration, listed
+from harness.analysis.wording import listed
 from harness.report.charts import marks
 from harness.report.charts.layout import Panel, Row, chart, paint_key
 from harness.report.charts.scales import Scale
 from harness.report.document import Chart
+from harness.report.words.numbers import duration
 
 _BAR_PX = 16
 _PAINTS = ("#b07430", "#d9534f", "#009e73", "#1a5fb4", "#9a5fc0", "#e0b400", "#56b4e9", "#cc79a7", "#858585")

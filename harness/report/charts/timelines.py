@@ -49,7 +49,8 @@ def held_up(study: Study, comparison: Comparison) -> list[Chart]:
         last = panels.pop()
         panels.append(Panel(last.title, [*last.rows, axis_row(_time(trials).ticks(6))]))
     caption = (
-        f"Waits of over {LONG_S:g} s, whatever their cause; taller is more at once. {_reading(comparison)}"
+        f"Waits of over {LONG_S:g} s, whatever their cause; taller is more at once. "
+        f"The longest reply counts a failure as the timeout. {_reading(comparison)}"
     )
     name = f"held-up-{study.comparisons.index(comparison) + 1}"
     return chart(name, titled("Who waited", comparison), panels, _fault_keys(trials), caption)

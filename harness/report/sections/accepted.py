@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 from harness.analysis.analysed import AnalysedTrial
 from harness.analysis.decide.decision import Decision
-from harness.analysis.evidence import EVIDENCE
+from harness.analysis.evidence import EVIDENCE, TABLES, api_measures
+from harness.analysis.figures import pool
 from harness.analysis.repeats import Repeats
 from harness.analysis.study import Comparison, Study
 from harness.analysis.wording import listed
 from harness.report.document import Block, Code, Paragraph, Section, Table, side_by_side
+from harness.report.sections.evidence import PROVIDER_FIGURES
 from harness.report.sections.listing import contender, has_any
 from harness.report.words.conditions import faults_text, held_fixed
 from harness.report.words.figures import HOW_POOLED, heading, measure_cell
@@ -20,10 +22,9 @@ _WITH_A_FAULT = (
 )
 _WITH_NO_FAULT = (
     *("success", "reply_p50", "reply_p99", "locked_p50", "lock_wait_p99", "in_doubt_max", "exposed_max"),
-    *("torn_reads", "bystander_p99", "processes"),
+    *("torn_reads", "bystander_p99", "serialization_failures", "processes"),
 )
 _ALSO_WHEN = {"lost_writes": ["server_crashes"]}  # a row of zeros is left out, but for these
-_AFTER_CRASHES = ("heal", "most_in_doubt", "most_exposed")
 _HEAL = "Time to heal runs from the end of the fault until the work that had begun is finished."
 _PREPARED = {
     "postgres": ("SELECT gid, prepared FROM pg_prepared_xacts", "PostgreSQL"),
@@ -34,7 +35,10 @@ _PREPARED = {
 def section(decision: Decision) -> Section:
     blocks: list[Block] = [*tables(decision)]
     if blocks:
-        blocks.append(Paragraph(HOW_POOLED))
+        called = any(
+            trial.summary.apis for trial in decision.study.trials if trial not in decision.study.crashes
+        )
+        blocks.append(Paragraph(f"{HOW_POOLED} {PROVIDER_FIGURES}" if called else HOW_POOLED))
     trials = [trial for each in decision.options for trial in each.trials]
     if queries := _queries(trials):
         blocks.append(Code("These show on-call what is stuck.", queries))
@@ -85,6 +89,10 @@ def _table(
         for measure in measures
         if has_any([measure, *_ALSO_WHEN.get(measure, ())], comparison.trials)
     }
+    for store in dict.fromkeys(store for trial in comparison.trials for store in trial.summary.apis):
+        for each in api_measures(store, comparison.trials):
+            if (figure := pool(each, comparison.trials)) and figure.value:
+                rows[f"At {store}: {each.label}"] = [measure_cell(each, own.ran) for own in repeats]
     conditions = held_fixed(study, comparison.trials, comparison.labels, with_faults=False)
     counts = " and ".join(dict.fromkeys(str(len(own.ran)) for own in repeats))
     caption = f"With {listed(conditions, len(conditions))}. " if conditions else ""
@@ -98,8 +106,8 @@ def _table(
 def _after_crashes(trials: Sequence[AnalysedTrial]) -> list[Table]:
     designs = {trial.design: [each for each in trials if each.design == trial.design] for trial in trials}
     rows = {
-        heading(EVIDENCE[name]): [measure_cell(EVIDENCE[name], own) for own in designs.values()]
-        for name in _AFTER_CRASHES
+        heading(measure): [measure_cell(measure, own) for own in designs.values()]
+        for measure in TABLES["accepted-crashes"].values()
     }
     head = [contender(Repeats(design, own)) for design, own in designs.items()]
     caption = f"Each design is crashed at its own points. {_HEAL}"

@@ -4,12 +4,15 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from harness.analysis.analysed import AnalysedTrial
 from harness.analysis.decide.decision import Decision
+from harness.analysis.evidence import branch_measure
+from harness.analysis.figures import pool
 from harness.analysis.study import Study
-from harness.analysis.wording import brief, listed, percent
+from harness.analysis.wording import listed
 from harness.report.document import Block, Cell, Row, Section, points, table
 from harness.report.words.caveats import untested_text
-from harness.report.words.conditions import load_text, trial_setting
+from harness.report.words.conditions import load_text, trial_setting, variants_text
 from harness.report.words.keys import engine_name, key_phrase, size
+from harness.report.words.numbers import brief, percent
 from harness.report.words.violations import damage
 from harness.runfolder.records import ApiRecord, KindRecord, StepRecord, Trial
 
@@ -22,7 +25,7 @@ def section(decision: Decision) -> Section:
     ran = [trial for trial in study.trials if trial.ran]
     blocks: list[Block] = [
         *points("", _workloads(study)),
-        *points("The steps, in order", _flows(ran)),
+        *points("The steps, in order", _flows(study, ran)),
         *table("steps", "Where each step ran", _steps(ran), _STEPS),
         *points("Providers, load and machine", [*_providers(ran), *_loads(study, ran), *_machines(study)]),
         *points("Not tested", map(untested_text, decision.untested)),
@@ -59,51 +62,59 @@ def _workloads(study: Study) -> Iterator[Cell]:
             yield Cell(text, _of_run(study, f"Workload {name}", index))
 
 
-def _flows(trials: Sequence[AnalysedTrial]) -> Iterator[Cell]:
-    """Yields each order of steps, with the designs and variants that have it, unless all do."""
-    users: dict[tuple[str, str, bool], dict[str, list[AnalysedTrial]]] = {}
+def _flows(study: Study, trials: Sequence[AnalysedTrial]) -> Iterator[Cell]:
+    """Yields each order of steps, with its share of the operations."""
+    users: dict[tuple[str, str, str, str], list[AnalysedTrial]] = {}
     for each in trials:
         for kind in _sent(each.trial):
             flow = " → ".join(f"{step.name} ({step.store})" for step in kind.steps)
-            users.setdefault((each.trial.workload, kind.name, kind.bystander), {}).setdefault(
-                flow, []
-            ).append(each)
+            if kind.bystander:
+                flow += "; other work, with no protocol"
+            users.setdefault((each.trial.workload, kind.name, kind.when, flow), []).append(each)
     several = len({workload for workload, *_ in users}) > 1
-    for (workload, name, bystander), flows in users.items():
-        everyone = [trial for own in flows.values() for trial in own]
-        for flow, own in flows.items():
-            label = [workload, name] if several and workload != name else [name]
-            if len(_designs(own)) < len(_designs(everyone)):
-                label.append(f"under {listed(_designs(own))}")
-            elif len(_variants(own)) < len(_variants(everyone)):
-                label.append(f"variant {listed(_variants(own))}")
-            yield Cell(f"{flow}; other work, with no protocol" if bystander else flow, ", ".join(label))
+    for (workload, name, when, flow), own in users.items():
+        label = [workload if several and workload != name else "", name, when, _whose(own, trials)]
+        share = pool(branch_measure(name, when), [each for each in own if each not in study.crashes])
+        if share and (when or 0 < share.value < 1):
+            flow += f"; {percent(share.value)} of the operations"
+        yield Cell(flow, ", ".join(filter(None, label)))
 
 
-def _designs(trials: Iterable[AnalysedTrial]) -> list[str]:
-    return list(dict.fromkeys(trial.design for trial in trials))
-
-
-def _variants(trials: Iterable[AnalysedTrial]) -> list[str]:
-    return list(dict.fromkeys(each.trial.scenario.get("variant") or "none" for each in trials))
+def _whose(own: Sequence[AnalysedTrial], trials: Sequence[AnalysedTrial]) -> str:
+    """Returns the designs or variants that have something, or nothing if all with their workload do."""
+    workloads = {each.trial.workload for each in own}
+    others = [each for each in trials if each.trial.workload in workloads]
+    designs = dict.fromkeys(each.design for each in own)
+    if any(each.design not in designs for each in others):
+        return "under " + listed((f"“{name}”" for name in designs), len(designs))
+    variants = {each.trial.scenario.get("variant") for each in own}
+    if any(each.trial.scenario.get("variant") not in variants for each in others):
+        return f"variant {variants_text(own)}"
+    return ""
 
 
 def _steps(trials: Sequence[AnalysedTrial]) -> list[Row]:
     """Returns a row for each step on each server, with the range of the round trips that it had."""
     several = len({each.trial.workload for each in trials}) > 1
-    trips: dict[tuple[tuple[str, str], ...], set[float]] = {}
-    for trial in (each.trial for each in trials):
-        for step in (step for kind in _sent(trial) for step in kind.steps):
-            row = {"Workload": trial.workload if several else ""} | _step(trial, step)
-            server = trial.store_servers.get(step.store)
-            rtt = trial.scenario.get(f"server.{server}.rtt", trial.scenario.get("network.rtt", 0))
-            own = trips.setdefault(tuple(row.items()), set())
-            if step.store not in trial.apis:
-                own.add(size(rtt) or 0)
-    return [
-        {**dict(row), "Added round trip": _span(brief(1000 * rtt) if rtt else "none" for rtt in sorted(own))}
-        for row, own in trips.items()
-    ]
+    users: dict[tuple[tuple[str, str], ...], dict[AnalysedTrial, float | None]] = {}
+    for each in trials:
+        for step in (step for kind in _sent(each.trial) for step in kind.steps):
+            row = {"Workload": each.trial.workload if several else ""} | _step(each.trial, step)
+            users.setdefault(tuple(row.items()), {})[each] = _round_trip_s(each.trial, step)
+    rows: list[Row] = []
+    for facts, own in users.items():
+        trips_s = sorted(rtt_s for rtt_s in own.values() if rtt_s is not None)
+        trips = _span(brief(1000 * rtt_s) if rtt_s else "none" for rtt_s in trips_s)
+        rows.append({**dict(facts), "Added round trip": trips, "Only": _whose(list(own), trials)})
+    return rows
+
+
+def _round_trip_s(trial: Trial, step: StepRecord) -> float | None:
+    """Returns the delay on the way to a step's server, or None if it calls a provider."""
+    if step.store in trial.apis:
+        return None
+    key = f"server.{trial.store_servers.get(step.store)}.rtt"
+    return size(trial.scenario.get(key, trial.scenario.get("network.rtt"))) or 0
 
 
 def _step(trial: Trial, step: StepRecord) -> dict[str, str]:
@@ -122,11 +133,14 @@ def _step(trial: Trial, step: StepRecord) -> dict[str, str]:
         "is confirmed afterwards": step.confirm,
         "runs after the commit": step.after_commit,
     }
+    level = trial.scenario.get(f"store.{step.store}.isolation", "read committed")
+    if trial.own:
+        level = "set by the service"
     return {
         "Step": step.name,
         "Store": step.store,
         "Server": where,
-        "Isolation level": "",
+        "Isolation level": "" if engine in ("api", "redis") else level,
         "Notes": ", ".join(trait for trait, has in traits.items() if has),
     }
 
@@ -136,25 +150,30 @@ def _span(ordered: Iterable[str]) -> str:
     return " to ".join(dict.fromkeys(texts[:1] + texts[-1:]))
 
 
-def _providers(trials: Sequence[AnalysedTrial]) -> list[Cell]:
-    found = dict.fromkeys(
-        (store, _behaviour(api)) for each in trials for store, api in each.trial.apis.items()
-    )
-    return [Cell(text, f"Provider {store}") for store, text in found]
+def _providers(trials: Sequence[AnalysedTrial]) -> Iterator[Cell]:
+    users: dict[tuple[str, str], list[AnalysedTrial]] = {}
+    for each in trials:
+        for store in each.summary.apis:
+            users.setdefault((store, _behaviour(each.trial.apis[store])), []).append(each)
+    for (store, text), own in users.items():
+        yield Cell(text, ", ".join(filter(None, (f"Provider {store}", _whose(own, trials)))))
 
 
 def _behaviour(api: ApiRecord) -> str:
     usual, slow = brief(api.latency_p50_s * 1000), brief(api.latency_p99_s * 1000)
     takes = usual if usual == slow else f"{usual} as a rule, and over {slow} once in a hundred"
-    keys = "applies each idempotency key once" if api.idempotent else "ignores idempotency keys"
-    loses = f"loses {percent(api.lost_replies)} of its answers"
-    return f"A simulated API. A call takes {takes}. It {loses}, and {keys}."
+    habits = [f"answers {percent(share)} of calls with {status}" for status, share in api.errors.items()]
+    habits += [
+        f"loses {percent(api.lost_replies) if api.lost_replies else 'none'} of its answers",
+        "applies each idempotency key once" if api.idempotent else "ignores idempotency keys",
+    ]
+    return f"A simulated API. A call takes {takes}. It {listed(habits, len(habits))}."
 
 
 def _loads(study: Study, trials: Sequence[AnalysedTrial]) -> Iterator[Cell]:
     timed = [trial for trial in trials if trial not in study.crashes]
     if len(timed) < len(trials):
-        yield Cell("Each trial has a light load, which ends soon after its one crash.", "Crash matrix")
+        yield Cell("Each trial has one crash, and only as much load as it takes to reach it.", "Crash matrix")
     if not timed:
         return
     loads = list(

@@ -1,4 +1,4 @@
-"""The sections that are each a question and some lists of columns."""
+"""The sections that are each a question and some tables. analysis/evidence.py has their columns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,7 +25,6 @@ class Question:
 MAIN_FIGURES = Listing(
     "comparison",
     "The main figures",
-    ("goodput", "success", "reply_p50", "reply_p99", "settle_p99", "in_doubt_max", "exposed_max"),
     "Goodput is the commits a second. A success is a commit, or a rejection by a business rule.",
 )
 
@@ -37,15 +36,14 @@ OUTAGE = Question(
         Listing(
             "clients",
             "Clients",
-            ("operations", "waited", "aborted", "unanswered", "unanswered_applied", "reply_max"),
             "A client who got no answer cannot tell whether the operation took effect, so sending it again "
-            "may do it twice. These count the whole trial, and not only the time of a fault.",
+            "may do it twice. Such a reply counts as the timeout or more. These figures are of the whole "
+            "trial, and not only of a fault.",
             where_any=("heal", "waited", "aborted", "unanswered"),
         ),
         Listing(
             "bystanders",
             "Other work on the same rows",
-            ("bystanders", "bystanders_failed", "bystanders_waited", "bystander_p99", "bystander_max"),
             "Each is an ordinary transaction on one store, outside the protocol: a bystander.",
         ),
         ListingByPart(
@@ -69,7 +67,6 @@ LOST_WRITES = Question(
         Listing(
             "lost-writes",
             "Lost writes",
-            ("server_crashes", "lost_writes", "repaired", "noticed", "silent", "reply_p50"),
             "A lost write is a step that its store acknowledged and no longer has. An asynchronous standby, "
             "or a Redis that is killed, can lose one under any protocol. The next three count operations. "
             "Repaired: it ended consistent. Noticed: it was recorded for a person. Silent: nobody was told.",
@@ -78,6 +75,10 @@ LOST_WRITES = Question(
     ],
 )
 
+PROVIDER_FIGURES = (
+    "“Took effect” counts operations, by the provider's own record. For a card provider those are customers "
+    "who were charged: perhaps with no answer, with no order, or twice."
+)
 PROVIDERS = Question(
     "providers",
     "Provider",
@@ -89,9 +90,7 @@ PROVIDERS = Question(
             "Store",
             lambda trial: trial.summary.apis,
             api_measures,
-            "The first three count calls. The next four count operations, by the provider's own record. "
-            "For a card provider, they are the customers who were charged or had an amount authorised; and "
-            "of those, the ones who got no answer, who have no order, and who were charged twice.",
+            PROVIDER_FIGURES,
         )
     ],
 )
@@ -104,21 +103,12 @@ LOCK = Question(
         Listing(
             "lock",
             "The lock",
-            (
-                "lock_wait_p50",
-                "lock_wait_p99",
-                "lock_wait_max",
-                "lock_given",
-                "lock_fairness",
-                "lock_commands",
-            ),
             "A wait runs until the lock is given or the operation gives up. Fairness is the share of holders "
             "who overtook no earlier waiter. Commands are those sent to Redis for each acquisition.",
         ),
         Listing(
             "lock-expiry",
             "When the lock expired",
-            ("lock_expired", "lock_fenced", "lock_taken_again"),
             "A fenced step is one that a store refused for a stale token. A lock is taken again by an undo, "
             "a confirm or a step after the pivot that finds it gone.",
         ),
@@ -133,16 +123,14 @@ TIMINGS = Question(
         Listing(
             "waits",
             "What an operation waits for",
-            ("round_trips", "fsyncs", "locked_p50", "locked_max"),
             "Round trips and fsyncs are those that a typical reply waits for, one after another. Time locked "
             "is the longest that an operation held its locks in any one store.",
         ),
         Listing(
             "retries",
             "Retries",
-            ("retries", "lock_timeouts", "broke_deadlock", "behind_deadlock"),
-            "A retry follows a failure that may pass. No server sees a deadlock across two stores, so only a "
-            "lock timeout breaks it.",
+            "A retry follows a failure that may pass, such as a serialization failure. MySQL counts a "
+            "deadlock as one. No server sees a deadlock across two stores, so only a lock timeout breaks it.",
         ),
     ],
 )
@@ -155,7 +143,6 @@ READERS = Question(
         Listing(
             "readers",
             "Reads",
-            ("reads", "torn_reads", "dirty_reads", "dirty_refusals", "rejected"),
             "A reader looks at the stores in turn, so the share that saw half an operation is a lower bound. "
             "A step's read or refusal is possibly dirty if it overlapped a write that was later undone.",
             where_any=("reads", "dirty_reads", "dirty_refusals"),
@@ -171,14 +158,6 @@ COSTS = Question(
         Listing(
             "costs",
             "Cost of an operation",
-            (
-                "round_trips_per_op",
-                "commits_per_op",
-                "fsyncs_per_op",
-                "messages_per_op",
-                "cpu",
-                "harness_cpu",
-            ),
             "CPU is that of the protocol's processes and of the servers, with their work for bystanders. A "
             "figure is left out where a restart, a remote server or a missing privilege hid part of it, or "
             "where over a tenth of the operations went unanswered.",
@@ -191,19 +170,10 @@ COSTS = Question(
             cpu_measures,
             "locust, harness and bystander make and record the load. One that was killed has no figure.",
         ),
-        Listing("parts", "What must be kept running", ("processes", "tables")),
+        Listing("parts", "What must be kept running"),
         Listing(
             "messaging",
             "Messages",
-            (
-                "published",
-                "relay_lag_p50",
-                "relay_lag_p99",
-                "backlog",
-                "resends",
-                "duplicates",
-                "dead_letters",
-            ),
             "Relay lag is a message's wait in the outbox before its first sending. A dead letter is a "
             "command that expired.",
         ),

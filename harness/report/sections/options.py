@@ -41,8 +41,10 @@ def safety_table(decision: Decision, *, described: bool = True) -> list[Table]:
 
 def broken(decision: Decision) -> list[list[AnalysedTrial]]:
     """Returns the violated trials of the options, as a list for each design and setting."""
-    trials = [trial for each in decision.options for trial in each.with_verdict("violated")]
-    return [own.trials for each in decision.study.grouped(trials) for own in each.repeats.values()]
+    found: dict[tuple[str, str], list[AnalysedTrial]] = {}
+    for trial in (trial for each in decision.options for trial in each.with_verdict("violated")):
+        found.setdefault((trial.design, trial_setting(decision.study, trial)), []).append(trial)
+    return list(found.values())
 
 
 def what_broke(decision: Decision) -> list[Table]:

@@ -10,7 +10,6 @@ from harness.analysis.evidence import EVIDENCE
 from harness.analysis.figures import pool
 from harness.analysis.repeats import Repeats
 from harness.analysis.study import Study
-from harness.analysis.wording import VIOLATION_MEANINGS
 from harness.report.document import Block, Cell, Fold, Link, Row, Section, Table, design_cell, points, table
 from harness.report.sections.listing import figures
 from harness.report.sections.stories import Stories
@@ -18,6 +17,7 @@ from harness.report.words import violations
 from harness.report.words.conditions import trial_name, trial_setting
 from harness.report.words.figures import TONES, amount
 from harness.report.words.keys import setting_name
+from harness.report.words.violations import VIOLATION_MEANINGS
 
 _AUDIT = (
     "Each step leaves a witness row in its own transaction. The audit compares those rows, and the servers' "
@@ -31,10 +31,10 @@ _MATRIX = (
 
 def section(decision: Decision, stories: Stories, start: Path) -> Section:
     study, broken = decision.study, violated_trials(decision.study)
-    found = {kind for trial in broken for kind, count in trial.summary.violations.items() if count}
+    found = [kind for kind in VIOLATIONS if any(trial.summary.violations[kind] for trial in broken)]
     blocks: list[Block] = [
-        *_totals(decision),
-        *points("", [Cell(meaning, kind) for kind, meaning in VIOLATION_MEANINGS.items() if kind in found]),
+        *_totals(decision, found),
+        *points("", [Cell(VIOLATION_MEANINGS[kind], kind) for kind in found]),
         *_violations(study, broken, stories),
         *(
             Fold(f"Commands for {_trial_title(study, trial)}", [violations.commands([trial], start)])
@@ -55,8 +55,8 @@ def _trial_title(study: Study, trial: AnalysedTrial) -> str:
     return ", ".join(filter(None, (trial_name(study, trial), trial.design, trial_setting(study, trial))))
 
 
-def _totals(decision: Decision) -> list[Table]:
-    columns = [EVIDENCE[name] for name in ("operations", "applied", *VIOLATIONS)]
+def _totals(decision: Decision, kinds: Sequence[str]) -> list[Table]:
+    columns = [EVIDENCE[name] for name in ("operations", "applied", *kinds)]
     rows: list[Row] = [
         {
             "Design": design_cell(own.design, "unsafe on purpose" if own.control else ""),
@@ -91,19 +91,22 @@ def _violations(study: Study, broken: Sequence[AnalysedTrial], stories: Stories)
 
 def _matrices(study: Study, stories: Stories) -> list[Table]:
     """Returns a table of points and designs for each setting. Controls, with their few points, are apart."""
-    grids: dict[str, dict[str, dict[str, Cell]]] = {}
-    for comparison in study.grouped(sorted(study.crashes, key=lambda each: each.trial.control)):
-        labels = dict(comparison.labels)
-        point = str(labels.pop("point", "no crash"))
-        setting = setting_name(labels, comparison.trials[0])
-        for design, repeats in comparison.repeats.items():
-            title = "Crash matrix of the controls" if repeats.control else "Crash matrix"
-            grid = grids.setdefault(f"{title} ({setting})" if setting else title, {})
-            grid.setdefault(point, {})[design] = _crash(repeats, stories)
+    grids: dict[str, dict[str, dict[str, Repeats]]] = {}
+    for each in sorted(study.crashes, key=lambda each: each.trial.control):
+        labels = {key: value for key, value in study.labels[each].items() if key != "point"}
+        title = "Crash matrix of the controls" if each.trial.control else "Crash matrix"
+        if setting := setting_name(labels, each):
+            title += f" ({setting})"
+        point = each.trial.crash_point if "point" in each.trial.settings else "no crash"
+        row = grids.setdefault(title, {}).setdefault(point, {})
+        row.setdefault(each.design, Repeats(each.design)).trials.append(each)
     found = []
     for index, (title, grid) in enumerate(grids.items(), 1):
         designs = dict.fromkeys(design for row in grid.values() for design in row)
-        rows = [[Cell(point), *(row.get(name, Cell("")) for name in designs)] for point, row in grid.items()]
+        rows = [
+            [Cell(point), *(_crash(row[name], stories) if name in row else Cell("") for name in designs)]
+            for point, row in grid.items()
+        ]
         head = [Cell("Point"), *map(design_cell, designs)]
         found.append(Table(f"crash-matrix-{index}", title, head, rows, _MATRIX if index == 1 else ""))
     return found

@@ -6,7 +6,6 @@ from harness.analysis.figures import JUDGEABLE
 from harness.analysis.labels import identity as identity_of
 from harness.analysis.limits.limit import Tried
 from harness.analysis.study import Comparison, Study
-from harness.analysis.wording import number
 from harness.report.charts import estimates, ranges, time_split
 from harness.report.document import Block, Cell, Chart, Row, Section, Table, design_cell, table
 from harness.report.sections.evidence import MAIN_FIGURES
@@ -14,6 +13,7 @@ from harness.report.sections.listing import contender, figures
 from harness.report.words.caveats import unfairness_text
 from harness.report.words.figures import TONES, heading
 from harness.report.words.keys import key_cell, setting_name, size
+from harness.report.words.numbers import number
 from harness.report.words.standings import search_name, search_trials, searched_value
 
 _DIFFERENCES = (

@@ -3,10 +3,9 @@
 from dataclasses import replace
 
 from harness.analysis.decide.causes import hottest_key
-from harness.analysis.evidence import EVIDENCE
+from harness.analysis.evidence import TABLES
 from harness.analysis.figures import pool
 from harness.analysis.study import Comparison, Study
-from harness.analysis.wording import duration, number, percent
 from harness.report.charts import distributions, time_split, timelines
 from harness.report.document import Block, Cell, Paragraph, Row, Table, table
 from harness.report.sections.listing import identity
@@ -14,9 +13,9 @@ from harness.report.sections.stories import Stories
 from harness.report.words.conditions import faults_text
 from harness.report.words.figures import figure_cell, heading
 from harness.report.words.keys import case_name, titled
+from harness.report.words.numbers import duration, number, percent
 
 _MOST_SETTINGS = 4  # that get charts of their own
-_LONGEST = ("reply_max", "settle_max", "locked_max", "in_doubt_max", "exposed_max")
 
 
 def outage_charts(study: Study) -> list[Block]:
@@ -80,7 +79,7 @@ def _longest(study: Study, stories: Stories) -> list[Table]:
     for comparison in study.comparisons:
         for repeats in comparison.repeats.values():
             row: Row = {}
-            for figure in filter(None, (pool(EVIDENCE[name], repeats.ran) for name in _LONGEST)):
+            for figure in filter(None, (pool(each, repeats.ran) for each in TABLES["worst-cases"].values())):
                 trial, op_id = figure.worst
                 charted = op_id and figure.value and comparison in _charted(study.comparisons)
                 links = [stories.link(trial, op_id, "longest")] if op_id and charted else []

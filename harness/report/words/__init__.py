@@ -1,1 +1,1 @@
-"""One wording for each kind of value. Numbers and lists are written by analysis/wording.py."""
+"""One wording for each kind of value."""

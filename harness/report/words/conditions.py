@@ -7,15 +7,17 @@ from harness.analysis.analysed import AnalysedTrial
 from harness.analysis.decide.untested import DISTANCE_KEY, distances
 from harness.analysis.study import Study
 from harness.analysis.summary import Recovery
-from harness.analysis.wording import as_written, brief, counted, listed, number
+from harness.analysis.wording import as_written, counted, listed
 from harness.report.words.keys import key_name, key_phrase, key_value, setting_name, size
+from harness.report.words.numbers import brief, number
 
 _LOADS = ("load.rate", "load.clients", "load.replay.speed")
 _SHORTEST_FAULT_S = 0.05  # a shorter one has no length worth telling
 
 
 def trial_setting(study: Study, trial: AnalysedTrial) -> str:
-    return setting_name(study.labels[trial], trial)
+    labels = study.labels[trial]
+    return setting_name(labels | {"point": trial.trial.crash_point} if "point" in labels else labels, trial)
 
 
 def trial_name(study: Study, trial: AnalysedTrial) -> str:
@@ -47,7 +49,7 @@ def load_text(trial: AnalysedTrial) -> str:
         return counted(keys["load.clients"], "client") if "load.clients" in keys else "a closed loop"
     if "load.replay.file" in keys:
         return f"a replay of {keys['load.replay.file']}, {number(rate)}/s on average"
-    return f"{rate:,.6g} operations/s"
+    return f"{rate:,.6g} operation{'' if rate == 1 else 's'}/s"
 
 
 def fault_text(fault: Recovery, with_length: bool = True) -> str:

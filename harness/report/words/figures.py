@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from harness.analysis.analysed import AnalysedTrial
 from harness.analysis.figures import JUDGEABLE, Figure, Measure, pool
 from harness.analysis.repeats import Judgement
-from harness.analysis.wording import brief, counted, duration, listed, number, percent
+from harness.analysis.wording import counted, listed
 from harness.report.document import BLANK, Cell, Tone
+from harness.report.words.numbers import brief, duration, number, percent
 
 TONES: dict[str, Tone] = {
     **dict.fromkeys(("consistent", "met", "meets"), "good"),
@@ -44,7 +45,7 @@ def amount(measure: Measure, value: float) -> str:
         case "count":
             return f"{value:,.0f}"
         case "amount":
-            return number(value)
+            return number(value).removesuffix(".00")
 
 
 def measure_cell(measure: Measure, trials: Sequence[AnalysedTrial]) -> Cell:

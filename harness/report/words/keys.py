@@ -11,8 +11,9 @@ from typing import Any
 
 from harness.analysis.analysed import AnalysedTrial
 from harness.analysis.study import Comparison
-from harness.analysis.wording import as_written, brief, percent
+from harness.analysis.wording import as_written
 from harness.report.document import Cell
+from harness.report.words.numbers import brief, percent
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, None: 1}
 _EXACT_RANKS = 10_000

@@ -14,10 +14,11 @@ from harness.analysis.decide.causes import (
 )
 from harness.analysis.decide.regions import Case, Region, Standing
 from harness.analysis.limits.limit import Limit, Search
-from harness.analysis.wording import duration, listed, number, percent
+from harness.analysis.wording import listed
 from harness.report.document import Cell, Tone
 from harness.report.words.figures import TONES, basis_text, judgement_text
 from harness.report.words.keys import case_name, key_name, key_value, setting_name
+from harness.report.words.numbers import duration, number, percent
 
 _VERBS = {
     "meets": "meets",

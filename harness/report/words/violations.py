@@ -5,12 +5,21 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.analysis.analysed import AnalysedTrial
-from harness.analysis.reading.locating import explain_command, offenders, relative
+from harness.analysis.reading.locating import explain_command, relative
 from harness.analysis.summary import Remains, StepState
-from harness.analysis.wording import VIOLATION_MEANINGS, counted, listed
+from harness.analysis.wording import counted, listed
 from harness.report.document import Code
-from harness.runfolder.records import InvariantRecord, crash_label
+from harness.runfolder.records import InvariantRecord, OffendingRow, crash_label
 
+VIOLATION_MEANINGS = {
+    "partial": "some steps stand and others do not, or they ran out of order",
+    "duplicate": "a step or an undo took effect more than once",
+    "lost": "the client was told committed, but nothing stands",
+    "phantom": "it stands, though no client was told that it might",
+    "stuck": "still unfinished at the settle deadline",
+    "parked": "an undo or a step that must succeed was refused, so a person is needed",
+    "invariant": "a rule of the workload no longer holds in its own tables",
+}
 _STATES: dict[StepState, tuple[str, str]] = {  # of one step, and of several
     "stands": ("stands", "stand"),
     "repeated": ("took effect more than once", "took effect more than once"),
@@ -30,7 +39,7 @@ _ENDS = {  # where the steps do not tell the violation
 def damage(trial: AnalysedTrial) -> list[str]:
     """Returns a phrase for each thing that the audit found in a trial."""
     found = [remains_text(group) for group in trial.summary.remains]
-    found += [invariant_text(trial, each) for each in trial.summary.invariants if each.holds is False]
+    found += [invariant_text(each) for each in trial.summary.invariants if each.holds is False]
     return [*(found or [trial.summary.why]), *circumstances(trial)]
 
 
@@ -46,11 +55,23 @@ def remains_text(group: Remains) -> str:
     return f"{counted(group.count, 'operation')}: {'; '.join(parts) or VIOLATION_MEANINGS[group.violation]}"
 
 
-def invariant_text(trial: AnalysedTrial, invariant: InvariantRecord) -> str:
-    found = f": {invariant.detail}" if invariant.detail else ""
-    named = offenders(trial.folder, invariant)
-    whose = f" (of {listed(named)})" if named else ""
-    return f"“{invariant.name}” is broken{found}{whose}"
+def invariant_text(invariant: InvariantRecord) -> str:
+    """Returns how an invariant is broken: by which rows, or by how much."""
+    rows, broken = invariant.rows, f"“{invariant.name}” is broken"
+    if not rows:
+        return f"{broken}: {invariant.detail}" if invariant.detail else broken
+    count = int(invariant.amount or len(rows))
+    by_store = (
+        f"in {store}, " + "; ".join(_row_text(row) for row in rows if row.store == store)
+        for store in dict.fromkeys(row.store for row in rows)
+    )
+    first = f", of which the first {len(rows)} are" if count > len(rows) else ""
+    return f"{broken} by {counted(count, 'row')}{first}: {'; '.join(by_store)}"
+
+
+def _row_text(row: OffendingRow) -> str:
+    text = ", ".join("NULL" if cell is None else cell for cell in row.cells)
+    return f"{text} (operation {row.op_id})" if row.op_id and row.op_id not in text else text
 
 
 def circumstances(trial: AnalysedTrial) -> list[str]:
@@ -64,6 +85,10 @@ def circumstances(trial: AnalysedTrial) -> list[str]:
     for store, api in summary.apis.items():
         if api.applied_twice and not api.idempotent:
             found.append(f"{store} ignores idempotency keys, and was asked again")
+        found += [
+            f"{counted(count, 'call')} to {store} never succeeded: {cause}"
+            for cause, count in api.failing.items()
+        ]
     if summary.lock and summary.lock.expired:
         found.append(f"the lock expired under {counted(summary.lock.expired, 'holder')}")
     return found
@@ -73,7 +98,7 @@ def suspects_text(trial: AnalysedTrial) -> str:
     """Returns which operations could have broken an invariant whose rows name none, or why none is known."""
     suspects = trial.summary.suspects
     broken = [each for each in trial.summary.invariants if each.holds is False]
-    if not suspects or all(offenders(trial.folder, each) for each in broken):
+    if not suspects or all(each.op_ids for each in broken):
         return ""
     some = f"{counted(suspects.count, 'operation')}, such as {listed(suspects.examples)}"
     if suspects.count == len(suspects.examples):
@@ -90,7 +115,7 @@ def suspects_text(trial: AnalysedTrial) -> str:
 def examples(trial: AnalysedTrial) -> list[str]:
     """Returns an operation for each thing that the audit found."""
     summary = trial.summary
-    named = [op_id for each in summary.invariants for op_id in offenders(trial.folder, each)[:1]]
+    named = [op_id for each in summary.invariants for op_id in each.op_ids[:1]]
     found = [*(group.example for group in summary.remains), *named]
     return list(dict.fromkeys(found)) or (summary.suspects.examples[:1] if summary.suspects else [])
 

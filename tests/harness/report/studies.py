@@ -2,7 +2,16 @@
 
 import shutil
 
-from harness.runfolder.records import SearchPlace, SearchRange
+from harness.runfolder.records import (
+    ApiRecord,
+    InvariantRecord,
+    KindRecord,
+    OffendingRow,
+    SearchPlace,
+    SearchRange,
+    StepRecord,
+)
+from tests.harness.analysis.planted import Planted
 from tests.harness.analysis.test_saved_format import SAVED
 from tests.harness.report.synthetic import grid, save, trial
 
@@ -97,6 +106,38 @@ def sweeps(folder):
 def outage(folder):
     protocols = {"2pc": {}, "saga": {"ms": 25}, "dual-write": {"ms": 5, "broken": True}}
     return [save(folder, grid([({}, protocols)], 1, outage=True, ops=50), baselines=["dual-write"])]
+
+
+def checkout(folder):
+    """Two designs of one saga. Under the plain one the provider errs, and two orders have no seat."""
+    hold, pay = StepRecord(name="hold", store="a", undo=True), StepRecord(name="pay", store="card")
+    kinds = [
+        KindRecord(name="buy", when="when card", steps=[hold, pay]),
+        KindRecord(name="buy", when="when gift", steps=[hold], skipped=["pay"]),
+    ]
+    fields = SERVERS | {
+        "apis": {"card": ApiRecord(errors={"429": 0.02}, latency_p50_s=0.2, latency_p99_s=0.6)}
+    }
+    plain, strict = trials = [
+        Planted("saga", kinds, number=number, design=design, scenario={"store.a.isolation": level}, **fields)
+        for number, design, level in ((1, "plain", "read committed"), (2, "strict", "serializable"))
+    ]
+    for planted in trials:
+        for index in range(3):
+            op_id = f"t{planted.trial.number}-{index}"
+            planted.op(op_id, did="do0 do1").action(op_id, "do1", called=2.01, applied=2.05)
+        planted.op(f"t{planted.trial.number}-3", kind=1, did="do0")
+        planted.trial.evidence.invariants = [InvariantRecord(name="each charge has a seat", holds=True)]
+    for op_id in ("t1-0", "t1-1"):
+        plain.event(2.02, "erred", op_id, store="card", step=1, verb="do", value=429)
+    strict.event(2.02, "not-serialized", "t2-0", store="a", step=0, verb="do", value=0.01)
+    broken = plain.trial.evidence.invariants[0]
+    broken.holds, broken.amount = False, 2
+    broken.rows = [
+        OffendingRow(store="card", cells=["t1-1"], op_id="t1-1"),
+        OffendingRow(store="card", cells=["order 77"], op_id="t1-2"),
+    ]
+    return [save(folder, trials, scenario="checkout")]
 
 
 def released(folder):

@@ -12,6 +12,7 @@ STUDIES = (
     studies.join,
     studies.partial_crash,
     studies.sweeps,
+    studies.checkout,
 )
 
 

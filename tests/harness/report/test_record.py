@@ -177,6 +177,17 @@ def test_a_crash_that_broke_a_design_is_named_with_what_it_left(tmp_path):
     assert row["Where"].text in chart(report, "crashes").html and left in chart(report, "crashes").html
 
 
+def test_crashes_of_two_transactions_at_one_point_are_told_apart(tmp_path):
+    trials = [
+        synthetic.trial(number, "saga", 10, True, broken, 5, settings={"point": "sent"}, transaction=name)
+        for number, name, broken in ((1, "buy", False), (2, "refund", True))
+    ]
+    report = write_report([synthetic.save(tmp_path, trials, command="crash")])
+    found = [(row["Point"].text, row["saga"].text) for row in rows(report, "crash-matrix-1")]
+    assert found == [("sent (buy)", "consistent"), ("sent (refund)", "violated")]
+    assert "sent (refund)" in rows(report, "broken")[0]["Where"].text
+
+
 @pytest.mark.parametrize(
     ("key", "basis", "examples"), [("account/{account}", "overlap", ["t1-1", "t1-2"]), (None, "no-key", [])]
 )

@@ -116,7 +116,11 @@ def test_a_crash_after_the_charge_is_survived_only_with_an_intent(checkout):
     assert (done.status, done.verdicts) == (0, verdicts), done.output
     assert done.of("2pc-no-intent")["apis"]["cards"]["applied_partial"] > 0
     unanswered = done.of("2pc")["apis"]["cards"]["applied_unknown"]
-    assert pd.read_csv(done.folder / "tables/providers.csv")["With no answer"][0] == unanswered > 0
+    assert (
+        pd.read_csv(done.folder / "tables/providers.csv")["Took effect, and the client got no answer"][0]
+        == unanswered
+        > 0
+    )
     assert done.of("2pc-no-intent")["remains"][0]["steps"]["pay"] == "stands"
 
 
