@@ -116,6 +116,17 @@ def within_reach(plan: Plan) -> dict[str, str]:
     return found
 
 
+def can_share_servers(plans: Collection[Plan]) -> bool:
+    """Whether these crash trials cannot disturb one another.
+
+    A user's service may have fixed ports. A log relay's new slot waits for every prepared branch on its
+    server. Redis has one durability for all its trials.
+    """
+    if any(layout.service or layout.tailed for layout in map(layout_of, plans)):
+        return False
+    return len({plan.setting.appendfsync for plan in plans}) == 1
+
+
 def _trials(plan: Plan, only: Collection[str]) -> Iterator[Plan]:
     """A chore is crashed once. Any other point is crashed once for each transaction that can reach it."""
     workload = plan.setting.workload

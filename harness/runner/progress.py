@@ -35,7 +35,8 @@ class RunProgress:
     def say(self, text: str) -> None:
         self._console.print(Text(text), soft_wrap=True)
 
-    def starting(self, place: str, plan: Plan) -> None:
+    def starting(self, place: str, plan: Plan) -> str:
+        """Show that a trial has begun, and return its title."""
         labels = [
             f"{key} = {value}" if key not in ("case", "point") else str(value)
             for key, value in plan.labels.items()
@@ -48,8 +49,9 @@ class RunProgress:
             labels.append("short")
         self._title = f"[{place}] {', '.join([plan.design, *labels])}"
         self._live.reset(self._task, description=self._title)
+        return self._title
 
-    def finished(self, trial: AnalysedTrial, study: Study | None = None) -> None:
+    def finished(self, trial: AnalysedTrial, study: Study | None = None, title: str = "") -> None:
         """With `study`, which holds the trials so far, it also says what is now known."""
         summary = trial.summary
         found = ", ".join(f"{count} {name}" for name, count in summary.violations.items() if count)
@@ -57,7 +59,8 @@ class RunProgress:
         verdict = Text(summary.verdict, _COLOURS.get(summary.verdict, "yellow"))
         detail = f" ({found})" if found else ""
         known = _known(trial, study) if study and trial.trial.adaptive else ""
-        self._console.print(Text.assemble(self._title, ": ", verdict, detail, known), soft_wrap=True)
+        title = title or self._title
+        self._console.print(Text.assemble(title, ": ", verdict, detail, known), soft_wrap=True)
 
 
 def _known(trial: AnalysedTrial, study: Study) -> str:

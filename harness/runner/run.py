@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Collection, Iterator
+from collections import deque
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from harness.analysis.wording import listed, roughly
 from harness.doctor.checks import preflight
 from harness.errors import OutputError, ProtocolError, RunError, first_cause, in_words
 from harness.faults.outages import Outages
+from harness.processes.awaiting import together
 from harness.processes.logs import without_tail
 from harness.runfolder.history import (
     Caveat,
@@ -27,7 +29,7 @@ from harness.runfolder.history import (
 )
 from harness.runner import records
 from harness.runner.crashes.trials import ServiceCrashes
-from harness.runner.matrix import LEARNING, crash_points
+from harness.runner.matrix import LEARNING, can_share_servers, crash_points
 from harness.runner.progress import RunProgress
 from harness.runner.search.budget import Budget
 from harness.runner.shared import Options, Shared, open_shared
@@ -37,8 +39,9 @@ from harness.systems.needs import layout_of, needed_servers
 from workloads.errors import InputError
 from workloads.replay.loader import blame_cell
 
+CRASHES_AT_ONCE = 2  # much of a crash trial is spent waiting for a server
 START_S = 10.0  # these only estimate how long a run will take
-CRASH_TRIAL_S = 2.5
+CRASH_TRIAL_S = 0.9
 SERVICE_START_S = 3.0
 LEARNED_POINTS = 13
 END_S = 6.0  # to stop the servers and write a report
@@ -94,15 +97,40 @@ async def run_scenario(
         if command == "crash":
             run.crash_points = crash_points(written) | crashes.points
         last.enter_context(recorded(folder, run))  # a failure to leave the servers as found is the run's too
+
+        def run_one(plan: Plan, number: int) -> Awaitable[Path]:
+            work = crashes.run(plan, number) if crashes.has(plan) else _loaded(shared, plan, number, command)
+            return _trial(shared, plan, number, work)
+
         if scenario.questions:
             await _spend_budget(shared, scenario, run, progress, deadline_s)
         else:
-            for number, plan in enumerate(scenario.plans, 1):
-                progress.starting(f"{number}/{len(scenario.plans)}", plan)
-                work = (
-                    crashes.run(plan, number) if crashes.has(plan) else _loaded(shared, plan, number, command)
-                )
-                progress.finished(_analysed(await _trial(shared, plan, number, work)))
+            await _run_all(scenario.plans, run_one, progress, _at_once(scenario, command))
+
+
+def _at_once(scenario: Scenario, command: str) -> int:
+    """How many trials may run together. Those that are timed must have the machine to themselves."""
+    return CRASHES_AT_ONCE if command == "crash" and can_share_servers(scenario.plans) else 1
+
+
+async def _run_all(
+    plans: Sequence[Plan],
+    run_one: Callable[[Plan, int], Awaitable[Path]],
+    progress: RunProgress,
+    at_once: int,
+) -> None:
+    waiting = deque(enumerate(plans, 1))
+
+    async def take_turns() -> None:
+        try:
+            while waiting:
+                number, plan = waiting.popleft()
+                title = progress.starting(f"{number}/{len(plans)}", plan)
+                progress.finished(_analysed(await run_one(plan, number)), title=title)
+        finally:
+            waiting.clear()  # an error that stops the run lets no other trial begin
+
+    await together(take_turns() for _ in range(at_once))
 
 
 async def _spend_budget(

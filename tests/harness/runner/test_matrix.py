@@ -7,7 +7,7 @@ import pytest
 from coordinators.points import Need
 from harness.commands.run import CATALOG
 from harness.runfolder.records import crash_label
-from harness.runner.matrix import crash_points, crash_scenario
+from harness.runner.matrix import can_share_servers, crash_points, crash_scenario
 from harness.runner.trial import AFTERMATH
 from harness.scenario.file import load_scenario
 from harness.systems.table import SYSTEMS
@@ -52,6 +52,18 @@ def test_a_transaction_is_crashed_only_at_the_points_that_it_can_reach():
     assert {"before-prepare (top-up)", "before-one-phase-commit (spend)", "before-step (spend)"} < set(whole)
     for label in ("before-prepare (spend)", "before-rollback (spend)", "after-one-phase-commit (top-up)"):
         assert label not in whole
+
+
+@pytest.mark.parametrize(
+    ("sets", "shared"),
+    [
+        ((), True),
+        (["saga.relay=log"], False),
+        (["workload=points", 'sweep."redis.appendfsync"=["no", "always"]'], False),
+    ],
+)
+def test_trials_run_together_only_where_they_cannot_disturb_one_another(sets, shared):
+    assert can_share_servers(crash_scenario(matrix(*sets), ["half-done"]).plans) == shared
 
 
 async def test_a_rare_transaction_is_crashed_too_and_the_load_ends_soon_after(run):
