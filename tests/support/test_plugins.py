@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support import warm
+
 SAMPLE = """
 import asyncio, pytest, signal
 
@@ -44,3 +46,7 @@ def test_a_skip_fails_in_ci(tmp_path):
     output = run(tmp_path, CI="true")
     assert "CI skips nothing" in output
     assert "skipped" not in output.splitlines()[-1]
+
+
+def test_commands_run_warm_in_the_suites_own_environment():
+    assert warm.can_run(os.environ)

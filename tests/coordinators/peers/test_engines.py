@@ -9,7 +9,7 @@ from coordinators.peers.actions import DATABASE_ERRORS, meaning, run_action
 from coordinators.peers.engines import store_engine
 from coordinators.points import Points
 from tests.coordinators.stores.bank import DEBIT, action, open_bank
-from tests.coordinators.stores.test_values import COLUMNS, VALUES
+from tests.coordinators.stores.values import COLUMNS, VALUES
 
 TUNING = Tuning(call_timeout_s=30)
 pytestmark = pytest.mark.parametrize("threads", [True, False])

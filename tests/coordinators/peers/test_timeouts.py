@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from tests.harness.systems.test_peers import run
+from tests.support.peers import run
 
 STORES = """
 store.bank = { engine = "postgres", setup = "CREATE TABLE entry (id text)" }

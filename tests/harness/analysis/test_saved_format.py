@@ -2,13 +2,11 @@
 
 import json
 import shutil
-from pathlib import Path
 
 from harness.commands.run import CATALOG
 from harness.report import write_report
 from harness.scenario.file import load_scenario
-
-SAVED = Path(__file__).with_name("format-1")
+from tests.support.released import SAVED
 
 
 def test_a_saved_run_is_audited_as_it_was(tmp_path):

@@ -25,9 +25,11 @@ def failover(target, point="half-done"):
 
 @pytest.fixture
 def run_it(tmp_path, servers):
-    def run_it(text, *sets):
+    def run_it(text, *sets, paired):
+        """Only servers that the command starts can have a standby."""
         (tmp_path / "s.toml").write_text(LOAD + text)
-        return indoubt("run", tmp_path / "s.toml", sets=sets, out=tmp_path / "run")
+        env = urls({name: server for name, server in servers.items() if name not in paired})
+        return indoubt("run", tmp_path / "s.toml", sets=sets, out=tmp_path / "run", env=env)
 
     return run_it
 
@@ -38,7 +40,7 @@ def test_synchronous_standbys_lose_nothing_even_after_their_links_stalled(run_it
     for name in ("postgres", "mysql", "log"):
         text += f'[[fault]]\nkind = "partition"\ntarget = "replica:{name}"\nat = 0\n'
         text += f'[[fault]]\nkind = "failover"\ntarget = "{name}"\nat = "2500ms"\n'
-    done = run_it(text, "load.warmup=1s", *PATIENT)
+    done = run_it(text, "load.warmup=1s", *PATIENT, paired=("postgres", "mysql", "log"))
     assert (done.status, done.verdicts) == (0, {"2pc": "consistent", "saga": "consistent"}), done.output
     for trial in done.trials:
         assert (trial["lost_writes"], trial["losses"]["silent"], trial["losses"]["noticed"]) == (0, 0, 0)
@@ -47,29 +49,32 @@ def test_synchronous_standbys_lose_nothing_even_after_their_links_stalled(run_it
 
 
 def test_what_an_asynchronous_standby_loses_is_counted_and_blamed_on_it(run_it):
-    text = 'expect_violation = ["2pc", "saga"]\nsettle.timeout = "15s"\n'
+    text = 'settle.timeout = "15s"\nexpect_violation = ["2pc", "saga", "saga-direct"]\n'
     text += 'server.postgres.replica = { mode = "async", lag = "20s" }\n'  # longer than the load
     # Two-phase commit notices only a branch that is still prepared, so PostgreSQL must commit second.
-    text += """case = [
-        { name = "to postgres", protocols = ["2pc"], transaction.east-to-west.weight = 0 },
-        { name = "both ways", protocols = ["saga"] },
-    ]\n"""
-    done = run_it(text + failover("postgres"), "load.rate=10", "load.warmup=500ms", "load.duration=4500ms")
-    assert (done.status, done.verdicts) == (0, {"2pc": "violated", "saga": "violated"}), done.output
-    for trial in done.trials:
+    text += failover("postgres")
+    text += """
+        [[case]]
+        name = "to postgres"
+        protocols = ["2pc"]
+        transaction.east-to-west.weight = 0
+        [[case]]
+        name = "both ways"
+        protocols = ["saga"]
+        [[case]]
+        name = "no operation comes within the lag of another, as on a slow machine"
+        protocols = ["saga-direct"]
+        server.postgres.replica.lag = "1ms"
+        load.rate = 2
+    """
+    done = run_it(text, "load.duration=2s", paired=["postgres"])
+    assert (done.status, list(done.verdicts.values())) == (0, ["violated"] * 3), done.output
+    assert done.of("saga-direct")["lost_writes"] >= 1
+    for trial in map(done.of, ("2pc", "saga")):
         assert trial["lost_writes"] >= trial["losses"]["silent"] > 0
         assert trial["losses"]["silent"] + trial["losses"]["noticed"] <= sum(trial["violations"].values())
     assert done.of("2pc")["losses"]["noticed"] > 0 == done.of("saga")["losses"]["noticed"]
     assert {fault["standby"] for trial in done.trials for fault in trial["faults"]} == {"async"}
-
-
-def test_a_standby_that_lags_loses_a_commit_however_long_ago_that_was(run_it):
-    """No operation comes within its lag of another, as on a slow machine."""
-    text = 'protocols = ["saga-direct"]\nexpect_violation = ["saga-direct"]\nparams.refuse.chance = 0\n'
-    text += 'server.postgres.replica = { mode = "async", lag = "1ms" }\ntransaction.east-to-west.weight = 0\n'
-    done = run_it(text + failover("postgres"), "load.rate=2", "load.duration=2s", *PATIENT)
-    assert (done.status, done.verdicts) == (0, {"saga-direct": "violated"}), done.output
-    assert done.trials[0]["lost_writes"] >= 1
 
 
 KEYLESS = """
@@ -111,7 +116,7 @@ def test_a_standby_that_prepared_branches_have_stalled_is_named_with_the_table(t
 
 async def test_a_branch_rolled_back_by_hand_is_never_called_committed_and_recover_lists_it(new, tmp_path):
     text = 'protocols = ["2pc"]\nfault = [{ kind = "heuristic", target = "postgres", point = "half-done" }]'
-    (tmp_path / "s.toml").write_text(LOAD + text)
+    (tmp_path / "s.toml").write_text(LOAD.replace('"3s"', '"300ms"') + text)
     done = await new.indoubt("run", tmp_path / "s.toml", "--keep", out=tmp_path / "run")
     trial = done.of("2pc")
     assert (trial["losses"], trial["outcomes"]["unknown"]) == ({"repaired": 0, "noticed": 1, "silent": 0}, 1)
@@ -121,14 +126,14 @@ async def test_a_branch_rolled_back_by_hand_is_never_called_committed_and_recove
     )
 
 
-async def test_no_standby_outlives_a_harness_that_is_killed(new, tmp_path):
-    text = LOAD.replace('"3s"', '"10m"') + 'protocols = ["2pc"]\nserver.postgres.replica.mode = "sync"\n'
+async def test_no_server_and_no_standby_outlives_a_harness_that_is_killed_under_load(new, tmp_path):
+    text = LOAD.replace('"3s"', '"10m"') + 'protocols = ["saga"]\nserver.postgres.replica.mode = "sync"\n'
     text += 'fault = [{ kind = "kill", target = "coordinator", point = "half-done" }]'
-    async with new.started(tmp_path, text, without=["postgres"]) as run:
+    async with new.started(tmp_path, text, without=["postgres", "mysql", "broker"]) as run:
         await run.until_held()
         children = descendants(run.process.pid)
         commands = "\n".join(command_lines(children))
-        assert "--primary_conninfo" in commands
+        assert all(word in commands for word in ("--primary_conninfo", "mysqld", "mosquitto"))
         assert "password=" not in commands
         await run.end(signal.SIGKILL)
     await until(lambda: not any(child.alive for child in children))

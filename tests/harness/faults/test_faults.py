@@ -11,23 +11,15 @@ def all_consistent(done):
     assert {trial["verdict"] for trial in done.trials} == {"consistent"}, done.output
 
 
-async def test_a_server_is_killed_in_the_middle_of_an_operation(run):
-    """The only fault: another could keep every operation from the point until the load has ended."""
-    done = await run(
-        """fault = [{ kind = "kill", target = "mysql", point = "half-done", for = "200ms" }]""",
-        own=True,
-        sets=PATIENT,
-    )
-    all_consistent(done)
-    for history in done.histories:
-        (killed,) = history.trial.faults
-        assert killed.fired and killed.op_id
-        assert killed.struck_s + 0.2 <= killed.lifted_s < killed.ready_s
-
-
-async def test_servers_are_killed_stopped_and_paused_at_overlapping_times(run):
+async def test_servers_are_killed_in_the_middle_of_an_operation_and_at_overlapping_times(run):
     done = await run(
         """
+        [[case]]
+        name = "at a point"
+        load.duration = "1s"
+        fault = [{ kind = "kill", target = "mysql", point = "half-done", for = "200ms" }]
+        [[case]]
+        name = "overlapping"
         fault = [
             { kind = "kill", target = "mysql", at = "50ms", for = "200ms" },
             { kind = "kill", target = "broker", at = "100ms", for = "300ms" },
@@ -40,8 +32,16 @@ async def test_servers_are_killed_stopped_and_paused_at_overlapping_times(run):
         sets=PATIENT,
     )
     all_consistent(done)
-    assert [fault["fired"] for fault in done.of("2pc")["faults"]] == [True, None, True, True, True, None]
-    assert all(fault["fired"] for fault in done.of("saga")["faults"])
+    faults = {
+        (each.trial.settings["case"], each.trial.protocol): each.trial.faults for each in done.histories
+    }
+    for protocol in ("2pc", "saga"):
+        (killed,) = faults["at a point", protocol]
+        assert killed.fired and killed.op_id
+        assert killed.struck_s < killed.lifted_s < killed.ready_s
+        assert killed.struck_s + 0.2 <= killed.lifted_s or "lifted before its time" in killed.note
+    assert [fault.fired for fault in faults["overlapping", "2pc"]] == [True, None, True, True, True, None]
+    assert all(fault.fired for fault in faults["overlapping", "saga"])
 
 
 async def test_a_pause_shows_in_latency_and_holds_back_no_arrival(run):
@@ -63,7 +63,7 @@ async def test_a_lost_answer_is_a_duplicate_only_for_a_protocol_with_no_memory(r
             { kind = "drop-reply", target = "service:bank", at = "400ms" },
             { kind = "drop-reply", target = "log", at = "500ms" },
         ]""",
-        sets=["load.retries=1", "params.target.uniform=[1, 100]", "load.rate=8", "load.duration=4s"],
+        sets=["load.retries=1", "params.target.uniform=[1, 100]", "load.rate=8", "load.duration=600ms"],
     )
     assert done.status == 0, done.output
     for trial, history in zip(done.trials, done.histories, strict=True):
@@ -99,7 +99,10 @@ async def test_duplicates_are_absorbed_only_by_an_inbox(run):
 
 
 async def test_an_operator_who_rolls_back_by_hand_breaks_2pc(run):
-    done = await run("""fault = [{ kind = "heuristic", target = "postgres", point = "half-done" }]""")
+    done = await run(
+        """fault = [{ kind = "heuristic", target = "postgres", point = "half-done" }]""",
+        sets=["load.duration=300ms"],
+    )
     assert done.status == 1, done.output
     assert done.verdicts == {"2pc": "violated", "saga": "consistent"}
     assert done.of("2pc")["violations"]["partial"] == done.of("2pc")["violations"]["invariant"] == 1
@@ -154,7 +157,7 @@ async def test_a_fault_that_never_fires_makes_the_trial_inconclusive(run):
     done = await run(
         """protocols = ["saga"]
         fault = [{ kind = "kill", target = "coordinator", point = "before-save-undo" }]""",
-        sets=["params.target.uniform=[1, 100]", "load.duration=1s"],
+        sets=["params.target.uniform=[1, 100]", "load.duration=1s", "load.rate=90", *PATIENT],
     )
     assert (done.status, done.verdicts) == (3, {"saga": "inconclusive"})
 

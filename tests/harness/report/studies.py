@@ -12,8 +12,8 @@ from harness.runfolder.records import (
     StepRecord,
 )
 from tests.harness.analysis.planted import Planted
-from tests.harness.analysis.test_saved_format import SAVED
 from tests.harness.report.synthetic import grid, save, trial
+from tests.support.released import SAVED
 
 SLO = {"reply_p95": 0.1}
 SERVERS = {

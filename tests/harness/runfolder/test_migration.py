@@ -3,7 +3,7 @@ from harness.runfolder.history import load_record, load_run, trial_folders
 from harness.runfolder.migration import migrate_trial
 from harness.runfolder.records import FaultRecord
 from tests.harness.analysis.planted import Planted
-from tests.harness.analysis.test_saved_format import SAVED
+from tests.support.released import SAVED
 from workloads.loader import load_workload
 
 SAVED_STEPS = """

@@ -8,11 +8,16 @@ from dataclasses import replace
 
 from harness.engines.databases import drop_database
 from harness.runfolder.history import load_trial, trial_folders
+from tests.support.running import PATIENT
 from tests.support.servers import query
 
 
 async def test_balances_are_exactly_what_clients_were_told(run, servers):
-    done = await run('protocols = ["2pc", "saga", "saga-direct", "choreography", "dual-write"]', "--keep")
+    done = await run(
+        'protocols = ["2pc", "saga", "saga-direct", "choreography", "dual-write"]',
+        "--keep",
+        sets=["load.duration=1s", *PATIENT],
+    )
     assert done.status == 0, done.output
     assert set(done.verdicts.values()) == {"consistent"}
     for folder in trial_folders(done.folder):

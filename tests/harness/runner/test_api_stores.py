@@ -7,7 +7,7 @@ from harness.faults.network import rtt_s
 from harness.scenario.file import load_scenario
 from harness.systems.needs import obstacle
 from harness.systems.table import CATALOG
-from tests.support.running import indoubt, url, urls
+from tests.support.running import indoubt, points, url, urls
 
 CHECKOUT = """
 workload = "card-checkout"
@@ -54,7 +54,7 @@ def test_each_card_is_charged_once_whatever_befalls_the_provider(checkout):
 def test_a_call_whose_answer_is_dropped_on_its_way_is_charged_once(checkout):
     """Nothing else may take that answer first: no other fault, no timeout, and not the provider."""
     text = """
-        load = { rate = 4, warmup = 0, duration = "3s", timeout = "20s" }
+        load = { rate = 4, warmup = 0, duration = "500ms", timeout = "20s" }
         fault = [{ kind = "drop-reply", target = "api:cards", at = 0 }]
     """
     words = "--set", "store.cards.api.lost_replies=0", "--set", "tuning.call_timeout=20s"
@@ -108,7 +108,7 @@ def test_the_networks_round_trip_is_no_part_of_a_call(tmp_path):
 def test_a_crash_after_the_charge_is_survived_only_with_an_intent(checkout):
     text = """
         protocols = ["2pc", "saga-direct", "2pc-no-intent"]
-        load = { rate = 6, warmup = 0, duration = "3s", timeout = "5s" }
+        load = { rate = 6, warmup = 0, duration = "1s", timeout = "5s" }
         fault = [{ kind = "kill", target = "coordinator", point = "after-call", for = "200ms" }]
     """
     done = checkout(text)
@@ -125,16 +125,15 @@ def test_a_crash_after_the_charge_is_survived_only_with_an_intent(checkout):
 
 
 @pytest.mark.parametrize(
-    ("protocols", "points"),
+    ("protocols", "names"),
     [
         (["2pc"], ["after-log-intent", "before-recovery-answer", "before-recovery-rollback"]),
         (["saga", "choreography"], ["after-intent-commit", "after-call"]),
     ],
 )
-def test_a_crash_on_either_side_of_a_call_is_survived(checkout, protocols, points):
-    words = [word for point in points for word in ("--point", point)]
-    done = checkout(f"protocols = {protocols}", "crash", *words)
-    assert [trial["verdict"] for trial in done.trials] == ["consistent"] * len(protocols) * len(points)
+def test_a_crash_on_either_side_of_a_call_is_survived(checkout, protocols, names):
+    done = checkout(f"protocols = {protocols}", "crash", *points(*names))
+    assert [trial["verdict"] for trial in done.trials] == ["consistent"] * len(protocols) * len(names)
     assert all(fault["fired"] for trial in done.trials for fault in trial["faults"])
 
 

@@ -56,16 +56,19 @@ async def run(tmp_path, servers, size, more):
     return await asyncio.to_thread(indoubt, *words, out=tmp_path / "out", env=urls(servers))
 
 
-@pytest.mark.parametrize("setting", ["max_packet_size", "message_size_limit"])
+@pytest.mark.parametrize(
+    ("setting", "senders", "others"),
+    [("max_packet_size", ["saga"], ["2pc"]), ("message_size_limit", ["choreography"], [])],
+)
 async def test_a_message_that_is_too_large_is_named_and_blames_no_protocol(
-    limited, servers, tmp_path, setting
+    limited, servers, tmp_path, setting, senders, others
 ):
     async with limited(setting) as own:
-        done = await run(tmp_path, servers | own, 5000, 'protocols = ["saga", "choreography", "2pc"]')
+        done = await run(tmp_path, servers | own, 5000, f"protocols = {senders + others}")
 
-    assert done.verdicts == {"saga": "inconclusive", "choreography": "inconclusive", "2pc": "consistent"}
+    assert done.verdicts == dict.fromkeys(senders, "inconclusive") | dict.fromkeys(others, "consistent")
     assert done.status == 3
-    for protocol in ("saga", "choreography"):
+    for protocol in senders:
         for words in ('step "fetch"', "needs 5,", "at most 3,000", ":body is the largest", "max_packet_size"):
             assert words in done.of(protocol)["why"]
 

@@ -1,26 +1,14 @@
 """The peers, through the command line."""
 
-import asyncio
 from pathlib import Path
 
 import pandas as pd
 
-from tests.support.running import indoubt, urls
+from tests.support.peers import run
+from tests.support.running import indoubt
 from tests.support.servers import query
 
 WORKLOAD = Path(__file__).with_name("peers.toml")
-PATIENT = """
-reader.rate = 0
-load = { rate = 15, warmup = 0, duration = 1.5, timeout = 60 }
-tuning.retry_budget = 60
-tuning.call_timeout = 30
-"""
-
-
-async def run(tmp_path, servers, scenario, *words):
-    path = tmp_path / "scenario.toml"
-    path.write_text(PATIENT + scenario)
-    return await asyncio.to_thread(indoubt, *words, path, out=tmp_path / "run", env=urls(servers))
 
 
 async def test_the_peers_do_all_that_a_workload_asks_through_the_proxy(tmp_path, servers):
