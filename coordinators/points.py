@@ -43,6 +43,12 @@ class Need(StrEnum):
     CALL = "a step on an API store"
     LAST_RESOURCE = "a step on an API store, before the commit"
     INTENT = "a step on an API store, up to the pivot"
+    FIRST_CALL = "a call before every database step"
+    SETTLING = "a call that is confirmed or undone"
+    CALL_CONFIRM = "a confirm on an API store"
+    CALL_FOLLOW_UP = "an after_commit step behind a call"
+    CALL_UNDO = "a refusal after a call"
+    PARKED_CALL = "a refused undo on an API store"
 
     @property
     def kind(self) -> str:

@@ -1,8 +1,10 @@
-"""`2pc-no-intent`: a plain last-resource commit. It calls first, and only then writes to the log."""
+"""`2pc-no-intent`: it calls an API store, and only then writes to the log."""
 
+from coordinators.marks import Mark
 from coordinators.model import Coordinator, Reply
 from coordinators.runtime.resources import Resources
 from coordinators.twophase.assembly import two_phase
+from coordinators.twophase.call_log import Calls, Phase
 from coordinators.twophase.intents import Request
 from coordinators.twophase.last_resource import LastResource
 from coordinators.twophase.log import UNANSWERED, Attempt, Decision
@@ -18,5 +20,20 @@ class NoIntent(LastResource):
         return await self.log.decide(attempt, op_id, reply)
 
 
+class NoCallLog:
+    """After a crash, nobody confirms or undoes a call."""
+
+    mark = Mark.NONE
+
+    async def intend(self, attempt: Attempt, request: Request, called: int) -> bool:
+        return True
+
+    async def advance(self, op_id: str, phase: Phase, reason: str = "") -> Calls | None:
+        return None
+
+    async def standing(self) -> dict[Attempt, Request]:
+        return {}
+
+
 def without_intent(resources: Resources) -> Coordinator:
-    return two_phase(resources, last_resource=NoIntent)
+    return two_phase(resources, last_resource=NoIntent, calls=NoCallLog())

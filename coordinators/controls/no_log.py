@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from coordinators.controls.no_intent import NoIntent
+from coordinators.controls.no_intent import NoCallLog, NoIntent
 from coordinators.marks import Mark
 from coordinators.model import (
     Coordinator,
@@ -30,4 +30,4 @@ class NoLog:
 
 
 def without_log(resources: Resources) -> Coordinator:
-    return two_phase(resources, NoLog(), NoIntent)
+    return two_phase(resources, NoLog(), NoIntent, NoCallLog())

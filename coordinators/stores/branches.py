@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from coordinators.marks import Mark
-from coordinators.model import Action, Failed, Invalid, Isolation, Refused, SerializationFailure
+from coordinators.model import Action, Failed, Invalid, Isolation, Operation, Refused, SerializationFailure
 from coordinators.points import HALF_PREPARED, Subject
 from coordinators.stores.connection import Connection, Dialect, NoSuchBranch
 from coordinators.stores.database import Database
@@ -111,6 +111,15 @@ class Branches:
         """Those of the attempts whose branch here has committed, each with its operation."""
         async with self.database.session(chore=True) as connection:
             return await _markers(connection, attempts)
+
+    async def committed_attempt(self, operation: Operation) -> str | None:
+        """The operation's attempt whose branch here has committed."""
+        async with self.database.session(chore=True) as connection:
+            (found,) = await connection.call(
+                f"SELECT attempt FROM {MARKERS}"
+                f" WHERE born_ms = {operation.created_ms} AND op_id = {connection.literal(operation.id)}"
+            )
+        return str(found.rows[0][0]) if found.rows else None
 
     async def _finish(self, connection: Connection, subject: Subject, commit: bool, point: str) -> bool:
         dialect = connection.dialect

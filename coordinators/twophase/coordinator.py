@@ -8,7 +8,8 @@ What is durable at each stage, and so what a crash there means:
 3. The log has the commit. The transaction has happened; recovery finishes it.
 4. Every branch is committed, and the client is told.
 
-A step on an API store runs between 2 and 3, and its answer is the decision: see last_resource.py.
+A step on an API store runs before 1 if it can: see calling.py. Otherwise it runs between 2 and 3, and its
+answer is the decision: see last_resource.py.
 
 No clean-up here rolls back a prepared branch unless the decision is known not to be commit.
 """
@@ -25,6 +26,7 @@ from coordinators.model import (
     Invalid,
     Operation,
     Outcome,
+    Params,
     Refused,
     Reply,
     Transaction,
@@ -38,10 +40,10 @@ from coordinators.stores.inbox import Stale
 from coordinators.stores.message import Dispatch, new_id
 from coordinators.twophase.intents import Request
 from coordinators.twophase.last_resource import LastResource, last_step
-from coordinators.twophase.log import COMMITTED, Attempt, Decision, Log, write_at
+from coordinators.twophase.log import Attempt, Decision, Log, write_at
 from coordinators.twophase.mixed import record_mixed
 from coordinators.twophase.recovery import Attempts
-from coordinators.twophase.steps import blame, last_places, run_steps
+from coordinators.twophase.steps import blame, last_places, run_steps, settles_calls
 
 POINTS = (
     *around("step"),
@@ -83,52 +85,63 @@ class TwoPhase:
 
     async def execute(self, operation: Operation) -> Reply:
         try:
-            decision, mine = await self._decide(operation)
-            while decision.open:  # an earlier attempt's intent: its owner, or recovery, is asking
-                await asyncio.sleep(LONGEST_PAUSE_S)
-                with self._attempts.begin(operation) as attempt:  # the id is pinned, so this only reads
-                    decision = await self._log.decide(attempt, operation.id, ABANDONED)
+            return await self.commit(operation, Clock(operation, self._tuning, self._points))
         except Stale as stale:
             return Reply(Outcome.UNKNOWN, str(stale))
-        if decision.reply.outcome is Outcome.COMMITTED and not mine:
-            return await self._complete(operation, decision.attempt)
-        return decision.reply
 
-    async def _decide(self, operation: Operation) -> tuple[Decision, bool]:
-        """Try until the operation has a final outcome. Also says whether our own attempt committed."""
-        clock = Clock(operation, self._tuning, self._points)
+    async def commit(self, operation: Operation, clock: Clock, called: Sequence[Params] = ()) -> Reply:
+        """Try until the operation has a final outcome. `called` has the columns of its first calls."""
         backoff = Backoff(self._points, Subject(operation.id))
         while True:
             try:
                 async with self.turns:
                     with self._attempts.begin(operation) as attempt:
-                        decision = await self._attempt(operation, attempt, clock)
-                if decision.final:
-                    return decision, decision.attempt == attempt.id
-                raise Failed("the coordinator's lease ended, and recovery aborted the attempt")
+                        decision = await self._attempt(operation, attempt, clock, called)
+                if not decision.final:
+                    raise Failed("the coordinator's lease ended, and recovery aborted the attempt")
             except Failed as failure:
                 clock.failed(failure)
                 await backoff.after(failure)
+                continue
             except (Refused, Expired) as no:
-                refused = isinstance(no, Refused)
-                reply = (
-                    Reply(Outcome.REJECTED, str(no)) if refused else Reply(Outcome.ABORTED, clock.reason())
-                )
-                with self._attempts.begin(operation) as attempt:
-                    return await self._propose(operation, attempt, reply), False
+                return await self.give_up(operation, no, clock)
+            if decision.attempt == attempt.id:
+                return decision.reply
+            return await self.complete(operation, await self._answered(operation, decision))
 
-    async def _attempt(self, operation: Operation, attempt: Attempt, clock: Clock) -> Decision:
-        calls = last_step(operation.transaction) is not None
+    async def give_up(self, operation: Operation, no: Refused | Expired, clock: Clock) -> Reply:
+        """Returns the outcome that stands, which may be an earlier request's."""
+        refused = isinstance(no, Refused)
+        reply = Reply(Outcome.REJECTED, str(no)) if refused else Reply(Outcome.ABORTED, clock.reason())
+        return await self.complete(operation, await self.conclude(operation, reply))
+
+    async def conclude(self, operation: Operation, no: Reply) -> Decision:
+        """Log that the operation is rejected or aborted, unless it has an outcome. Returns what stands."""
+        with self._attempts.begin(operation) as attempt:
+            decision = await self._propose(operation, attempt, no)
+        return await self._answered(operation, decision)
+
+    async def _answered(self, operation: Operation, decision: Decision) -> Decision:
+        while decision.open:  # an earlier attempt's intent: its owner, or recovery, is asking
+            await asyncio.sleep(LONGEST_PAUSE_S)
+            with self._attempts.begin(operation) as attempt:  # the id is pinned, so this only reads
+                decision = await self._log.decide(attempt, operation.id, ABANDONED)
+        return decision
+
+    async def _attempt(
+        self, operation: Operation, attempt: Attempt, clock: Clock, called: Sequence[Params]
+    ) -> Decision:
+        transaction = operation.transaction
         async with AsyncExitStack() as sessions:
             branches: list[Branch] = []
             try:
-                request = await self._prepare(operation, attempt, clock, sessions, branches)
+                request = await self._prepare(operation, attempt, clock, called, sessions, branches)
                 # A crash before this write aborts the transaction. A crash after it commits it, or, after
                 # an intent, leaves it to the provider.
-                if calls:
+                if last_step(transaction):
                     decision = await self._last_resource.intend(attempt, request)
                 else:
-                    decision = await self._propose(operation, attempt, COMMITTED)
+                    decision = await self._propose(operation, attempt, request.commit())
             except (Failed, Refused, Expired, Invalid, Stale) as error:
                 blame(clock, branches)
                 if isinstance(error, Refused):
@@ -140,16 +153,17 @@ class TwoPhase:
                 decision = await self._last_resource.settle(attempt, request)
                 if decision.reply.outcome is Outcome.REJECTED:
                     await self._points.pass_by("before-abandon", Subject(operation.id))
-                elif len(branches) == 1:  # the provider is the half that is done
-                    await self._points.pass_by(HALF_DONE, branches[0].subject)
             if decision.commits(attempt.id):
+                if len(branches) < 2 <= len(transaction.stores):  # a provider is the half that is done
+                    half = branches[0].subject if branches else Subject(operation.id)
+                    await self._points.pass_by(HALF_DONE, half)
                 lost: list[Subject] = []
                 await self._all(branches, partial(self._commit, lost), HALF_DONE)
                 if lost:
                     reply = await record_mixed(self._log, self._points, lost, commit=True)
                     decision = decision._replace(reply=reply)
-                if operation.transaction.follow_ups:
-                    self._dispatches[self._outbox_store(operation.transaction)].committed(())
+                if _encloses(transaction):
+                    self._dispatches[self.outbox_store(transaction)].committed(())
             elif mixed := await self._abandon(operation, attempt, branches):
                 decision = Decision(attempt.id, mixed, final=True)
             return decision
@@ -159,6 +173,7 @@ class TwoPhase:
         operation: Operation,
         attempt: Attempt,
         clock: Clock,
+        called: Sequence[Params],
         sessions: AsyncExitStack,
         branches: list[Branch],
     ) -> Request:
@@ -173,9 +188,10 @@ class TwoPhase:
             return by_store[store]
 
         lasts = self._last_places(operation.transaction)
-        returned = await run_steps(operation, clock, branch_in, lasts, Branch.prepare)
-        if messages := follow_ups.messages(operation, returned, new_id()):
-            store = self._outbox_store(operation.transaction)
+        returned = await run_steps(operation, clock, branch_in, lasts, Branch.prepare, called)
+        if _encloses(operation.transaction):
+            store = self.outbox_store(operation.transaction)
+            messages = follow_ups.messages(operation, returned, new_id())
             await (await branch_in(store)).enclose(messages, self._dispatches[store])
         await self._all([each for each in branches if not each.prepared], Branch.prepare, HALF_PREPARED)
         return Request(operation, returned)
@@ -186,13 +202,13 @@ class TwoPhase:
         safe = all(action and self._stores[store].keeps_locks(action) for store, action in actions)
         return last_places(transaction) if safe else []
 
-    def _outbox_store(self, transaction: Transaction) -> str:
-        """The one whose branch carries the messages for after_commit steps."""
+    def outbox_store(self, transaction: Transaction) -> str:
+        """The one whose outbox gets the messages for after_commit steps."""
         own = (step.store for step, _ in reversed(transaction.path) if not step.api)
         return next(own, next(iter(self._stores)))
 
     async def _propose(self, operation: Operation, attempt: Attempt, reply: Reply) -> Decision:
-        name = "commit" if reply is COMMITTED else reply.outcome
+        name = "commit" if reply.outcome is Outcome.COMMITTED else reply.outcome
         subject = Subject(operation.id, attempt=attempt.id)
         write = partial(self._log.decide, attempt, operation.id, reply)
         return await write_at(self._points, f"log-{name}", subject, self._log.mark, write)
@@ -231,16 +247,18 @@ class TwoPhase:
             )
         return await record_mixed(self._log, self._points, committed, commit=False) if committed else None
 
-    async def _complete(self, operation: Operation, attempt: str) -> Reply:
-        """An earlier attempt committed. Its outcome must be in effect before we repeat it."""
+    async def complete(self, operation: Operation, decision: Decision, point: str = "commit") -> Reply:
+        """If another's attempt has committed, that must be in effect before we repeat it."""
+        if decision.reply.outcome is not Outcome.COMMITTED:
+            return decision.reply
         transaction, lost = operation.transaction, []
         names = [name for name in transaction.stores if name in self._stores]
-        for name in names or ([self._outbox_store(transaction)] if transaction.follow_ups else []):
-            subject = Subject(operation.id, name, attempt=attempt)
-            finish = partial(self._stores[name].finish, subject, True, "commit")
+        for name in names or ([self.outbox_store(transaction)] if _encloses(transaction) else []):
+            subject = Subject(operation.id, name, attempt=decision.attempt)
+            finish = partial(self._stores[name].finish, subject, True, point)
             if not await until_done(finish, self._points, subject):
                 lost.append(subject)
-        return await record_mixed(self._log, self._points, lost, commit=True) if lost else COMMITTED
+        return await record_mixed(self._log, self._points, lost, commit=True) if lost else decision.reply
 
     async def _all(
         self, branches: Sequence[Branch], phase: Callable[[Branch], Awaitable[object]], halfway: str = ""
@@ -256,3 +274,8 @@ class TwoPhase:
         errors = [result for result in results if isinstance(result, BaseException)]
         if errors:
             raise next((error for error in errors if not isinstance(error, Failed)), errors[0])
+
+
+def _encloses(transaction: Transaction) -> bool:
+    """Whether a branch carries messages for after_commit steps. None does if they wait for calls."""
+    return bool(transaction.follow_ups) and not settles_calls(transaction)

@@ -4,15 +4,18 @@ It is the attempt's row, so it races recovery's abort for the same key, and it p
 Nothing but the provider's answer replaces it, and nothing prunes it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from coordinators.model import Operation, Params, Reply, Transaction
+from coordinators.model import Operation, Outcome, Params, Reply, Step, Transaction, Verb
 from coordinators.stores import codec
 from coordinators.stores.database import Database
 from coordinators.stores.group import GroupCommit
 from coordinators.twophase.log import INTENT, INTENTS, Attempt, Decision
+from coordinators.twophase.steps import settles_calls
+
+Call = Callable[[Operation, Step, Verb], Awaitable[Params]]  # asks an API store until it answers
 
 
 class Request(NamedTuple):
@@ -28,6 +31,14 @@ class Request(NamedTuple):
     def decode(cls, body: str, transactions: Sequence[Transaction]) -> "Request":
         operation, returned = codec.loads(body)
         return cls(Operation.unpack(operation, transactions), returned)
+
+    def commit(self) -> Reply:
+        """The commit to log. Where confirms may follow it, its reason keeps the columns for them."""
+        settles = settles_calls(self.operation.transaction)
+        return Reply(Outcome.COMMITTED, codec.dumps(self.returned) if settles else "")
+
+    def as_committed(self, commit: Reply) -> "Request":
+        return self._replace(returned=codec.loads(commit.reason))
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The one step of a transaction that cannot prepare: a call to an API store, made once the rest have.
+"""The one step that can neither prepare nor go first: a call to an API store, once the rest have prepared.
 
 What is durable at each stage, and so what a crash there means:
 
@@ -17,36 +17,32 @@ from coordinators.model import Operation, Outcome, Params, Refused, Reply, Step,
 from coordinators.points import Need, Points, Subject, around
 from coordinators.retry import until_done
 from coordinators.stores.api.client import Api
-from coordinators.twophase.intents import Intents, Request
-from coordinators.twophase.log import COMMITTED, Attempt, Decision, Log, write_at
-from coordinators.unable import Unable
+from coordinators.twophase.intents import Call, Intents, Request
+from coordinators.twophase.log import Attempt, Decision, Log, write_at
+from coordinators.twophase.steps import first_calls
 
 POINTS = around("log-intent", needs=Need.LAST_RESOURCE)
 
 
 def last_step(transaction: Transaction) -> Step | None:
-    """The step that is the transaction's last resource, wherever it stands among the others."""
-    return next((step for step in transaction.steps if step.api), None)
+    """The transaction's last resource: the API step that is no first call, wherever it stands."""
+    later = transaction.steps[len(first_calls(transaction)) :]
+    return next((step for step in later if step.api), None)
 
 
-async def ask(request: Request, call: Callable[[Operation, Step, Verb], Awaitable[Params]]) -> Reply:
+def intended_step(request: Request) -> Step:
+    """The step that an intent is about. In a log of release 0.2 it may be one that now goes first."""
+    return [step for step in request.operation.transaction.steps if step.api][-1]
+
+
+async def ask(request: Request, call: Call) -> Reply:
     """The provider's answer, as the operation's outcome."""
-    operation, returned = request.operation, list(request.returned)
-    step = last_step(operation.transaction)
-    assert step
+    operation, returned, step = request.operation, list(request.returned), intended_step(request)
     try:
         returned[step.index] = await call(operation.at(step, returned[: step.index]), step, Verb.DO)
     except Refused as refusal:
         return Reply(Outcome.REJECTED, str(refusal))
-    if step.confirm:  # under the same intent, so that a crash cannot lose it
-        try:
-            await call(operation.at(step, returned), step, Verb.CONFIRM)
-        except Refused as refusal:
-            raise Unable(
-                f'store "{step.store}" took a step and then refused its confirm ({refusal}), and'
-                " two-phase commit has no way back from a call. Let the step's do make that check"
-            ) from None
-    return COMMITTED
+    return Request(operation, returned).commit()
 
 
 @dataclass(frozen=True)
@@ -63,7 +59,7 @@ class LastResource:
     async def settle(self, attempt: Attempt, request: Request, point: str = "") -> Decision:
         """Ask the provider until it answers, and log that. Only for an attempt whose intent stands."""
         reply = await ask(request, partial(self._call, attempt))
-        point = point or ("log-commit" if reply is COMMITTED else "log-rejected")
+        point = point or ("log-commit" if reply.outcome is Outcome.COMMITTED else "log-rejected")
         write = partial(self._record, attempt, request.operation.id, reply)
         return await self._write(point, attempt, request, write)
 

@@ -9,6 +9,7 @@ An attempt with no row has not committed. Aborts are written only where one must
 or free a branch that its coordinator may not be able to reach.
 
 A row may also be an intent (see intents.py), which holds both keys until an answer takes its place.
+The reason of a commit has its steps' columns, if confirms are to follow it (see calling.py).
 """
 
 import time

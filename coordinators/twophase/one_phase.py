@@ -5,6 +5,7 @@ there, and a refusal or an abort takes the same key. The first to commit is the 
 answer and a resend are both settled by trying again.
 """
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from functools import partial
 from coordinators.marks import Mark
 from coordinators.messaging import follow_ups
 from coordinators.model import (
+    Coordinator,
     Failed,
     Isolation,
     Operation,
@@ -31,7 +33,6 @@ from coordinators.stores.inbox import Duplicate, Entry, Stale, Status, Write
 from coordinators.stores.local import inbox_insert, inbox_opening, recorded, watermark_check
 from coordinators.stores.message import Dispatch, new_id
 from coordinators.stores.steps import OpenSteps
-from coordinators.twophase.coordinator import TwoPhase
 from coordinators.twophase.recovery import Attempts
 from coordinators.twophase.steps import blame, last_places, run_steps
 
@@ -77,7 +78,8 @@ class _Whole(OpenSteps):
 class OnePhase:
     """Any other transaction goes to `two_phase`."""
 
-    two_phase: TwoPhase
+    two_phase: Coordinator
+    turns: asyncio.Semaphore  # shared with it
     databases: Mapping[str, Database]
     dispatches: Mapping[str, Dispatch]
     attempts: Attempts
@@ -106,7 +108,7 @@ class OnePhase:
         clock, backoff = Clock(write.operation, self.tuning, self.points), Backoff(self.points, subject)
         while True:
             try:
-                async with self.two_phase.turns:
+                async with self.turns:
                     await self._attempt(write, clock)
                 return Entry(Status.DONE)
             except Failed as failure:

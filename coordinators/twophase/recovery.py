@@ -10,7 +10,7 @@ first, and one whose branch has committed stands in for the lost decision.
 A living coordinator's branch is not ours to decide. But its owner may be cut off from that store, and
 a decision never changes, so if the branch lingers and the log has its outcome, we carry that out.
 
-Where the abort meets an intent, the branch stays until `IntentRecovery` has the provider's answer.
+Where the abort meets an intent, the branch stays until `answer` has asked the provider again.
 """
 
 import asyncio
@@ -28,7 +28,7 @@ from coordinators.stores.branches import Branches
 from coordinators.stores.inbox import Stale
 from coordinators.twophase.intents import Request
 from coordinators.twophase.last_resource import LastResource
-from coordinators.twophase.log import COMMITTED, UNANSWERED, Attempt, Log
+from coordinators.twophase.log import COMMITTED, UNANSWERED, Attempt, Decision, Log
 from coordinators.twophase.mixed import record_mixed
 
 _OF_AN_ABORT = (Point("after-recovery-scan"), *around("recovery-log"), *around("recovery-rollback"))
@@ -142,6 +142,27 @@ class Recovery:
                 return committed[attempt.id]
         return None
 
+    async def restore(self, operation: Operation) -> Decision | None:
+        """The operation's commit, if the log may have lost it and a store shows it. It is logged again."""
+        for store in self.stores if self.log_may_forget else ():
+            if id := await store.committed_attempt(operation):
+                with suppress(Stale):
+                    await self.log.decide(Attempt.parse(id), operation.id, COMMITTED)
+                return Decision(id, COMMITTED, final=True)
+        return None
+
+    async def answer(self, last_resource: LastResource, attempt: Attempt, request: Request) -> None:
+        """Make the call that an intent holds, and end its branches by the answer."""
+
+        async def finish(store: Branches, commit: bool) -> None:
+            with suppress(Failed):  # the store's own sweep will
+                await self.finish(store, attempt, commit)
+
+        with suppress(Stale):  # another has finished it, and it was pruned since
+            decision = await last_resource.settle(attempt, request, "recovery-answer")
+            stores = (each for each in self.stores if each.name in request.operation.transaction.stores)
+            await asyncio.gather(*(finish(store, decision.commits(attempt.id)) for store in stores))
+
     async def _check_aborted(self, store: Branches) -> None:
         if attempts := sorted(self._aborted[store.name]):
             for attempt, op_id in (await store.committed(attempts)).items():
@@ -167,38 +188,30 @@ class Recovery:
 
 
 @dataclass(frozen=True)
-class IntentRecovery:
-    """Asks the provider again for each intent that nobody is working on.
+class Orphans:
+    """Resumes each of the log's requests that nobody is working on.
 
-    It reads the log, not the stores: an intent may have no branch, or none that we can reach.
+    It reads the log, not the stores: a request may have no branch, or none that we can reach.
     """
 
     recovery: Recovery
-    last_resource: LastResource
+    standing: Callable[[], Awaitable[Mapping[Attempt, Request]]]
+    resume: Callable[[Attempt, Request], Awaitable[None]]
     tasks: asyncio.TaskGroup
-    _asking: set[Attempt] = field(default_factory=set)
+    _resuming: set[Attempt] = field(default_factory=set)
 
     async def run(self) -> None:
         await every(self.recovery.tuning.recovery_interval_s, self.sweep, self.recovery.points)
 
     async def sweep(self) -> None:
-        # Both are taken first, since the list may show an intent that is answered while we read.
-        asking, ended = set(self._asking), self.recovery.attempts.ended()
-        standing = await self.last_resource.intents.standing()
-        orphans, _ = await self.recovery.sort(standing.keys() - asking, ended)
+        # Both are taken first, since the list may show a request that ends while we read.
+        resuming, ended = set(self._resuming), self.recovery.attempts.ended()
+        standing = await self.standing()
+        orphans, _ = await self.recovery.sort(standing.keys() - resuming, ended)
         for attempt in orphans:
-            self._asking.add(attempt)
-            self.tasks.create_task(self._resolve(attempt, standing[attempt]))
+            self._resuming.add(attempt)
+            self.tasks.create_task(self._resume(attempt, standing[attempt]))
 
-    async def _resolve(self, attempt: Attempt, request: Request) -> None:
-        async def finish(store: Branches, commit: bool) -> None:
-            with suppress(Failed):  # the store's own sweep will
-                await self.recovery.finish(store, attempt, commit)
-
-        with suppress(Stale):  # another has finished it, and it was pruned since
-            decision = await self.last_resource.settle(attempt, request, "recovery-answer")
-            stores = (
-                each for each in self.recovery.stores if each.name in request.operation.transaction.stores
-            )
-            await asyncio.gather(*(finish(store, decision.commits(attempt.id)) for store in stores))
-        self._asking.remove(attempt)
+    async def _resume(self, attempt: Attempt, request: Request) -> None:
+        await self.resume(attempt, request)
+        self._resuming.remove(attempt)

@@ -1,13 +1,24 @@
 """Runs an operation's steps in transactions that stay open, for either way of committing them."""
 
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from itertools import takewhile
 from typing import TypeVar
 
-from coordinators.model import Operation, Params, Transaction, Verb
+from coordinators.model import Operation, Params, Step, Transaction, Verb
 from coordinators.retry import Clock, within
 from coordinators.stores.steps import OpenSteps
 
 S = TypeVar("S", bound=OpenSteps)
+
+
+def first_calls(transaction: Transaction) -> tuple[Step, ...]:
+    """The steps that are called before any lock is taken: those on API stores that lead, and have an undo."""
+    return tuple(takewhile(lambda step: step.api and step.undo, transaction.steps))
+
+
+def settles_calls(transaction: Transaction) -> bool:
+    """Whether an outcome may leave a call to confirm or to undo."""
+    return bool(first_calls(transaction)) or any(step.api and step.confirm for step in transaction.steps)
 
 
 def last_places(transaction: Transaction) -> list[int]:
@@ -28,13 +39,15 @@ async def run_steps(
     open_in: Callable[[str], Awaitable[S]],
     lasts: Collection[int],
     close: Callable[[S], Awaitable[None]] | None = None,
+    called: Sequence[Params] = (),
 ) -> list[Params]:
     """Returns each step's columns. Of a step on an API store, only the delay is run here.
 
+    It begins after the first calls, whose columns are `called`.
     An action at one of `lasts` may be left unsent. If another is to follow it, `close` sends it first.
     """
-    returned: list[Params] = []
-    for place, (step, verb) in enumerate(operation.transaction.path):
+    returned = list(called)
+    for place, (step, verb) in enumerate(operation.transaction.path[len(called) :], len(called)):
         expires_ms = await clock.begin(step, verb)
         columns: Params = {}
         if not step.api:

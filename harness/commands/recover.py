@@ -20,6 +20,7 @@ from harness.engines.remote import RemoteServer
 from harness.engines.table import ENGINES
 from harness.engines.urls import option
 from harness.errors import RunError
+from harness.recovery.calls import StoppedCalls
 from harness.recovery.leftovers import Doubt, StoppedTrial, manifests
 from harness.recovery.rule import Action
 from harness.recovery.sagas import Sagas
@@ -27,7 +28,6 @@ from harness.runfolder.manifest import Manifest, holding
 from harness.systems.system import Finishing
 from harness.systems.table import SYSTEMS
 from workloads.errors import InputError
-from workloads.model import Workload
 
 
 def recover(folder: Path, options: ServerOptions, *, apply: bool, drop: bool) -> int:
@@ -120,6 +120,9 @@ class _Recovery:
             await self._mixed(stopped, prepared)
         if stopped.began and not stopped.whole:
             print("  A store is gone, so no saga can be finished and no invariant judged.")
+            if unsettled := await stopped.unsettled():
+                print(f"  The calls of these may be neither confirmed nor undone: {', '.join(unsettled)}.")
+                self.pending |= self.apply
         elif stopped.began and (self.apply or not self.drop):
             await self._operations(stopped, not prepared)
         unread = [entry for entry in stopped.manifest.stores if entry.name in stopped.unread]
@@ -203,7 +206,7 @@ class _Recovery:
         if finishing is Finishing.NOT_OURS:
             print(f"  What else {stopped.manifest.protocol} left half done stays: it is not ours to finish.")
         elif finishing is not Finishing.NOTHING_LEFT:
-            settled &= await self._sagas(stopped, workload, finishing is Finishing.SAGAS)
+            settled &= await self._sagas(stopped, finishing, in_doubt=not settled)
         if settled:
             for record in await Invariants(workload, stopped.stores, start.totals).read():
                 if record.holds is None:
@@ -213,10 +216,14 @@ class _Recovery:
                 print(f'  Invariant "{record.name}" {"holds" if record.holds else "IS BROKEN"}{detail}.')
                 self.pending |= self.apply and not record.holds
 
-    async def _sagas(self, stopped: StoppedTrial, workload: Workload, replays: bool) -> bool:
+    async def _sagas(self, stopped: StoppedTrial, finishing: Finishing, *, in_doubt: bool) -> bool:
         """Whether nothing is unfinished by the end."""
-        with direct_resources(workload, stopped.stores) as resources:
-            sagas = Sagas(stopped.replayed_workload, stopped.start, stopped.stores, resources, replays)
+        with direct_resources(stopped.workload, stopped.stores) as resources:
+            if finishing is Finishing.CALLS:
+                sagas: Sagas = StoppedCalls(stopped, resources, in_doubt)
+            else:
+                replays = finishing is Finishing.SAGAS
+                sagas = Sagas(stopped.replayed_workload, stopped.start, stopped.stores, resources, replays)
             left = before = await sagas.unfinished()
             _table(("operation", "state", "safe action"), before)
             if self.apply and before:

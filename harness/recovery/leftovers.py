@@ -102,10 +102,10 @@ class StoppedTrial:
                 self.stores[entry.name] = server.storage.open(place)
             elif entry.server in manifest.servers:
                 self.unread[entry.name] = self._absence(entry.server, entry.database)
-        self._log = None
+        self.log = None
         tables = SYSTEMS[manifest.protocol].log if manifest.protocol in SYSTEMS else None
         if manifest.log and (LOG, manifest.log) in self.databases and tables:
-            self._log = LogDatabase(servers[LOG], manifest.log, tables)
+            self.log = LogDatabase(servers[LOG], manifest.log, tables)
 
     @property
     def whole(self) -> bool:
@@ -125,7 +125,7 @@ class StoppedTrial:
         return with_rows(self.workload, self.start.replay, self.folder)
 
     def close(self) -> None:
-        for database in filter(None, (*self.stores.values(), self._log)):
+        for database in filter(None, (*self.stores.values(), self.log)):
             database.close()
 
     async def doubts(self) -> list[Doubt]:
@@ -160,8 +160,8 @@ class StoppedTrial:
         """Where an operation of two-phase commit is to stand, and a store that was read has lost its part."""
         witnessed, commits = await standing(self.stores.values()), dict[str, str]()
         with suppress(Failed, Invalid):  # the witnesses still show any operation that has begun to commit
-            commits = await self._log.commits() if self._log else {}
-        lacking = owed(self.workload, witnessed)
+            commits = await self.log.commits() if self.log else {}
+        lacking = owed(self.workload, witnessed, set(commits.values()))
         for attempt, op_id in commits.items():
             if op_id not in witnessed:
                 lacking[op_id] = self._trail.prepared.get(attempt, set())
@@ -176,7 +176,13 @@ class StoppedTrial:
     async def mixed(self) -> list[tuple[str, str]]:
         """The mixed outcomes that a coordinator recorded."""
         with suppress(Failed, Invalid):  # `doubts` says so if the log is needed
-            return await self._log.mixed() if self._log else []
+            return await self.log.mixed() if self.log else []
+        return []
+
+    async def unsettled(self) -> list[str]:
+        """The operations whose calls the log does not know to be confirmed or undone."""
+        with suppress(Failed, Invalid):
+            return await self.log.unsettled() if self.log else []
         return []
 
     async def discard(self, doubts: Collection[Doubt]) -> None:
@@ -196,11 +202,11 @@ class StoppedTrial:
                 return Outcome.COMMITTED
             case Action.ROLL_BACK:
                 return Outcome.ABORTED
-            case Action.ASK_LOG if self._log:
-                return await self._log.settle(doubt.attempt)
-            case Action.ASK_PROVIDER if self._log:
+            case Action.ASK_LOG if self.log:
+                return await self.log.settle(doubt.attempt)
+            case Action.ASK_PROVIDER if self.log:
                 try:
-                    return await answer_intent(self._log, doubt.attempt, self.workload, self.stores)
+                    return await answer_intent(self.log, doubt.attempt, self.workload, self.stores)
                 except Failed as failure:
                     evidence = f"an intent, and its call failed again ({failure})"
                     self._failing[doubt.attempt] = Ruling(evidence, Action.DROP)
@@ -226,8 +232,8 @@ class StoppedTrial:
             return Facts(
                 prepared, self._trail, logged, log_lost, {}, all_seen=False, providers=self._providers
             )
-        if logged is not None and self._log:
-            committed = set((await self._log.commits()).values())
+        if logged is not None and self.log:
+            committed = set((await self.log.commits()).values())
             lacking = {op_id: stores for op_id, stores in lacking.items() if op_id not in committed}
         steps = (step for kind in self.workload.kinds for step in kind.transaction.steps)
         return Facts(
@@ -246,10 +252,10 @@ class StoppedTrial:
         if not name or LOG not in self.manifest.servers:
             return None
         try:
-            if not self._log:
+            if not self.log:
                 cause = self._absence(LOG, name)
-            elif await self._log.was_used():
-                return {a: outcome for a in attempts if (outcome := await self._log.decision(a))}
+            elif await self.log.was_used():
+                return {a: outcome for a in attempts if (outcome := await self.log.decision(a))}
             else:
                 cause = f"no coordinator has written to this {name}, so it is not the run's"
         except (Failed, Invalid) as error:

@@ -13,8 +13,7 @@ from coordinators.runtime.resources import Resources
 from coordinators.stores.api.client import idempotency_key
 from coordinators.stores.inbox import Duplicate, Entry, Status, Store, Write
 from coordinators.twophase.intents import Request
-from coordinators.twophase.last_resource import ask, last_step
-from coordinators.twophase.log import COMMITTED
+from coordinators.twophase.last_resource import ask, intended_step
 from harness.engines.direct import direct_resources
 from harness.engines.engine import StoreDatabase
 from harness.engines.reading import PAGE
@@ -70,13 +69,12 @@ async def answer_intent(
     if body is None:
         return await log.settle(attempt)
     request = Request.decode(body, [kind.transaction for kind in workload.kinds])
-    step = last_step(request.operation.transaction)
-    assert step
+    step = intended_step(request)
     with direct_resources(workload, databases) as resources:
         provider = stopped_providers(workload, databases, resources)[step.store]
         try:
             reply = await ask(request, provider.call)
         except Invalid as mistake:  # it would come again, so all that counts is whether the step ran
             served = await provider.served(request.operation, step, Verb.DO)
-            reply = COMMITTED if served else Reply(Outcome.ABORTED, str(mistake))
+            reply = request.commit() if served else Reply(Outcome.ABORTED, str(mistake))
     return await log.answer(attempt, request.operation.id, reply)

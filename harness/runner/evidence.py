@@ -152,6 +152,7 @@ async def read_holdings(
         found.unfinished = {op_id for work in before.values() for op_id in work.unfinished}
         if databases.log:
             found.unfinished |= await read(f"{LOG} server", databases.log.unfinished) or set()
+            found.parked |= await read(f"{LOG} server", databases.log.parked) or {}
         for parked in (await from_stores(lambda store: store.parked())).values():
             found.parked |= parked
         found.witnesses = pa.concat_tables([found.witnesses, *(await from_stores(effects.read)).values()])

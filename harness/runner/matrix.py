@@ -11,6 +11,7 @@ from coordinators.points import Need, Point
 from coordinators.retry import slowest_s
 from coordinators.twophase.last_resource import last_step
 from coordinators.twophase.one_phase import in_one_phase
+from coordinators.twophase.steps import first_calls, settles_calls
 from harness.faults.targets import WHOEVER
 from harness.runfolder.records import crash_label
 from harness.scenario.model import Fault, Load, Plan, Scenario, Setting
@@ -45,6 +46,17 @@ _MET_BY: Mapping[Need, Callable[[Transaction], bool]] = {
     Need.CALL: lambda each: any(step.api for step in each.all_steps),
     Need.LAST_RESOURCE: lambda each: last_step(each) is not None,
     Need.INTENT: lambda each: any(step.api for step in each.steps[: each.pivot + 1]),
+    Need.FIRST_CALL: lambda each: bool(first_calls(each)),
+    Need.SETTLING: settles_calls,
+    Need.CALL_CONFIRM: lambda each: any(step.api and step.confirm for step in each.steps),
+}
+# The needs that a changed copy can meet, but only of some transactions.
+_ARRANGED_IN: Mapping[Need, Callable[[Transaction], bool]] = {
+    Need.UNDO: lambda each: each.pivot > 0,
+    Need.CONFIRM: lambda each: each.pivot > 0,
+    Need.CALL_UNDO: lambda each: each.pivot > 0 and bool(first_calls(each)),
+    Need.CALL_FOLLOW_UP: settles_calls,
+    Need.PARKED_CALL: settles_calls,
 }
 
 
@@ -226,6 +238,8 @@ def _arrange(workload: Workload, name: str, need: Need) -> _Aim | None:
             return _Aim(workload)
         table["weight"] = weight
         return _Aim(with_steps(workload, document), name)
+    if need in _ARRANGED_IN and not (kinds := [k for k in kinds if _ARRANGED_IN[need](k.transaction)]):
+        return None
     longest = max(kinds, key=lambda kind: (len(kind.transaction.stores) > 1, kind.transaction.pivot))
     if not (extra := _changed(workload, longest.transaction, deepcopy(table), need)):
         return None
@@ -239,14 +253,12 @@ def _named(owner: Document, key: str) -> dict[str, Document]:
 
 def _changed(workload: Workload, transaction: Transaction, extra: Document, need: Need) -> Document | None:
     """`extra` is a copy of the transaction's table. Returns it, changed to meet the need, if it can."""
-    if need in (Need.UNDO, Need.CONFIRM) and transaction.pivot == 0:
-        return None
     engines = [workload.stores[step.store].engine for step in transaction.steps]
     if need is Need.REDIS_UNDO and "redis" not in engines[: transaction.pivot]:
         return None
     steps = [_named(extra, "step")[step.name] for step in transaction.steps]  # it may be one branch
     first = transaction.steps[0].store
-    nothing, refuses = NOTHING[engines[0]], need in (Need.REFUSAL, Need.UNDO, Need.REDIS_UNDO)
+    nothing, refuses = NOTHING[engines[0]], need in (Need.REFUSAL, Need.UNDO, Need.REDIS_UNDO, Need.CALL_UNDO)
     if refuses and engines[transaction.pivot] == "redis":
         steps[transaction.pivot]["do"] = REDIS_REFUSAL
     elif refuses:
@@ -260,6 +272,12 @@ def _changed(workload: Workload, transaction: Transaction, extra: Document, need
         last: Document = {"name": "refused", "store": transaction.steps[-1].store, "do": REFUSED[engines[-1]]}
         last |= {"after_commit": True} if need is Need.PARKED_FOLLOW_UP else {}
         extra["step"] = [{"name": "nothing", "store": first, "do": nothing}, last]
+    elif need is Need.PARKED_CALL:
+        store, engine = next((s.store, engines[s.index]) for s in transaction.steps if s.api)
+        extra["step"] = [
+            {"name": "nothing", "store": store, "do": NOTHING[engine], "undo": REFUSED[engine]},
+            {"name": "refused", "store": store, "do": REFUSED[engine]},
+        ]
     elif need is Need.CONFIRM:
         steps[0].setdefault("confirm", nothing)
     else:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from coordinators.model import Action, Step, Transaction
+from coordinators.twophase.steps import first_calls
 from harness.systems.system import Layout
 from workloads.dialects import DIALECTS
 from workloads.model import Workload
@@ -16,13 +17,14 @@ def no_calling_store(layout: Layout) -> str | None:
 
 
 def no_last_resource(workload: Workload) -> str | None:
-    """Two-phase commit makes one call, after everything else has prepared."""
+    """Two-phase commit makes one call besides those that go first, after everything else has prepared."""
     for transaction in (kind.transaction for kind in workload.kinds if kind.weight > 0):
-        calls = [step for step in transaction.steps if step.api]
+        calls = [step for step in transaction.steps[len(first_calls(transaction)) :] if step.api]
         if len(calls) > 1:
             return (
                 f'steps "{calls[0].name}" and "{calls[1].name}" both call an API store, which cannot prepare,'
-                " and only one step can go last"
+                " and only one step can go last. A call goes first if it has an undo and precedes every"
+                " database step"
             )
         if calls and (needed := _needs_result(workload, transaction, calls[0])):
             return (
@@ -39,7 +41,8 @@ def _needs_result(workload: Workload, transaction: Transaction, call: Step) -> t
     items = (name for param in workload.params.values() for name in param.get("each", ()))
     elsewhere = {*workload.params, *items, *_returned(workload, others).names}
     for step in others:
-        for name in _used(step.confirm) + _used(step.do if step.index > call.index else None):
+        confirm = None if step.api else step.confirm  # a call is confirmed after the commit
+        for name in _used(confirm) + _used(step.do if step.index > call.index else None):
             if name != "op_id" and (name in result.names or (result.anything and name not in elsewhere)):
                 return step, name
     return None

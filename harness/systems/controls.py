@@ -8,7 +8,6 @@ from coordinators.controls.no_intent import without_intent
 from coordinators.controls.no_log import without_log
 from coordinators.controls.no_outbox import PublishingFirst, WithoutOutbox
 from coordinators.points import HALF_DONE, around
-from coordinators.twophase.last_resource import last_step
 from harness.scenario.model import Setting
 from harness.systems import two_phase
 from harness.systems.direct import Direct
@@ -21,7 +20,7 @@ from harness.systems.two_phase import TWO_PHASE, TwoPhase
 @dataclass(frozen=True, kw_only=True)
 class _NoIntent(TwoPhase):
     def obstacle(self, setting: Setting) -> str | None:
-        if not any(last_step(kind.transaction) for kind in setting.workload.kinds):
+        if not any(step.api for kind in setting.workload.kinds for step in kind.transaction.steps):
             return "with no step on an API store before the commit, it is the same as 2pc"
         return super().obstacle(setting)
 

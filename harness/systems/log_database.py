@@ -1,12 +1,16 @@
 """A trial's database on the log server."""
 
+import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from coordinators.model import Outcome, Reply
+from coordinators.model import Outcome, Reply, now_ms
 from coordinators.points import Points
 from coordinators.stores import outbox, standby, tail
 from coordinators.stores.database import Database
-from coordinators.twophase.log import INTENT, INTENTS, Attempt
+from coordinators.twophase.call_log import CALLS, PARKED, UNSETTLED
+from coordinators.twophase.log import INTENT, INTENTS, Attempt, Decision
 from coordinators.twophase.recovery import PRESUMED
 from harness.engines.databases import create_database, drop_database
 from harness.engines.engine import Server
@@ -51,6 +55,14 @@ class LogDatabase:
         query = self._tables.unfinished
         return {op_id for (op_id,) in await self._database.rows(query)} if query else set()
 
+    async def parked(self) -> dict[str, str]:
+        """The reason, by operation, where two-phase commit had a confirm or an undo refused."""
+        return dict(await self._rows_if_kept(CALLS, f"SELECT op_id, reason FROM {PARKED}"))
+
+    async def unsettled(self) -> list[str]:
+        rows = await self._rows_if_kept(CALLS, f"SELECT op_id, phase FROM {UNSETTLED} ORDER BY 1")
+        return [op_id for op_id, _ in rows]
+
     async def was_used(self) -> bool:
         """False of a database that was made again, whose lack of a decision means nothing."""
         used = "SELECT 1 FROM indoubt_lease UNION ALL SELECT 1 FROM indoubt_decision LIMIT 1"
@@ -63,11 +75,12 @@ class LogDatabase:
 
     async def mixed(self) -> list[tuple[str, str]]:
         """Each operation, with a store whose branch ended against the decision. Older logs keep none."""
-        [(kept,)] = await self._database.rows("SELECT to_regclass('indoubt_mixed') IS NOT NULL")
-        rows = (
-            await self._database.rows("SELECT op_id, store FROM indoubt_mixed ORDER BY 1, 2") if kept else ()
-        )
-        return [(op_id, store) for op_id, store in rows]
+        query = "SELECT op_id, store FROM indoubt_mixed ORDER BY 1, 2"
+        return await self._rows_if_kept("indoubt_mixed", query)
+
+    async def _rows_if_kept(self, table: str, query: str) -> list[tuple[str, str]]:
+        [(kept,)] = await self._database.rows(f"SELECT to_regclass('{table}') IS NOT NULL")
+        return [(op_id, text) for op_id, text in await self._database.rows(query)] if kept else []
 
     async def decision(self, attempt: str) -> Outcome | None:
         """Unknown for an intent."""
@@ -87,6 +100,11 @@ class LogDatabase:
             )
         return str(result.rows[0][0]) if result.rows else None
 
+    async def conclude(self, op_id: str, reply: Reply) -> Decision:
+        """Write the operation's outcome unless it has one. Returns what stands."""
+        attempt = Attempt(secrets.token_hex(4), now_ms(), 0)
+        return Decision.of(await self._call("indoubt_decide", attempt.id, op_id, reply))
+
     async def settle(self, attempt: str) -> Outcome:
         """Write the attempt's abort unless it has a row. Returns what stands: unknown, for an intent."""
         if not self._tables.decisions:
@@ -98,10 +116,14 @@ class LogDatabase:
         return await self._write("indoubt_answer", attempt, op_id, reply)
 
     async def _write(self, function: str, attempt: str, op_id: str | None, reply: Reply) -> Outcome:
+        _, _, outcome, *_ = await self._call(function, attempt, op_id, reply)
+        return _outcome(outcome or Outcome.ABORTED)  # too old for a row, so it can never commit
+
+    async def _call(self, function: str, attempt: str, op_id: str | None, reply: Reply) -> Sequence[Any]:
         async with self._database.session(chore=True) as connection:
             row = connection.values(attempt, op_id, *reply, Attempt.parse(attempt).born_ms)
-            (result,) = await connection.write(f"SELECT outcome FROM {function}{row}")
-        return _outcome(result.rows[0][0] or Outcome.ABORTED)  # too old for a row, so it can never commit
+            (result,) = await connection.write(f"SELECT * FROM {function}{row}")
+        return result.rows[0]
 
 
 def _outcome(stored: object) -> Outcome:

@@ -102,6 +102,7 @@ class Finishing(Enum):
     NOT_OURS = auto()
     NOTHING_LEFT = auto()
     FOLLOW_UPS = auto()
+    CALLS = auto()  # the confirms and undos of two-phase commit, and then after_commit steps
     SAGAS = auto()
 
 

@@ -5,22 +5,25 @@ from dataclasses import dataclass, replace
 
 from coordinators.model import Transaction
 from coordinators.runtime import lease, pruning
-from coordinators.twophase import coordinator, last_resource, log, one_phase, recovery
+from coordinators.twophase import call_log, calling, coordinator, last_resource, log, one_phase, recovery
 from coordinators.twophase.assembly import two_phase
 from coordinators.twophase.one_phase import in_one_phase
+from coordinators.twophase.steps import first_calls, settles_calls
 from harness.runfolder.records import Caveat
 from harness.scenario.model import Setting
 from harness.systems.calling import no_last_resource
 from harness.systems.direct import Direct
 from harness.systems.log_database import LogTables
 from harness.systems.points import ONLY_FOLLOW_UPS
-from harness.systems.system import Layout
+from harness.systems.system import Finishing, Layout
 from workloads.latency import Latency
+from workloads.model import Workload
 from workloads.reading import duration_text
 
 RENEWAL_S = 0.1  # what a lease must allow for its own renewal, beyond the network
 POINTS = (
     *coordinator.POINTS,
+    *calling.POINTS,
     *one_phase.POINTS,
     *recovery.POINTS,
     *lease.POINTS,
@@ -38,7 +41,12 @@ class TwoPhase(Direct):
         own = (kind.transaction for kind in setting.workload.kinds if not kind.bystander)
         layout = replace(super().layout(setting), inbox=not all(map(self.prepares_for, own)))
         if self.log and setting.workload.api_stores:
-            return replace(layout, log=replace(self.log, unfinished=f"SELECT op_id FROM {log.INTENTS}"))
+            tables = replace(
+                self.log,
+                schema=(*self.log.schema, *call_log.SCHEMA),
+                unfinished=f"SELECT op_id FROM {log.INTENTS} UNION SELECT op_id FROM {call_log.OPEN}",
+            )
+            return replace(layout, log=tables)
         return layout
 
     def prepares_for(self, transaction: Transaction) -> bool:
@@ -46,6 +54,11 @@ class TwoPhase(Direct):
 
     def obstacle(self, setting: Setting) -> str | None:
         return super().obstacle(setting) or no_last_resource(setting.workload)
+
+    def finishing(self, workload: Workload) -> Finishing:
+        if self.recovers and any(settles_calls(kind.transaction) for kind in workload.kinds):
+            return Finishing.CALLS
+        return super().finishing(workload)
 
     def caveats(self, name: str, setting: Setting) -> list[Caveat]:
         texts = [_small_pool(name, setting), _short_lease(name, setting) if self.log else ""]
@@ -55,13 +68,13 @@ class TwoPhase(Direct):
 TWO_PHASE = TwoPhase(
     about="Two-phase commit: every store prepares, then all commit. It has a decision log and recovery.",
     coordinator=two_phase,
-    points=(*POINTS, *last_resource.POINTS, *recovery.INTENT_POINTS),
+    points=(*POINTS, *last_resource.POINTS, *recovery.INTENT_POINTS, *calling.RECOVERY_POINTS),
     log=LogTables((*lease.SCHEMA, *pruning.SCHEMA, *log.SCHEMA), decisions=True),
 )
 
 
 def _small_pool(name: str, setting: Setting) -> str:
-    """An attempt keeps its connections through its steps' delays and its call, and a saga does not."""
+    """An attempt keeps its connections through its steps' delays and its last call, and a saga does not."""
     load, size = setting.load, setting.tuning.pool_size
     kinds = [kind for kind in setting.workload.kinds if not kind.bystander]
     longest_s = load.warmup_s + load.duration_s
@@ -85,7 +98,7 @@ def _small_pool(name: str, setting: Setting) -> str:
 def _held_s(transaction: Transaction, setting: Setting) -> float:
     """On average. A timeout stops no call, and nothing after the pivot."""
     held_s = 0.0
-    for step in transaction.steps:
+    for step in transaction.steps[len(first_calls(transaction)) :]:
         delay_s = Latency(*step.delay_percentiles_s).mean_s if step.delay_percentiles_s else step.delay_s
         stopped = step.timeout_s if step.index <= transaction.pivot else None
         held_s += min(delay_s, stopped or delay_s)

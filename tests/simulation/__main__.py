@@ -25,8 +25,8 @@ def positive(text):
     return int(text)
 
 
-def replay(seed, protocol, feature=None, shrinks=False):
-    run = simulate(draw(protocol or protocol_of(seed), seed, feature))
+def replay(seed, protocol, features=(), shrinks=False):
+    run = simulate(draw(protocol or protocol_of(seed), seed, features))
     if shrinks and judge([run]):
         run = shrink(run)
     print(*story(run), sep="\n")
@@ -35,7 +35,7 @@ def replay(seed, protocol, feature=None, shrinks=False):
     return findings
 
 
-def run_many(seeds, protocol, feature, processes):
+def run_many(seeds, protocol, features, processes):
     total, began_s = Tally(), time.perf_counter()
     batches = [seeds[start : start + BATCH] for start in range(0, len(seeds), BATCH)]
     gc.freeze()
@@ -45,10 +45,10 @@ def run_many(seeds, protocol, feature, processes):
             if processes > 1
             else map
         )
-        for tally in each(partial(search, protocol=protocol, feature=feature), batches):
+        for tally in each(partial(search, protocol=protocol, features=features), batches):
             total.add(tally)
             for name, seed, word, why in tally.findings:
-                having = f" --with {feature}" if feature else ""
+                having = "".join(f" --with {feature}" for feature in features)
                 print(f"--protocol {name}{having} --seed {seed}: {word}: {why}", flush=True)
     print(total.table())
     took_s = time.perf_counter() - began_s
@@ -64,15 +64,22 @@ def main():
     parser.add_argument("--processes", type=positive, default=1)
     parser.add_argument("--seed", type=int, help="replay this one, and print its timeline")
     parser.add_argument("--protocol", choices=[*PROTOCOLS, *controls], help="else the real ones take turns")
-    parser.add_argument("--with", dest="feature", choices=FEATURES, help="what every schedule must have")
+    parser.add_argument(
+        "--with",
+        dest="features",
+        action="append",
+        default=[],
+        choices=FEATURES,
+        help="what every schedule must have",
+    )
     parser.add_argument(
         "--shrink", action="store_true", help="if --seed fails, show the fewest faults that do"
     )
     options = parser.parse_args()
     if options.seed is not None:
-        return bool(replay(options.seed, options.protocol, options.feature, options.shrink))
+        return bool(replay(options.seed, options.protocol, options.features, options.shrink))
     seeds = range(options.first, options.first + options.seeds)
-    return bool(run_many(seeds, options.protocol, options.feature, options.processes))
+    return bool(run_many(seeds, options.protocol, options.features, options.processes))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import asyncio
 from functools import partial
 
 from coordinators.points import Trap
-from tests.simulation.schedule import FAILOVERS, MISHAPS
+from tests.simulation.schedule import FAILOVERS, MISHAPS, MOST_HOPS_BETWEEN
 from tests.simulation.workload import CARD, STORES
 
 _HOPS = set(MISHAPS.values())
@@ -55,7 +55,9 @@ class Faults:
                 return delays
             self._record(fault, f"{process} and {server}")
             if fault.times > 1:
-                self._watch(fault._replace(skip=self._dice.randrange(4), times=fault.times - 1))
+                self._watch(
+                    fault._replace(skip=self._dice.randrange(MOST_HOPS_BETWEEN), times=fault.times - 1)
+                )
             if fault.kind.startswith("lost"):
                 return ()
             late_s = delays[-1] + fault.lasts_s

@@ -1,5 +1,6 @@
 """The log's PL/pgSQL functions, statement for statement. A test fails when the originals change."""
 
+from coordinators.twophase.call_log import CALLS, Phase
 from coordinators.twophase.log import INTENT
 
 DECISIONS, SAGAS = "indoubt_decision", "indoubt_saga"
@@ -49,6 +50,31 @@ def mix(session, attempt, op_id, store, born_ms):
     return [(attempt, store) in session.rows("indoubt_mixed")]
 
 
+def intend_call(session, op_id, attempt, called, request, born_ms):
+    def ours(row):
+        same = (row["op_id"], row["attempt"], row["phase"]) == (op_id, attempt, Phase.CALLING)
+        return same and row["called"] < called
+
+    if (yield from _admits(session, born_ms)):
+        values = op_id, attempt, Phase.CALLING, called, request, "", born_ms
+        yield from session.add(CALLS, dict(zip(session.server.tables[CALLS].columns, values, strict=True)))
+    yield from _change(session, CALLS, ours, called=called, request=request)
+    return _calls(session, op_id)
+
+
+def advance_calls(session, op_id, phase, reason):
+    def behind(row):
+        return row["op_id"] == op_id and row["phase"] < phase
+
+    yield from _change(session, CALLS, behind, phase=phase, reason=reason)
+    return _calls(session, op_id)
+
+
+def _calls(session, op_id):
+    row = session.rows(CALLS).get((op_id,))
+    return list(row.values()) if row else [None] * 7
+
+
 def save(session, op_id, version, born_ms, home, phase, body, relay, message):
     def precedes(row):
         return row["op_id"] == op_id and row["version"] == version - 1
@@ -67,4 +93,6 @@ def save(session, op_id, version, born_ms, home, phase, body, relay, message):
     return [True, None]
 
 
-FUNCTIONS = {"indoubt_decide": decide, "indoubt_answer": answer, "indoubt_mix": mix, "indoubt_save": save}
+FUNCTIONS = {
+    f"indoubt_{each.__name__}": each for each in (decide, answer, mix, intend_call, advance_calls, save)
+}

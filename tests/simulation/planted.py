@@ -1,4 +1,4 @@
-"""Bugs that the simulation must find. Each is a few lines in place of the real ones, and needs a fault."""
+"""Bugs that the simulation must find. Each is a few lines in place of the real ones."""
 
 from typing import NamedTuple
 
@@ -8,10 +8,13 @@ from coordinators.saga.participant import Participant
 from coordinators.stores import standby
 from coordinators.stores.inbox import Entry, Status
 from coordinators.stores.local import SqlStore
+from coordinators.twophase import calling, settling
+from coordinators.twophase.calling import Calling
 from coordinators.twophase.recovery import Recovery
+from tests.simulation.schedule import SHORT_RETENTION_S, Fault
 
 _finish, _apply, _try = Recovery.finish, SqlStore.apply, Participant._try
-_answer = State.answer.fget
+_answer, _settle = State.answer.fget, Calling._settle
 
 
 async def _always_roll_back(self, store, attempt, commit):
@@ -40,37 +43,38 @@ def _call_it_committed(state):
     return Reply(Outcome.COMMITTED) if state.parked else _answer(state)
 
 
+async def _void_only_before_a_crash(self, request, called, reply, prefix=""):
+    if prefix:
+        request, called = request._replace(returned=[]), 0
+    return await _settle(self, request, called, reply, prefix)
+
+
+async def _void_only_what_was_answered(request, called, call):
+    await settling.undo_calls(request, len(request.returned), call)
+
+
 class Bug(NamedTuple):
     protocol: str
     swap: tuple  # what `seams.swapped` takes
     violation: str
-    # Most schedules cannot show it, so a short search keeps to those that may.
-    suits: object = lambda schedule: True
-    feature: str | None = None
+    # Most schedules cannot show it. So that a short search will do, each gets these faults beside its own.
+    faults: tuple = ()
+    features: tuple = ()
 
 
-def has(schedule, *kinds):
-    return any(fault.kind in kinds for fault in schedule.faults)
+def at(point, kind="kill", lasts_s=0.1):
+    return Fault(kind, 0, point, 0, lasts_s)
 
 
-def killed_at(schedule, *points):
-    return any(fault.kind == "kill" and fault.on in points for fault in schedule.faults)
-
-
-def may_park(schedule):
-    return any("may be refused" in transaction.name for transaction in schedule.transactions)
-
-
-_DECIDED = ("after-log-commit", "before-commit", "half-done")
 PLANTED = {
     "a rollback after a logged commit": Bug(
-        "2pc", (Recovery, "finish", _always_roll_back), "partial", lambda each: killed_at(each, *_DECIDED)
+        "2pc", (Recovery, "finish", _always_roll_back), "partial", (at("half-done"),)
     ),
     "a step applied after its undo": Bug(
         "saga",
         (SqlStore, "apply", _forget_the_undone_step),
         "duplicate",
-        lambda each: has(each, "late-message", "repeated-message"),
+        (at("message", "repeated-message", 0.5)._replace(times=4),),
     ),
     "a cancel that does not bar its step": Bug(
         "saga-direct", (Participant, "_try", _cancel_without_barring), "partial"
@@ -79,19 +83,31 @@ PLANTED = {
         "2pc",
         (Recovery, "prepared_ms", _see_no_prepared_branch),
         "partial",
-        lambda each: each.prunes and killed_at(each, *_DECIDED),
+        (at("before-commit", "crash-store", 2 * SHORT_RETENTION_S), at("after-commit")),
+        ("pruning",),
     ),
     "acting on a commit that the standby lacks": Bug(
         "saga-direct",
         (standby.Standby, "barrier", lambda self, connection: ()),
         "partial",
-        lambda each: has(each, "cancelled-failover"),
-        "failover",
+        (at("before-do-commit", "cancelled-failover"),),
+        ("failover",),
+    ),
+    "no void after a crash": Bug(
+        "2pc",
+        (Calling, "_settle", _void_only_before_a_crash),
+        "partial",
+        (at("after-first-calls"),),
+        ("calls-first",),
+    ),
+    "no void of a call whose answer was not logged": Bug(
+        "2pc",
+        (calling, "undo_calls", _void_only_what_was_answered),
+        "partial",
+        (at("after-call"),),
+        ("calls-first",),
     ),
     "a parked operation answered as committed": Bug(
-        "saga-direct",
-        (State, "answer", property(_call_it_committed)),
-        "parked",
-        may_park,
+        "saga-direct", (State, "answer", property(_call_it_committed)), "parked"
     ),
 }

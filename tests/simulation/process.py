@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import closing
 
-from coordinators.points import Points
+from coordinators.points import UNDECLARED, Points
 from coordinators.runtime.resources import Resources
 from harness.systems import node
 from harness.systems.endpoint import Endpoint
@@ -40,8 +40,12 @@ class Process:
         self.loop.thaw()
         self.state = "running"
 
+    def _record(self, event):
+        assert UNDECLARED.encode() not in event, f"the crash matrix would never visit {event}"
+        self.network.note(self.name, event)
+
     async def _work(self):
-        points = Points(lambda event: self.network.note(self.name, event))
+        points = Points(self._record)
         points.traps = self.traps
         async with node._Tasks() as tasks:
             with closing(Resources(self.spec, points, tasks)) as resources:

@@ -36,13 +36,17 @@ MISHAPS = {
     "late-message": "message",
     "repeated-message": "message",
 }
+MOST_HOPS_BETWEEN = 4  # two repeats of a mishap
 FAULTS = (*OUTAGES, *MISHAPS, "repeated-request")
-FEATURES = ("failover",)  # what every schedule of a search can be made to have
+FEATURES = ("failover", "calls-first", "pruning")  # what every schedule of a search can be made to have
 _NEEDS = {"crash-log": "log"} | {kind: workload.CARD for kind in FAULTS if "api" in kind}
 _NEEDS |= {kind: "broker" for kind in FAULTS if kind.endswith(("broker", "message"))}
 _WEIGHTS = {"kill": 6, "pause": 3, "late-message": 2, "repeated-message": 2}
 _COMMON = (Need.NOTHING, Need.TWO_STORES, Need.TWO_BRANCHES, Need.PREPARE, Need.ONE_PHASE)
-_CALLS = (Need.CALL, Need.LAST_RESOURCE, Need.INTENT)
+_CALLS = (
+    *(Need.CALL, Need.LAST_RESOURCE, Need.INTENT, Need.FIRST_CALL, Need.SETTLING),
+    *(Need.CALL_CONFIRM, Need.CALL_UNDO, Need.CALL_FOLLOW_UP, Need.PARKED_CALL),
+)
 
 
 class Fault(NamedTuple):
@@ -83,20 +87,23 @@ def protocol_of(seed):
     return PROTOCOLS[seed % len(PROTOCOLS)]
 
 
-def draw(protocol, seed, feature=None):
+def draw(protocol, seed, features=()):
     dice = Random(seed)
     kinds = [dice.randrange(len(workload.KINDS)) for _ in range(dice.choice((1, 2, 2, 3)))]
+    if "calls-first" in features:
+        kinds[0] = dice.choice(workload.CALLING_FIRST)
     transactions = tuple(workload.transaction(index, kind) for index, kind in enumerate(kinds))
     calls = any(step.api for each in transactions for step in each.steps)
     layout = _layout(protocol, transactions, calls, dice.choice((1, 2)), 1 + (dice.random() < 0.1))
     servers = [*workload.STORES, *["log"] * bool(layout.log), *["broker"] * layout.messages]
     servers += [workload.CARD] * calls
-    tuning = replace(TUNING, retention_s=SHORT_RETENTION_S) if dice.random() < 0.15 else TUNING
+    prunes = dice.random() < 0.15 or "pruning" in features
+    tuning = replace(TUNING, retention_s=SHORT_RETENTION_S) if prunes else TUNING
     tuning = replace(tuning, batch_commits=dice.random() < 0.85)
     latency_s = dice.choice((0.0005, 0.002, 0.008))
     requests, at_s = [], 20 * latency_s
     for number in range(dice.choice((2, 3, 3, 4))):
-        index = dice.randrange(len(kinds))
+        index = dice.randrange(len(kinds)) if number else 0
         params = workload.params(dice, f"op-{seed}-{number}", kinds[index])
         requests.append(Request(at_s, transactions[index], params))
         at_s += dice.random() * dice.choice((5 * latency_s, 30 * latency_s, 0.5))
@@ -106,7 +113,7 @@ def draw(protocol, seed, feature=None):
     )
     for _ in range(dice.choice((1, 2, 3, 3, 4, 5))):
         schedule.faults.append(_fault(dice, schedule, _kind(dice, servers)))
-    if dice.random() < 0.25 or feature == "failover":
+    if dice.random() < 0.25 or "failover" in features:
         return _with_failover(dice, schedule)
     return schedule
 

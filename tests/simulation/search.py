@@ -3,10 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from coordinators.twophase.steps import first_calls
 from tests.simulation.judge import FAILURES, judge, outcome
 from tests.simulation.schedule import FAULTS, draw, protocol_of
 from tests.simulation.world import simulate
 
+CALLS_FIRST = "with calls first"
 STANDBYS = ("with a sync standby", "with an async standby")
 
 
@@ -22,7 +24,7 @@ class Tally:
     def table(self):
         protocols = list(dict.fromkeys(protocol for protocol, _ in self.counts))
         sections = {
-            "": ["schedules", "with two coordinators", "with a short retention", *STANDBYS],
+            "": ["schedules", "with two coordinators", "with a short retention", *STANDBYS, CALLS_FIRST],
             "operations": ["committed", "rejected", "aborted", "unknown", "parked", "lost a write"],
             "faults that struck": FAULTS,
             "schedules that failed": FAILURES,
@@ -37,11 +39,11 @@ class Tally:
         return "\n".join(lines)
 
 
-def search(seeds, protocol=None, feature=None):
+def search(seeds, protocol=None, features=()):
     """With no `protocol`, the real ones take turns."""
     tally, runs = Tally(), []
     for seed in seeds:
-        run = simulate(draw(protocol or protocol_of(seed), seed, feature))._replace(timeline=[])
+        run = simulate(draw(protocol or protocol_of(seed), seed, features))._replace(timeline=[])
         tally.counts.update((run.schedule.protocol, row) for row in _rows(run))
         runs.append(run)
     for run, word, why in judge(runs):
@@ -59,5 +61,7 @@ def _rows(run):
         yield "with two coordinators"
     if schedule.prunes:
         yield "with a short retention"
+    if any(first_calls(operation.transaction) for operation in run.operations.values()):
+        yield CALLS_FIRST
     if schedule.replica:
         yield STANDBYS[0] if schedule.replica.synchronous else STANDBYS[1]

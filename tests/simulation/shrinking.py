@@ -1,9 +1,13 @@
 """Cuts a failing schedule down to the fewest faults, and then operations, that still fail in that way."""
 
-from itertools import groupby, product
+from itertools import islice, product
 
 from tests.simulation.judge import judge
+from tests.simulation.schedule import MOST_HOPS_BETWEEN
 from tests.simulation.world import simulate
+
+BATCH = 12
+MOST_OF_A_SIZE = 240  # schedules that are tried with one number of faults
 
 
 def shrink(run):
@@ -11,11 +15,14 @@ def shrink(run):
     (finding,) = judge([run])
 
     def first_failing(schedules):
-        runs = [simulate(schedule._replace(shrunk=True)) for schedule in schedules]
-        return next((found.run for found in judge(runs) if found.word == finding.word), None)
+        while runs := [simulate(each._replace(shrunk=True)) for each in islice(schedules, BATCH)]:
+            for found in judge(runs):
+                if found.word == finding.word:
+                    return found.run
+        return None
 
-    for schedules in _with_fewer_faults(run.schedule):
-        if smaller := first_failing(schedules):
+    for size in range(sum(fault.times for fault in run.schedule.faults) + 1):
+        if smaller := first_failing(islice(_with_faults(run.schedule, size), MOST_OF_A_SIZE)):
             run = smaller
             break
     while (smaller := first_failing(_with_one_request_less(run.schedule))) and (
@@ -25,21 +32,22 @@ def shrink(run):
     return run
 
 
-def _with_fewer_faults(schedule):
-    """Every choice among its faults, in groups of one size from none up. Each repeat of a mishap counts."""
+def _with_faults(schedule, size):
+    """Every choice of so many among its faults. Each repeat of a mishap counts."""
     faults = schedule.faults
-    choices = product(*(sorted({0, 1, (fault.times + 1) // 2, fault.times}) for fault in faults))
-    for _, group in groupby(sorted(choices, key=sum), key=sum):
-        yield [
-            schedule._replace(
-                faults=[fault._replace(times=n) for fault, n in zip(faults, times, strict=True) if n]
-            )
-            for times in group
-        ]
+    for times in product(*(range(fault.times + 1) for fault in faults)):
+        if sum(times) == size:
+            kept = [_repeats(fault, count) for fault, count in zip(faults, times, strict=True) if count]
+            yield from (schedule._replace(faults=list(each)) for each in product(*kept))
+
+
+def _repeats(fault, count):
+    """So many of its repeats, from each hop at which they may have begun."""
+    later = (fault.times - count) * MOST_HOPS_BETWEEN
+    return [fault._replace(times=count, skip=fault.skip + hops) for hops in range(later + 1)]
 
 
 def _with_one_request_less(schedule):
     requests = schedule.requests
-    if len(requests) == 1:
-        return []
-    return [schedule._replace(requests=requests[:n] + requests[n + 1 :]) for n in range(len(requests))]
+    for place in range(len(requests)) if len(requests) > 1 else ():
+        yield schedule._replace(requests=requests[:place] + requests[place + 1 :])

@@ -12,6 +12,7 @@ from coordinators.points import Points
 from coordinators.saga import log as saga_log
 from coordinators.stores.connection import Lost, NoSuchBranch, Unmet
 from coordinators.stores.postgres import driver as postgres
+from coordinators.twophase import call_log
 from coordinators.twophase import log as decision_log
 from tests.simulation import broker
 from tests.simulation.clock import Clock, Loop
@@ -295,5 +296,6 @@ def test_the_broker_acknowledges_what_it_then_loses_or_repeats(bench, delays, cr
 
 def test_the_copied_functions_have_not_changed():
     """If they have, change log_functions.py or `Session.matching` to match, and then this digest."""
-    text = " ".join(" ".join((*decision_log.SCHEMA, *saga_log.SCHEMA, *postgres.SCHEMA)).split())
-    assert hashlib.sha256(text.encode()).hexdigest()[:12] == "277d26e043da"
+    schemas = *decision_log.SCHEMA, *call_log.SCHEMA, *saga_log.SCHEMA, *postgres.SCHEMA
+    text = " ".join(" ".join(schemas).split())
+    assert hashlib.sha256(text.encode()).hexdigest()[:12] == "6b271160bccf"

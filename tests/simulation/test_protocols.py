@@ -7,10 +7,10 @@ import pytest
 from coordinators.twophase.recovery import Recovery
 from harness.systems.table import SYSTEMS
 from tests.simulation.judge import judge
-from tests.simulation.planted import PLANTED, killed_at, may_park
+from tests.simulation.planted import PLANTED, at
 from tests.simulation.schedule import FAULTS, PROTOCOLS, draw
 from tests.simulation.seams import swapped
-from tests.simulation.search import STANDBYS, search
+from tests.simulation.search import CALLS_FIRST, STANDBYS, search
 from tests.simulation.shrinking import shrink
 from tests.simulation.world import simulate
 
@@ -18,14 +18,14 @@ SEEDS = 160
 MOST_TRIED = 1000  # schedules, to find a bug in
 BATCH = 8
 
-# The violation that each control's flaw leads to, and the schedules that may show it.
+# The violation that each control's flaw leads to, and faults that may show it.
 CONTROLS = {
-    "dual-write": ("partial", lambda each: killed_at(each, "half-done")),
-    "2pc-no-log": ("partial", lambda each: killed_at(each, "half-done")),
-    "2pc-no-intent": ("partial", lambda each: killed_at(each, "after-call")),
-    "saga-no-inbox": ("duplicate", lambda each: True),
-    "saga-no-outbox": ("stuck", lambda each: True),
-    "saga-publish-first": ("partial", lambda each: killed_at(each, "before-do-commit")),
+    "dual-write": ("partial", [at("half-done")]),
+    "2pc-no-log": ("partial", [at("half-done")]),
+    "2pc-no-intent": ("partial", [at("after-call")]),
+    "saga-no-inbox": ("duplicate", []),
+    "saga-no-outbox": ("stuck", []),
+    "saga-publish-first": ("partial", [at("before-do-commit")]),
 }
 
 
@@ -40,9 +40,18 @@ def plain():
     return simulate(next(each for seed in count() if not (each := draw("2pc", seed)).replica))
 
 
-def first_caught(protocol, violation, suits, feature=None):
-    """The first run in which an operation has that violation."""
-    schedules = filter(suits, (draw(protocol, seed, feature) for seed in count()))
+def may_park(schedule):
+    return any("may be refused" in transaction.name for transaction in schedule.transactions)
+
+
+def first_caught(protocol, violation, faults, features=()):
+    """The first run in which an operation has that violation. Each schedule gets `faults` too."""
+    drawn = (draw(protocol, seed, features) for seed in count())
+    schedules = (
+        each._replace(faults=[*each.faults, *faults])
+        for each in drawn
+        if may_park(each) == (violation == "parked")  # a control may not record that it parked
+    )
     for _ in range(MOST_TRIED // BATCH):
         for run, word, why in judge([simulate(schedule) for schedule in islice(schedules, BATCH)]):
             assert word != "error", why
@@ -64,32 +73,35 @@ def test_every_kind_of_fault_strikes_and_operations_are_parked_and_lost(tally):
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_each_protocol_meets_every_outcome_and_deployment(tally, protocol):
     rows = ("committed", "rejected", "aborted", "unknown", "with two coordinators", "with a short retention")
-    assert [row for row in (*rows, *STANDBYS, "kill", "pause") if not tally.counts[protocol, row]] == []
+    assert [
+        row for row in (*rows, *STANDBYS, CALLS_FIRST, "kill", "pause") if not tally.counts[protocol, row]
+    ] == []
 
 
 @pytest.mark.parametrize("control", [name for name, system in SYSTEMS.items() if system.control])
 def test_every_control_is_caught(control):
-    violation, suits = CONTROLS[control]
-    first_caught(control, violation, lambda schedule: suits(schedule) and not may_park(schedule))
+    first_caught(control, *CONTROLS[control])
+
+
+def test_the_control_with_no_intent_is_caught_where_calls_go_first():
+    first_caught("2pc-no-intent", "partial", [at("after-first-calls")], ["calls-first"])
 
 
 @pytest.mark.parametrize("name", PLANTED)
 def test_a_planted_bug_is_caught_and_its_schedule_shrinks_to_three_faults_at_most(name):
     bug = PLANTED[name]
     with swapped(bug.swap):
-        run = shrink(first_caught(bug.protocol, bug.violation, bug.suits, bug.feature))
+        run = shrink(first_caught(bug.protocol, bug.violation, bug.faults, bug.features))
     assert len(run.fired) <= 3
     with_bug, without = run, simulate(run.schedule)
     assert [found.run for found in judge([with_bug, without]) if found.word == "violated"] == [with_bug]
 
 
 def test_shrinking_leaves_only_the_fault_and_the_operation_that_matter():
-    def suits(schedule):
-        return len(schedule.faults) == 5 and killed_at(schedule, "half-done") and not may_park(schedule)
-
-    run = first_caught("dual-write", "partial", suits)
+    noise = [at("reply", "late-reply"), at("request", "late-request")._replace(times=3)]
+    run = first_caught("dual-write", "partial", [at("half-done"), *noise])
     small = shrink(run)
-    assert len(run.fired) > 1
+    assert len(run.fired) > 3
     assert (len(small.fired), len(small.schedule.faults), len(small.operations)) == (1, 1, 1)
 
 

@@ -56,12 +56,30 @@ KINDS = {
     ],
     "by card": [("a", DEBIT), (CARD, CHARGE)],
     "by card, in two stores": [("b", DEBIT), (CARD, CHARGE), ("a", COUNT)],
+    "by card, captured after the commit": [("a", DEBIT), (CARD, AUTHORISE)],
+    "card first": [(CARD, AUTHORISE), ("a", DEBIT)],
+    "card first, with a timeout": [(CARD, HOLD), (CARD, AUTHORISE | SLOW), ("b", DEBIT), ("a", COUNT)],
+    "card first, with columns and an after_commit step": [
+        (CARD, ISSUE | {"confirm": ["stamp :ticket :id"]}),
+        ("a", DEBIT),
+        ("b", {"do": [_READ, _ADD + ":id"], "rows": 1}),
+        (CARD, {"do": ["mail :ticket"], "after_commit": True}),
+    ],
+    "card first and last": [(CARD, HOLD | {"confirm": ["keep"]}), ("b", DEBIT), (CARD, AUTHORISE)],
+    "with nothing but calls": [(CARD, ISSUE), (CARD, HOLD | {"confirm": ["keep"]})],
+    "with a void that may be refused": [(CARD, HOLD | {"undo": ["void :fragile"]}), ("a", VISIT)],
+    "with a capture that may be refused": [(CARD, HOLD | {"confirm": ["keep :fragile"]}), ("b", VISIT)],
+    "with a last call whose capture may be refused": [
+        ("a", UNDOABLE),
+        (CARD, HOLD | {"confirm": ["keep :fragile"]}),
+    ],
     "with an undo that may be refused": [("a", COUNT | {"undo": [_FRAGILE]}), ("b", UNDOABLE), ("a", VISIT)],
     "with a confirm that may be refused": [("b", UNDOABLE | {"confirm": [_FRAGILE]}), ("a", VISIT)],
     "with a step that may be refused after the pivot": [("a", VISIT), ("b", FRAGILE)],
     "with an after_commit step that may be refused": [("b", VISIT), ("a", FRAGILE | {"after_commit": True})],
 }
 NAMES = list(KINDS)
+CALLING_FIRST = [kind for kind, steps in enumerate(KINDS.values()) if steps[0][0] == CARD]
 
 
 def schema(dialect):

@@ -10,6 +10,7 @@ from coordinators.model import Address
 from coordinators.runtime import pruning
 from coordinators.runtime.spec import LOG, Site, Spec
 from coordinators.stores import branches, local, outbox, standby
+from coordinators.twophase.call_log import CALLS, Phase
 from coordinators.twophase.log import INTENT
 from harness.systems.table import SYSTEMS
 from tests.simulation import workload
@@ -207,13 +208,16 @@ class World:
         rows = self._all("indoubt_outbox")
         rows += [row for row in self._all("indoubt_saga") if row["phase"] == "open"]
         rows += [row for row in self._all("indoubt_decision") if row["outcome"] == INTENT]
+        rows += [row for row in self._all(CALLS) if row["phase"] < Phase.PARKED]
         for server in self._databases:
             for branch in server.prepared.values():
                 rows += branch.writes.get(WITNESSES, {}).values()
         return sorted({row["op_id"] for row in rows})
 
     def _parked(self):
-        return [row["op_id"] for row in self._all("indoubt_inbox") if row["status"] == "parked"]
+        rows = [row for row in self._all("indoubt_inbox") if row["status"] == "parked"]
+        rows += [row for row in self._all(CALLS) if row["phase"] == Phase.PARKED]
+        return [row["op_id"] for row in rows]
 
     def _read(self, settled, errors):
         witnesses = [

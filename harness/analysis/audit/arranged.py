@@ -1,7 +1,7 @@
 """Operations that the crash matrix parks on purpose, to reach the points that only parking reaches.
 
-Such an operation has two steps that change no data, and the second is always refused. Parked is its
-right end, so the audit holds it to that end as it holds any other operation to being whole or absent.
+Such an operation has two steps that change no data, and the second is always refused, as is any undo of the
+first. Parked is its right end, so the audit holds it to that as it holds any other to being whole or absent.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ from coordinators.points import Need
 from harness.analysis.audit.arrays import COMMITTED, DO, UNKNOWN, VERBS, Bools, TrialArrays, positions, tally
 from harness.runfolder.history import KindRecord
 
-_NAMES = (Need.PARKING.kind, Need.PARKED_FOLLOW_UP.kind)
+_NAMES = (Need.PARKING.kind, Need.PARKED_FOLLOW_UP.kind, Need.PARKED_CALL.kind)
 
 
 def parked_as_arranged(arrays: TrialArrays) -> Bools:

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from harness.recovery.clearing import clear
+from tests.support.card_first import WORKLOAD
 
 REPLAY = """
 params.postage = { column = "postage" }
@@ -77,10 +78,75 @@ async def test_no_outcome_is_guessed_once_the_providers_record_is_gone(stop):
     assert await run.outside.left(run.folder) == (set(), set()), dropped.output
 
 
+RECEIPT = """
+[[step]]
+name = "receipt"
+store = "shop"
+do = "UPDATE orders SET number = number WHERE number = :number"
+after_commit = true
+"""
+
+
+@pytest.fixture
+def selling(stop, tmp_path):
+    async def selling(point, died=(), workload=WORKLOAD):
+        (tmp_path / "w.toml").write_text(workload)
+        return await stop("2pc", point, "w.toml", died=died)
+
+    return selling
+
+
+async def verbs(run, store):
+    rows = await run.databases.stores[store].witnesses(op_ids=[run.op_id], limit=10)
+    return [row.verb for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("point", "died", "card", "shop"),
+    [
+        ("after-first-calls", [], ["do", "undo"], []),
+        ("before-log-commit", ["log"], ["do", "undo"], []),
+        ("after-log-commit", [], ["do", "confirm"], ["do", "do"]),
+    ],
+)
+async def test_a_hold_is_captured_or_void(selling, point, died, card, shop):
+    run = await selling(point, died, WORKLOAD + RECEIPT * bool(shop))
+    listed = await run.recover()
+    assert "undo its calls, or confirm them" in listed.output and "Mixed" not in listed.output, listed.output
+    applied = await run.recover("--apply")
+    assert (applied.status, applied.output.count(" holds")) == (0, 1), applied.output
+    assert (await verbs(run, "cards"), await verbs(run, "shop")) == (card, shop)
+    await run.recover("--drop")
+
+
+@pytest.mark.parametrize(
+    ("died", "words"), [("log", "the log has lost the columns"), ("cards-api-db", "neither confirmed nor")]
+)
+async def test_a_capture_that_cannot_be_made_is_named(selling, died, words):
+    run = await selling("before-confirm-call", [died])
+    applied = await run.recover("--apply", "--drop")
+    assert applied.status == 1 and words in applied.output and run.op_id in applied.output, applied.output
+
+
+async def test_the_call_of_an_older_log_that_now_goes_first_is_made_and_confirmed(selling):
+    """Release 0.2 called it last wherever it stood, and had no table of calls."""
+    run = await selling("after-prepare")
+    log, [attempt] = run.databases.log, await run.databases.stores["shop"].prepared()
+    as_intent = f"""
+        INSERT INTO indoubt_decision SELECT '{attempt}', op_id, 'intent',
+            jsonb_set(request::jsonb, '{{1}}', '[{{}}, {{"number": 3}}]')::text, born_ms
+        FROM indoubt_calls WHERE op_id = '{run.op_id}'; DROP TABLE indoubt_calls CASCADE"""
+    await run.outside.ask("log", as_intent, log.address.database)
+    applied = await run.recover("--apply")
+    assert (applied.status, applied.output.count(" holds")) == (0, 1), applied.output
+    assert (await verbs(run, "cards"), await verbs(run, "shop")) == (["do", "confirm"], ["do"])
+    await run.recover("--drop")
+
+
 async def test_a_confirm_that_never_happened_is_no_success(charging):
     run = await charging("DELETE FROM open")
     applied = await run.recover("--apply", "--drop")
-    assert applied.status == 1 and re.search(rf"{run.op_id} +cards", applied.output), applied.output
+    assert applied.status == 1 and re.search(rf"{run.op_id} +parked: charge", applied.output), applied.output
 
 
 async def test_a_branch_whose_provider_only_fails_is_named_and_goes_with_its_database(charging):

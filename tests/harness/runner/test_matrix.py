@@ -13,7 +13,12 @@ from harness.scenario.file import load_scenario
 from harness.systems.table import SYSTEMS
 from tests.support.running import points
 
-ELSEWHERE = (Need.REDIS_UNDO, Need.ONE_PHASE, Need.CALL, Need.LAST_RESOURCE, Need.INTENT)  # than in transfer
+SETTLING = (
+    *(Need.FIRST_CALL, Need.SETTLING, Need.CALL_CONFIRM),
+    *(Need.CALL_UNDO, Need.CALL_FOLLOW_UP, Need.PARKED_CALL),
+)
+NOT_IN_CHECKOUT = (Need.REDIS_UNDO, Need.ONE_PHASE, *SETTLING)
+ELSEWHERE = (*NOT_IN_CHECKOUT, Need.CALL, Need.LAST_RESOURCE, Need.INTENT)  # than in transfer
 
 
 def matrix(*sets):
@@ -43,7 +48,7 @@ def test_the_default_matrix_takes_each_transaction_to_every_point_of_every_real_
 def test_a_matrix_with_an_api_store_has_the_points_of_a_call_too():
     whole = crash_points(matrix("workload=card-checkout"))
     for name in ("2pc", "saga", "saga-direct", "choreography"):
-        assert whole[name] == labels(name, ELSEWHERE[:2], ["checkout"])
+        assert whole[name] == labels(name, NOT_IN_CHECKOUT, ["checkout"])
         assert {"before-call", "after-call"} < set(whole[name])
 
 

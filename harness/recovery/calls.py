@@ -1,0 +1,109 @@
+"""Confirms or undoes the calls of two-phase commit once its processes are gone.
+
+The witnesses show which operations have a call that is still open. Once no branch is prepared they also
+show whether each has committed, so the log is needed only for the columns that its steps returned.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from coordinators.messaging import follow_ups
+from coordinators.model import (
+    Failed,
+    Invalid,
+    Operation,
+    Outcome,
+    Params,
+    Refused,
+    Reply,
+    Step,
+    Transaction,
+    Verb,
+)
+from coordinators.runtime.resources import Resources
+from coordinators.stores.message import new_id
+from coordinators.twophase.coordinator import ABANDONED
+from coordinators.twophase.intents import Request
+from coordinators.twophase.log import COMMITTED
+from coordinators.twophase.settling import confirm_calls, undo_calls
+from coordinators.twophase.steps import first_calls, settles_calls
+from harness.recovery.leftovers import StoppedTrial
+from harness.recovery.mixed import has_committed
+from harness.recovery.providers import answer_intent, stopped_providers
+from harness.recovery.sagas import Done, Sagas, Unfinished, standing, stands
+from harness.systems.system import has_follow_ups
+
+
+class StoppedCalls(Sagas):
+    """Its after_commit steps are finished as a saga's are."""
+
+    def __init__(self, trial: StoppedTrial, resources: Resources, in_doubt: bool) -> None:
+        """While a branch is `in_doubt`, no call is settled."""
+        super().__init__(trial.replayed_workload, trial.start, trial.stores, resources, replays=False)
+        self._log = trial.log
+        self._in_doubt = in_doubt
+        self._providers = stopped_providers(self._workload, trial.stores, resources)
+        self._refused: dict[str, str] = {}  # why, by operation
+
+    async def unfinished(self) -> list[Unfinished]:
+        found, parked = {}, dict[str, str]()
+        with suppress(Failed, Invalid):  # the witnesses show them too, but not why
+            parked = await self._log.parked() if self._log else {}
+        for op_id, transaction, done in self._unsettled(await standing(self._databases.values())):
+            steps = ", ".join(step.name for step in transaction.steps if stands(step, done))
+            if reason := self._refused.get(op_id) or parked.get(op_id):
+                found[op_id] = Unfinished(op_id, f"parked: {reason}", "retry")
+            elif has_committed(transaction, done):
+                found[op_id] = Unfinished(op_id, f"committed; in effect: {steps}", "confirm its calls")
+            else:
+                action = "undo its calls, or confirm them if it commits"
+                found[op_id] = Unfinished(op_id, f"open; in effect: {steps}", action)
+        if has_follow_ups(self._workload):  # otherwise no store has an outbox
+            found |= {each.op_id: each for each in await super().unfinished()}
+        return list(found.values())
+
+    async def finish(self) -> None:
+        witnessed = {} if self._in_doubt else await standing(self._databases.values())
+        for op_id, transaction, done in self._unsettled(witnessed):
+            try:
+                await self._settle(Request(self._operation(op_id, transaction), []), done)
+            except Refused as refusal:
+                self._refused[op_id] = str(refusal)
+        if has_follow_ups(self._workload):
+            await super().finish()
+
+    async def _settle(self, request: Request, done: Done) -> None:
+        transaction = request.operation.transaction
+        reply = await self._outcome(request.operation.id, has_committed(transaction, done))
+        if reply.outcome is Outcome.COMMITTED:
+            operation, returned = await confirm_calls(request, reply, self._call)
+            if messages := follow_ups.messages(operation, returned, new_id()):
+                await self._stores[next(iter(self._own))].send(messages)
+        else:
+            called = sum((step.index, Verb.DO) in done for step in first_calls(transaction))
+            await undo_calls(request, called, self._call)
+
+    async def _outcome(self, op_id: str, committed: bool) -> Reply:
+        """The log is written first, so that a coordinator that lives meets it."""
+        reply = COMMITTED if committed else ABANDONED
+        if not self._log:
+            return reply
+        while (decision := await self._log.conclude(op_id, reply)).open:  # an intent with no branch
+            await answer_intent(self._log, decision.attempt, self._workload, self._databases)
+        return decision.reply
+
+    async def _call(self, operation: Operation, step: Step, verb: Verb) -> Params:
+        return await self._providers[step.store].call(operation, step, verb)
+
+    def _unsettled(
+        self, witnessed: Mapping[str, tuple[int, Done]]
+    ) -> Iterator[tuple[str, Transaction, Done]]:
+        """The operations with a step in effect that lack a confirm, an undo or an after_commit step."""
+        for op_id, (kind, done) in witnessed.items():
+            transaction = self._transactions[kind]
+            if not settles_calls(transaction) or not any(stands(step, done) for step in transaction.steps):
+                continue
+            whole = all((step.index, verb) in done for step, verb in transaction.path)
+            whole &= all(stands(step, done) for step in (*transaction.steps, *transaction.follow_ups))
+            if not whole:
+                yield op_id, transaction, done
