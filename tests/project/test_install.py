@@ -1,6 +1,5 @@
 """Installs the product as an ordinary user, outside the checkout. Only the dependencies are reused."""
 
-import asyncio
 import os
 import shutil
 import subprocess
@@ -21,10 +20,15 @@ PACKAGES = ("coordinators", "workloads", "harness")
 USER = "nobody" if os.geteuid() == 0 else None
 VERSION = sysconfig.get_python_version()
 PIP = "--quiet --no-deps --no-index --no-build-isolation"
-SOURCES = {
-    "wheel": f"python -m pip wheel {PIP} ../source && python -m pip install {PIP} indoubt-*.whl",
-    "git": f'python -m pip install {PIP} "git+file://$HOME/source"',
-}
+OWN_FOLDER = """
+import asyncio
+from harness.processes.supervisor import Supervisor
+async def main():
+    async with Supervisor() as supervisor:
+        assert supervisor.folder.stat().st_mode & 0o777 == 0o700
+    assert not supervisor.folder.exists()
+asyncio.run(main())
+"""
 
 
 def reachable(path):
@@ -44,10 +48,11 @@ def shell(home, script, **env):
     assert done.returncode == 0, done.stdout
 
 
-@pytest.fixture(scope="module")
-def home():
+@pytest.fixture
+def home(servers):
+    """`servers` has downloaded the programs, into a cache that the user can only read."""
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-        home, libraries = Path(folder), Path(sysconfig.get_path("purelib"))
+        home, libraries = Path(folder), Path(pytest.__file__).parents[1]
         for name in PACKAGES:
             shutil.copytree(ROOT / name, home / "source" / name, ignore=shutil.ignore_patterns("__pycache__"))
         for name in ("pyproject.toml", "README.md"):
@@ -67,23 +72,21 @@ def files(folder):
     return {path.relative_to(folder) for path in found if path.suffix != ".pyc"}
 
 
-@pytest.mark.parametrize("source", SOURCES)
-async def test_init_and_run_work(home, new, source):
+def test_a_wheel_from_git_inits_and_runs_on_servers_of_its_own(home):
     python = sys.executable if reachable(Path(sys.executable)) else f"/usr/bin/python{VERSION}"
-    site = home / source / f"venv/lib/python{VERSION}/site-packages"
-    # One of the two also starts its own servers, from the programs that are already downloaded.
-    env = {"INDOUBT_CACHE": str(cache_folder())} if source == "wheel" else new.env
+    site = home / f"venv/lib/python{VERSION}/site-packages"
     script = f"""
-        mkdir {source}; cd {source}
-        "{python}" -m venv --without-pip venv; . venv/bin/activate; cp ../libraries.pth "{site}"
-        {SOURCES[source]}
+        "{python}" -m venv --without-pip venv; . venv/bin/activate; cp libraries.pth "{site}"
+        python -m pip wheel {PIP} "git+file://$HOME/source"
+        python -m pip install {PIP} --no-compile indoubt-*.whl
         mkdir work; cd work
+        python -c '{OWN_FOLDER}'
         indoubt init
-        indoubt run scenario.toml --out run --set load.duration=3s --set load.warmup=0 \\
-            --set load.rate=15 --set fault.at=200ms --set fault.for=200ms
+        indoubt run scenario.toml --out run --set load.duration=500ms --set load.warmup=0 \\
+            --set load.rate=15 --set fault.at=0 --set fault.for=100ms
     """
-    await asyncio.to_thread(shell, home, script, **env)
+    shell(home, script, INDOUBT_CACHE=str(cache_folder()))
     assert files(site) == files(home / "source")
-    run = Finished(0, "", home / source / "work/run")
+    run = Finished(0, "", home / "work/run")
     assert run.verdicts == {"2pc": "consistent", "saga": "consistent"}
     assert (run.folder / "report.html").stat().st_uid != 0

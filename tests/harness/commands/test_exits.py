@@ -1,19 +1,22 @@
 """Status 1 means a violation. A run that cannot go on keeps what it finished, and says why."""
 
 import asyncio
+import errno
 import json
 import os
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 
+from harness import cli
 from tests.support import running
 
 TWO_TRIALS = """
 workload = "transfer"
 protocols = ["2pc", "saga-direct"]
-load = { rate = 30, warmup = 0, duration = "500ms" }
+load = { rate = 30, warmup = 0, duration = "200ms" }
 """
 NOTIFYING = """
 [store.bank]
@@ -32,29 +35,26 @@ name = "note"
 store = "other"
 do = "INSERT INTO note VALUES (:op_id)"
 """
-RAISING = """
-import errno, sys
-from harness import cli
-from harness.commands import list as listing
-def fail(_):
-    raise {}
-listing.list_all, sys.argv[1:] = fail, ["list"]
-cli.main()
-"""
 
 
 @pytest.mark.parametrize(
     ("error", "words"),
     [
-        ("KeyError('odd')", "unexpected KeyError"),
-        ("ExceptionGroup('', [OSError(errno.ENOSPC, 'No space', 'a/file')])", "a/file: No space"),
-        ("OSError(errno.EPIPE, 'Broken pipe')", "Broken pipe"),
-        ("EOFError()", "unexpected"),
+        (KeyError("odd"), "unexpected KeyError"),
+        (ExceptionGroup("", [OSError(errno.ENOSPC, "No space", "a/file")]), "a/file: No space"),
+        (OSError(errno.EPIPE, "Broken pipe"), "Broken pipe"),
+        (EOFError(), "unexpected"),
     ],
 )
-def test_no_error_ends_with_the_status_of_a_violation(error, words):
-    done = subprocess.run([sys.executable, "-c", RAISING.format(error)], capture_output=True, text=True)
-    assert (done.returncode, words in done.stderr, "Traceback" in done.stderr) == (3, True, False)
+def test_no_error_ends_with_the_status_of_a_violation(monkeypatch, capsys, error, words):
+    monkeypatch.setattr("harness.commands.list.list_all", Mock(side_effect=error))
+    monkeypatch.setattr(cli, "gc", Mock())
+    with monkeypatch.context() as patch, pytest.raises(SystemExit) as ending:
+        for name, value in {"argv": ["indoubt", "list"], "stdout": sys.stdout, "stderr": sys.stderr}.items():
+            patch.setattr(sys, name, value)
+        cli.main()
+    said = capsys.readouterr().err
+    assert (ending.value.code, words in said, "Traceback" in said) == (3, True, False)
 
 
 @pytest.mark.parametrize("words", [["list"], ["--help"]])

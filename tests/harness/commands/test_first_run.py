@@ -4,10 +4,9 @@ import shutil
 
 import pytest
 
-from harness.runfolder.history import load_trial, trial_folders
 from tests.support.running import indoubt
 
-SOONER = ["load.warmup=200ms", "load.duration=6s", "fault.at=500ms"]
+SOONER = ["load.warmup=100ms", "load.duration=1s", "fault.at=0", "fault.for=500ms"]
 
 pytestmark = pytest.mark.server
 
@@ -26,15 +25,16 @@ def test_both_protocols_survive_the_crash_that_breaks_a_dual_write(first):
 
 
 def test_in_doubt_and_exposed_times_cover_the_outage(first):
-    assert first.of("2pc")["in_doubt_ms"]["max"] >= 3000
-    assert first.of("saga")["exposed_ms"]["max"] >= 3000
+    for protocol, timing in (("2pc", "in_doubt_ms"), ("saga", "exposed_ms")):
+        trial = first.of(protocol)
+        assert trial[timing]["max"] >= 1000 * trial["faults"][0]["down_s"] > 0
     assert first.of("saga")["in_doubt_ms"] is None
 
 
 def test_every_protocol_is_given_the_same_arrivals(first):
     schedules = []
-    for folder in trial_folders(first.folder):
-        clients = load_trial(folder).clients
+    for history in first.histories:
+        clients = history.clients.query("scheduled_s < 1.1")  # a late fault is sent more
         params = clients["params"].str.replace(r'"t\d+-', '"', regex=True)
         schedules.append(list(zip(clients["scheduled_s"], clients["kind"], params, strict=True)))
     assert schedules[0] == schedules[1] == schedules[2] != []
@@ -48,7 +48,7 @@ def test_the_report_is_rebuilt_the_same_without_servers(first, tmp_path):
 
 
 def test_explain_follows_the_struck_operation_into_recovery(first):
-    history = load_trial(trial_folders(first.folder)[0])
+    history = first.histories[0]
     told = indoubt("explain", first.folder, history.trial.faults[0].op_id)
     assert told.status == 0
     assert told.output.index("half-done") < told.output.index("after-recovery-log (the log says commit)")
