@@ -4,6 +4,7 @@ import atexit
 import gc
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TextIO, cast
 
@@ -48,6 +49,9 @@ def _url(server: str, scheme: str) -> object:
 
 ScenarioName = Annotated[str, typer.Argument(metavar="[SCENARIO]", help="A built-in name or a file.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="A new or empty folder for the results.")]
+JUnit = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Also write the result as JUnit XML, for CI.")
+]
 Protocols = Annotated[
     list[str] | None, typer.Option("--protocol", metavar="NAME", help="Repeat for several.")
 ]
@@ -98,6 +102,7 @@ def _with_workers(options: "Options", local: int, remote: int, listen: str | Non
 def run(
     scenario: ScenarioName = "coordinator-crash",
     out: Out = None,
+    junit: JUnit = None,
     protocols: Protocols = None,
     sets: Sets = None,
     keep: Keep = False,
@@ -114,18 +119,21 @@ def run(
 ) -> None:
     """Run a scenario and write its report."""
     from harness.commands import run as command
+    from harness.commands.junit_file import status_of
 
     options = _options(
         binaries, keep, servers, postgres=postgres, mysql=mysql, log=log, broker=broker, redis=redis
     )
     options = _with_workers(options, workers, remote_workers, listen)
-    raise typer.Exit(command.run(scenario, protocols or (), sets or (), out, options))
+    work = partial(command.run, scenario, protocols or (), sets or (), out, options)
+    raise typer.Exit(status_of(work, scenario, junit))
 
 
 @app.command()
 def crash(
     scenario: ScenarioName = "crash-matrix",
     out: Out = None,
+    junit: JUnit = None,
     protocols: Protocols = None,
     sets: Sets = None,
     points: Annotated[
@@ -142,11 +150,13 @@ def crash(
 ) -> None:
     """Kill each protocol at each of its points, and audit."""
     from harness.commands import run as command
+    from harness.commands.junit_file import status_of
 
     options = _options(
         binaries, keep, servers, postgres=postgres, mysql=mysql, log=log, broker=broker, redis=redis
     )
-    raise typer.Exit(command.crash(scenario, protocols or (), sets or (), points or (), out, options))
+    work = partial(command.crash, scenario, protocols or (), sets or (), points or (), out, options)
+    raise typer.Exit(status_of(work, scenario, junit))
 
 
 @app.command()
@@ -198,7 +208,7 @@ def report(
     """Rebuild the audit and the report from saved runs."""
     from harness.commands import report as command
 
-    raise typer.Exit(command.show_report(folders, out))
+    raise typer.Exit(command.show_report(folders, out).exit_status)
 
 
 @app.command()

@@ -12,6 +12,7 @@ from harness.commands.report import show_report
 from harness.commands.signals import run_to_end
 from harness.commands.terminal import Terminal
 from harness.errors import RunError, first_cause, in_words
+from harness.report import Report
 from harness.runfolder.history import trial_folders
 from harness.runner import records
 from harness.runner.matrix import LEARNING, crash_scenario
@@ -31,7 +32,9 @@ from harness.systems.table import CATALOG
 from workloads.errors import InputError
 
 
-def run(name: str, protocols: Sequence[str], sets: Sequence[str], out: Path | None, options: Options) -> int:
+def run(
+    name: str, protocols: Sequence[str], sets: Sequence[str], out: Path | None, options: Options
+) -> Report:
     scenario = load_scenario(name, catalog=CATALOG, protocols=protocols, sets=sets)
     check_has_steps(scenario, "run")
     return _execute(scenario, scenario, "run", out, options)
@@ -44,7 +47,7 @@ def crash(
     points: Sequence[str],
     out: Path | None,
     options: Options,
-) -> int:
+) -> Report:
     scenario = load_scenario(name, catalog=CATALOG, protocols=protocols, sets=sets)
     check_has_steps(scenario, "crash")
     return _execute(crash_scenario(scenario, points), scenario, "crash", out, options, points)
@@ -57,7 +60,7 @@ def _execute(
     out: Path | None,
     options: Options,
     points: Sequence[str] = (),
-) -> int:
+) -> Report:
     check_applicable(scenario)
     check_servers(scenario, options.servers)
     check_commands(scenario, options.servers)
@@ -81,14 +84,14 @@ def _execute(
     if failure and not trial_folders(folder):
         raise _before_any_trial(failure, folder, out)
     try:
-        status = show_report([folder], None)
+        report = show_report([folder], None)
     except Exception as error:  # the folder is of our own writing, so this is never bad input
         again = shlex.join(["indoubt", "report", str(folder), "--out", "DIR"])
         causes = "\n".join(in_words(each) for each in (failure, error) if each)
         raise RunError(f"{causes}\nThe finished trials are kept. For their report: {again}") from None
     if failure:  # run.json has it, so the report's status allows for it
         print(f"indoubt: {in_words(failure)}", file=sys.stderr)
-    return status
+    return report
 
 
 def _before_any_trial(failure: Exception, folder: Path, out: Path | None) -> Exception:

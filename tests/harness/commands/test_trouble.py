@@ -2,17 +2,24 @@
 
 import json
 from contextlib import asynccontextmanager
+from functools import partial
 from unittest.mock import AsyncMock, Mock
+from xml.etree import ElementTree
 
 import pytest
 
 from harness.commands import run as command
+from harness.commands.junit_file import status_of
 from harness.errors import ProtocolError, RunError
 from harness.runfolder.history import trial_folder
 from harness.runner import run as runner
 from harness.runner.shared import Options, Shared
 from tests.harness.analysis.planted import Planted
 from workloads.errors import InputError
+
+
+def errors(tmp_path):
+    return [each.get("message") for each in ElementTree.parse(tmp_path / "run/junit.xml").iter("error")]
 
 
 @pytest.fixture
@@ -40,9 +47,11 @@ def run(monkeypatch, tmp_path):
         monkeypatch.setattr(runner, "open_shared", open_shared)
         monkeypatch.setattr(runner, "run_trial", run_trial)
         monkeypatch.setattr(runner, "preflight", AsyncMock(return_value=[], side_effect=checks))
-        status = command.run("steady", ["2pc", "saga"], [], tmp_path / "run", Options())
+        work = partial(command.run, "steady", ["2pc", "saga"], [], tmp_path / "run", Options())
+        status = status_of(work, "steady", tmp_path / "run/junit.xml")
         summary = json.loads((tmp_path / "run/summary.json").read_text())
         assert status == summary["exit_status"]
+        assert bool(status) == bool(errors(tmp_path))
         return status, summary
 
     return run
@@ -84,4 +93,13 @@ def test_a_run_that_never_began_keeps_its_logs_and_frees_its_folder(run, tmp_pat
     with pytest.raises(RunError, match=r"(?s)see the server's log.* are in .*run/logs"):
         run(checks=RunError("see the server's log"))
     assert (tmp_path / "run/logs/mysql.log").read_text() == "out of memory"
+    assert "see the server's log" in errors(tmp_path)[0]
     assert run()[0] == 0
+
+
+@pytest.mark.parametrize("name", ["s.toml", "s.toml/junit.xml", "."])
+def test_junit_replaces_no_other_file_and_is_refused_before_the_run(tmp_path, name):
+    (tmp_path / "s.toml").write_text("mine")
+    with pytest.raises(InputError, match="--junit: "):
+        status_of(Mock(side_effect=AssertionError), "steady", tmp_path / name)
+    assert (tmp_path / "s.toml").read_text() == "mine"

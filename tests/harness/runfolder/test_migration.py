@@ -1,8 +1,12 @@
+import pandas as pd
+
 from coordinators.stores.redis.functions import FunctionCalls, call_function
+from harness.report import write_report
 from harness.runfolder.history import load_record, load_run, trial_folders
 from harness.runfolder.migration import migrate_trial
-from harness.runfolder.records import FaultRecord
+from harness.runfolder.records import Caveat, FaultRecord
 from tests.harness.analysis.planted import Planted
+from tests.harness.report.synthetic import save
 from tests.support.released import SAVED
 from workloads.loader import load_workload
 
@@ -46,3 +50,15 @@ async def test_the_python_steps_that_an_earlier_run_saved_still_run(tmp_path):
     (step,) = load_workload("workload.toml", base=tmp_path).kinds[0].transaction.steps
     await call_function(step.do.program, calls := FunctionCalls(None, "trial:"), {})
     assert calls.queued == [["DECR", "points"]]
+
+
+def test_the_report_of_a_services_earlier_run_holds_none_of_the_secrets_that_it_saved(tmp_path):
+    failed = "it ended\ncoordinator.log ends:\n  -phunter22"
+    scenario = {"system.mine.start": ["java", "-phunter22"]}
+    planted = Planted("mine", scenario=scenario, unjudged=[failed], caveats=[Caveat(text=failed)])
+    write_report(
+        [save(tmp_path, [planted.op("t1-1", "aborted", reason="no access with hunter22")], format=1)]
+    )
+    for name in ("report.html", "report.md", "decision.md", "summary.json", "tables/trials.csv"):
+        assert "hunter22" not in (tmp_path / name).read_text()
+    assert list(pd.read_parquet(tmp_path / "operations.parquet")["reason"]) == ["no access with [hidden]"]

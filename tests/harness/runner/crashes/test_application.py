@@ -5,6 +5,7 @@ import shutil
 import socket
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -45,6 +46,7 @@ def crash(servers, tmp_path):
         text = SCENARIO.format(engine=engine, timeout=timeout, migrate=command("migrate")) + keys
         (tmp_path / "s.toml").write_text(text + "".join(CHECKOUT.format(flaw=flaw) for flaw in flaws))
         words = [word for point in points for word in ("--point", point)]
+        words += ["--junit", tmp_path / "junit.xml"]
         return indoubt("crash", tmp_path / "s.toml", *words, out=tmp_path / out, env=urls(servers), sets=sets)
 
     return run
@@ -90,7 +92,7 @@ def test_a_commit_made_by_a_function_is_crashed_even_if_it_is_not_flushed(crash,
     assert f"basket.closed was not changed, where a whole “{flaw}” changed it by +1." in said
 
 
-def test_a_double_debit_and_a_wrong_parent_are_caught_each_in_its_own_operation(crash):
+def test_a_double_debit_and_a_wrong_parent_are_caught_each_in_its_own_operation(crash, tmp_path):
     points = ["after-commit:db:3 (twice)", "after-commit:db:2 (parent)"]
     done = crash(SERVE + WORK, "twice", "parent", timeout="5s", points=points)
     assert ends(done) == {
@@ -98,6 +100,8 @@ def test_a_double_debit_and_a_wrong_parent_are_caught_each_in_its_own_operation(
         points[1]: ("violated", "shipment parent"),
     }, done.output
     assert done.trials[0]["violations"]["duplicate"] == 1
+    twice, parent = ElementTree.parse(tmp_path / "junit.xml").iter("failure")
+    assert "account in db\n  after the crash: updated" in twice.text and "shipment in db" in parent.text
 
 
 def test_a_count_of_tries_is_inconclusive_until_its_end_is_accepted(crash, tmp_path):
