@@ -118,6 +118,9 @@ class Clicks:
             if not over or number > len(self._clicks) - SHOWN:
                 lasted_s = click.lasted_s if click.done and lasts(click.asked.kind) else None
                 more = {"protocols": protocols, "number": number, "over": over, "lasted_s": lasted_s}
+                more["may_have_lost"] = any(
+                    r.fired and r.standby not in ("", "sync") for r in click.records.values()
+                )
                 shown.append(fault_table(click.fault) | more)
         return shown
 

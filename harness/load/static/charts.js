@@ -62,7 +62,7 @@ export function drawFigures(table, state) {
         element("span", { class: "now" }, now.toFixed(digits)),
         element("small", { class: "unseen" }, unseen ? `${figures.unseen.join(", ")} unseen` : ""),
         chart(`${title} of ${name}`, some, fromS, figures.t_s, tops[column], faults),
-        element("small", {}, unseen ? "as far as is known" : peaks(some, measure)),
+        element("small", {}, unseen ? "as far as is known" : stored && state.audit ? "at the end, by the audit" : peaks(some, measure)),
       );
     });
     const attributes = { "data-protocol": name, class: figures.stalled ? "stalled" : "" };

@@ -7,6 +7,7 @@ const KILL = { kind: "kill", target: "coordinator", point: "half-done", for: "5s
 const REPEAT_MS = 1000; // the same request again this soon is a double click
 const OPTIONAL_KEYS = ["from", "by", "for"];
 const FAULT_WORDS = { kind: "", target: "", from: "from ", by: "by ", point: "at " };
+const MAY_HAVE_LOST = ". The standby may have been behind, so only the audit can say what was lost.";
 const LEGEND =
   "A red band is a fault. The curve is grey after it, while the backlog clears, and that burst may run off the scale." +
   " The last three columns count what has lasted 0.2 s or more." +
@@ -142,7 +143,7 @@ function length(each) {
 function describe(each) {
   const words = Object.entries(FAULT_WORDS).flatMap(([key, lead]) => (key in each ? [lead + each[key]] : []));
   const phases = Object.entries(each.protocols).map(([name, { phase }]) => `${name} ${phase}`);
-  return `${[...words, ...length(each)].join(" ")}: ${phases.join(", ")}`;
+  return `${[...words, ...length(each)].join(" ")}: ${phases.join(", ")}${each.may_have_lost ? MAY_HAVE_LOST : ""}`;
 }
 
 function list(id, rows, item) {

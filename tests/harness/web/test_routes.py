@@ -140,7 +140,7 @@ def test_a_frozen_store_stays_in_doubt_and_a_withdrawn_fault_leaves_no_trace(ui)
 def test_the_figures_end_as_the_audits_and_say_what_a_failover_lost(ui):
     assert ui.swarm(case="lagging", rate=10)[0] == 200
     assert ui.fault(kind="failover", target="postgres")[0] == 200
-    ui.until_phases(0, "healed")
+    assert ui.until_phases(0, "healed")["faults"][0]["may_have_lost"]
     assert ui.ask("POST", "/stop")[1]["verdicts"] == {"2pc": "violated"}
     state, (trial,) = ui.state(), json.loads(ui.saved("summary.json").read_text())["trials"]
     assert (state["case"], trial["settings"]) == ("lagging", {"case": "lagging"})
