@@ -4,10 +4,11 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import replace
 from functools import cache, partial
+from itertools import product
 from typing import Any, NamedTuple
 
 from coordinators.model import Transaction
-from coordinators.points import Need, Point
+from coordinators.points import HALF_DONE, Need, Point
 from coordinators.retry import slowest_s
 from coordinators.twophase.last_resource import last_step
 from coordinators.twophase.one_phase import in_one_phase
@@ -15,9 +16,10 @@ from coordinators.twophase.steps import first_calls, settles_calls
 from harness.faults.targets import WHOEVER
 from harness.runfolder.records import crash_label
 from harness.scenario.model import Fault, Load, Plan, Scenario, Setting
-from harness.scenario.wire_points import wire_points
+from harness.scenario.wire_points import boundary_name, wire_points
 from harness.systems.needs import layout_of, system_of
 from harness.systems.table import SYSTEMS
+from workloads.dialects import DIALECTS
 from workloads.errors import InputError
 from workloads.loader import with_steps
 from workloads.model import Kind, Workload
@@ -144,6 +146,12 @@ def _trials(plan: Plan, only: Collection[str]) -> Iterator[Plan]:
     workload = plan.setting.workload
     names = list(dict.fromkeys(kind.transaction.name for kind in _own(workload)))
     arrange = cache(partial(_arrange, workload))
+    if plan.setting.wire and not only:
+        for name in names:
+            if aim := arrange(name, Need.NOTHING):
+                for point in _commits(plan, _own(workload, name)):
+                    yield _trial(plan, aim, point, name if len(names) > 1 else None)
+        return
     for point in _points(plan.protocol, only):
         aims = {name: aim for name in names if (aim := arrange(name, _needs(plan, point)))}
         for name, aim in aims.items():
@@ -159,10 +167,24 @@ def _trial(plan: Plan, aim: _Aim, point: Point, transaction: str | None = None) 
 
 
 def _on_the_wire(plan: Plan) -> list[Point]:
-    """The points that `network.wire` adds to a protocol's own. They are crashed only if they are named."""
+    """The points that `network.wire` adds to a protocol's own."""
     own = {point.name for point in system_of(plan).points}
     names = wire_points(plan.setting.workload) if plan.setting.wire else []
     return [Point(name) for name in names if name not in own]
+
+
+def _commits(plan: Plan, kinds: Collection[Kind]) -> list[Point]:
+    """The points of the wire that a whole operation passes: round each store's prepare and first commit."""
+    workload, names = plan.setting.workload, []
+    for transaction in (kind.transaction for kind in kinds):
+        verbs = ("prepare", "commit") if system_of(plan).prepares_for(transaction) else ("commit",)
+        own = (step.store for step in transaction.steps if not step.api)
+        stores = [store for store in own if workload.stores[store].engine in DIALECTS]
+        for verb, store, side in product(verbs, stores, ("before", "after")):
+            names.append(f"{side}-{boundary_name(verb, store, 1)}")
+        if len(transaction.stores) > 1:
+            names.append(HALF_DONE)
+    return [Point(name) for name in dict.fromkeys(names)]
 
 
 def _points(name: str, only: Collection[str]) -> Iterator[Point]:

@@ -1,6 +1,7 @@
 """A sample of the crash matrix. `indoubt crash` runs the whole of it."""
 
 import json
+from itertools import product
 
 import pytest
 
@@ -50,6 +51,13 @@ def test_a_matrix_with_an_api_store_has_the_points_of_a_call_too():
     for name in ("2pc", "saga", "saga-direct", "choreography"):
         assert whole[name] == labels(name, NOT_IN_CHECKOUT, ["checkout"])
         assert {"before-call", "after-call"} < set(whole[name])
+
+
+def test_the_matrix_of_the_wire_has_both_sides_of_each_prepare_and_commit():
+    whole = crash_points(matrix("network.wire=true", "transaction.west-to-east.weight=0"))
+    for protocol, verbs in {"2pc": ["prepare", "commit"], "saga": ["commit"]}.items():
+        places = product(["before", "after"], verbs, ["east", "west"])
+        assert set(whole[protocol]) == {"half-done", *(f"{side}-{verb}:{at}" for side, verb, at in places)}
 
 
 def test_a_transaction_is_crashed_only_at_the_points_that_it_can_reach():
