@@ -3,6 +3,8 @@
 import json
 from collections.abc import Iterator, Sequence
 
+import pandas as pd
+
 from harness.analysis.audit.verdict import unread_invariants
 from harness.analysis.crashes.ends import Doubt, End, Norm, State, audit
 from harness.analysis.crashes.rows import INSIDE
@@ -11,21 +13,26 @@ from harness.analysis.wording import listed
 from harness.runfolder.crashes import END_FILE, Crash
 from harness.runfolder.records import Trial
 
-VIOLATION: dict[State, str] = {
+_VIOLATIONS: dict[State, str] = {
     "half-done": "partial",
     "repeated": "duplicate",
     "lost": "lost",
     "denied": "phantom",
     "stuck": "stuck",
 }
+_UNMEASURED = ("goodput_per_s", "reply_ms", "settle_ms", "in_doubt_ms", "exposed_ms", "locked_ms")
 
 
 def with_rows(summary: TrialSummary, trial: Trial, crash: Crash) -> TrialSummary:
     """`summary` has the findings of the workload's evidence and invariants, if there are any."""
     finding, violations = audit(crash, Norm(crash.lesson)), dict(summary.violations)
     end = finding.end
-    if end and end.state in VIOLATION and not any(n for name, n in violations.items() if name != "invariant"):
-        violations[VIOLATION[end.state]] = 1
+    if (
+        end
+        and end.state in _VIOLATIONS
+        and not any(n for name, n in violations.items() if name != "invariant")
+    ):
+        violations[_VIOLATIONS[end.state]] = 1
     doubts = [*trial.unjudged, *trial.evidence.unread.values()]
     doubts += [_doubt_text(doubt, trial.protocol, crash) for doubt in finding.doubts]
     doubts += _details(end, trial.protocol, crash) if end else ()
@@ -38,14 +45,33 @@ def with_rows(summary: TrialSummary, trial: Trial, crash: Crash) -> TrialSummary
     else:
         verdict, expected = "consistent", not trial.expect_violation
         why = "" if expected else "the expected violation did not appear"
-    update = {"verdict": verdict, "expected": expected, "why": why, "violations": violations}
     applied = int(end is not None and end.state == "whole")
-    return summary.model_copy(
-        update=update | {"applied": applied, "differences": end.differences if end else []}
+    update = {
+        **dict.fromkeys(_UNMEASURED),
+        "verdict": verdict,
+        "expected": expected,
+        "why": why,
+        "violations": violations,
+        "differences": list(end.differences) if end else [],
+        "applied": applied,
+        "applied_unknown": applied if summary.outcomes["unknown"] else 0,
+    }
+    return summary.model_copy(update=update)
+
+
+def with_verdict(operations: pd.DataFrame, summary: TrialSummary) -> pd.DataFrame:
+    """The table of a trial's one operation, saying of it what the summary does."""
+    violation = next(
+        (name for name, count in summary.violations.items() if count and name != "invariant"), None
     )
+    effect = "whole" if summary.applied else "none"
+    if summary.differences and violation != "lost":
+        effect = "partial"
+    columns = {"effect": effect, "violation": violation, "applied": bool(summary.applied), "reply_ms": None}
+    return operations.assign(**columns).astype(operations.dtypes[list(columns)].to_dict())
 
 
-def ignore_line(system: str, crash: Crash, names: Sequence[str]) -> str:
+def _ignore_line(system: str, crash: Crash, names: Sequence[str]) -> str:
     names = list(dict.fromkeys([*crash.lesson.ignore, *names]))
     return f"ignore = {json.dumps(names, ensure_ascii=False)} under [system.{system}]"
 
@@ -60,7 +86,7 @@ def _details(end: End, system: str, crash: Crash) -> Iterator[str]:
         )
         yield (
             f"it differs from a whole operation only in {listed(columns)}. If that is harmless, write"
-            f" {ignore_line(system, crash, list(columns))}, or name this trial's {END_FILE} in accept"
+            f" {_ignore_line(system, crash, list(columns))}, or name this trial's {END_FILE} in accept"
         )
 
 
@@ -68,8 +94,11 @@ def _doubt_text(doubt: Doubt, system: str, crash: Crash) -> str:
     where, kind = f'{listed(doubt.tables)} in "{doubt.store}"', f'"{crash.lesson.kind}"'
     match doubt.kind:
         case "unsteady":
-            line = ignore_line(system, crash, doubt.tables)
-            return f"fault-free runs of {kind} do not agree on {where}. If they need not, write {line}"
+            line = _ignore_line(system, crash, doubt.tables)
+            return (
+                f"fault-free runs of {kind} do not agree on {where}. If its work can pause for longer than"
+                f" quiet, raise that. If they need not agree, write {line}"
+            )
         case "off-the-wire":
             return (
                 f"a commit to {where} could not be crashed: it came on a connection that did not pass the"

@@ -20,7 +20,7 @@ from harness.analysis.audit.arrays import (
 from harness.analysis.audit.audit import EFFECTS, VIOLATIONS, Audit, audit, with_second_audit
 from harness.analysis.audit.verdict import verdict
 from harness.analysis.audit.views import as_audited, by_evidence, from_the_wire, has_evidence
-from harness.analysis.crash_verdict import with_rows
+from harness.analysis.crash_verdict import with_rows, with_verdict
 from harness.analysis.measures import curves, figures
 from harness.analysis.measures.apis import api_figures
 from harness.analysis.measures.branches import branches
@@ -84,6 +84,8 @@ def analyse_trial(history: History) -> TrialResult:
         summary = _summary(arrays, findings, measures, dirty, doubts)
         summary = _with_reasons(summary, arrays, measures, keys, held) if held else summary
     operations = _operations(arrays, findings, measures, dirty)
+    if trial.crash:
+        operations = with_verdict(operations, summary)
     if trial.wired and not trial.own:
         summary, operations = _with_the_wire(summary, operations, from_the_wire(history), findings)
     return TrialResult(

@@ -24,7 +24,7 @@ from harness.recovery.calls import StoppedCalls
 from harness.recovery.leftovers import Doubt, StoppedTrial, manifests
 from harness.recovery.rule import Action
 from harness.recovery.sagas import Sagas
-from harness.runfolder.manifest import Manifest, holding
+from harness.runfolder.manifest import START, Manifest, holding
 from harness.systems.system import Finishing
 from harness.systems.table import SYSTEMS
 from workloads.errors import InputError
@@ -197,6 +197,8 @@ class _Recovery:
         return doubts
 
     async def _operations(self, stopped: StoppedTrial, settled: bool) -> None:
+        if stopped.manifest.own and not (stopped.folder / START).exists():
+            return  # `crash` sent it single operations, and saved no totals to judge it by
         try:
             start, workload = stopped.start, stopped.workload
         except InputError as error:

@@ -22,6 +22,7 @@ from harness.report.document import (
     table,
 )
 from harness.report.words import ends, violations
+from harness.report.words.numbers import brief
 from harness.runfolder.records import Run
 from harness.scenario.model import PROCESS
 
@@ -30,8 +31,8 @@ MOST_ROWS = 20  # of one difference
 
 _TONES: dict[str, Tone] = {"violated": "bad", "inconclusive": "unsure", "consistent": "good"}
 _NOT_TESTED = (
-    "Not tested: two operations at once, a second crash during recovery, a crash of a server, and any"
-    " effect outside the stores."
+    "Not tested: two operations at once, a second crash during recovery, a crash of a server, any"
+    " effect outside the stores, and work that begins after more than {} with no commit."
 )
 
 
@@ -105,7 +106,8 @@ def _blocks(found: Sequence[KindMatrix], start: Path | None) -> list[Block]:
     if not found:
         return blocks
     left_out = dict.fromkeys(text for matrix in found for text in ends.left_out_texts(matrix))
-    blocks += [*points("Left out of the comparison", left_out), Paragraph(_NOT_TESTED)]
+    quiet = brief(1000 * min(matrix.norm.lesson.quiet_s for matrix in found))
+    blocks += [*points("Left out of the comparison", left_out), Paragraph(_NOT_TESTED.format(quiet))]
     for place, matrix in enumerate(found, 1):
         blocks += [_rows_fold(each, place) for each in matrix.struck if each.end and each.end.differences]
         blocks += [_sql_fold(matrix, commit, place) for commit in matrix.norm.commits]
@@ -188,6 +190,7 @@ def _rows_fold(struck: Struck, place: int) -> Fold:
     rows: list[Row] = [
         {
             "Table": f"{difference.table} in {difference.store}",
+            "Differs in": ", ".join(row.columns) or "the whole row",
             "After the crash": ends.row_text(row.before, row.found) or "no change",
             "With no fault": ends.row_text(row.whole_before, row.whole) or "no change",
         }
@@ -202,6 +205,6 @@ def _rows_fold(struck: Struck, place: int) -> Fold:
 def _sql_fold(matrix: KindMatrix, commit: UsualCommit, place: int) -> Fold:
     statements = commit.example.statements
     caption = f"Its points are before-{commit.name} and after-{commit.name}."
-    sql = Code(caption, [f"{text};" for text in statements] or ["-- it did not pass the proxy"])
+    sql = Code(caption, [f"{text};" for text in statements] or ["-- none was seen"])
     summary = f"The SQL of commit {commit.number} of “{matrix.norm.lesson.kind}”"
     return Fold(summary, [sql], f"sql-{place}-{commit.number}")

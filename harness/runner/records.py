@@ -250,9 +250,14 @@ def save_replay(folder: Path, plan: Plan, faults: Sequence[tuple[Fault, FaultRec
     _write(folder / "scenario.toml", plans_document([plan], workload="workload.toml", replay=rows))
 
 
+def save_workload(folder: Path, workload: Workload) -> None:
+    """`folder` is a trial's."""
+    _write(folder / "workload.toml", store_dumps(workload, folder.parent.parent, folder))
+
+
 def save_start(folder: Path, setting: Setting, prefix: str, totals: dict[str, Decimal]) -> None:
     """`folder` is a trial's."""
-    _write(folder / "workload.toml", store_dumps(setting.workload, folder.parent.parent, folder))
+    save_workload(folder, setting.workload)
     rows = store_rows(setting.workload, folder.parent.parent, folder)
     save(folder / START, Start(seed=setting.seed, prefix=prefix, totals=totals, replay=rows))
 

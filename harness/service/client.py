@@ -47,7 +47,9 @@ class Client:
         self._secrets = secrets
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(force_close=True),
-            cookie_jar=aiohttp.CookieJar(unsafe=True, quote_cookie=False, treat_as_secure_origin=self._base),
+            cookie_jar=aiohttp.CookieJar(
+                unsafe=True, quote_cookie=False, treat_as_secure_origin=[base] if base else []
+            ),
             timeout=aiohttp.ClientTimeout(),
             middlewares=[_only_once],
         )

@@ -111,6 +111,9 @@ match sys.argv[1]:
     case "serve":
         HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
     case "buy":
+        run("BEGIN")
+        fill("on second thoughts")
+        run("ROLLBACK")
         checkout(fill(sys.argv[2]), "no-job")
     case "work":
         while True:

@@ -60,7 +60,12 @@ class CrashPoint:
 
 
 def own_commits(episode: Episode, masks: Masks) -> list[Commit]:
-    return [commit for commit in episode.commits if not masks.is_background(commit, episode)]
+    """Without the background's, and without those that can be neither crashed nor compared."""
+    return [
+        commit
+        for commit in episode.commits
+        if not masks.is_background(commit, episode) and (commit.process or masks.shows(commit, episode))
+    ]
 
 
 def usual_commits(lesson: Lesson, masks: Masks) -> tuple[list[UsualCommit], list[Commit]]:

@@ -23,7 +23,7 @@ _NAME = rf'(?:{_QUOTED}|[^\s".,:\[]+)'
 _TABLE = re.compile(rf"({_NAME})\.({_NAME})")
 _CHANGE = re.compile(rf"table ((?:{_NAME}\.{_NAME}(?:, )?)+): ([A-Z]+):(.*)", re.DOTALL)
 _COLUMN = re.compile(rf"""(old-key|new-tuple):|({_NAME})\[(?:{_QUOTED}|[^"])*?\]:(B?'(?:[^']+|'')*+'|\S+)""")
-_BRANCH = re.compile(r"(PREPARE|COMMIT|ROLLBACK) (?:TRANSACTION|PREPARED) '(.*)'", re.DOTALL)
+_BRANCH = re.compile(r"(PREPARE|COMMIT|ROLLBACK) (?:TRANSACTION|PREPARED) E?'(.*)'", re.DOTALL)
 _VERBS: Mapping[str, Verb] = {"PREPARE": "prepare", "COMMIT": "commit", "ROLLBACK": "rollback"}
 _UNCHANGED = "unchanged-toast-datum"
 
@@ -116,7 +116,7 @@ class PostgresLog:
                 changes += read_changes(line, self._roots)
                 continue
             if branch := _BRANCH.fullmatch(line):
-                verb, xid = _VERBS[branch[1]], WIRE.listed([branch[2].replace("''", "'")])
+                verb, xid = _VERBS[branch[1]], WIRE.listed([re.sub(r"(['\\])\1", r"\1", branch[2])])
                 if verb == "prepare":
                     self._prepared[xid] = changes
                 found.append(Logged(verb, changes or self._prepared.pop(xid, []), xid))

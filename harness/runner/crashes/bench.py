@@ -20,7 +20,7 @@ from harness.runner.cleanup import deploy
 from harness.runner.crashes.seed import Seed
 from harness.runner.deployment import Deployment
 from harness.runner.shared import Shared
-from harness.scenario.model import Plan
+from harness.scenario.model import PROCESS, Plan
 from harness.scenario.operations import Request
 from harness.service.calls import Call
 from harness.service.client import Client
@@ -233,7 +233,8 @@ class Bench:
         if (call.given or call.earlier) and self.habits.late_given.get(call.name, True):
             answered_s = self.recorder.now_s()
             own = self.habits.own(self._with(Episode(clock_s=time.time()), await self.await_quiet()))
-            self.habits.late_given.setdefault(call.name, any(commit.t_s > answered_s for commit in own))
+            is_late = any(each.t_s > answered_s or str(each.process).startswith(PROCESS) for each in own)
+            self.habits.late_given.setdefault(call.name, is_late)
 
     def _has_sprung(self) -> bool:
         return bool(self.recorder.trap and self.recorder.trap.sprung.done())

@@ -4,7 +4,6 @@ A service is started afresh for each kind of operation, and after every end that
 operation or nothing. What is left over, or still to come, would be blamed on the next point.
 """
 
-import shutil
 import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import AsyncExitStack
@@ -16,7 +15,7 @@ from typing import Self
 import pyarrow as pa
 
 from coordinators.points import HALF_DONE
-from harness.analysis.crashes.ends import Norm
+from harness.analysis.crashes.ends import End, Norm
 from harness.analysis.crashes.points import CrashPoint
 from harness.analysis.wording import counted
 from harness.runfolder.crashes import END_FILE, Crash, Episode, SavedEnd
@@ -121,10 +120,8 @@ class ServiceCrashes:
         for _ in range(TRIES if aim.point.commit.can_be_crashed else 0):
             bench, checks = await self._open(aim, folder)
             call = aim.course.call(aim.kind)
-            has_settled = partial(
-                _has_settled, aim.kind.norm, bench, kill, partial(checks.is_half_done, trial, call)
-            )
-            episode = await bench.perform(call, has_settled, kill, checks.before_request)
+            settling = _Settling(aim.kind.norm, bench, kill, partial(checks.is_half_done, trial, call))
+            episode = await bench.perform(call, settling.is_over, kill, checks.before_request)
             if kill.process:
                 episode.prepared = await bench.prepared()
                 tables = await checks.read(trial, call, episode, settled=aim.kind.norm.end(episode).right)
@@ -150,7 +147,9 @@ class ServiceCrashes:
         trial.unjudged += bench.taps.troubles()
         trial.prepares, trial.databases = bench.deployment.prepares, bench.deployment.databases.names
         if bench.folder != folder:
-            shutil.copytree(bench.folder / "logs", folder / "logs")
+            folder.mkdir()
+            note = f"The service was already running. Its output is in ../{bench.folder.name}/logs\n"
+            (folder / "logs.txt").write_text(note, encoding="utf-8")
         end, age_s = norm.end(episode), time.monotonic() - bench.started_s
         is_last = aim is [each for each in self._aims if each.kind is aim.kind][-1]
         is_clean = end.state == "whole" or (end.state == "none" and not norm.own_commits(episode))
@@ -189,17 +188,28 @@ class ServiceCrashes:
         await self._running.__aexit__(type(error) if error else None, error, None)
 
 
-async def _has_settled(
-    norm: Norm, bench: Bench, kill: Kill, is_half_done: Callable[[Episode], Awaitable[bool]], episode: Episode
-) -> bool:
-    if not bench.is_quiet(episode, episode.restarted_s):
-        return False
-    end = norm.end(episode)
-    if end.unfinished and end.state != "accepted":
-        return False
-    if not kill.process:
-        return True
-    return end.right and not await bench.prepared() and not await is_half_done(episode)
+class _Settling:
+    """Tells when the operation of a trial need be watched no longer."""
+
+    def __init__(
+        self, norm: Norm, bench: Bench, kill: Kill, is_half_done: Callable[[Episode], Awaitable[bool]]
+    ) -> None:
+        self._norm = norm
+        self._bench = bench
+        self._kill = kill
+        self._is_half_done = is_half_done
+        self._ends: dict[tuple[int, int], End] = {}  # by the count of commits and of answers
+
+    async def is_over(self, episode: Episode) -> bool:
+        if not self._bench.is_quiet(episode, episode.restarted_s):
+            return False
+        key = len(self._norm.own_commits(episode)), len(episode.answers)
+        end = self._ends[key] = self._ends.get(key) or self._norm.end(episode)
+        if end.unfinished and end.state != "accepted":
+            return False
+        if not self._kill.process:
+            return True
+        return end.right and not await self._bench.prepared() and not await self._is_half_done(episode)
 
 
 def _named_points(norm: Norm, only: Collection[str]) -> dict[str, CrashPoint]:
@@ -226,6 +236,6 @@ def _save(folder: Path, plan: Plan, trial: Trial, kill: Kill, tables: dict[str, 
         end = SavedEnd(operation=trial.crash.lesson.operation, point=kill.point.name, episode=episode)
         (folder / END_FILE).write_text(end.model_dump_json(indent=1), encoding="utf-8")
     trial.faults = [fault]
-    records.save_start(folder, plan.setting, "", {})
+    records.save_workload(folder, plan.setting.workload)
     records.save_replay(folder, plan, [])
     save_trial(folder, trial, tables)

@@ -84,7 +84,7 @@ async def test_a_branch_is_logged_when_it_is_prepared_and_when_it_ends(bank):
     async with server.storage.open_log(address) as log, server.storage.connect(address) as session:
         await log.keep_old_values()
         for verb in ("rollback", "commit"):
-            xid, rows = new_namespace(), [("account", ACCOUNT, ACCOUNT | {"balance": "0"})]
+            xid, rows = f"{new_namespace()}''s \\\\", [("account", ACCOUNT, ACCOUNT | {"balance": "0"})]
             for sql in (begin, "UPDATE account SET balance = 0", *prepare):
                 await session.run(sql.format(xid))
             listed, prepared = list(map(wire.listed, await session.run(wire.listing))), await log.read()

@@ -1,6 +1,5 @@
 import pytest
 
-from harness.runner.matrix import crash_scenario
 from harness.scenario.file import load_scenario
 from harness.systems.table import CATALOG
 from tests.support.running import indoubt
@@ -32,8 +31,7 @@ def test_a_fault_can_name_a_further_process_and_a_later_commit(load):
     fault = '[[fault]]\nkind = "kill"\ntarget = "process:engine"\npoint = "after-commit:east:2"\n'
     scenario = load(MINE + 'process.engine.start = "true"\n' + fault, protocols=["mine"])
     assert scenario.plans[0].setting.faults[0].target == "process:engine"
-    (plan,) = crash_scenario(scenario, ["before-commit:west:other"]).plans
-    assert plan.setting.faults[0].point == "before-commit:west:other"
+    assert scenario.plans[0].setting.faults[0].point == "after-commit:east:2"
 
 
 @pytest.mark.parametrize(

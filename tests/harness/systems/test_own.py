@@ -60,6 +60,14 @@ def test_a_crash_matrix_finds_its_points_and_the_ones_that_lose_money(mine, tmp_
     assert not [pid for pid in (tmp_path / "pids").read_text().split() if psutil.pid_exists(int(pid))]
 
 
+def test_a_prepare_is_a_point_and_a_branch_that_a_crash_leaves_is_stuck(mine):
+    points = ["--point", "before-prepare:ledger", "--point", "after-prepare:wallets"]
+    done = mine("crash", "xa", words=points, sets=["settle.timeout=1s"])
+    ends = [(trial["verdict"], trial["violations"]["stuck"]) for trial in done.trials]
+    assert ends == [("consistent", 0), ("violated", 1)], done.output
+    assert done.summary["coverage"] == {"mine": {"points": 8, "crashed": 2}}
+
+
 def test_it_runs_beside_a_protocol_and_no_secret_is_saved(mine, servers, monkeypatch):
     monkeypatch.setenv("STRIPE", "sk-4711")
     done = mine("run", "-phunter22", "${STRIPE}", words=["--protocol", "mine,saga-direct"])

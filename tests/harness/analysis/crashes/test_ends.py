@@ -114,6 +114,8 @@ def test_a_commit_that_the_wire_did_not_carry_is_inconclusive():
     shop = Shop()
     finding = judged(shop.lesson([shop.episode(hidden) for _ in range(3)]), shop.episode(hidden))
     assert (finding.verdict, finding.doubts) == ("inconclusive", [Doubt("off-the-wire", "db", ("account",))])
+    ignoring = shop.lesson([shop.episode(hidden) for _ in range(3)], ignore=["account"])
+    assert judged(ignoring, shop.episode(hidden)).verdict == "consistent"
 
 
 def test_a_point_that_was_never_reached_is_inconclusive():

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from harness.engines.databases import existing
 from harness.engines.local import claim_port
 from harness.runfolder.records import crash_label
 from tests.support.running import indoubt, urls
@@ -42,11 +43,11 @@ SERVE, WORK = f"start = {command('serve')}\n", f"process.worker.start = {command
 def crash(servers, tmp_path):
     """A wrong end is watched for all of `timeout`, and a right one only until it has come."""
 
-    def run(keys, *flaws, engine="postgres", timeout="1100ms", points=(), sets=(), out="run"):
+    def run(keys, *flaws, engine="postgres", timeout="1100ms", points=(), sets=(), out="run", more=()):
         text = SCENARIO.format(engine=engine, timeout=timeout, migrate=command("migrate")) + keys
         (tmp_path / "s.toml").write_text(text + "".join(CHECKOUT.format(flaw=flaw) for flaw in flaws))
         words = [word for point in points for word in ("--point", point)]
-        words += ["--junit", tmp_path / "junit.xml"]
+        words += ["--junit", tmp_path / "junit.xml", *more]
         return indoubt("crash", tmp_path / "s.toml", *words, out=tmp_path / out, env=urls(servers), sets=sets)
 
     return run
@@ -119,12 +120,22 @@ def test_a_command_is_crashed_and_its_saved_scenario_runs_again(crash, servers, 
     operation = (
         f'operation = [{{ name = "buy", request.run = {command("buy", "${unique}")}, resend = true }}]\n'
     )
-    done = crash(operation, engine="mysql", timeout="5s", points=["before-commit:db"])
-    assert ends(done) == {"before-commit:db": ("consistent",)}, done.output
+    done = crash(operation, engine="mysql", timeout="5s", points=["after-rollback:db"])
+    assert ends(done) == {"after-rollback:db": ("consistent",)}, done.output
     assert done.trials[0]["applied"] == 1
     saved = done.folder / "trials/001-shop/scenario.toml"
     again = indoubt("crash", saved, "--point", "after-commit:db:3", out=tmp_path / "again", env=urls(servers))
     assert ends(again) == {"after-commit:db:3": ("violated", "basket extra", "orders extra")}, again.output
+
+
+async def test_recover_drops_every_database_that_was_kept(crash, servers):
+    points = ["before-commit:db", "after-commit:db:2"]
+    done = crash(SERVE, "function", engine="mysql", timeout="60s", points=points, more=["--keep"])
+    names = {trial["databases"]["db"] for trial in done.trials}
+    assert len(await existing(servers["mysql"], names)) == 1, "one start serves both trials"
+    dropped = indoubt("recover", done.folder, "--apply", "--drop", env=urls(servers))
+    assert dropped.status == 0, dropped.output
+    assert not await existing(servers["mysql"], names)
 
 
 def test_fixed_ports_are_used_and_each_process_is_still_told_apart(crash):
