@@ -158,7 +158,8 @@ class Participant:
         except Duplicate as duplicate:
             return duplicate.entry.status is Status.DONE
         except Called:  # a failover has lost the provider's answer
-            again = Order(order.operation, order.returned, Command(order.step.index, Verb.DO), order.trace)
+            index = order.step.index  # its key must come with the values that it first had
+            again = Order(order.operation, order.returned[:index], Command(index, Verb.DO), order.trace)
             return (await self._persist(again, again.subject)).status is Status.DONE
         return False
 

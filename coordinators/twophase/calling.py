@@ -142,7 +142,9 @@ class Calling:
         phase, reason = Phase.SETTLED, ""
         try:
             if reply.outcome is Outcome.COMMITTED:
-                await self._send_follow_ups(await confirm_calls(request, reply, call))
+                confirmed = await confirm_calls(request, reply, call)
+                if operation.transaction.follow_ups:
+                    await self._send_follow_ups(confirmed)
             else:
                 await undo_calls(request, called, call)
         except Refused as refusal:
@@ -164,11 +166,14 @@ class Calling:
     async def _send_follow_ups(self, request: Request) -> None:
         """After a crash they may be sent twice, which their inboxes absorb."""
         operation, returned = request
-        if messages := follow_ups.messages(operation, returned, new_id()):
-            subject = Subject(operation.id, self.two_phase.outbox_store(operation.transaction))
-            await self.points.pass_by("before-send-follow-ups", subject)
-            await until_done(partial(self.outboxes[subject.store].send, messages), self.points, subject)
-            await self.points.pass_by("after-send-follow-ups", subject)
+        subject = Subject(operation.id, self.two_phase.outbox_store(operation.transaction))
+
+        async def send() -> None:  # each try has new messages: no two rows of an outbox may share an id
+            await self.outboxes[subject.store].send(follow_ups.messages(operation, returned, new_id()))
+
+        await self.points.pass_by("before-send-follow-ups", subject)
+        await until_done(send, self.points, subject)
+        await self.points.pass_by("after-send-follow-ups", subject)
 
     @asynccontextmanager
     async def _writing(self, name: str, operation: Operation) -> AsyncIterator[None]:

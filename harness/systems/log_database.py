@@ -75,7 +75,8 @@ class LogDatabase:
 
     async def mixed(self) -> list[tuple[str, str]]:
         """Each operation, with a store whose branch ended against the decision. Older logs keep none."""
-        query = "SELECT op_id, store FROM indoubt_mixed ORDER BY 1, 2"
+        # An abort names no operation, and recovery may have known only the attempt.
+        query = "SELECT coalesce(op_id, attempt), store FROM indoubt_mixed ORDER BY 1, 2"
         return await self._rows_if_kept("indoubt_mixed", query)
 
     async def _rows_if_kept(self, table: str, query: str) -> list[tuple[str, str]]:

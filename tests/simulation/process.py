@@ -41,7 +41,9 @@ class Process:
         self.state = "running"
 
     def _record(self, event):
-        assert UNDECLARED.encode() not in event, f"the crash matrix would never visit {event}"
+        # Some points are reached only once a failover has lost a write, which no matrix arranges.
+        if not self.spec.forgetful:
+            assert UNDECLARED.encode() not in event, f"the crash matrix would never visit {event}"
         self.network.note(self.name, event)
 
     async def _work(self):
