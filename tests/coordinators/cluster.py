@@ -21,7 +21,7 @@ from harness.engines.local import claim_port
 from harness.faults.proxy import Proxy
 from harness.processes.nodes import Node, Nodes
 from harness.systems.node import assemble
-from tests.coordinators.stores.bank import PATIENT, Recorder, action, eventually
+from tests.coordinators.stores.bank import PATIENT, Recorder, action, eventually, revive
 
 TUNING = replace(
     PATIENT, recovery_interval_s=0.1, resend_interval_s=0.4, poll_interval_s=0.1, retention_s=6000
@@ -204,7 +204,7 @@ class Cluster:
     async def close(self):
         await self.stack.aclose()
         for bank in self.banks.values():
-            await bank.server.start()
+            await revive(bank.server)
         for store, attempt in await self.prepared():
             await self.branches(store).finish(Subject(attempt=attempt), False, "finish")
         assert not self.nodes.failure.done(), self.nodes.failure.result()

@@ -7,7 +7,7 @@ from coordinators.runtime import lease
 from coordinators.saga import log as saga_log
 from coordinators.twophase import log as decision_log
 from tests.coordinators.cluster import Cluster
-from tests.coordinators.stores.bank import open_bank
+from tests.coordinators.stores.bank import open_bank, revive
 
 
 class StoppedClock:
@@ -28,7 +28,7 @@ def clock(monkeypatch):
     return stopped
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 async def databases(servers):
     async with (
         open_bank(servers["postgres"]) as postgres,
@@ -52,7 +52,9 @@ async def cluster(databases, servers, fork_server, tmp_path):
             yield cluster
             await cluster.close()
         finally:
-            await servers["broker"].start()
-            await log.sql("DELETE FROM indoubt_saga; DELETE FROM indoubt_decision; DELETE FROM indoubt_lease")
-            for bank in (postgres, mysql, log):
+            await revive(servers["broker"])
+            for bank in databases[:2]:
                 await bank.reset()
+            await databases[2].reset(
+                *(f"DELETE FROM indoubt_{name}" for name in ("saga", "decision", "lease"))
+            )

@@ -3,7 +3,7 @@
 import pytest
 from sqlalchemy.util import greenlet_spawn
 
-from coordinators.model import Failed, Invalid, Refused, Tuning
+from coordinators.model import Failed, Invalid, Isolation, Refused, Tuning
 from coordinators.peers import probes
 from coordinators.peers.actions import DATABASE_ERRORS, meaning, run_action
 from coordinators.peers.engines import store_engine
@@ -72,6 +72,23 @@ async def test_errors_mean_what_they_mean_to_our_stores(banks, threads):
     async with postgres.client() as other, other.branch(DEBIT):
         with pytest.raises(Failed, match="lock timeout"):
             await apply_once(postgres, threads, DEBIT)
+
+
+async def test_a_stores_isolation_level_is_its_sessions(banks, threads):
+    for bank, level in zip(
+        banks, ("current_setting('transaction_isolation')", "@@transaction_isolation"), strict=True
+    ):
+        engine = store_engine(
+            bank.engine, bank.address, TUNING, threads=threads, isolation=Isolation.SERIALIZABLE
+        )
+        shown = await greenlet_spawn(apply, engine, bank, f"SELECT lower({level}) AS level")
+        await greenlet_spawn(engine.dispose)
+        assert shown == {"level": "serializable"}
+
+
+async def test_a_change_that_mysql_ignored_matches_no_row(banks, threads):
+    with pytest.raises(Refused, match="matched 0 rows"):
+        await apply_once(banks[1], threads, "UPDATE IGNORE account SET balance = -1 WHERE id = 1", rows=1)
 
 
 async def test_no_tls_is_used_unless_it_is_asked_for(banks, threads):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from coordinators.model import Action, Operation, Step, Transaction, Tuning, Verb, now_ms
 from coordinators.points import COLUMNS, Points, Subject
+from coordinators.retry import until_done
 from coordinators.runtime import pruning
 from coordinators.stores import branches, outbox, standby, tail
 from coordinators.stores.branches import Branches
@@ -187,22 +188,27 @@ class Bank:
         finally:
             await self.sql(f"DROP USER {name}")
 
-    async def reset(self):
+    async def reset(self, *more):
+        """Bring the server back, and the tables to how they began."""
+        await revive(self.server)
         await self.roll_back_all()
-        async with self.client(lock_timeout_s=20) as fresh, fresh.database.session() as connection:
-            await connection.write(
-                "BEGIN",
-                *(f"DELETE FROM indoubt_{table}" for table in ("inbox", "outbox", "witness")),
-                "DELETE FROM account",
-                ACCOUNTS[1],
-                "UPDATE indoubt_watermark SET closed_ms = 0, pruned_ms = 0",
-                "COMMIT",
-            )
+        statements = (
+            *(f"DELETE FROM indoubt_{table}" for table in ("inbox", "outbox", "witness", "branch")),
+            "DELETE FROM account",
+            ACCOUNTS[1],
+            "UPDATE indoubt_watermark SET closed_ms = 0, pruned_ms = 0",
+        )
+        async with self.database.session() as connection:
+            await connection.write("BEGIN", *statements, *more, "COMMIT")
 
     async def roll_back_all(self):
-        async with self.client() as fresh:
-            for attempt in await fresh.branches.prepared():
-                await fresh.finish(Subject(attempt=attempt), False)
+        async with asyncio.timeout(60):  # an idle connection may have ended with its server
+            for attempt in await until_done(self.branches.prepared, self.points):
+                await self.finish(Subject(attempt=attempt), False)
+
+
+async def revive(server):
+    await (server.resume() if server.process.alive else server.start())
 
 
 @asynccontextmanager
@@ -213,10 +219,14 @@ async def open_bank(server, *more):
     ours += *branches.schema(dialect), *standby.SCHEMA, *dialect.schema
     setup = [SetupStatement(sql) for sql in ACCOUNTS]
     address = await create_database(server, name, setup, [*ours, *pruning.SCHEMA, *more], where="")
-    bank = Bank(server, address, None, None)
+    points = Recorder()
+    bank = Bank(
+        server, address, points, Database(engine, address, replace(PATIENT, lock_timeout_s=20), points)
+    )
     try:
         yield bank
     finally:
         await server.start()
         await bank.roll_back_all()
+        bank.database.close()
         await drop_database(server, name)

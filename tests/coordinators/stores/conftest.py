@@ -3,7 +3,7 @@ import pytest
 from tests.coordinators.stores.bank import open_bank
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 async def scratch(servers):
     async with open_bank(servers["postgres"]) as postgres, open_bank(servers["mysql"]) as mysql:
         yield {"postgres": postgres, "mysql": mysql}
@@ -14,7 +14,6 @@ async def banks(scratch):
     async with scratch["postgres"].client() as postgres, scratch["mysql"].client() as mysql:
         yield {"postgres": postgres, "mysql": mysql}
     for bank in scratch.values():
-        await bank.server.start()
         await bank.reset()
 
 

@@ -33,7 +33,7 @@ async def test_a_logged_commit_is_finished_by_whoever_can_reach_the_store(cluste
         await sweeps(second, 4)
         assert (len(await cluster.prepared()), await cluster.log.count("indoubt_decision")) == (2, 0)
         cut()
-    await eventually(lambda: second.points.seen("after-recovery-commit"), 15)
+    await eventually(lambda: second.points.seen("after-recovery-commit"))
     await cluster.settled()
     assert await cluster.money() == MOVED
     proxy.resetting = False
@@ -44,7 +44,7 @@ async def test_a_branch_that_its_owner_gave_up_and_cannot_reach_is_rolled_back(c
     first, second, proxy, cut = await cut_off_pair(cluster, retry_budget_s=2)
     first.lose_answer("mysql", proxy, lambda: (cut(), clock.advance(2)))
     assert (await first.execute(cluster.operation())).outcome is Outcome.ABORTED
-    await eventually(lambda: second.points.seen("after-recovery-rollback"), 15)
+    await eventually(lambda: second.points.seen("after-recovery-rollback"))
     assert (await cluster.money(), await cluster.prepared()) == (UNTOUCHED, [])
 
 
@@ -62,7 +62,7 @@ async def test_a_step_slower_than_the_retention_commits(cluster, protocol, coord
             lambda: cluster.log.sql(f"SELECT 1 FROM indoubt_lease HAVING count(*) = {coordinators}")
         )
     reply = first.execute(cluster.operation())
-    await eventually(reply.done, 15)
+    await eventually(reply.done)
     assert (reply.result().outcome, await cluster.money()) == (Outcome.COMMITTED, MOVED)
     if protocol == "2pc":
         await eventually(lambda: cluster.log.sql("SELECT 1 FROM indoubt_decision HAVING count(*) = 0"))

@@ -46,14 +46,15 @@ async def test_a_coordinator_that_is_stopped_half_done_rolls_nothing_back(cluste
     assert (await cluster.money(), await cluster.witnessed()) == (MOVED, ONCE)
 
 
-async def test_a_branch_behind_a_black_hole_is_aborted_and_its_session_ended(cluster):
-    cluster.plan("2pc", call_timeout_s=1, retry_budget_s=3)
+async def test_a_branch_behind_a_black_hole_is_aborted_and_its_session_ended(cluster, clock):
+    cluster.plan("2pc", call_timeout_s=1, retry_budget_s=1)
     proxy = await cluster.proxy("coordinator", "mysql")
     coordinator = await cluster.start()
     with coordinator.held("before-prepare", "mysql") as held:
         reply = coordinator.execute(cluster.operation())
         await held.wait()
         proxy.hold()
+        clock.advance(1)
     assert (await reply).outcome is Outcome.ABORTED
     for bank in cluster.banks.values():
         await eventually(bank.unlocked)
@@ -88,7 +89,7 @@ async def test_a_branch_that_lands_after_its_attempt_ended_is_rolled_back(cluste
     assert (await cluster.money(), await cluster.witnessed()) == (MOVED, ONCE)
 
 
-async def test_a_store_that_dies_preparing_holds_up_no_other_and_is_swept_on_its_return(cluster):
+async def test_a_store_that_dies_preparing_holds_up_no_other_and_is_swept_on_its_return(cluster, clock):
     cluster.plan("2pc", retry_budget_s=3)
     postgres, mysql = cluster.banks.values()
     proxy = await cluster.proxy("coordinator", "mysql")
@@ -98,6 +99,7 @@ async def test_a_store_that_dies_preparing_holds_up_no_other_and_is_swept_on_its
     await lost.wait()
     await eventually(cluster.branches("mysql").prepared)
     await mysql.server.kill()
+    clock.advance(3)
     assert (await reply).outcome is Outcome.ABORTED
     assert await postgres.unlocked() and not await cluster.branches("postgres").prepared()
     await mysql.server.start()
@@ -203,7 +205,7 @@ async def test_a_branch_committed_by_hand_is_recorded_when_recovery_aborts_the_o
     await cluster.start()
     await cluster.settled()
     mixed = f"SELECT op_id, store FROM indoubt_mixed WHERE attempt = '{attempt}'"
-    assert await eventually(lambda: cluster.log.sql(mixed), 20) == [(operation.id, "postgres")]
+    assert await eventually(lambda: cluster.log.sql(mixed)) == [(operation.id, "postgres")]
 
 
 async def test_a_client_is_not_told_no_if_a_branch_was_committed_by_hand(cluster):

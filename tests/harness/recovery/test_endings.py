@@ -20,54 +20,38 @@ for child in server.children():
     with contextlib.suppress(psutil.NoSuchProcess):
         getattr(child, sys.argv[2])()
 """
-QUICK_THEN = """
+TWO_ENDINGS = """
 workload = "transfer"
 protocols = ["2pc"]
-load = {{ rate = 60, warmup = 0 }}
-{commands}
+load = {{ rate = 20, warmup = 0, duration = "10m" }}
+commands.mysql = {{ pause = ["false"], resume = ["true"] }}
+commands.postgres = {{ pause = {pause}, resume = {resume} }}
 [[case]]
-name = "quick"
-load.duration = "300ms"
+name = "its command fails"
+fault = [{{ kind = "pause", target = "mysql", point = "half-done" }}]
 [[case]]
 name = "cut short"
-load.duration = "10m"
-fault = [
-    {{ kind = "kill", target = "coordinator", point = "half-done" }},
-    {{ kind = "pause", target = "postgres", at = "2s" }},
-]
+fault = [{{ kind = "pause", target = "postgres", point = "half-done" }}]
 """
 
 
-def pausing(server, pause=None):
-    words = [sys.executable, "-c", SIGNAL_TREE, str(server.process.pid)]
-    pause, resume = json.dumps(pause or [*words, "suspend"]), json.dumps([*words, "resume"])
-    return QUICK_THEN.format(commands=f"commands.postgres = {{ pause = {pause}, resume = {resume} }}")
-
-
-async def assert_tidy(outside, run):
-    assert await outside.left(run.folder) == (set(), set()), run.output
-    assert len(json.loads((run.folder / "summary.json").read_text())["trials"]) == 1
-    assert (run.folder / "report.html").exists()
-
-
-async def test_ctrl_c_while_a_server_is_paused(old, tmp_path):
+async def test_a_trial_that_fails_and_then_ctrl_c_while_a_server_is_paused(old, tmp_path):
     postgres = old.servers["postgres"]
+    words = [sys.executable, "-c", SIGNAL_TREE, str(postgres.process.pid)]
+    scenario = TWO_ENDINGS.format(
+        pause=json.dumps([*words, "suspend"]), resume=json.dumps([*words, "resume"])
+    )
     try:
-        async with old.started(tmp_path, pausing(postgres)) as run:
+        async with old.started(tmp_path, scenario) as run:
             await run.until(lambda: stopped(postgres.process))
             assert await run.end(signal.SIGINT) == 3
         assert not stopped(postgres.process)
     finally:
         await postgres.resume()
-    assert "interrupted" in run.output
-    await assert_tidy(old, run)
-
-
-async def test_a_trial_that_fails(old, tmp_path):
-    async with old.started(tmp_path, pausing(old.servers["postgres"], pause=["false"])) as run:
-        assert await run.process.wait() == 3
-    assert "commands.postgres.pause ended with status 1" in run.output
-    await assert_tidy(old, run)
+    assert "commands.mysql.pause ended with status 1" in run.output and "interrupted" in run.output
+    assert await old.left(run.folder) == (set(), set()), run.output
+    assert len(json.loads((run.folder / "summary.json").read_text())["trials"]) == 1
+    assert (run.folder / "report.html").exists()
 
 
 async def test_sigterm_with_keep_leaves_the_data_whole_and_nothing_prepared(old, tmp_path):

@@ -1,32 +1,24 @@
-"""The peers, through the command line."""
+"""The peers in a crash, and without their libraries."""
 
-from pathlib import Path
+import asyncio
 
 import pandas as pd
 
-from tests.support.peers import run
-from tests.support.running import indoubt
+from tests.support.running import indoubt, urls
 from tests.support.servers import query
 
-WORKLOAD = Path(__file__).with_name("peers.toml")
+PATIENT = """
+reader.rate = 0
+load = { rate = 15, warmup = 0, duration = 1.5, timeout = 60 }
+tuning.retry_budget = 60
+tuning.call_timeout = 30
+"""
 
 
-async def test_the_peers_do_all_that_a_workload_asks_through_the_proxy(tmp_path, servers):
-    scenario = f'workload = "{WORKLOAD}"\nprotocols = ["sqlalchemy", "dbos"]\nnetwork.rtt = "1ms"'
-    done = await run(tmp_path, servers, scenario, "run")
-
-    assert done.status == 0, done.output
-    assert done.verdicts == {"sqlalchemy": "consistent", "dbos": "consistent"}
-    operations = pd.read_parquet(done.folder / "operations.parquet")
-    for _, own in operations.groupby("protocol", observed=True):
-        assert own["transaction"].nunique() == 5
-        assert list(own["outcome"]) == [kind.split()[0] for kind in own["transaction"]]
-    assert done.of("sqlalchemy")["in_doubt_ms"]["count"] >= done.of("sqlalchemy")["applied"] > 0
-    assert done.of("dbos")["in_doubt_ms"] is None
-    assert all(trial["exposed_ms"]["count"] >= trial["applied"] for trial in done.trials)
-    assert {"sqlalchemy", "dbos"} <= done.summary["versions"].keys()
-    saved = b"".join(path.read_bytes() for path in done.folder.rglob("*") if path.is_file())
-    assert not any(server.address.password.encode() in saved for server in servers.values())
+async def run(tmp_path, servers, scenario, *words):
+    path = tmp_path / "scenario.toml"
+    path.write_text(PATIENT + scenario)
+    return await asyncio.to_thread(indoubt, *words, path, out=tmp_path / "run", env=urls(servers))
 
 
 async def test_a_crash_strands_sqlalchemy_and_dbos_recovers(tmp_path, servers):
