@@ -33,7 +33,6 @@ def page(record: Document, decision: Decision, start: Path, folders: Sequence[st
         reference.checks(decision),
         stories.section(),
         reference.settings(study, folders),
-        reference.words(),
     ]
     said = [block for block in record.blocks if isinstance(block, Chart | Table)]
     sections = [

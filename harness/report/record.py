@@ -9,7 +9,7 @@ from harness.analysis.wording import counted, listed
 from harness.report import service_crashes
 from harness.report.charts import ranges, tiles, timelines
 from harness.report.document import Answer, Block, Cell, Chart, Document, Fold, points
-from harness.report.sections import accepted, assumed, objectives, options, settings
+from harness.report.sections import accepted, assumed, glossary, objectives, options, settings
 from harness.report.sections.evidence import MAIN_FIGURES
 from harness.report.words.caveats import warnings
 from harness.report.words.conclusions import conclusion_tone, overall_sentences
@@ -33,7 +33,9 @@ def record(decision: Decision, start: Path) -> Document:
         *weaknesses(decision),
     ]
     sections = [
-        section for section in (accepted.section(decision), assumed.section(decision)) if section.blocks
+        section
+        for section in (accepted.section(decision), assumed.section(decision), glossary.SECTION)
+        if section.blocks
     ]
     return Document(context(study), study.designs, answer(decision, blocks), sections, [])
 
@@ -41,9 +43,15 @@ def record(decision: Decision, start: Path) -> Document:
 def answer(decision: Decision, blocks: list[Block]) -> Answer:
     study = decision.study
     headline, *support = overall_sentences(decision)
-    subjects = dict.fromkeys(run.scenario for run in study.runs)
+    # A file called scenario.toml says nothing of its subject.
+    names = [(study.runs[each.run].scenario, each.trial.workload) for each in study.trials]
+    subjects = dict.fromkeys(workload if name == "scenario" else name for name, workload in names)
     return Answer(
-        f"Decision: {listed(subjects)}", headline, " ".join(support), conclusion_tone(decision), blocks
+        f"Decision: {listed(subjects or [study.runs[0].scenario])}",
+        headline,
+        " ".join(support),
+        conclusion_tone(decision),
+        blocks,
     )
 
 

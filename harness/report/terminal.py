@@ -27,7 +27,7 @@ def answer(decision: Decision) -> Answer:
     if broken := violated_trials(study):
         blocks.append(violations.commands(broken[:1], None))
     if len(broken) > 1:
-        blocks.append(Paragraph(f"The report has such commands for all {len(broken):,} violated trials."))
+        blocks.append(Paragraph(f"The report has these for each of the {len(broken):,} violated trials."))
     return record.answer(decision, [*blocks, *closing(decision)])
 
 

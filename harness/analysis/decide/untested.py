@@ -7,6 +7,7 @@ from typing import Literal
 
 from harness.analysis.analysed import AnalysedTrial
 from harness.analysis.decide.safety import Safety
+from harness.analysis.evidence import EVIDENCE
 from harness.analysis.study import Study
 
 DISTANCE_KEY = re.compile(r"network\.(local_)?rtt|server\..+\.rtt")
@@ -16,6 +17,7 @@ DISTANCE_KEY = re.compile(r"network\.(local_)?rtt|server\..+\.rtt")
 class Untested:
     kind: Literal[
         "power-loss",
+        "server-crash",
         "failover",
         "async-failover",
         "faults",  # of any kind, under the designs that are `names`
@@ -36,6 +38,8 @@ def untested(study: Study, options: Sequence[Safety]) -> Iterator[Untested]:
     trials = [trial for each in ran for trial in each.trials]
     struck = [fault for each in trials for fault in each.trial.faults if fault.fired]
     yield Untested("power-loss")
+    if struck and not any(map(EVIDENCE["server_crashes"].read, trials)):
+        yield Untested("server-crash")
     standbys = {fault.standby for fault in struck if fault.standby}
     if not standbys:
         yield Untested("failover")

@@ -13,6 +13,7 @@ from harness.report.document import BLANK, Answer, Block, Cell, Code, Paragraph,
 
 _STYLES = {"": "", "good": "green", "bad": "bold red", "unsure": "yellow", "quiet": "dim"}
 _COLUMN = 16  # letters; with less room for each column, a table's rows are printed one under another
+_MOST_LINES = 4  # into which a cell may be wrapped
 
 
 def show(console: Console, answer: Answer) -> None:
@@ -59,8 +60,8 @@ def _show_title(console: Console, title: str) -> None:
 
 def _fits(table: Table, width: int) -> bool:
     columns = zip(table.head, *table.rows, strict=True)
-    needed = sum(min(max(cell_len(cell.text) for cell in column), _COLUMN) + 2 for column in columns)
-    return needed <= width
+    lengths = [max(cell_len(cell.text) for cell in column) for column in columns]
+    return sum(max(min(length, _COLUMN), length // _MOST_LINES) + 2 for length in lengths) <= width
 
 
 def _grid(table: Table) -> Grid:

@@ -9,23 +9,22 @@ from harness.analysis.figures import pool
 from harness.analysis.repeats import Repeats
 from harness.analysis.study import Comparison, Study
 from harness.analysis.wording import listed
-from harness.report.document import Block, Code, Paragraph, Section, Table, side_by_side
+from harness.report.document import Block, Code, Section, Table, side_by_side
 from harness.report.sections.evidence import PROVIDER_FIGURES
 from harness.report.sections.listing import contender, has_any
 from harness.report.words.conditions import faults_text, held_fixed
-from harness.report.words.figures import HOW_POOLED, heading, measure_cell
-from harness.report.words.keys import case_name, titled
+from harness.report.words.figures import heading, measure_cell
+from harness.report.words.keys import case_name, design_names, titled
 
 _WITH_A_FAULT = (
     *("in_doubt_max", "exposed_max", "torn_reads", "operations", "waited", "aborted", "unanswered"),
     *("unanswered_applied", "bystanders_failed", "bystander_max", "lost_writes", "lock_expired", "heal"),
 )
 _WITH_NO_FAULT = (
-    *("success", "reply_p50", "reply_p99", "locked_p50", "lock_wait_p99", "in_doubt_max", "exposed_max"),
-    *("torn_reads", "bystander_p99", "serialization_failures", "processes"),
+    *("success", "aborted", "unanswered", "reply_p50", "reply_p99", "locked_p50", "lock_wait_p99"),
+    *("in_doubt_max", "exposed_max", "torn_reads", "bystander_p99", "serialization_failures", "processes"),
 )
 _ALSO_WHEN = {"lost_writes": ["server_crashes"]}  # a row of zeros is left out, but for these
-_HEAL = "Time to heal runs from the end of the fault until the work that had begun is finished."
 _PREPARED = {
     "postgres": ("SELECT gid, prepared FROM pg_prepared_xacts", "PostgreSQL"),
     "mysql": ("XA RECOVER", "MySQL"),
@@ -34,11 +33,6 @@ _PREPARED = {
 
 def section(decision: Decision) -> Section:
     blocks: list[Block] = [*tables(decision)]
-    if blocks:
-        called = any(
-            trial.summary.apis for trial in decision.study.trials if trial not in decision.study.crashes
-        )
-        blocks.append(Paragraph(f"{HOW_POOLED} {PROVIDER_FIGURES}" if called else HOW_POOLED))
     trials = [trial for each in decision.options for trial in each.trials]
     if queries := _queries(trials):
         blocks.append(Code("These show on-call what is stuck.", queries))
@@ -98,7 +92,9 @@ def _table(
     caption = f"With {listed(conditions, len(conditions))}. " if conditions else ""
     caption += "From one repeat." if counts == "1" else f"From {counts} repeats."
     if faults_text(comparison.trials):
-        caption += f" Figures are of the whole trial, and not only of the fault. {_HEAL}"
+        caption += " Figures are of the whole trial, and not only of the fault."
+    if any(trial.summary.apis for trial in comparison.trials):
+        caption += f" {PROVIDER_FIGURES}"
     head = [contender(own, repeats) for own in repeats]
     return side_by_side(name, titled(title, comparison), head, rows, caption)
 
@@ -110,7 +106,7 @@ def _after_crashes(trials: Sequence[AnalysedTrial]) -> list[Table]:
         for measure in TABLES["accepted-crashes"].values()
     }
     head = [contender(Repeats(design, own)) for design, own in designs.items()]
-    caption = f"Each design is crashed at its own points. {_HEAL}"
+    caption = "Each design is crashed at its own points."
     return side_by_side("accepted-crashes", "At worst, over the crash matrix", head, rows, caption)
 
 
@@ -129,4 +125,4 @@ def _queries(trials: Sequence[AnalysedTrial]) -> list[str]:
             found.append(("SELECT op_id, store FROM indoubt_mixed", "the log server"))
         for query in found:
             users.setdefault(query, {})[" ".join(trial.design.split())] = None
-    return [f"{sql};  -- on {where}, under {listed(names)}" for (sql, where), names in users.items()]
+    return [f"{sql};  -- on {where}, under {design_names(names)}" for (sql, where), names in users.items()]

@@ -11,7 +11,7 @@ from harness.analysis.wording import listed
 from harness.report.document import Block, Cell, Row, Section, points, table
 from harness.report.words.caveats import untested_text
 from harness.report.words.conditions import load_text, trial_setting, variants_text
-from harness.report.words.keys import engine_name, key_phrase, size
+from harness.report.words.keys import design_names, engine_name, key_phrase, size
 from harness.report.words.numbers import brief, percent
 from harness.report.words.violations import damage
 from harness.runfolder.records import ApiRecord, KindRecord, StepRecord, Trial
@@ -48,7 +48,7 @@ def _workloads(study: Study) -> Iterator[Cell]:
     """Yields each run's question and workloads. Runs stay apart, since two workloads may share a name."""
     for index, run in enumerate(study.runs):
         if run.about:
-            yield Cell(run.about, _of_run(study, f"Scenario {run.scenario}", index))
+            yield Cell(run.about, _of_run(study, "The question", index))
         trials = [each.trial for each in study.trials if each.run == index]
         for name in dict.fromkeys(trial.workload for trial in trials):
             own = [trial for trial in trials if trial.workload == name]
@@ -63,7 +63,7 @@ def _workloads(study: Study) -> Iterator[Cell]:
 
 
 def _flows(study: Study, trials: Sequence[AnalysedTrial]) -> Iterator[Cell]:
-    """Yields each order of steps, with its share of the operations."""
+    """Yields each order of steps, with its share of the operations. A branch that none took is left out."""
     users: dict[tuple[str, str, str, str], list[AnalysedTrial]] = {}
     for each in trials:
         for kind in _sent(each.trial):
@@ -75,6 +75,8 @@ def _flows(study: Study, trials: Sequence[AnalysedTrial]) -> Iterator[Cell]:
     for (workload, name, when, flow), own in users.items():
         label = [workload if several and workload != name else "", name, when, _whose(own, trials)]
         share = pool(branch_measure(name, when), [each for each in own if each not in study.crashes])
+        if share and when and not share.value:
+            continue
         if share and (when or 0 < share.value < 1):
             flow += f"; {percent(share.value)} of the operations"
         yield Cell(flow, ", ".join(filter(None, label)))
@@ -86,7 +88,7 @@ def _whose(own: Sequence[AnalysedTrial], trials: Sequence[AnalysedTrial]) -> str
     others = [each for each in trials if each.trial.workload in workloads]
     designs = dict.fromkeys(each.design for each in own)
     if any(each.design not in designs for each in others):
-        return "under " + listed((f"“{name}”" for name in designs), len(designs))
+        return f"under {design_names(designs)}"
     variants = {each.trial.scenario.get("variant") for each in own}
     if any(each.trial.scenario.get("variant") not in variants for each in others):
         return f"variant {variants_text(own)}"
@@ -122,7 +124,11 @@ def _step(trial: Trial, step: StepRecord) -> dict[str, str]:
     engine = (
         "api" if step.store in trial.apis else trial.servers.get(server) or trial.engines.get(step.store, "")
     )
-    where = engine_name(engine) if server in ("", engine) else f"{server} ({engine_name(engine)})"
+    where = (
+        engine_name(engine)
+        if server in ("", engine) or engine == "api"
+        else f"{server} ({engine_name(engine)})"
+    )
     if mode := trial.scenario.get(f"server.{server}.replica.mode"):
         where += f", with a standby ({mode})"
     if engine == "redis" and (appendfsync := trial.scenario.get("redis.appendfsync")):
@@ -167,13 +173,15 @@ def _behaviour(api: ApiRecord) -> str:
         f"loses {percent(api.lost_replies) if api.lost_replies else 'none'} of its answers",
         "applies each idempotency key once" if api.idempotent else "ignores idempotency keys",
     ]
-    return f"A simulated API. A call takes {takes}. It {listed(habits, len(habits))}."
+    return f"A call takes {takes}. It {listed(habits, len(habits))}."
 
 
 def _loads(study: Study, trials: Sequence[AnalysedTrial]) -> Iterator[Cell]:
     timed = [trial for trial in trials if trial not in study.crashes]
     if len(timed) < len(trials):
-        yield Cell("Each trial has one crash, and only as much load as it takes to reach it.", "Crash matrix")
+        yield Cell(
+            "Each trial crashes at one point, with only the load that it takes to reach it.", "Crash matrix"
+        )
     if not timed:
         return
     loads = list(
@@ -181,10 +189,12 @@ def _loads(study: Study, trials: Sequence[AnalysedTrial]) -> Iterator[Cell]:
     )
     drawn = sum("load.replay.file" not in each.trial.scenario for each in timed)
     lengths, timeouts = (
-        _span(brief(1000 * seconds) for seconds in sorted(found))
+        _span(brief(1000 * round(seconds, 1)) for seconds in sorted(found))
         for found in ({each.trial.duration_s for each in timed}, {each.trial.timeout_s for each in timed})
     )
-    text = f"Trials ran at {_span(loads)}, for {lengths} after warm-up. Clients gave up after {timeouts}."
+    text = (
+        f"It was {_span(loads)}. Trials lasted {lengths} after warm-up, and clients waited up to {timeouts}."
+    )
     if drawn:
         text += " Operations were drawn at random from the workload, not taken from production."
     yield Cell(text, "Load")

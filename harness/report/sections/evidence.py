@@ -25,7 +25,8 @@ class Question:
 MAIN_FIGURES = Listing(
     "comparison",
     "The main figures",
-    "Goodput is the commits a second. A success is a commit, or a rejection by a business rule.",
+    "Goodput is the commits a second. A success is a commit, or a rejection by a business rule. "
+    "Time to settle runs from an operation's scheduled start to the last store's final state.",
 )
 
 OUTAGE = Question(

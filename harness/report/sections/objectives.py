@@ -61,7 +61,8 @@ def _why(decision: Decision, case: Case) -> Cell:
         for caveat in decision.caveats
         if isinstance(caveat, Uneven) and comparisons.intersection(caveat.comparisons)
     ]
-    return Cell("\n".join([*uneven, *reasons(case)]))
+    ran = [each.design for each in decision.options if each.trials]  # the table of options has the others
+    return Cell("\n".join([*uneven, *reasons(case, ran)]))
 
 
 def _head(decision: Decision, design: str) -> Cell:

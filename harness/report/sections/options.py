@@ -7,7 +7,7 @@ from harness.analysis.analysed import AnalysedTrial
 from harness.analysis.decide.decision import Decision
 from harness.analysis.decide.safety import Check, Safety
 from harness.analysis.study import Study
-from harness.analysis.wording import counted, listed
+from harness.analysis.wording import counted
 from harness.report.document import BLANK, Block, Cell, Row, Table, design_cell, side_by_side, table
 from harness.report.words import violations
 from harness.report.words.conditions import (
@@ -18,7 +18,7 @@ from harness.report.words.conditions import (
     trial_setting,
     variants_text,
 )
-from harness.report.words.keys import key_phrase
+from harness.report.words.keys import design_names, key_phrase
 
 _ATOMIC = "Every operation whole or not at all"
 
@@ -82,9 +82,7 @@ def _audited(safety: Safety) -> Cell:
         return BLANK
     struck = sum(any(fault.fired for fault in each.trial.faults) for each in safety.trials)
     text = f"{counted(safety.operations, 'operation')} in {counted(len(safety.trials), 'trial')}"
-    if 0 < struck < len(safety.trials):
-        return Cell(text, f"{struck:,} of them with a fault")
-    return Cell(text, "with a fault" if struck else "with no fault")
+    return Cell(text, f"{counted(struck, 'trial')} had a fault" if struck else "with no fault")
 
 
 def _crashed(safety: Safety) -> Cell:
@@ -124,8 +122,8 @@ def _controls(decision: Decision) -> str:
     controls = [each for each in decision.safety.values() if each.control and each.trials]
     if not controls or decision.options[0].control:
         return ""
-    caught = listed((each.design for each in controls if each.verdict == "violated"), len(controls))
-    free = listed((each.design for each in controls if each.verdict != "violated"), len(controls))
+    caught = design_names(each.design for each in controls if each.verdict == "violated")
+    free = design_names(each.design for each in controls if each.verdict != "violated")
     found = [f"The audit caught {caught}." if caught else "", f"It did not catch {free}." if free else ""]
     if not caught:
         found = [f"The audit found no violation under {free}."]

@@ -1,4 +1,4 @@
-"""How far the evidence goes, the settings behind the figures, and the report's words."""
+"""How far the evidence goes, and the settings behind the figures."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,28 +8,10 @@ from harness.analysis.figures import pool
 from harness.analysis.labels import planned_faults
 from harness.analysis.study import Study
 from harness.analysis.wording import as_written, counted, listed
-from harness.report.document import Block, Cell, Row, Section, Table, design_cell, points, table
+from harness.report.document import Block, Row, Section, Table, design_cell, points, table
 from harness.report.words.caveats import exit_text
 from harness.report.words.conditions import trial_name, trial_setting
-from harness.report.words.figures import HOW_POOLED, amount, heading
-
-_WORDS = {
-    "Design": "What is compared: a protocol, with whatever else its scenario gives it.",
-    "Operation": "One client request: one run of a transaction across the stores.",
-    "Trial": "One design at one setting, once, on fresh databases.",
-    "Control": "A protocol or variant that is unsafe on purpose, to show that the audit catches it.",
-    "Point": "A place in a protocol at which a process can be killed.",
-    "Other work": "Ordinary transactions on one store, outside the protocol, that use the same rows.",
-    "Goodput": "Replies of committed a second, after warm-up.",
-    "Success": "The share of scheduled operations that were committed, or rejected by a business rule.",
-    "Reply": "From an operation's scheduled start to the client's final answer.",
-    "Time to settle": "From its scheduled start to the last store's final state.",
-    "Time locked": "The longest that an operation held its locks in any one store.",
-    "In doubt": "From its first branch prepared to its last finished: locks are held, the outcome unapplied.",
-    "Half done": "Or exposed. From the first store's visible change to the last store's commit or undo.",
-    "p50, p99": "The time within which 50% or 99% of operations finished. Over repeats, a geometric mean.",
-    "Figures": HOW_POOLED,
-}
+from harness.report.words.figures import amount, heading
 
 
 def checks(decision: Decision) -> Section:
@@ -96,8 +78,3 @@ def _pairs(name: str, title: str, records: Sequence[Mapping[str, str]], caption:
             values.setdefault(key, {})[value] = None
     rows: list[Row] = [{"Key": key, "Value": listed(own, 8, "; ")} for key, own in values.items()]
     return table(name, title, rows, caption)
-
-
-def words() -> Section:
-    meanings = [Cell(meaning, word) for word, meaning in _WORDS.items()]
-    return Section("words", "Words", "What do the words mean?", points("", meanings))

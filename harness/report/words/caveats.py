@@ -12,14 +12,15 @@ from harness.analysis.figures import JUDGEABLE
 from harness.analysis.study import Comparison, Study
 from harness.analysis.wording import counted, listed, roughly
 from harness.report.words.conditions import places_text, trial_name, trial_setting
-from harness.report.words.keys import setting_name
+from harness.report.words.keys import design_names, setting_name
 from harness.report.words.standings import cause_text, limit_text, search_name
 
 _UNTESTED = {
     "power-loss": "Power loss: a killed process leaves the operating system's cache intact.",
+    "server-crash": "A crash of a store's own server.",
     "failover": "Database failover: no standby was promoted.",
     "async-failover": "Failover to an asynchronous standby, which can lose what was committed.",
-    "faults": "Failures: no fault struck {names}.",
+    "faults": "Any failure under {names}: no fault struck.",
     "fault-kinds": "Faults of kind {names}.",
     "crashes": "A crash at every point of {names}, which is what indoubt crash does.",
     "distance": "Distance: no network delay was added.",
@@ -30,8 +31,7 @@ _UNTESTED = {
 
 def untested_text(untested: Untested) -> str:
     if not (safety := untested.safety):
-        comma = "; " if any("," in name for name in untested.names) else ", "
-        return _UNTESTED[untested.kind].format(names=listed(untested.names, len(untested.names), comma))
+        return _UNTESTED[untested.kind].format(names=design_names(untested.names))
     if safety.points is None:
         return f"Perhaps some points of {safety.design}: the run did not save how many it has."
     return f"A crash at {safety.points - safety.crashed} of the {safety.points} points of {safety.design}."
@@ -73,7 +73,7 @@ def _concerning(study: Study, trials: Sequence[AnalysedTrial]) -> str:
         return ""
     designs = dict.fromkeys(trial.design for trial in trials)
     where = places_text(study, trials) if len(trials) < sum(each.design in designs for each in ran) else ""
-    return f" ({counted(len(trials), 'trial')} of {listed(designs)}{' at ' if where else ''}{where})"
+    return f" ({counted(len(trials), 'trial')} of {design_names(designs)}{' at ' if where else ''}{where})"
 
 
 def _at(study: Study, comparisons: Sequence[Comparison]) -> str:
@@ -88,7 +88,7 @@ def _of_comparisons(study: Study, caveat: OfComparisons) -> str:
     match caveat.kind:
         case "watched":
             return (
-                f"Only {listed(caveat.names)} reached the databases through the proxy that reads them, "
+                f"Only {design_names(caveat.names)} reached the databases through the proxy that reads them, "
                 "which adds to its times. network.wire = true evens that."
             )
         case "too-few":
@@ -102,7 +102,7 @@ def _of_comparisons(study: Study, caveat: OfComparisons) -> str:
 
 
 def _of_trials(caveat: OfTrials) -> str:
-    designs = listed(dict.fromkeys(trial.design for trial in caveat.trials))
+    designs = design_names(trial.design for trial in caveat.trials)
     some = f"{len(caveat.trials):,} of {counted(caveat.among, 'trial')} ({designs})"
     match caveat.kind:
         case "inconclusive":
@@ -121,7 +121,7 @@ def measures_text(names: Sequence[str]) -> str:
 def unfairness_text(unfairness: Unfairness) -> str:
     match unfairness:
         case UnevenFault(faults, struck, spared):
-            return f"{listed(faults, 3)} struck {listed(struck)} but not {listed(spared)}"
+            return f"{listed(faults, 3)} struck {design_names(struck)} but not {design_names(spared)}"
         case Handicap(design, text):
             return f"{design} was not tried on equal terms. {text.rstrip('.')}"
 

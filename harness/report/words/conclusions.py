@@ -12,9 +12,8 @@ from harness.report.document import Tone
 from harness.report.words.caveats import measures_text, unfairness_text
 from harness.report.words.conditions import places_text, share_of_trials, variants_text
 from harness.report.words.figures import amount, judgement_text
+from harness.report.words.keys import design_names
 from harness.report.words.standings import region_name, shortfalls_text
-
-_MOST_NAMES = 12
 
 
 def conclusion_sentences(decision: Decision, conclusion: Conclusion, cases: Sequence[Case]) -> list[str]:
@@ -25,7 +24,7 @@ def conclusion_sentences(decision: Decision, conclusion: Conclusion, cases: Sequ
             found = [f"Choose {conclusion.chosen}.", *_wins(conclusion, cases, bool(out)), _unmet(cases)]
         case "either":
             found = [
-                f"Either {' or '.join(conclusion.designs)} will do.",
+                f"Either {design_names(conclusion.designs, 'or')} will do.",
                 "Each met the objectives wherever a safe design did, and none is clearly better.",
                 _unmet(cases),
             ]
@@ -48,9 +47,12 @@ def overall_sentences(decision: Decision) -> list[str]:
     """Returns the run's headline, its grounds, and how far they reach."""
     conclusion = decision.conclusion
     unsure = _names(_with_verdict(decision, "inconclusive"))
+    ran = any(each.trials for each in decision.options)
+    unable = _names(each for each in decision.options if each.obstacles and not each.trials)
     stopped = decision.study.trials and stopped_early(decision.study)
     reach = [
         f"Not every trial of {unsure} could be audited." if unsure and conclusion.kind != "facts" else "",
+        f"{unable} could not run this workload." if ran and unable else "",
         *(_unprotected(decision, decision.safety[design]) for design in conclusion.designs),
         _coverage(decision),
         "The run stopped early." if stopped and conclusion.doubt != Doubt("stopped") else "",
@@ -77,7 +79,7 @@ def flips(decision: Decision) -> list[str]:
             name for name in region.with_status("meets") if decision.safety[name].verdict != "violated"
         ]
         if set(meeting) != named and region_name(region):
-            who = listed(meeting, _MOST_NAMES) or "no safe design"
+            who = design_names(meeting) or "no safe design"
             found.append(f"At {_places([region])}, the objectives are clearly met by {who}.")
     return found
 
@@ -87,7 +89,7 @@ def _with_verdict(decision: Decision, verdict: str) -> list[Safety]:
 
 
 def _names(designs: Iterable[Safety]) -> str:
-    return listed((each.design for each in designs), _MOST_NAMES)
+    return design_names(each.design for each in designs)
 
 
 def _places(regions: Sequence[Region]) -> str:
@@ -106,7 +108,9 @@ def _violated(decision: Decision, safety: Safety, verb: str = "was") -> str:
 
 
 def _wins(conclusion: Conclusion, cases: Sequence[Case], any_violated: bool) -> list[str]:
-    def how_often(win: Win) -> str:
+    def where(win: Win) -> str:
+        if len(cases) == 1:
+            return f"at {_places(win.regions)}"
         count = sum(any(region in win.regions for region in case.regions) for case in cases)
         return f"in {count} of {len(cases)} cases"
 
@@ -117,12 +121,9 @@ def _wins(conclusion: Conclusion, cases: Sequence[Case], any_violated: bool) -> 
             f"{w.rival} missed them: {shortfalls_text(w.regions[0].standings[w.rival])}." for w in missed
         ]
     elif missed:
-        rivals = (
-            f"{win.rival} did {how_often(win) if len(cases) > 1 else 'at ' + _places(win.regions)}"
-            for win in missed
-        )
+        rivals = (f"{design_names([win.rival])} did {where(win)}" for win in missed)
         other = "another safe design" if any_violated else "another design"
-        found = [f"It never missed the objectives where {other} met them; {listed(rivals, _MOST_NAMES)}."]
+        found = [f"It never missed the objectives where {other} met them; {listed(rivals, len(missed))}."]
     else:
         found = ["It met the objectives wherever a safe design did." if conclusion.wins else ""]
     for win in conclusion.wins:
@@ -158,7 +159,7 @@ def _doubt(decision: Decision, doubt: Doubt, designs: Sequence[str]) -> list[str
     if doubt.unfairness:
         return ["Cannot tell: the comparison was not fair.", f"Here {unfairness_text(doubt.unfairness)}."]
     if design is None or region is None:
-        return [f"Cannot tell yet: what parts {listed(designs, _MOST_NAMES)} may be chance."]
+        return [f"Cannot tell yet: what parts {design_names(designs)} may be chance."]
     if doubt.kind == "not-run":
         return [f"Cannot tell yet: {design} was not tried{_in(region)}."]
     standing = region.standings[design]
@@ -179,7 +180,7 @@ def _facts(decision: Decision, conclusion: Conclusion) -> list[str]:
     study = decision.study
     out, unsure, safe = (_with_verdict(decision, word) for word in ("violated", "inconclusive", "consistent"))
     if not any(trial.ran for trial in study.trials):
-        return [f"{listed(study.designs)} could not be tried.", *_obstacles(decision)]
+        return [f"{design_names(study.designs)} could not be tried.", *_obstacles(decision)]
     if not (out or unsure or safe):
         caught = [each for each in decision.safety.values() if each.verdict == "violated"]
         found = f"The audit caught {_names(caught)}." if caught else "The audit found no violation."

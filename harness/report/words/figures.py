@@ -16,11 +16,6 @@ TONES: dict[str, Tone] = {
     **dict.fromkeys(("inconclusive", "unclear"), "unsure"),
     **dict.fromkeys(("not-applicable", "not-run"), "quiet"),
 }
-HOW_POOLED = (
-    "Times, reads and long waits are of what began after warm-up; other counts and shares include it. "
-    "Over repeats, a count is the total, a longest time is the worst, and any other figure is the mean, "
-    "which for a time is geometric. Under a mean is its 95% interval."
-)
 _CSV_UNITS = {"ms": "ms", "share": "fraction", "per_s": "per second", "count": "", "amount": ""}
 _USELESS_INTERVAL = 5  # times the figure itself
 _STATES = ("in_doubt", "exposed")  # that an operation may never enter

@@ -5,7 +5,7 @@ Each function takes a trial at which the key had that value: a skew means nothin
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -17,7 +17,7 @@ from harness.report.words.numbers import brief, percent
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, None: 1}
 _EXACT_RANKS = 10_000
-_ENGINES = {"postgres": "PostgreSQL", "mysql": "MySQL", "redis": "Redis", "api": "an outside API"}
+_ENGINES = {"postgres": "PostgreSQL", "mysql": "MySQL", "redis": "Redis", "api": "a simulated API"}
 _TUNING_TIMES = (
     *("lock_timeout", "call_timeout", "retry_budget", "lease", "retention"),
     *("recovery_interval", "resend_interval", "poll_interval"),
@@ -81,6 +81,12 @@ _TITLES = ("scenario", "case")
 
 def engine_name(engine: str) -> str:
     return _ENGINES.get(engine, engine)
+
+
+def design_names(designs: Iterable[str], joined_by: str = "and") -> str:
+    """Returns all these designs, each once. A name that has a comma is in quotes."""
+    names = [f"“{name}”" if "," in name else name for name in dict.fromkeys(designs)]
+    return f" {joined_by} ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
 def key_name(key: str, trial: AnalysedTrial) -> str:

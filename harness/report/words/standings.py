@@ -1,6 +1,6 @@
 """How a design stands in a case, and why it misses."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from harness.analysis.analysed import AnalysedTrial
@@ -155,12 +155,12 @@ def _tone(case: Case, design: str) -> Tone:
     return TONES[next(s for s in ("violated", "misses", "unclear", "meets", "not-run") if s in statuses)]
 
 
-def reasons(case: Case) -> list[str]:
-    """Returns why each design misses in a case, or cannot run there."""
+def reasons(case: Case, designs: Collection[str]) -> list[str]:
+    """Returns why each of these designs misses in a case, or cannot run there."""
     found: dict[str, str] = {}
     for region in case.regions:
         for design, standing in region.standings.items():
-            if why := standing.obstacle or causes_text(standing.causes):
+            if design in designs and (why := standing.obstacle or causes_text(standing.causes)):
                 found.setdefault(design, f"{design}: {why}")
     return list(found.values())
 
@@ -176,7 +176,7 @@ def cause_text(cause: Cause) -> str:
         case HotLock(key):
             return (
                 f"{percent(round(key.share, 2))} of operations lock {key.key} for {duration(key.locked_ms)} "
-                f"each, which allows {number(key.ceiling_per_s)}/s"
+                f"each, which allows {number(key.ceiling_per_s)} operations/s"
             )
         case BusyCpu(busy, None):
             return f"this machine's CPU was {busy:.0%} busy"

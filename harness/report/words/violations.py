@@ -9,6 +9,7 @@ from harness.analysis.reading.locating import explain_command, relative
 from harness.analysis.summary import Remains, StepState
 from harness.analysis.wording import counted, listed
 from harness.report.document import Code
+from harness.report.words.keys import design_names
 from harness.runfolder.records import InvariantRecord, OffendingRow, crash_label
 
 VIOLATION_MEANINGS = {
@@ -150,7 +151,7 @@ def commands(trials: Sequence[AnalysedTrial], start: Path | None) -> Code:
             needs.append("Running it again needs your service, and the variables that its commands use.")
         if servers := listed(trial.inputs.addresses):
             needs.append(f"It ran on your own {servers}: to use the same, give each URL again.")
-    designs = listed(dict.fromkeys(trial.design for trial in trials))
+    designs = design_names(trial.design for trial in trials)
     caption = [f"These show a broken operation of {designs} step by step, and run its trial again."]
     if start:
         caption.append("Run them in the folder of this report.")

@@ -57,4 +57,5 @@ def test_a_server_that_crashed_and_lost_nothing_is_said_to_have_lost_nothing(tmp
     planted.trial.faults = [fault("unplug", "cache", "it was unplugged", crashes=crashes)]
     report = write_report([synthetic.save(tmp_path, [planted])])
     lost = [row["saga"].numbers for row in rows(report, "accepted-1") if row[""].text == "Lost writes"]
+    assert ("server-crash" in untested(report)) != shown
     assert lost == ([{"": 0}] if shown else [])
