@@ -31,6 +31,8 @@ class Dialect:
     cut_from_setup: re.Pattern[str] | None  # the same, where it is part of a CREATE statement's text
     reset_session: str | None  # ends a set-up script that has changed session settings
     qualifier_is_database: bool  # in `a.b`, an `a` that is no table or alias is a database
+    stops_at_nul: bool = False  # the server reads no more of a statement after that character
+    overloads: bool = False  # procedures may share a name
 
 
 _NEVER = "(?!)"
@@ -93,6 +95,8 @@ _POSTGRES = Dialect(
     cut_from_setup=None,
     reset_session="RESET ALL",
     qualifier_is_database=False,
+    stops_at_nul=True,
+    overloads=True,
 )
 
 _ACCOUNT_PART = r"""(?:`[^`]*`|'[^']*'|"[^"]*"|[\w.%-]+)"""

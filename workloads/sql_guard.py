@@ -7,7 +7,7 @@ together at run time is not seen.
 import re
 from functools import lru_cache
 
-from workloads.dialects import DIALECTS, Dialect, Rules
+from workloads.dialects import Dialect, Rules
 from workloads.model import SetupStatement
 from workloads.sql_fit import fit, without_sandbox_line
 from workloads.sql_scan import SqlError, outline, split
@@ -57,7 +57,7 @@ def setup_statements(script: str, dialect: Dialect, origin: str = "") -> tuple[S
                 shape = outline(checked, dialect)
                 judged[checked] = shape, _reason(shape, dialect, dialect.refused)
             shape, reason = judged[checked]
-            if "\0" in statement.sql and dialect is DIALECTS["postgres"]:
+            if "\0" in statement.sql and dialect.stops_at_nul:
                 reason = "holds a NUL character, after which the server would read no more of it"
             if reason:
                 refused.setdefault(_refusal(statement, reason, checked), []).append(statement.line)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from string import Formatter
 from typing import Any
 
+from coordinators.engines import traits
 from coordinators.model import Action, ForEach, Statement, Step, Transaction, Verb
 from workloads.dialects import DIALECTS, Dialect
 from workloads.latency import read_latency
@@ -80,7 +81,7 @@ def _read_evidence(step: Table, store: StoreSpec) -> dict[Verb, str]:
 def read_query(table: Table, key: str, store: StoreSpec, what: str) -> str:
     """One that only reads, and has no parameters."""
     try:
-        if store.engine == "redis":
+        if traits(store.engine).language == "lua":
             return compile_lua(table.text(key), Scope(), only_read=True)[0].source
         return compile_query(table.text(key), DIALECTS[store.engine], what)
     except SqlError as error:
@@ -211,7 +212,7 @@ class _Compiler:
         scripts = table.texts(verb)
         if sum(map(len, scripts)) > MAX_SQL_LENGTH:
             raise table.error(verb, f"is longer than the limit of {MAX_SQL_LENGTH:,} characters")
-        if engine == "redis":
+        if traits(engine).language == "lua":
             return self._redis_action(table, index, verb, scope)
         statements: list[Statement] = []
         for script in scripts:

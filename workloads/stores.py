@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Any, get_args
 
+from coordinators.engines import traits
 from coordinators.model import Engine, Isolation
 from workloads.dialects import DIALECTS
 from workloads.errors import InputError
@@ -64,7 +65,7 @@ def read_stores(
         isolation, port = _isolation(table, engine), _port(table, engine, specs)
         specs[name] = StoreSpec(name, engine, setup, from_file, api, isolation, port)
     if refusals:
-        in_sql = all(spec.engine != "redis" for spec in specs.values())
+        in_sql = all(traits(spec.engine).language == "sql" for spec in specs.values())
         raise InputError("\n".join([*refusals, _TO_MEND] if in_sql else refusals))
     return specs, removed
 
@@ -81,7 +82,7 @@ def _port(store: Table, engine: Engine, others: dict[str, StoreSpec]) -> int:
 
 
 def _api(store: Table, engine: Engine) -> Api:
-    if engine == "redis":
+    if traits(engine).language != "sql":
         raise store.error("api", "an API store's steps are SQL, so its engine must be postgres or mysql")
     if not isinstance(store.values["api"], dict):
         raise store.wrong("api", 'a table, such as { latency = "80ms" }')
@@ -112,7 +113,7 @@ def _errors(api: Table) -> tuple[tuple[int, float], ...]:
 def _isolation(store: Table, engine: Engine) -> Isolation:
     if "isolation" not in store:
         return Isolation.READ_COMMITTED
-    if engine == "redis":
+    if traits(engine).language == "lua":
         raise store.error("isolation", "Redis has no isolation levels: it runs one script at a time")
     # MySQL writes READ-COMMITTED, and drivers READ_COMMITTED.
     written = " ".join(re.split(r"[\s_-]+", store.text("isolation").strip()))
@@ -149,14 +150,14 @@ def _main_script(store: Table, engine: Engine, folder: Path, files: Files) -> tu
 
 def _script(store: Table, key: str, engine: Engine) -> str:
     parts = store.texts(key) if key in store else []
-    if engine == "redis" and len(parts) > 1:
+    if traits(engine).language == "lua" and len(parts) > 1:
         return "\n".join(f"do {part}\nend" for part in parts)
     return "\n;\n".join(parts)
 
 
 def _statements(script: str, engine: Engine, place: str, refusals: list[str]) -> tuple[SetupStatement, ...]:
     try:
-        if engine == "redis":
+        if traits(engine).language == "lua":
             return (SetupStatement(compile_lua(script, Scope())[0].source, origin=place),)
         return setup_statements(script, DIALECTS[engine], place)
     except SqlError as error:

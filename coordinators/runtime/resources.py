@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
+from coordinators.engines import LOG_ENGINE, traits
 from coordinators.model import Coordinator
 from coordinators.points import Points
 from coordinators.retry import slowest_s
@@ -37,7 +38,7 @@ class Resources:
         self.keyspaces = {
             name: Keyspace(site.address, spec.tuning, points, site=site.server)
             for name, site in spec.stores.items()
-            if site.engine == "redis"
+            if traits(site.engine).language == "lua"
         }
 
     @property
@@ -107,7 +108,7 @@ class Resources:
     def log(self) -> Database:
         assert self.spec.log
         log = self._databases[""] = Database(
-            "postgres",
+            LOG_ENGINE,
             self.spec.log,
             self.tuning,
             self.points,

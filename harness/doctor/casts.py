@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from coordinators.model import Engine, Params, Statement, Typed, Value
+from harness.engines.table import ENGINES
 from workloads.model import StoreSpec
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
@@ -28,25 +29,6 @@ _CASTS = (
     ("money", "smallint|integer|bigint|numeric|real|double precision", ":{0}::numeric"),
     (".*", "text|character.*", ":{0}::text"),
 )
-_WHERE_READ = "where :{0} is read, select "
-# By engine: a sign in the error, the value's text, and the fix.
-_BY_TEXT = {
-    "postgres": (
-        ("out of range", r"\d{4}-(00-\d\d|\d\d-00).*", _WHERE_READ + "NULLIF({0}, 0) AS {0}"),
-        ('malformed array literal: "{1}"', r"[^{].*", "write string_to_array(:{0}, ',') in place of :{0}"),
-        ("anonymous composite", r"\(.*\)", "write :{0}::TYPE, with the name of its composite type"),
-    ),
-    "mysql": (
-        ("(error 1406)", _UUID.pattern, "write UUID_TO_BIN(:{0}) in place of :{0}"),
-        ("Invalid JSON text", r"\{.*\}", _WHERE_READ + "to_jsonb({0}) AS {0}"),
-        ("value: '{1}'", "-?infinity", _WHERE_READ + "CASE WHEN isfinite({0}) THEN {0} END AS {0}"),
-        (
-            "time value: '{1}'",
-            r".*\d (year|mon|day).*",
-            _WHERE_READ + "extract(epoch FROM {0}) AS {0}, and write SEC_TO_TIME(:{0}) here",
-        ),
-    ),
-}
 
 
 def fix(engine: Engine, error: str, used: Params) -> str:
@@ -60,7 +42,7 @@ def fix(engine: Engine, error: str, used: Params) -> str:
 
 def never_equal(store: StoreSpec, statements: Iterable[Statement], used: Params) -> tuple[str, str] | None:
     """A UUID's text compared with its 16 bytes, and the fix. To MySQL that is no error, and no match."""
-    for statement in statements if store.engine == "mysql" else ():
+    for statement in statements:
         for before, name in zip(statement.texts, statement.names, strict=False):
             column = _UUID.fullmatch(_text(used.get(name))) and _COMPARED.search(before)
             if column and _declared(store, column[1]) in ({"binary(16)"}, {"varbinary(16)"}):
@@ -78,7 +60,8 @@ def _fix(engine: Engine, error: str, name: str, value: Value) -> str:
                 if re.fullmatch(source, own) and re.fullmatch(target, wanted):
                     return f"write {cast.format(name, wanted)} in place of :{name}"
     text = _text(value)
-    for sign, pattern, advice in _BY_TEXT.get(engine, ()):
+    storage = ENGINES[engine].storage
+    for sign, pattern, advice in storage.catalogue.conversions if storage and storage.catalogue else ():
         if sign.format(name, text) in error and re.fullmatch(pattern, text):
             return advice.format(name)
     return ""

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from coordinators.engines import LOG_ENGINE
 from coordinators.messaging.assembly import NoMessages
 from coordinators.model import Failed, Invalid
 from coordinators.runtime.resources import Resources
@@ -152,7 +153,7 @@ class Examination:
         async with self._noted(Layout(no_stores, layout.log)) as databases:
             assert databases.log
             await databases.log.create(tailed=True)
-            return await probes.follows_log(server, "postgres", databases.log.address)
+            return await probes.follows_log(server, LOG_ENGINE, databases.log.address)
 
     async def _workload(self, setting: Setting) -> None:
         workload, tailed = setting.workload, bool(self._tailed)

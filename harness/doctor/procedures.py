@@ -45,7 +45,7 @@ def _bodies(store: StoreSpec) -> dict[str, str]:
         if "PROCEDURE" in statement.sql[:_HEAD_LENGTH].upper():
             shape = outline(statement.sql, DIALECTS[store.engine])
             if defined := _DEFINES.match(shape):
-                overloaded = store.engine == "postgres" and defined[1] in bodies
+                overloaded = DIALECTS[store.engine].overloads and defined[1] in bodies
                 bodies[defined[1]] = "" if overloaded and "CREATE OR REPLACE" not in defined[0] else shape
     return bodies
 

@@ -4,37 +4,16 @@ A server's log cannot tell that under load: a kill or a failover ends its reader
 """
 
 from collections.abc import Collection
-from typing import NamedTuple
 
 from coordinators.model import Invalid
 from harness.engines.engine import StoreDatabase
-
-
-class _Queries(NamedTuple):
-    tables: str  # each one's name, and its spelling in SQL. A partition is part of its parent
-    checksum: str
-
-
-_QUERIES = {
-    "postgres": _Queries(
-        """SELECT CASE nspname WHEN 'public' THEN '' ELSE nspname || '.' END || relname, c.oid::regclass::text
-        FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind IN ('r', 'p')
-        AND NOT relispartition AND nspname <> 'information_schema' AND NOT starts_with(nspname, 'pg_')""",
-        "SELECT sum(hashtextextended(ROW(t.*)::text, 0)) FROM {} AS t",
-    ),
-    "mysql": _Queries(
-        """SELECT table_name, concat('`', replace(table_name, '`', '``'), '`') FROM information_schema.tables
-        WHERE table_schema = database() AND table_type = 'BASE TABLE'""",
-        "CHECKSUM TABLE {}",
-    ),
-}
 
 
 class Checksums:
     def __init__(self, store: StoreDatabase) -> None:
         self.tables: dict[str, str] = {}  # each name, to its spelling in SQL
         self._store = store
-        self._queries = _QUERIES[store.place.store.engine]
+        self._queries = store.place.catalogue
         self._before: dict[str, object] = {}
 
     async def list_tables(self) -> None:

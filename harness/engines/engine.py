@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from coordinators.model import Address, Tls
+from harness.engines.catalogue import Catalogue
 from harness.engines.commit_log import CommitLog
 from harness.engines.findings import Finding
 from harness.engines.model import Command, Demand, Description, Home, Letter, QueryError, Witness, Work
@@ -58,6 +59,7 @@ class Storage:
     before_our_tables: tuple[str, ...] = ()
     check_recovery: Callable[["StoreDatabase"], Awaitable[Finding]] | None = None
     one_manager: bool = False  # after a kill it can lose branches, if several managers prepared them
+    catalogue: Catalogue | None = None  # if it has tables
     wire: Wire | None = None
     open_log: Callable[[Address], AbstractAsyncContextManager[CommitLog]] | None = None  # of one database
     copy_database: Callable[[Admin, str, str], Awaitable[None]] | None = None  # from a name, to a name
@@ -98,6 +100,8 @@ class Engine:
     storage: Storage | None = None  # a broker has none
     replication: Replication | None = None
     tune: Callable[["Server", Setting], Awaitable[None]] | None = None  # for one trial, after its set-up
+    numbered_databases: bool = False  # a URL's path is a number
+    homebrew: str = ""  # its package there, if conda-forge has no build for macOS
     negotiates_tls: bool = False  # a client can ask whether the server offers it
     stop_signal: signal.Signals = signal.SIGTERM
 
@@ -198,6 +202,11 @@ class Place:
     server: Server
     synchronous: bool = False  # whether commits there may wait for a standby
     xids: set[str] | None = None  # if the system makes its own: those seen on the wire. They are its attempts
+
+    @property
+    def catalogue(self) -> Catalogue:
+        assert self.server.storage.catalogue
+        return self.server.storage.catalogue
 
 
 class StoreDatabase(Protocol):

@@ -33,9 +33,11 @@ async def find_programs(
             f" in {folder} or in its bin or sbin"
         )
         return _look(engine.programs, _search_path(folder), missing)
-    if sys.platform == "darwin" and engine.name == "mosquitto":  # conda-forge has no such build
+    if sys.platform == "darwin" and engine.homebrew:
         return _look(
-            engine.programs, None, RunError("Mosquitto is not on PATH: run `brew install mosquitto`")
+            engine.programs,
+            None,
+            RunError(f"{engine.title} is not on PATH: run `brew install {engine.homebrew}`"),
         )
     prefix = await install(engine.package, options.versions.get(engine.name, engine.version), supervisor, say)
     return _look(

@@ -67,7 +67,7 @@ def _address(url: str, engine: Engine) -> Address:
     if "\0" in user + password + database:
         raise InputError("the URL holds a NUL character")
     number = 0
-    if engine.name == "redis" and database:
+    if engine.numbered_databases and database:
         if not re.fullmatch(r"[0-9]{1,9}", database):
             raise InputError("the URL's path must be a database's number, as /0")
         number, database = int(database), ""

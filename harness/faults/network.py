@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 
+from coordinators.engines import LOCK_SERVER
 from coordinators.model import Address
 from coordinators.runtime.spec import LOCKS, LOG
 from harness.faults.proxy import Proxy
@@ -121,7 +122,7 @@ def rtt_s(setting: Setting, source: str, site: str) -> float:
 
 
 def _targets(*ends: str) -> tuple[str, ...]:
-    return tuple("redis" if end == LOCKS else end for end in ends)
+    return tuple(LOCK_SERVER if end == LOCKS else end for end in ends)
 
 
 def _between(fault: Fault, source: str, site: str) -> bool:

@@ -9,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from coordinators.engines import traits
 from harness.scenario.model import Scenario
 from harness.scenario.replay import Recordings, file_keys, with_files
 from workloads.errors import InputError
@@ -51,7 +52,7 @@ def store_written(workloads: Sequence[Workload], run_folder: Path) -> dict[str, 
 def _store_script(store: dict[str, Any], run_folder: Path, folder: Path) -> None:
     """Turn the table's `setup` into a `setup_file`, if a file can hold it."""
     if digest := _digest(store["setup"]):
-        path = run_folder / DUMPS / f"{digest}.{'lua' if store.get('engine') == 'redis' else 'sql'}"
+        path = run_folder / DUMPS / f"{digest}.{traits(store.get('engine', '')).language or 'sql'}"
         if not path.exists():
             path.parent.mkdir(exist_ok=True)
             partial = path.with_suffix(".partial")

@@ -9,6 +9,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, StringConstraints
 
+from coordinators.engines import LOCK_SERVER
 from coordinators.model import Engine
 from harness.runfolder.migration import migrate_store
 from harness.scenario.model import DEFAULT_SERVERS
@@ -45,7 +46,7 @@ class Manifest(BaseModel):
         """The server and name of each one that can outlive the run."""
         named: list[tuple[str, str]] = [(store.server, store.database) for store in self.stores]
         named += [("log", self.log)] if self.log else []
-        named += [("redis", self.namespace)]  # the keys of a saga's lock, if it has one
+        named += [(LOCK_SERVER, self.namespace)]  # the keys of a saga's lock, if it has one
         return [(server, name) for server, name in named if server in self.servers]
 
 

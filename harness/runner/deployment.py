@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from coordinators.engines import LOCK_SERVER
 from coordinators.model import Address
 from coordinators.points import Point
 from coordinators.runtime.spec import BYSTANDER, LOCKS, LOG, Site, Spec
@@ -32,7 +33,7 @@ from harness.systems.databases import Databases
 from harness.systems.needs import system_of
 from harness.systems.provider import ProviderSpec
 from harness.systems.service_node import ServiceNode
-from harness.systems.system import BROKER, LOCK_SERVER
+from harness.systems.system import BROKER
 
 
 class Deployment:

@@ -7,6 +7,7 @@ from functools import cache, partial
 from itertools import product
 from typing import Any, NamedTuple
 
+from coordinators.engines import traits
 from coordinators.model import Transaction
 from coordinators.points import HALF_DONE, Need, Point
 from coordinators.retry import slowest_s
@@ -32,10 +33,10 @@ DOWN_S = 0.05
 RETENTION_S = 0.3
 CONTROL_SETTLE_S = 2.0  # beyond the retry budget; a control may never settle
 NO_SUCH_COUNT = 999_999
-NOTHING = {"postgres": "SELECT 1", "mysql": "SELECT 1", "redis": "return"}
+NOTHING = {"sql": "SELECT 1", "lua": "return"}
 REDIS_REFUSAL = "refuse('arranged') return { [params.op_id] = 0 }"  # later steps may name any column
 OVERFLOW = "SELECT 9223372036854775807 + 1"  # a number out of range is a refusal, and needs no table
-REFUSED = {"postgres": OVERFLOW, "mysql": OVERFLOW, "redis": REDIS_REFUSAL}
+REFUSED = {"sql": OVERFLOW, "lua": REDIS_REFUSAL}
 
 Document = dict[str, Any]
 
@@ -275,13 +276,16 @@ def _named(owner: Document, key: str) -> dict[str, Document]:
 
 def _changed(workload: Workload, transaction: Transaction, extra: Document, need: Need) -> Document | None:
     """`extra` is a copy of the transaction's table. Returns it, changed to meet the need, if it can."""
-    engines = [workload.stores[step.store].engine for step in transaction.steps]
-    if need is Need.REDIS_UNDO and "redis" not in engines[: transaction.pivot]:
+    languages = [str(traits(workload.stores[step.store].engine).language) for step in transaction.steps]
+    if need is Need.REDIS_UNDO and "lua" not in languages[: transaction.pivot]:
         return None
     steps = [_named(extra, "step")[step.name] for step in transaction.steps]  # it may be one branch
     first = transaction.steps[0].store
-    nothing, refuses = NOTHING[engines[0]], need in (Need.REFUSAL, Need.UNDO, Need.REDIS_UNDO, Need.CALL_UNDO)
-    if refuses and engines[transaction.pivot] == "redis":
+    nothing, refuses = (
+        NOTHING[languages[0]],
+        need in (Need.REFUSAL, Need.UNDO, Need.REDIS_UNDO, Need.CALL_UNDO),
+    )
+    if refuses and languages[transaction.pivot] == "lua":
         steps[transaction.pivot]["do"] = REDIS_REFUSAL
     elif refuses:
         steps[transaction.pivot]["rows"] = NO_SUCH_COUNT
@@ -291,14 +295,18 @@ def _changed(workload: Workload, transaction: Transaction, extra: Document, need
         steps[transaction.pivot].update(delay="1ms", timeout="1ms")
     elif need in (Need.PARKING, Need.PARKED_FOLLOW_UP):
         # It stops halfway, so it must change no data: the invariants are judged as in any other trial.
-        last: Document = {"name": "refused", "store": transaction.steps[-1].store, "do": REFUSED[engines[-1]]}
+        last: Document = {
+            "name": "refused",
+            "store": transaction.steps[-1].store,
+            "do": REFUSED[languages[-1]],
+        }
         last |= {"after_commit": True} if need is Need.PARKED_FOLLOW_UP else {}
         extra["step"] = [{"name": "nothing", "store": first, "do": nothing}, last]
     elif need is Need.PARKED_CALL:
-        store, engine = next((s.store, engines[s.index]) for s in transaction.steps if s.api)
+        store, language = next((s.store, languages[s.index]) for s in transaction.steps if s.api)
         extra["step"] = [
-            {"name": "nothing", "store": store, "do": NOTHING[engine], "undo": REFUSED[engine]},
-            {"name": "refused", "store": store, "do": REFUSED[engine]},
+            {"name": "nothing", "store": store, "do": NOTHING[language], "undo": REFUSED[language]},
+            {"name": "refused", "store": store, "do": REFUSED[language]},
         ]
     elif need is Need.CONFIRM:
         steps[0].setdefault("confirm", nothing)

@@ -15,6 +15,7 @@ from typing import Any, Literal
 import psutil
 import tomli_w
 
+from coordinators.engines import LOCK_SERVER
 from coordinators.model import Verb
 from harness.engines.engine import Server
 from harness.faults.table import FAULTS
@@ -34,7 +35,6 @@ from harness.scenario.model import Fault, Load, Plan, Probe, Scenario, Setting
 from harness.scenario.saving import have_one_workload, plans_document
 from harness.scenario.setting import flat_settings
 from harness.systems.needs import system_of
-from harness.systems.system import LOCK_SERVER
 from workloads.errors import InputError
 from workloads.model import Api, Kind, Workload
 

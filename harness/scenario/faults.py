@@ -3,6 +3,7 @@
 import re
 from typing import Any, get_args
 
+from coordinators.engines import LOCK_SERVER
 from coordinators.model import Engine
 from harness.scenario.catalog import Catalog
 from harness.scenario.model import DEFAULT_SERVERS, REPLICA, Fault, Setting
@@ -65,7 +66,7 @@ def fault_table(fault: Fault) -> dict[str, Any]:
 def _target(table: Table, key: str, setting: Setting, *also: str) -> str:
     name = re.sub(r"\s*:\s*", ":", table.text(key))
     workload = setting.workload
-    servers = [*map(setting.server_of, workload.stores), *(["redis"] if setting.lock else [])]
+    servers = [*map(setting.server_of, workload.stores), *([LOCK_SERVER] if setting.lock else [])]
     known = [
         *("coordinator", "coordinator:2")[: setting.coordinators],
         *dict.fromkeys(name for each in setting.services.values() for name in each.programs if ":" in name),

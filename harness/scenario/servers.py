@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, get_args
 
+from coordinators.engines import LOCK_SERVER, traits
 from coordinators.model import Engine
 from harness.scenario.model import DEFAULT_SERVERS, NamedServer, Replica, default_servers
 from workloads.model import Workload
@@ -30,7 +31,7 @@ def read_servers(tables: Table, workload: Workload, outermost: tuple[str, ...]) 
                 raise tables.table(name).error("stores", cause)
     homes = {name: homes.get(name, store.default_server) for name, store in workload.stores.items()}
     for name in servers:
-        if name not in ("log", "broker", "redis", *homes.values()):
+        if name not in ("log", "broker", LOCK_SERVER, *homes.values()):
             raise tables.error(name, "no store of the workload lives on this server")
     for api, own in itertools.product(workload.api_stores, workload.own_stores):
         if homes[api] == homes[own]:
@@ -82,7 +83,7 @@ def _server(name: str, table: Table, workload: Workload, outermost: tuple[str, .
 
 
 def _replica(server: Table, engine: str) -> Replica:
-    if engine not in ("postgres", "mysql"):
+    if not traits(engine).has_standby:
         raise server.error("replica", f"only PostgreSQL and MySQL can have one, and this server is {engine}")
     if not isinstance(server.values["replica"], dict):
         raise server.wrong("replica", 'a table, such as { mode = "sync" } or { mode = "async", lag = "1s" }')

@@ -5,13 +5,14 @@ import secrets
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from coordinators.engines import LOCK_SERVER
 from coordinators.runtime.spec import LOG
 from harness.engines.databases import copy_database, drop_database
 from harness.engines.engine import Place, Server
 from harness.processes.awaiting import together
 from harness.runfolder.manifest import MANIFEST, Manifest, StoreEntry, save
 from harness.systems.log_database import LogDatabase
-from harness.systems.system import LOCK_SERVER, Layout
+from harness.systems.system import Layout
 
 
 def new_namespace() -> str:

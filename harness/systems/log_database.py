@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from coordinators.engines import LOG_ENGINE
 from coordinators.model import Outcome, Reply, now_ms
 from coordinators.points import Points
 from coordinators.stores import outbox, standby, tail
@@ -36,12 +37,12 @@ class LogDatabase:
         self.address = replace(server.address, database=name)
         self.server = server
         self._tables = tables
-        self._database = Database("postgres", self.address, PATIENT, Points(), site="log")
+        self._database = Database(LOG_ENGINE, self.address, PATIENT, Points(), site="log")
 
     async def create(self, *, tailed: bool, synchronous: bool = False) -> None:
         ours = [*self._tables.schema, *standby.SCHEMA * synchronous]
         if self._tables.outbox:
-            ours += *outbox.schema(self._database.dialect), *(tail.schema("postgres") if tailed else ())
+            ours += *outbox.schema(self._database.dialect), *(tail.schema(LOG_ENGINE) if tailed else ())
         await create_database(self.server, self.address.database, (), ours, where="")
 
     async def drop(self) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from coordinators.engines import LOG_ENGINE
 from coordinators.model import Coordinator
 from coordinators.peers import assembly
 from coordinators.points import HALF_PREPARED
@@ -37,11 +38,11 @@ class Dbos(System):
         return None if all_sql(setting.workload) else "this peer runs only SQL steps"
 
     async def tables(self, layout: Layout, log: LogDatabase | None, stores: Collection[StoreDatabase]) -> int:
-        """Those in its schema in PostgreSQL, and one inbox in any other store."""
+        """Those in its schema wherever the engine is the log's, and one inbox in any other store."""
         assert log
         total = len(await query(log.address, log.server.storage, _DBOS_TABLES))
         for store in stores:
-            total += len(await store.query(_DBOS_TABLES)) if store.place.store.engine == "postgres" else 1
+            total += len(await store.query(_DBOS_TABLES)) if store.place.store.engine == LOG_ENGINE else 1
         return total
 
 

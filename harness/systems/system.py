@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from coordinators.engines import LOCK_SERVER, traits
 from coordinators.model import Coordinator, Locking, Transaction
 from coordinators.points import Point
 from coordinators.runtime.resources import Resources
@@ -18,7 +19,6 @@ from harness.systems.log_database import LogDatabase, LogTables
 from workloads.model import Workload
 
 BROKER = "broker"
-LOCK_SERVER = "redis"
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Layout:
     def calling_store(self) -> str | None:
         """It keeps the inbox and outbox rows of steps on API stores, and its service makes their calls."""
         stores = self.setting.workload.stores
-        return next((name for name in self.own_stores if stores[name].engine != "redis"), None)
+        return next((name for name in self.own_stores if traits(stores[name].engine).language == "sql"), None)
 
     @property
     def providers(self) -> list[str]:

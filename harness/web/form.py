@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from coordinators.engines import LOCK_SERVER
 from coordinators.runtime.spec import LOG
 from harness.analysis.wording import as_written, listed
 from harness.scenario.catalog import Catalog
@@ -160,6 +161,6 @@ def _labels(plan: Plan) -> dict[str, Any]:
 def _with_workload(setting: Setting, workload: Workload) -> Setting:
     """The setting with another workload. Each server that it can use keeps its standby and distance."""
     used = {LOG, BROKER, *(store.default_server for store in workload.stores.values())}
-    used.update(["redis"] if setting.lock else [])
+    used.update([LOCK_SERVER] if setting.lock else [])
     servers = {name: replace(each, stores=()) for name, each in setting.servers.items() if name in used}
     return replace(setting, workload=workload, servers=servers)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from coordinators.engines import traits
 from coordinators.marks import BATCHED, Mark
 from harness.analysis.audit.arrays import CONFIRM, Bools, Events, Floats, Ints, TrialArrays, positions, take
 from harness.analysis.measures.branches import Branches
@@ -32,7 +33,8 @@ def timed(arrays: TrialArrays) -> bool:
 def in_one_trip(arrays: TrialArrays, store: Ints) -> Bools:
     """Where a write and its commit are sent together."""
     engines = arrays.trial.engines
-    return take(np.array([engines.get(name) == "redis" for name in arrays.stores], bool), store, False)
+    scripted = [traits(engines.get(name, "")).language == "lua" for name in arrays.stores]
+    return take(np.array(scripted, bool), store, False)
 
 
 def holds(arrays: TrialArrays, branches: Branches) -> Holds:

@@ -132,4 +132,5 @@ ENGINE = Engine(
     ping=_ping,
     describe=_describe,
     check=_check,
+    homebrew="mosquitto",
 )

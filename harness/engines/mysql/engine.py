@@ -9,6 +9,7 @@ from harness.engines.engine import Engine, Storage
 from harness.engines.model import LOOPBACK, USER, Command, Description, Home, QueryError
 from harness.engines.mysql import checks, standby
 from harness.engines.mysql.admin import connect
+from harness.engines.mysql.catalogue import CATALOGUE
 from harness.engines.mysql.commit_log import open_log
 from harness.engines.mysql.copying import copy_database
 from harness.engines.mysql.wire import WIRE
@@ -147,6 +148,7 @@ ENGINE = Engine(
         before_our_tables=("SET default_storage_engine = InnoDB",),  # so that they roll back
         check_recovery=checks.check_recovery,
         one_manager=True,
+        catalogue=CATALOGUE,
         wire=WIRE,
         open_log=open_log,
         copy_database=copy_database,

@@ -8,6 +8,7 @@ from harness.engines.engine import Engine, Storage
 from harness.engines.model import LOOPBACK, USER, Command, Description, Home
 from harness.engines.postgres import checks, standby
 from harness.engines.postgres.admin import connect
+from harness.engines.postgres.catalogue import CATALOGUE
 from harness.engines.postgres.commit_log import open_log
 from harness.engines.postgres.copying import copy_database
 from harness.engines.postgres.wire import WIRE
@@ -92,6 +93,7 @@ ENGINE = Engine(
         fix_to_follow="ALTER SYSTEM SET wal_level = logical; restart the server;"
         " ALTER ROLE {user} REPLICATION;",
         check_recovery=lists_branches,
+        catalogue=CATALOGUE,
         wire=WIRE,
         open_log=open_log,
         copy_database=copy_database,

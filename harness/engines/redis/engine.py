@@ -122,5 +122,6 @@ ENGINE = Engine(
         sql=False,
         fix_to_create="ACL SETUSER {user} ~indoubt_* &indoubt_* +@all -@dangerous +info",
     ),
+    numbered_databases=True,
     tune=_set_durability,
 )

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import aiomqtt
 
+from coordinators.engines import engines_where
 from coordinators.messaging.mqtt import mqtt_client
 from coordinators.model import Address
 from harness.faults.fault_type import FaultType
@@ -42,7 +43,9 @@ class Duplicate(FaultType):
             await asyncio.wait([task])
 
 
-DUPLICATE = Duplicate("{} delivered messages twice", FaultKeys(engines=("mosquitto",)))
+DUPLICATE = Duplicate(
+    "{} delivered messages twice", FaultKeys(engines=engines_where(lambda engine: engine.carries_messages))
+)
 
 
 async def redeliver(broker: Address, namespace: str, seed: int, sent: Callable[[], object]) -> None:

@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
+from coordinators.engines import engines_where
 from harness.engines.engine import Server
 from harness.faults.kinds.outage import Outage
 from harness.faults.outages import Breakable
@@ -50,7 +51,7 @@ async def _lose_primary(server: Breakable) -> None:
 
 FAILOVER = Failover(
     "{} lost its primary and waited for its standby",
-    FaultKeys(engines=("postgres", "mysql"), instant=True),
+    FaultKeys(engines=engines_where(lambda engine: engine.has_standby), instant=True),
     act=_lose_primary,
     crashes=True,
     needs_standby=True,

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from coordinators.engines import engines_where
 from coordinators.model import Failed
 from harness.faults.fault_type import FaultType
 from harness.faults.strike import Strike
@@ -36,7 +37,7 @@ class Heuristic(FaultType):
 
 HEURISTIC = Heuristic(
     "a prepared branch in {} was rolled back by hand",
-    FaultKeys(engines=("postgres", "mysql"), holds_stores=True),
+    FaultKeys(engines=engines_where(lambda engine: engine.language == "sql"), holds_stores=True),
     random=False,
     on_next_call=True,
 )

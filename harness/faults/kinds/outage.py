@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from coordinators.engines import traits
 from harness.errors import RunError
 from harness.faults.fault_type import FaultType
 from harness.faults.outages import Breakable
@@ -22,8 +23,8 @@ class Outage(FaultType):
     def loses_writes(self, strike: Strike) -> bool:
         """Whether the target is set up to forget, in this outage, what it has acknowledged."""
         server = strike.targets.servers.get(strike.fault.target)
-        is_volatile = server and server.engine.name == "redis" and strike.targets.setting.appendfsync == "off"
-        return self.crashes and bool(is_volatile)
+        can_forget = server is not None and traits(server.engine.name).has_appendfsync
+        return self.crashes and can_forget and strike.targets.setting.appendfsync == "off"
 
     def is_ripe(self, strike: Strike) -> bool:
         """One that is meant to lose a write waits until there is one to lose."""

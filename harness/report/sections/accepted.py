@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from coordinators.engines import TRAITS
 from harness.analysis.analysed import AnalysedTrial
 from harness.analysis.decide.decision import Decision
 from harness.analysis.evidence import EVIDENCE, TABLES, api_measures
@@ -25,10 +26,6 @@ _WITH_NO_FAULT = (
     *("in_doubt_max", "exposed_max", "torn_reads", "bystander_p99", "serialization_failures", "processes"),
 )
 _ALSO_WHEN = {"lost_writes": ["server_crashes"]}  # a row of zeros is left out, but for these
-_PREPARED = {
-    "postgres": ("SELECT gid, prepared FROM pg_prepared_xacts", "PostgreSQL"),
-    "mysql": ("XA RECOVER", "MySQL"),
-}
 
 
 def section(decision: Decision) -> Section:
@@ -116,7 +113,8 @@ def _queries(trials: Sequence[AnalysedTrial]) -> list[str]:
     for each in trials:
         trial = each.trial
         engines = {*trial.engines.values(), *map(trial.servers.get, trial.store_servers.values())}
-        found = [query for engine, query in _PREPARED.items() if trial.prepares and engine in engines]
+        listing = (engine for name, engine in TRAITS.items() if name in engines and engine.lists_prepared)
+        found = [(engine.lists_prepared, engine.title) for engine in listing if trial.prepares]
         if trial.unfinished_query:
             found.append(
                 (trial.unfinished_query, "the log server" if "log" in trial.servers else "each store")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from coordinators.engines import traits
 from harness.analysis.analysed import AnalysedTrial
 from harness.analysis.decide.decision import Decision
 from harness.analysis.evidence import branch_measure
@@ -131,9 +132,9 @@ def _step(trial: Trial, step: StepRecord) -> dict[str, str]:
     )
     if mode := trial.scenario.get(f"server.{server}.replica.mode"):
         where += f", with a standby ({mode})"
-    if engine == "redis" and (appendfsync := trial.scenario.get("redis.appendfsync")):
+    if traits(engine).has_appendfsync and (appendfsync := trial.scenario.get("redis.appendfsync")):
         where += f", appendfsync {appendfsync}"
-    traits = {
+    notes = {
         "only reads": not step.writes,
         "has an undo": step.undo,
         "is confirmed afterwards": step.confirm,
@@ -146,8 +147,8 @@ def _step(trial: Trial, step: StepRecord) -> dict[str, str]:
         "Step": step.name,
         "Store": step.store,
         "Server": where,
-        "Isolation level": "" if engine in ("api", "redis") else level,
-        "Notes": ", ".join(trait for trait, has in traits.items() if has),
+        "Isolation level": level if traits(engine).language == "sql" else "",
+        "Notes": ", ".join(note for note, has in notes.items() if has),
     }
 
 

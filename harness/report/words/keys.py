@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
+from coordinators.engines import traits
 from harness.analysis.analysed import AnalysedTrial
 from harness.analysis.study import Comparison
 from harness.analysis.wording import as_written
@@ -17,7 +18,6 @@ from harness.report.words.numbers import brief, percent
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, None: 1}
 _EXACT_RANKS = 10_000
-_ENGINES = {"postgres": "PostgreSQL", "mysql": "MySQL", "redis": "Redis", "api": "a simulated API"}
 _TUNING_TIMES = (
     *("lock_timeout", "call_timeout", "retry_budget", "lease", "retention"),
     *("recovery_interval", "resend_interval", "poll_interval"),
@@ -80,7 +80,7 @@ _TITLES = ("scenario", "case")
 
 
 def engine_name(engine: str) -> str:
-    return _ENGINES.get(engine, engine)
+    return "a simulated API" if engine == "api" else traits(engine).title
 
 
 def design_names(designs: Iterable[str], joined_by: str = "and") -> str:
