@@ -20,7 +20,7 @@ import pyarrow as pa
 
 from coordinators.marks import Mark
 from harness.runfolder import history
-from harness.runfolder.history import FaultRecord, KindRecord, Run, StepRecord, Trial
+from harness.runfolder.records import FaultRecord, KindRecord, Run, StepRecord, Trial
 
 RATE_PER_S = 1000
 STORES = ("east", "west")

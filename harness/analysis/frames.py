@@ -11,7 +11,7 @@ from harness.analysis.reading.joining import join
 from harness.analysis.reading.saved import read_history, read_table
 from harness.analysis.summary import TrialSummary
 from harness.analysis.trial import analyse_trial
-from harness.runfolder.history import Run
+from harness.runfolder.records import Run
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ RECONNECT_S = 0.05
 LEAST_PATIENCE_S = 0.5  # a busy coordinator must have time to show that it is alive
 TOO_LATE = "the load generator came to it too late"
 
-Row = Sequence[Any]  # the columns of history.CLIENTS
+Row = Sequence[Any]  # the columns of tables.CLIENTS
 
 
 class Terms(NamedTuple):

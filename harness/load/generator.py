@@ -22,7 +22,7 @@ from harness.load.options import Workers
 from harness.processes.logs import tail
 from harness.processes.process import Process
 from harness.processes.supervisor import Supervisor
-from harness.runfolder.history import CLIENTS
+from harness.runfolder.tables import CLIENTS
 
 JOIN_TIMEOUT_S = 600.0
 DISMISS_TIMEOUT_S = 5.0

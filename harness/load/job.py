@@ -29,7 +29,7 @@ class Job:
     coordinators: Sequence[Address]  # the password is the token
     bystander: Address | None
     zero_s: float  # the start of warm-up, on the monotonic clock
-    results: Path  # gets a line of JSON for each operation, with the columns of history.CLIENTS
+    results: Path  # gets a line of JSON for each operation, with the columns of tables.CLIENTS
     live: bool = False  # its rate may change while it runs, and it sends gauges
     numbers: range | None = None  # in place of a schedule: these operations, all at the end of warm-up
     secrets: Sequence[str] | None = None  # only for the user's own service: what no saved reason may hold

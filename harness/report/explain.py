@@ -18,7 +18,8 @@ from harness.analysis.trial import analyse_trial
 from harness.analysis.wording import as_written, listed, printable
 from harness.report.words.numbers import duration
 from harness.report.words.violations import VIOLATION_MEANINGS
-from harness.runfolder.history import History, Trial
+from harness.runfolder.history import History
+from harness.runfolder.records import Trial
 
 _MARKS = {
     Mark.APPLY_SENT: "commit sent",

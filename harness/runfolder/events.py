@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from coordinators.points import COLUMNS
-from harness.runfolder.history import EVENTS
+from harness.runfolder.tables import EVENTS
 
 _TYPES = {"t_ns": pa.int64(), **{name: EVENTS.field(name).type for name in COLUMNS[1:]}}
 

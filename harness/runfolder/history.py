@@ -25,49 +25,12 @@ from pydantic import BaseModel
 from harness.runfolder.migration import migrate_run, migrate_trial
 from harness.runfolder.records import (
     FORMAT,
-    NO_TRAFFIC,
-    Branch,
-    Caveat,
     Checksum,
-    Cost,
-    Evidence,
-    FaultRecord,
-    InvariantRecord,
-    KindRecord,
     Run,
-    StepRecord,
     Trial,
 )
-from harness.runfolder.tables import CLIENTS, EVENTS, READS, TABLES, WITNESSES
+from harness.runfolder.tables import TABLES
 from workloads.errors import InputError
-
-__all__ = [
-    "CLIENTS",
-    "EVENTS",
-    "FORMAT",
-    "NO_TRAFFIC",
-    "READS",
-    "TABLES",
-    "WITNESSES",
-    "Branch",
-    "Caveat",
-    "Cost",
-    "Evidence",
-    "FaultRecord",
-    "History",
-    "InvariantRecord",
-    "KindRecord",
-    "Run",
-    "StepRecord",
-    "Trial",
-    "load_record",
-    "load_run",
-    "load_trial",
-    "save_run",
-    "save_trial",
-    "trial_folder",
-    "trial_folders",
-]
 
 
 @dataclass(frozen=True)

@@ -22,16 +22,9 @@ from harness.engines.reading import PAGE, read_with_retries
 from harness.engines.step_evidence import Found, StepEvidence
 from harness.errors import RunError
 from harness.runfolder.events import operations_of
-from harness.runfolder.history import (
-    EVENTS,
-    READS,
-    WITNESSES,
-    Branch,
-    Evidence,
-    History,
-    InvariantRecord,
-    Trial,
-)
+from harness.runfolder.history import History
+from harness.runfolder.records import Branch, Evidence, InvariantRecord, Trial
+from harness.runfolder.tables import EVENTS, READS, WITNESSES
 from harness.systems.databases import Databases
 from workloads.model import EVIDENCE_KEYS, Workload
 

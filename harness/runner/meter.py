@@ -12,7 +12,7 @@ import psutil
 from coordinators.runtime.spec import BYSTANDER
 from harness.engines.databases import fsyncs
 from harness.processes.process import Process
-from harness.runfolder.history import Cost
+from harness.runfolder.records import Cost
 from harness.runner.deployment import Deployment
 
 T = TypeVar("T")

@@ -27,9 +27,17 @@ from harness.runfolder.dumps import (
     store_shared_rows,
     store_written,
 )
-from harness.runfolder.history import KindRecord, Run, StepRecord, Trial
 from harness.runfolder.manifest import START, Start, save
-from harness.runfolder.records import ApiRecord, FaultRecord, SearchPlace, SearchRange
+from harness.runfolder.records import (
+    ApiRecord,
+    FaultRecord,
+    KindRecord,
+    Run,
+    SearchPlace,
+    SearchRange,
+    StepRecord,
+    Trial,
+)
 from harness.scenario.faults import fault_table
 from harness.scenario.model import Fault, Load, Plan, Probe, Scenario, Setting
 from harness.scenario.saving import have_one_workload, plans_document

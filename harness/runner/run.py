@@ -18,15 +18,8 @@ from harness.errors import OutputError, ProtocolError, RunError, first_cause, in
 from harness.faults.outages import Outages
 from harness.processes.awaiting import together
 from harness.processes.logs import without_tail
-from harness.runfolder.history import (
-    Caveat,
-    Run,
-    load_record,
-    save_record,
-    save_run,
-    save_trial,
-    trial_folder,
-)
+from harness.runfolder.history import load_record, save_record, save_run, save_trial, trial_folder
+from harness.runfolder.records import Caveat, Run
 from harness.runner import records
 from harness.runner.crashes.trials import ServiceCrashes
 from harness.runner.matrix import LEARNING, can_share_servers, crash_points

@@ -28,15 +28,9 @@ from harness.load.generator import Feed, Generator
 from harness.load.job import Job
 from harness.load.schedule import Schedule
 from harness.runfolder import events as event_files
-from harness.runfolder.history import (
-    READS,
-    Caveat,
-    FaultRecord,
-    Trial,
-    save_trial,
-    trial_folder,
-)
-from harness.runfolder.records import WIRE
+from harness.runfolder.history import save_trial, trial_folder
+from harness.runfolder.records import WIRE, Caveat, FaultRecord, Trial
+from harness.runfolder.tables import READS
 from harness.runner import records
 from harness.runner.cleanup import deploy
 from harness.runner.deployment import Deployment

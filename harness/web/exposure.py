@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from coordinators.model import Verb
 from harness.engines.model import Witness
 from harness.load.job import HELD_S
-from harness.runfolder.history import KindRecord
+from harness.runfolder.records import KindRecord
 
 Action = tuple[int, str]  # step and verb
 

@@ -6,7 +6,9 @@ import pyarrow as pa
 
 from harness.analysis.audit.audit import VIOLATIONS, audit
 from harness.analysis.audit.views import as_audited
-from harness.runfolder.history import TABLES, Evidence, History, KindRecord, StepRecord, Trial
+from harness.runfolder.history import History
+from harness.runfolder.records import Evidence, KindRecord, StepRecord, Trial
+from harness.runfolder.tables import TABLES
 from tests.simulation.parking import wrongly_parked
 from tests.simulation.workload import KINDS
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from coordinators.points import Need
 from harness.analysis.audit.arrays import COMMITTED, DO, UNKNOWN, VERBS, Bools, TrialArrays, positions, tally
-from harness.runfolder.history import KindRecord
+from harness.runfolder.records import KindRecord
 
 _NAMES = (Need.PARKING.kind, Need.PARKED_FOLLOW_UP.kind, Need.PARKED_CALL.kind)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from harness.analysis.audit.arrays import TrialArrays
 from harness.analysis.audit.audit import Audit
 from harness.analysis.summary import Verdict
-from harness.runfolder.history import Trial
+from harness.runfolder.records import Trial
 
 
 def verdict(arrays: TrialArrays, findings: Audit, applied: int) -> tuple[Verdict, bool, str]:

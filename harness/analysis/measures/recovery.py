@@ -7,7 +7,7 @@ from harness.analysis.measures.branches import Spans
 from harness.analysis.measures.figures import rounded
 from harness.analysis.measures.times import Measures
 from harness.analysis.summary import Meanwhile, Recovery
-from harness.runfolder.history import FaultRecord
+from harness.runfolder.records import FaultRecord
 
 
 def recoveries(arrays: TrialArrays, measures: Measures) -> list[Recovery]:

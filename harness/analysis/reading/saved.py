@@ -12,19 +12,10 @@ from pydantic import ValidationError
 
 from coordinators.marks import Mark
 from harness.analysis.wording import counted, listed
-from harness.runfolder.history import (
-    EVENTS,
-    TABLES,
-    Caveat,
-    History,
-    Run,
-    Trial,
-    load_record,
-    load_run,
-    open_table,
-    trial_folder,
-)
+from harness.runfolder.history import History, load_record, load_run, open_table, trial_folder
 from harness.runfolder.migration import migrate_reasons
+from harness.runfolder.records import Caveat, Run, Trial
+from harness.runfolder.tables import EVENTS, TABLES
 from workloads.errors import InputError
 
 _TIMELINE_ONLY = ("detail",)

@@ -5,7 +5,9 @@ import json
 import pyarrow as pa
 
 from harness.analysis import analyse_trial
-from harness.runfolder.history import TABLES, History, KindRecord, StepRecord, Trial, save_trial
+from harness.runfolder.history import History, save_trial
+from harness.runfolder.records import KindRecord, StepRecord, Trial
+from harness.runfolder.tables import TABLES
 
 TRANSFER = KindRecord(
     name="transfer",

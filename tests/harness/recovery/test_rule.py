@@ -8,7 +8,7 @@ from coordinators.marks import Mark
 from coordinators.model import Outcome
 from coordinators.points import Points, Subject
 from harness.recovery.rule import Action, Facts, Providers, rule
-from harness.runfolder.history import EVENTS
+from harness.runfolder.tables import EVENTS
 from harness.runfolder.trail import Trail, read_trail
 
 STORES = frozenset("abc")

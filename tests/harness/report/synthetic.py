@@ -6,7 +6,8 @@ import random
 
 from rich.console import Console
 
-from harness.runfolder.history import Cost, FaultRecord, InvariantRecord, Run, save_run, trial_folder
+from harness.runfolder.history import save_run, trial_folder
+from harness.runfolder.records import Cost, FaultRecord, InvariantRecord, Run
 from tests.harness.analysis.planted import Planted
 
 CONTROLS = ("dual-write", "2pc-no-log", "saga-no-inbox", "saga-no-outbox", "saga-publish-first")

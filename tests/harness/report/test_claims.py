@@ -7,7 +7,7 @@ import pytest
 
 from harness.report import write_report
 from harness.report.explain import explain
-from harness.runfolder.history import Caveat, FaultRecord
+from harness.runfolder.records import Caveat, FaultRecord
 from tests.harness.analysis.planted import Planted
 from tests.harness.report import synthetic
 from tests.harness.report.reading import rows, table

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from harness.report import write_report
-from harness.runfolder.history import FaultRecord
+from harness.runfolder.records import FaultRecord
 from tests.harness.report import synthetic
 from tests.harness.report.reading import rows, untested
 

@@ -5,7 +5,7 @@ from itertools import permutations
 import pytest
 
 from harness.engines.model import Witness
-from harness.runfolder.history import KindRecord, StepRecord
+from harness.runfolder.records import KindRecord, StepRecord
 from harness.web import exposure
 
 STEPS = {

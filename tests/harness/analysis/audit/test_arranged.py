@@ -3,7 +3,7 @@
 import pytest
 
 from coordinators.points import Need
-from harness.runfolder.history import Evidence, KindRecord, StepRecord
+from harness.runfolder.records import Evidence, KindRecord, StepRecord
 from tests.harness.analysis.planted import TRANSFER, Planted
 
 

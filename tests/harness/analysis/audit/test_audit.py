@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.runfolder.history import Branch, FaultRecord, InvariantRecord, KindRecord, StepRecord
+from harness.runfolder.records import Branch, FaultRecord, InvariantRecord, KindRecord, StepRecord
 from tests.harness.analysis.planted import Planted
 
 RESERVATION = KindRecord(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.runfolder.history import Branch, Caveat, Evidence, FaultRecord, InvariantRecord
+from harness.runfolder.records import Branch, Caveat, Evidence, FaultRecord, InvariantRecord
 from tests.harness.analysis.planted import Planted
 
 

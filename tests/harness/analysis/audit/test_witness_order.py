@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.runfolder.history import KindRecord, StepRecord
+from harness.runfolder.records import KindRecord, StepRecord
 from tests.harness.analysis.planted import Planted
 
 ORDER = KindRecord(

@@ -17,7 +17,7 @@ from harness.analysis.measures.figures import judged_percentile
 from harness.analysis.statistics.fixed import p_value
 from harness.analysis.study import Study
 from harness.analysis.summary import PERCENTILES
-from harness.runfolder.history import Run
+from harness.runfolder.records import Run
 from tests.harness.report import synthetic
 
 OPS = 400

@@ -9,7 +9,7 @@ from harness.analysis.analysed import AnalysedTrial
 from harness.analysis.decide.decision import Decision
 from harness.analysis.measures.figures import judged_percentile
 from harness.analysis.study import Study
-from harness.runfolder.history import Run
+from harness.runfolder.records import Run
 from tests.harness.analysis.decide.known import named
 from tests.harness.report import synthetic
 

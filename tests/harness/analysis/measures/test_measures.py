@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from harness.runfolder.history import Branch, Cost, FaultRecord, KindRecord, StepRecord
+from harness.runfolder.records import Branch, Cost, FaultRecord, KindRecord, StepRecord
 from tests.harness.analysis.planted import Planted
 
 

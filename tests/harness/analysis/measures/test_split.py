@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coordinators.marks import BATCHED, Mark
-from harness.runfolder.history import KindRecord, StepRecord
+from harness.runfolder.records import KindRecord, StepRecord
 from tests.harness.analysis.planted import Planted
 
 STEPS = [

@@ -8,8 +8,7 @@ import numpy as np
 from harness.analysis.analysed import AnalysedTrial
 from harness.analysis.measures.figures import judged_percentile
 from harness.analysis.study import Study
-from harness.runfolder.history import Run
-from harness.runfolder.records import SearchPlace, SearchRange
+from harness.runfolder.records import Run, SearchPlace, SearchRange
 from harness.runner import records
 from harness.runner.search.budget import Budget
 from harness.scenario.file import load_scenario
