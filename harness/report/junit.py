@@ -48,7 +48,7 @@ def _name(decision: Decision, trial: AnalysedTrial) -> str:
     """Returns a name that the same trial has in every run, so that CI can follow it."""
     record = trial.trial
     repeat = f"repeat {record.repeat + 1}" if record.repeat else ""
-    parts = trial_setting(decision.study, trial), record.transaction, repeat
+    parts = trial_setting(decision.study, trial), repeat
     return ", ".join(filter(None, parts)) or record.workload
 
 

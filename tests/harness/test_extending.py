@@ -65,7 +65,7 @@ async def describe(address):
 
 
 async def check(server, demands):
-    yield Finding(Level.WARNING, f"{server.name} is running: {server.process.alive}")
+    yield Finding(Level.OK, f"{server.name} idles")
 
 
 IDLER = Engine(
@@ -121,4 +121,4 @@ def test_a_toy_system_fault_and_engine_run_through_to_the_report(servers, tmp_pa
     report = (tmp_path / "again" / "report.md").read_text()
     assert "It says yes and does nothing." in report
     assert "coordinator took a nap" in report
-    assert "idler is running: True" in report and done.summary["versions"]["idler"] == "0.7"
+    assert "| idler | 0.7 |" in report and "idler" in done.of("toy")["cost"]["processes"]
