@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-EXAMPLES ?= bitronix node temporal
+EXAMPLES ?= bitronix node oscar temporal
 SEEDS ?= 100000
 
 # The tests start hundreds of processes, each of which would compile the project again.

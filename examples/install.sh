@@ -28,6 +28,10 @@ node)
     command -v npm >/dev/null || debian nodejs npm
     npm install --silent --no-package-lock --no-audit --no-fund
     ;;
+oscar)
+    "$python" -m venv build/venv
+    build/venv/bin/pip install --quiet --requirement requirements.txt
+    ;;
 temporal)
     [ -e build/server/bin/temporal ] || "$python" -m harness.engines.download conda-forge temporalio-cli "$PWD/build/server"
     "$python" -m venv build/venv

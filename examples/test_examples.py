@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.running import indoubt
+from tests.support.running import indoubt, points
 
 HERE = Path(__file__).parent
 SIDES = ("before", "after")
 STORES = ("ledger", "wallets")
 COMMITS = {f"{side}-commit:{store}" for side in SIDES for store in STORES}
-SAGA_POINTS = {*COMMITS, "before-commit:ledger:2", "after-commit:ledger:2", "half-done"}
-XA_POINTS = {"half-done"} | {
+SAGA_POINTS = {*COMMITS, "before-commit:ledger:2", "after-commit:ledger:2"}
+XA_POINTS = {
     f"{side}-{verb}:{store}"
     for side in SIDES
     for verb in ("prepare", "commit", "rollback")
@@ -20,10 +20,13 @@ XA_POINTS = {"half-done"} | {
 }
 
 
-def crash(folder, out, *points, sets=()):
-    words = [word for point in points for word in ("--point", point)]
-    done = indoubt("crash", folder / "scenario.toml", "--protocol", folder.name, *words, out=out, sets=sets)
-    return done, {trial["settings"]["point"]: trial for trial in done.trials}
+def crash(folder, out, *only, sets=()):
+    words = ["--protocol", folder.name, *points(*only)]
+    return indoubt("crash", folder / "scenario.toml", *words, out=out, sets=sets)
+
+
+def count(done, violation):
+    return sum(trial["violations"][violation] for trial in done.trials)
 
 
 def changed(name, file, changes, tmp_path):
@@ -42,23 +45,40 @@ def changed(name, file, changes, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "points"),
+    ("name", "expected"),
     [("bitronix", XA_POINTS), ("node", SAGA_POINTS), ("temporal", SAGA_POINTS)],
     ids=["bitronix", "node", "temporal"],
 )
-def test_it_is_consistent_at_every_point(name, points, tmp_path):
-    done, trials = crash(HERE / name, tmp_path)
+def test_it_is_consistent_at_every_point(name, expected, tmp_path):
+    done = crash(HERE / name, tmp_path)
     assert done.status == 0, done.output
-    assert points <= trials.keys()
-    assert {trial["verdict"] for trial in trials.values()} == {"consistent"}
+    assert expected <= {trial["settings"]["point"] for trial in done.trials}
+    assert {trial["verdict"] for trial in done.trials} == {"consistent"}
+
+
+@pytest.mark.parametrize("name", ["node", "temporal"])
+def test_it_is_consistent_under_load(name, tmp_path):
+    done = indoubt("run", HERE / name / "scenario.toml", "--protocol", name, out=tmp_path)
+    assert (done.status, done.verdicts) == (0, {name: "consistent"}), done.output
+
+
+def test_oscar_is_caught_as_it_is_shipped(tmp_path):
+    done = crash(HERE / "oscar", tmp_path)
+    assert done.status == 1, done.output
+    assert {"basket_basket", "order_line"} <= {d["table"] for t in done.trials for d in t["differences"]}
+
+
+def test_oscar_is_consistent_with_atomic_requests(tmp_path):
+    done = crash(HERE / "oscar", tmp_path, sets=["system.oscar.env.ATOMIC_REQUESTS=true"])
+    assert (done.status, {trial["verdict"] for trial in done.trials}) == (0, {"consistent"}), done.output
 
 
 def test_bitronix_is_caught_without_its_journal(tmp_path):
     forgetful = """["sh", "-c", 'rm -f "$INDOUBT_STATE_DIR"/*.tlog; exec "$@"', "sh", "java","""
     folder = changed("bitronix", "scenario.toml", {'["java",': forgetful}, tmp_path)
-    done, trials = crash(folder, tmp_path / "run", "half-done", sets=["settle.timeout=5s"])
+    done = crash(folder, tmp_path / "run", "half-done", sets=["settle.timeout=5s"])
     assert done.status == 1, done.output
-    assert trials["half-done"]["violations"]["partial"] >= 1
+    assert count(done, "partial") >= 1
 
 
 def test_bitronix_is_compared_with_the_built_in_protocols(tmp_path):
@@ -82,6 +102,6 @@ def test_bitronix_is_compared_with_the_built_in_protocols(tmp_path):
     ids=["node", "temporal"],
 )
 def test_it_is_caught_without_its_idempotency_check(name, file, changes, tmp_path):
-    done, trials = crash(changed(name, file, changes, tmp_path), tmp_path / "run", "after-commit:wallets")
+    done = crash(changed(name, file, changes, tmp_path), tmp_path / "run", "after-commit:wallets")
     assert done.status == 1, done.output
-    assert trials["after-commit:wallets"]["violations"]["duplicate"] >= 1
+    assert count(done, "duplicate") >= 1

@@ -240,7 +240,11 @@ def explain(
 def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write them.")] = Path(),
     example: Annotated[
-        str, typer.Option(metavar="NAME", help="booking, or checkout: a card provider and an order log.")
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="booking; checkout: a card provider and an order log; or app: crash your own application.",
+        ),
     ] = "booking",
 ) -> None:
     """Write a commented workload and scenario to start from."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from coordinators.model import Engine, Isolation, Transaction, Verb
+from coordinators.model import Engine, Isolation, Step, Transaction, Verb
 from workloads.conditions import When
 from workloads.latency import Latency
 from workloads.replay.recording import Recording
@@ -69,6 +69,12 @@ class Kind:
     when: When = field(default_factory=When, kw_only=True)
     keys: Mapping[int, str] = field(default_factory=dict)  # step index to a template, as "stock/{product}"
     evidence: Mapping[tuple[int, Verb], str] = field(default_factory=dict)  # queries, by step index and verb
+    given: frozenset[str] = frozenset()  # parameters that are drawn though no statement names them
+
+    @property
+    def steps_without_do(self) -> list[Step]:
+        """They have only evidence, so nothing but a user's service can carry them out."""
+        return [step for step in self.transaction.all_steps if not (step.do.statements or step.do.program)]
 
     @property
     def label(self) -> str:

@@ -161,4 +161,4 @@ def used_names(kind: Kind) -> set[str]:
     in_programs = {name for action in actions if action and action.program for name in action.program.names}
     in_keys = {name for key in kind.keys.values() for _, name, _, _ in Formatter().parse(key) if name}
     lists = {action.for_each.name for action in actions if action and action.for_each}
-    return in_sql | in_programs | in_keys | lists | set(requirements(kind.when.conditions))
+    return in_sql | in_programs | in_keys | lists | kind.given | set(requirements(kind.when.conditions))

@@ -65,6 +65,7 @@ def read_kind(
             for n, step in enumerate(tables)
             for verb, query in _read_evidence(step, stores[steps[n].store]).items()
         },
+        given=frozenset() if all("do" in step for step in tables) else frozenset(params),
     )
 
 
@@ -208,8 +209,11 @@ class _Compiler:
         return step, scope
 
     def _action(self, table: Table, index: int, verb: Verb, scope: Scope) -> tuple[Action, Scope]:
-        engine = self._stores[table.choice("store", self._stores)].engine
-        scripts = table.texts(verb)
+        store = self._stores[table.choice("store", self._stores)]
+        if verb is Verb.DO and "do" not in table and "evidence" in table and not store.api:
+            _forbid(table, ("undo", "confirm", "rows", "for_each"), "needs a do beside it")
+            return Action(witness(self._kind, index, verb), ()), scope
+        engine, scripts = store.engine, table.texts(verb)
         if sum(map(len, scripts)) > MAX_SQL_LENGTH:
             raise table.error(verb, f"is longer than the limit of {MAX_SQL_LENGTH:,} characters")
         if traits(engine).language == "lua":

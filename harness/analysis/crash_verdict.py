@@ -10,7 +10,7 @@ from harness.analysis.crashes.ends import Doubt, End, Norm, State, audit
 from harness.analysis.crashes.rows import INSIDE
 from harness.analysis.summary import TrialSummary
 from harness.analysis.wording import listed
-from harness.runfolder.crashes import END_FILE, Crash
+from harness.runfolder.crashes import END_FILE, Crash, Lesson
 from harness.runfolder.records import Trial
 
 _VIOLATIONS: dict[State, str] = {
@@ -34,8 +34,8 @@ def with_rows(summary: TrialSummary, trial: Trial, crash: Crash) -> TrialSummary
     ):
         violations[_VIOLATIONS[end.state]] = 1
     doubts = [*trial.unjudged, *trial.evidence.unread.values()]
-    doubts += [_doubt_text(doubt, trial.protocol, crash) for doubt in finding.doubts]
-    doubts += _details(end, trial.protocol, crash) if end else ()
+    doubts += [doubt_text(doubt, trial.protocol, crash.lesson) for doubt in finding.doubts]
+    doubts += _details(end, trial.protocol, crash.lesson) if end else ()
     doubts = doubts or list(unread_invariants(trial))
     if any(violations.values()):
         found = ", ".join(f"{count} {name}" for name, count in violations.items() if count)
@@ -71,12 +71,12 @@ def with_verdict(operations: pd.DataFrame, summary: TrialSummary) -> pd.DataFram
     return operations.assign(**columns).astype(operations.dtypes[list(columns)].to_dict())
 
 
-def _ignore_line(system: str, crash: Crash, names: Sequence[str]) -> str:
-    names = list(dict.fromkeys([*crash.lesson.ignore, *names]))
+def _ignore_line(system: str, lesson: Lesson, names: Sequence[str]) -> str:
+    names = list(dict.fromkeys([*lesson.ignore, *names]))
     return f"ignore = {json.dumps(names, ensure_ascii=False)} under [system.{system}]"
 
 
-def _details(end: End, system: str, crash: Crash) -> Iterator[str]:
+def _details(end: End, system: str, lesson: Lesson) -> Iterator[str]:
     if end.state == "like-whole":
         columns = dict.fromkeys(
             f"{difference.table}.{column.partition(INSIDE)[0]}"
@@ -86,15 +86,15 @@ def _details(end: End, system: str, crash: Crash) -> Iterator[str]:
         )
         yield (
             f"it differs from a whole operation only in {listed(columns)}. If that is harmless, write"
-            f" {_ignore_line(system, crash, list(columns))}, or name this trial's {END_FILE} in accept"
+            f" {_ignore_line(system, lesson, list(columns))}, or name this trial's {END_FILE} in accept"
         )
 
 
-def _doubt_text(doubt: Doubt, system: str, crash: Crash) -> str:
-    where, kind = f'{listed(doubt.tables)} in "{doubt.store}"', f'"{crash.lesson.kind}"'
+def doubt_text(doubt: Doubt, system: str, lesson: Lesson) -> str:
+    where, kind = f'{listed(doubt.tables)} in "{doubt.store}"', f'"{lesson.kind}"'
     match doubt.kind:
         case "unsteady":
-            line = _ignore_line(system, crash, doubt.tables)
+            line = _ignore_line(system, lesson, doubt.tables)
             return (
                 f"fault-free runs of {kind} do not agree on {where}. If its work can pause for longer than"
                 f" quiet, raise that. If they need not agree, write {line}"

@@ -53,6 +53,8 @@ _DISAGREE = (
     " `indoubt doctor` checks each evidence query against its step."
 )
 
+WIRE_COLUMNS = {name: f"wire_{name}_ms" for name in ("in_doubt", "exposed", "locked")}  # by measure
+
 
 @dataclass(frozen=True)
 class TrialResult:
@@ -101,9 +103,9 @@ def _untied(protocol: str, measures: Measures) -> list[str]:
 def _with_the_wire(
     summary: TrialSummary, operations: pd.DataFrame, arrays: TrialArrays, findings: Audit
 ) -> tuple[TrialSummary, pd.DataFrame]:
-    measures, names = measure_wire(arrays, findings, branches(arrays)), ("in_doubt", "exposed", "locked")
-    from_wire = WireFigures(**{f"{name}_ms": figures.timing(arrays, measures, name) for name in names})
-    columns = {f"wire_{name}_ms": measures.by_name[name].ms for name in names}
+    measures = measure_wire(arrays, findings, branches(arrays))
+    from_wire = WireFigures(**{f"{name}_ms": figures.timing(arrays, measures, name) for name in WIRE_COLUMNS})
+    columns = {column: measures.by_name[name].ms for name, column in WIRE_COLUMNS.items()}
     return summary.model_copy(update={"from_wire": from_wire}), operations.assign(**columns)
 
 

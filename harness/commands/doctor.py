@@ -1,6 +1,7 @@
 """`indoubt doctor`."""
 
 import shutil
+import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -18,15 +19,14 @@ from harness.engines.urls import option
 from harness.errors import RunError
 from harness.processes.awaiting import together
 from harness.processes.supervisor import Supervisor
-from harness.runner.examining import TRIES, examine_service
+from harness.runner.examining import examine_service
 from harness.runner.shared import Options, open_shared
 from harness.scenario.file import load_scenario
-from harness.scenario.model import Scenario
+from harness.scenario.model import Plan, Scenario
 from harness.systems.needs import (
     check_commands,
     check_has_steps,
     check_servers,
-    layout_of,
     needed_servers,
     obstacle,
 )
@@ -56,17 +56,17 @@ def doctor(name: str, protocols: Sequence[str], sets: Sequence[str], options: Op
     check_servers(scenario, options.servers)
     visit = _Visit(scenario, options)
     count = len(scenario.plans)
-    visit.report(
-        Finding(Level.OK, f"{scenario.source} and its workload load: {count} trial{'s' * (count > 1)}")
-    )
+    has_load = any(plan.setting.workload.kinds for plan in scenario.plans)
+    loaded = f"and its workload load: {count} trial{'s' * (count > 1)}" if has_load else "loads"
+    visit.report(Finding(Level.OK, f"{scenario.source} {loaded}"))
     for plan in scenario.plans:
         if reason := obstacle(plan):
             visit.report(Finding(Level.WARNING, f"{plan.design} will be not-applicable: {reason}"))
     visit.check_commands()
     run_to_end(visit.examine())
-    failures = [finding.level for finding in visit.findings if finding.failed]
+    failures = visit.failures
     if not failures:
-        print("Ready to run.")
+        print("Ready to run." if has_load else "Ready to crash.")
         return 0
     print(f"{len(failures)} failed. Checks that depend on a failed one were not made.")
     return 2 if Level.MISTAKE in failures else 3
@@ -78,6 +78,10 @@ class _Visit:
         self._scenario = scenario
         self._options = options
         self._console = Terminal(soft_wrap=True)
+
+    @property
+    def failures(self) -> list[Level]:
+        return [finding.level for finding in self.findings if finding.failed]
 
     def report(self, finding: Finding) -> None:
         if finding not in self.findings:  # variants share most of theirs
@@ -121,18 +125,25 @@ class _Visit:
                     self.report(Finding(Level.UNFIT, server, fix))
             examination = Examination(servers, plans, supervisor.folder / CHECKS, self.report, thorough=True)
             await examination.run(plan.setting for plan in plans)
-            await self._services(servers, supervisor.folder / "services")
+            await self._services(servers)
 
-    async def _services(self, servers: Mapping[str, Server], folder: Path) -> None:
-        plans = {plan.design: plan for plan in reversed(self._scenario.plans) if layout_of(plan).service}
-        if plans and not any(finding.failed for finding in self.findings):
-            folder.mkdir()
-            async with open_shared(folder, {}, {}, self._options, print) as shared:
-                for n, plan in enumerate(plans.values()):
-                    for finding in await examine_service(
-                        replace(shared, servers=servers), plan, 1 + n * TRIES
-                    ):
-                        self.report(finding)
+    async def _services(self, servers: Mapping[str, Server]) -> None:
+        """Their logs are kept if a check fails."""
+        firsts: dict[str, Plan] = {}
+        for plan in self._scenario.plans:
+            if plan.protocol in plan.setting.services:
+                firsts.setdefault(plan.design, plan)
+        if not firsts or self.failures:
+            return
+        folder = Path(tempfile.mkdtemp(prefix="indoubt-doctor-"))
+        async with open_shared(folder, {}, {}, self._options, print) as shared:
+            for number, plan in enumerate(firsts.values(), 1):
+                self._console.print(Text(f"Starting {plan.design}, and sending each operation a few times."))
+                own = replace(shared, servers=servers, folder=folder / f"{number}-{plan.protocol}")
+                async for finding in examine_service(own, plan):
+                    self.report(finding)
+        if not self.failures:
+            shutil.rmtree(folder)
 
 
 def _reached(server: Server) -> str:

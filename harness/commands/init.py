@@ -12,6 +12,7 @@ EXAMPLES = {
     "checkout": {
         name: STARTER / "checkout" / name for name in ("workload.toml", "scenario.toml", "orders.csv")
     },
+    "app": {"scenario.toml": STARTER / "app/scenario.toml"},
 }
 _ABOUT = {
     "workload.toml": "your transaction",
@@ -34,8 +35,15 @@ def init(folder: Path, example: str = "booking") -> int:
                 file.write(source.read_bytes())
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from None
-    *others, last = (f"{shlex.quote(str(path))} ({_ABOUT[path.name]})" for path in sources)
     scenario = shlex.quote(str(folder / "scenario.toml"))
+    if name == "app":
+        print(
+            f"Wrote {scenario}. Put your application's commands and requests in it, and then:\n"
+            f"  indoubt doctor {scenario}\n"
+            f"  indoubt crash {scenario}"
+        )
+        return 0
+    *others, last = (f"{shlex.quote(str(path))} ({_ABOUT[path.name]})" for path in sources)
     print(
         f"Wrote {', '.join(others)} and {last}. They run as they are:\n"
         f"  indoubt doctor {scenario}\n"
@@ -43,4 +51,5 @@ def init(folder: Path, example: str = "booking") -> int:
     )
     if name == "booking":
         print("For four designs of a checkout, with an order log: indoubt init DIR --example checkout")
+        print("To crash an application that you have: indoubt init DIR --example app")
     return 0

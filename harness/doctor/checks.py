@@ -213,6 +213,8 @@ class Examination:
         return not any(finding.failed for finding in findings)
 
     async def _rehearse(self, setting: Setting, stores: Mapping[str, StoreDatabase]) -> None:
+        if all((service := layout_of(plan).service) and service.prepare for plan in self.plans):
+            return  # the tables are not there until it has run
         workload, invariants = setting.workload, Invariants(setting.workload, stores)
         await invariants.begin()
         evidence = None

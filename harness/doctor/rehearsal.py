@@ -71,7 +71,7 @@ class Rehearsal:
         invariants: Invariants | None = None,
         evidence: StepEvidence | None = None,
     ) -> None:
-        self.kinds = [kind for kind in workload.kinds if kind.weight > 0]
+        self.kinds = [kind for kind in workload.kinds if kind.weight > 0 and not kind.steps_without_do]
         self._source = workload.source
         self._patience_s = max(PATIENCE_S, reply_timeout_s)
         self._specs = workload.stores

@@ -79,8 +79,7 @@ class Streams(NamedTuple):
     writer: asyncio.StreamWriter
 
     async def start_tls(self, tls: Tls) -> None:
-        host = tls.server_name or self.writer.get_extra_info("peername")[0]
-        await self.writer.start_tls(tls_context(tls), server_hostname=host)
+        await self.writer.start_tls(tls_context(tls), server_hostname=tls.server_name)
 
 
 class Reader(ABC):
@@ -89,6 +88,7 @@ class Reader(ABC):
     def __init__(self) -> None:
         self.asked_for_tls = False  # or hung up when it was not offered
         self.logged_in = False
+        self.refusal = ""  # what the server said, if it turned the login down
         self.garbled = False
         self._unread = False
         self._from_client, self._from_server = bytearray(), bytearray()

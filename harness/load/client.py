@@ -10,7 +10,6 @@ from coordinators.model import Outcome
 from harness.load.clock import Clock
 from harness.load.job import HELD_S, Job
 from harness.load.link import SILENT, Link, NoAnswer, NotSent
-from harness.load.service_link import ServiceLink, service_request
 
 RECONNECT_S = 0.05
 LEAST_PATIENCE_S = 0.5  # a busy coordinator must have time to show that it is alive
@@ -30,13 +29,9 @@ class Terms(NamedTuple):
     clients: int | None
     zero_s: float
     end_s: float  # from zero
-    # For the user's own service: each kind's name, the parameters that are lists, and its secrets.
-    service: tuple[Sequence[str], Sequence[str], Sequence[str]] | None = None
 
     @classmethod
     def of(cls, job: Job) -> Self:
-        names = [kind.transaction.name for kind in job.workload.kinds]
-        lists = [name for name, table in job.workload.params.items() if "each" in table]
         return cls(
             [(at.host, at.port, at.password) for at in job.coordinators],
             [(at.host, at.port, at.password) for at in filter(None, [job.bystander])],
@@ -46,7 +41,6 @@ class Terms(NamedTuple):
             job.load.clients,
             job.zero_s,
             job.load.warmup_s + job.load.duration_s,
-            None if job.secrets is None else (names, lists, job.secrets),
         )
 
 
@@ -65,10 +59,7 @@ class Client:
         self.terms = terms
         self._clock = clock
         self._record = record
-        self._coordinators = [
-            ServiceLink(host, port, terms.service[2]) if terms.service else Link(host, port, token)
-            for host, port, token in terms.coordinators
-        ]
+        self._coordinators = [Link(*address) for address in terms.coordinators]
         self._bystander = [Link(*address) for address in terms.bystander]
         self._open: dict[int, tuple[float, int]] = {}  # the scheduled time and kind of each that waits
 
@@ -88,19 +79,15 @@ class Client:
     def perform(self, seq: int, scheduled_s: float, kind: int, params: dict[str, Any]) -> None:
         sent_s, text = self.now_s(), json.dumps(params)
         self._open[seq] = scheduled_s, kind
-        bodies = self._bodies(kind, params, text)
+        bodies = self._bodies(kind, text)
         outcome, reason, resends = self._converse(seq, kind, bodies, scheduled_s + self.terms.timeout_s)
         del self._open[seq]
         self._record(
             (params["op_id"], kind, scheduled_s, sent_s, self.now_s(), outcome, reason, resends, text)
         )
 
-    def _bodies(self, kind: int, params: dict[str, Any], text: str) -> tuple[bytes, bytes]:
+    def _bodies(self, kind: int, text: str) -> tuple[bytes, bytes]:
         """Of the first request, and of any later one."""
-        if self.terms.service and not self.terms.bystander_kinds[kind]:
-            names, lists, _ = self.terms.service
-            body = service_request(names[kind], params, lists)
-            return body, body
         head = (
             f'{{"kind": {kind}, "params": {text}, "created_ms": {self._clock.now_ms()}, "resent": '.encode()
         )

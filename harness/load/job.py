@@ -14,7 +14,8 @@ TOKEN = "INDOUBT_WORKER_TOKEN"  # an environment variable, since anyone can read
 PANEL_SOCKET = "panel.sock"  # beside Locust's own socket; the harness answers the page's requests there
 # A proxy says this when the process behind it refuses the connection, which the client could not tell.
 NOBODY_THERE = b"HTTP/1.1 503 Nobody there\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
-WRONG_SHAPE = "an answer in the wrong shape"  # how such a reason begins
+# The statuses with which the front of a user's service says what befell a request. The body is the reason.
+NOT_SENT, NO_ANSWER = 521, 520
 DEALT_AHEAD_S = 1.0  # how long before its time an operation goes to a worker
 HELD_S = 0.2  # the live figures count what has lasted this long, which a healthy operation does not
 
@@ -32,7 +33,6 @@ class Job:
     results: Path  # gets a line of JSON for each operation, with the columns of tables.CLIENTS
     live: bool = False  # its rate may change while it runs, and it sends gauges
     numbers: range | None = None  # in place of a schedule: these operations, all at the end of warm-up
-    secrets: Sequence[str] | None = None  # only for the user's own service: what no saved reason may hold
 
     def trimmed(self) -> "Job":
         """Without the recorded rows that it will not reach: its clock runs while it is sent."""

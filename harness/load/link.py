@@ -13,7 +13,7 @@ from typing import Any
 
 from gevent import socket
 
-from harness.load.job import NOBODY_THERE
+from harness.load.job import NO_ANSWER, NOBODY_THERE, NOT_SENT
 
 REFUSED_S = 0.025  # one refusal answers for every operation that waits, for this long
 SILENT = "no answer in time"
@@ -59,18 +59,15 @@ class Link:
             while patience_s and not _speaks(connection, patience_s / 2):
                 if not (self._is_alive(patience_s / 2) or _speaks(connection, 0)):
                     raise NoAnswer(SILENT)
-            answer = self._answer(connection)
+            answer = _read(connection)
         except BaseException as error:
             connection.close()
             if isinstance(error, OSError):
                 raise NoAnswer("the connection was lost") from None
             raise
-        self._idle += [connection] * (not connection.closed)
+        self._idle.append(connection)
         self._heard_s = time.monotonic()
         return answer
-
-    def _answer(self, connection: socket.socket) -> Any:
-        return _read(connection)
 
     def _is_alive(self, wait_s: float) -> bool:
         if time.monotonic() - self._heard_s < wait_s:
@@ -136,6 +133,10 @@ def _read(connection: socket.socket) -> Any:
             raise NotSent
         head, _, body = received.partition(b"\r\n\r\n")
         if (length := _LENGTH.search(received)) and len(body) == int(length[1]):
+            if head.startswith(b"HTTP/1.1 %d" % NOT_SENT):
+                raise NotSent
+            if head.startswith(b"HTTP/1.1 %d" % NO_ANSWER):
+                raise NoAnswer(body.decode())
             if not head.startswith(b"HTTP/1.1 200"):
                 raise NoAnswer(head.partition(b"\r\n")[0].decode("latin-1"))
             return json.loads(body)

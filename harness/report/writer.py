@@ -1,6 +1,7 @@
 """From run folders to the report's files."""
 
 import json
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from harness.analysis.frames import flat_summary, of_trial
 from harness.analysis.reading.joining import Joined, join
 from harness.analysis.reading.locating import relative
 from harness.analysis.study import Study, load_study
+from harness.analysis.trial import WIRE_COLUMNS
 from harness.analysis.wording import as_written
 from harness.report import terminal
 from harness.report.document import Chart, Document, Table
@@ -75,7 +77,8 @@ def _analyse(joined: Joined, path: Path) -> Study:
 
         def keep(trial: AnalysedTrial, operations: pd.DataFrame) -> None:
             nonlocal writer
-            frame = of_trial(operations, trial.summary).assign(run=trial.run)
+            unwired = {column: math.nan for column in WIRE_COLUMNS.values() if column not in operations}
+            frame = of_trial(operations, trial.summary).assign(**unwired, run=trial.run)
             rows = pa.Table.from_pandas(frame, preserve_index=False)
             writer = writer or stack.enter_context(pq.ParquetWriter(path, rows.schema, compression="zstd"))
             writer.write_table(rows)

@@ -3,20 +3,18 @@
 import asyncio
 import re
 import secrets
-import shutil
 from contextlib import AsyncExitStack
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 from coordinators.engines import LOCK_SERVER
 from coordinators.model import Address
 from coordinators.points import Point
 from coordinators.runtime.spec import BYSTANDER, LOCKS, LOG, Site, Spec
-from harness.engines.local import claim_port, is_free
+from harness.engines.local import claim_port
 from harness.engines.model import LOOPBACK
 from harness.engines.mosquitto.engine import packet_limit
-from harness.errors import RunError, ungrouped
+from harness.errors import ungrouped
 from harness.faults.network import API, CLIENT, Network
 from harness.faults.pair import Pair
 from harness.faults.targets import Targets
@@ -24,21 +22,16 @@ from harness.processes.nodes import Node, Nodes
 from harness.runner.shared import Shared
 from harness.runner.standbys import most_lost_s
 from harness.runner.wiring import id_prefix, open_taps
-from harness.scenario.model import PROCESS, Plan
-from harness.scenario.secrets import secrets_of
+from harness.scenario.model import COMMAND, PROCESS, Plan
 from harness.scenario.wire_points import wire_points
-from harness.service.command import COMMAND, Commands
-from harness.service.environment import Home
 from harness.systems.databases import Databases
+from harness.systems.host import Ground
 from harness.systems.needs import system_of
 from harness.systems.provider import ProviderSpec
-from harness.systems.service_node import ServiceNode
 from harness.systems.system import BROKER
 
 
 class Deployment:
-    commands: Commands  # of the user's own service, once it is built
-
     def __init__(
         self, shared: Shared, plan: Plan, number: int, folder: Path, stack: AsyncExitStack, breakable: bool
     ) -> None:
@@ -65,6 +58,18 @@ class Deployment:
             shared.outages,
             own=bool(self.layout.service),
         )
+        ground = Ground(
+            plan=plan,
+            processes=self.layout.own_processes,
+            stores=databases.stores,
+            log=databases.log,
+            nodes=self.nodes,
+            taps=self.taps,
+            supervisor=shared.supervisor,
+            scratch=shared.supervisor.folder / databases.namespace,
+            stack=stack,
+        )
+        self.host = system.host(ground)
         self.endpoints: dict[str, Address] = {}  # where clients reach each process that takes requests
         self.tables: int | None = None  # the system's own
         self._plan = plan
@@ -79,31 +84,6 @@ class Deployment:
         """Of the user's own service, that is known only once it has."""
         return self.system.prepares or bool(self.taps and self.taps.traffic.branches)
 
-    @cached_property
-    def secrets(self) -> list[str] | None:
-        """What no log and no saved answer of the user's own service may hold. None for any other system."""
-        if not (service := self.layout.service):
-            return None
-        passwords = (store.address.password for store in self.databases.stores.values())
-        return secrets_of(service.texts, service.folder, passwords)
-
-    @property
-    def state(self) -> Path:
-        """The folder in which the user's own service may keep files."""
-        return self._shared.supervisor.folder / self.databases.namespace
-
-    @property
-    def base(self) -> str:
-        """The address of the user's own service."""
-        at = self.endpoints.get("coordinator")
-        return f"http://{at.host}:{at.port}" if at else ""
-
-    async def start(self) -> None:
-        await self.build()
-        if self.layout.service:
-            await self.commands.prepare()
-        await self.launch()
-
     async def build(self) -> None:
         """Give each process its addresses, and start none."""
         for name, server in self.databases.servers.items():
@@ -114,38 +94,26 @@ class Deployment:
             self.nodes.fork_server = await self._shared.fork_server.importing(self.system.module)
         for name in self.layout.providers:
             self.nodes[name] = Node(await self._provider_spec(name), self.nodes)
-        for name in self.layout.processes:
-            self.nodes[name] = self._node(await self._spec(name))
-        if self.layout.service:
-            self.commands = Commands(await self._spec(COMMAND), self._home)
+        listening = await self.host.build(self._spec)
+        if BYSTANDER in self.layout.processes:
+            self.nodes[BYSTANDER] = Node(spec := await self._spec(BYSTANDER), self.nodes)
+            assert spec.listen
+            listening[BYSTANDER] = spec.listen
+        for name, address in listening.items():
+            self.endpoints[name] = await self.network.route(CLIENT, name, address, address.host)
 
     async def launch(self) -> None:
-        in_turn = list(self.layout.service.programs) if self.layout.service else []
         async with ungrouped(), asyncio.TaskGroup() as group:
-            for name in self.nodes.keys() - in_turn:
+            for name in self.nodes.keys() - self.layout.own_processes:
                 group.create_task(self.nodes[name].start())
-        for name in in_turn:
-            await self.nodes[name].start()
-        if not self.layout.service:
-            stores = [self.databases.stores[name] for name in self.layout.own_stores]
-            self.tables = await self.system.tables(self.layout, self.databases.log, stores)
+        await self.host.start()
+        stores = [self.databases.stores[name] for name in self.layout.own_stores]
+        self.tables = await self.system.tables(self.layout, self.databases.log, stores)
 
     async def halt(self) -> None:
-        await asyncio.gather(*(node.kill() for node in self.nodes.values()))
+        await asyncio.gather(self.host.halt(), *(node.kill() for node in self.nodes.values()))
         if self.taps:
             await self.taps.cut()
-
-    def _node(self, spec: Spec) -> Node:
-        if not self.layout.service or not self.taps or spec.name == BYSTANDER:
-            return Node(spec, self.nodes)
-        return ServiceNode(replace(spec, events=None), self.nodes, self._home, self.taps.troubles)
-
-    @cached_property
-    def _home(self) -> Home:
-        assert self.layout.service
-        self.state.mkdir(mode=0o700)
-        self._stack.callback(shutil.rmtree, self.state, ignore_errors=True)
-        return Home(self.layout.service, self._shared.supervisor, self.nodes, self.state, self.secrets or [])
 
     async def _spec(self, name: str) -> Spec:
         """Each process is given a route only to what it uses."""
@@ -170,8 +138,7 @@ class Deployment:
             listen = Address(LOOPBACK, self._free_port())
         elif role in ("coordinator", BYSTANDER):
             host = self._shared.options.workers.host  # loopback, unless remote workers were asked for
-            listen = Address(host, self._fixed_port(name) or self._free_port(), password=self._token)
-            self.endpoints[name] = await self.network.route(CLIENT, name, listen, host)
+            listen = Address(host, self._free_port(), password=self._token)
         if databases.log and role in ("coordinator", "relay"):
             log = await self.network.route(name, LOG, databases.log.address)
         if layout.messages and role != BYSTANDER:
@@ -240,13 +207,6 @@ class Deployment:
                 route = await self.taps.route(name, store, place.server.name, route, fixed)
             sites[store] = Site(place.store.engine, route, place.server.name)
         return sites
-
-    def _fixed_port(self, name: str) -> int:
-        """It must be free, or requests would go to a program that is not ours."""
-        port = self.layout.service.port if self.layout.service and name == "coordinator" else 0
-        if port and not is_free(port):
-            raise RunError(f"system.{self._plan.protocol}.port: port {port} is in use, or is not allowed")
-        return port
 
     def _free_port(self) -> int:
         return int(self._stack.enter_context(claim_port()).getsockname()[1])

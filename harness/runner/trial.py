@@ -4,7 +4,7 @@ import asyncio
 import os
 import shutil
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -39,12 +39,11 @@ from harness.runner.evidence import Effects, Holdings, half_done, read_holdings,
 from harness.runner.meter import Meter
 from harness.runner.observer import Observer
 from harness.runner.reader import Reader
-from harness.runner.service_watch import ServiceWatch
-from harness.runner.settle import settle
 from harness.runner.shared import Shared
 from harness.runner.standbys import stalled_standbys
 from harness.runner.wiring import WIRE_EVENTS
 from harness.scenario.model import Fault, Plan
+from harness.service.watch import Audited
 
 HEAD_START_S = 0.15  # for the processes to connect, and for Locust to take the job
 CRASH_TRIES = 400  # operations, before a crash trial gives its point up
@@ -152,7 +151,8 @@ async def open_trial(
             await trial.prepare()
             yield trial
         finally:
-            await trial.close()
+            await trial.stop_watching()
+            await deployment.host.close()
 
 
 class LiveTrial:
@@ -186,10 +186,6 @@ class LiveTrial:
         self._optional: list[FaultRecord] = []
         self._invariants = Invariants(plan.setting.workload, deployment.databases.stores)
         self._evidence = StepEvidence(plan.setting.workload, deployment.databases.stores)
-        service, taps = deployment.layout.service, deployment.taps
-        self._service = (
-            ServiceWatch(plan, service, deployment.databases.stores, taps) if service and taps else None
-        )
         self._reader = Reader(plan.setting.workload, deployment.databases.stores)
         self._meter = Meter(deployment, shared.generator.process)
         self._duration_s = plan.setting.load.duration_s
@@ -200,16 +196,16 @@ class LiveTrial:
         return time.monotonic() - self.zero_s
 
     async def prepare(self) -> None:
-        await read_with_retries(self._invariants.begin)
-        records.save_start(self.folder, self.plan.setting, self._prefix, self._invariants.totals)
+        host = self.deployment.host
         if self._timed:
             await self._meter.begin()
-        if self._service:
-            await self._service.before_start()
-        await self.deployment.start()
+        await self.deployment.build()
+        await host.prepare()
+        await read_with_retries(self._invariants.begin)
+        records.save_start(self.folder, self.plan.setting, self._prefix, self._invariants.totals)
+        await self.deployment.launch()
         await read_with_retries(self._evidence.begin)
-        if self._service:
-            await self._service.before_load()
+        await host.before_load()
         self.watch(self._raise_failure())
 
     def begin(self, *, observed: bool, overtime: bool = False) -> None:
@@ -244,7 +240,6 @@ class LiveTrial:
             bystander=endpoints.get(BYSTANDER),
             zero_s=self.zero_s,
             results=self.folder.absolute() / "events" / "clients.jsonl",
-            secrets=self.deployment.secrets,
         )
 
     def inflict(self, fault: Fault, *, optional: bool = False, from_s: float = 0) -> asyncio.Task[None]:
@@ -283,11 +278,6 @@ class LiveTrial:
             await asyncio.wait(watchers)
             os.close(self._seen_file)
 
-    async def close(self) -> None:
-        await self.stop_watching()
-        if self._service:
-            await self._service.close()
-
     async def finish(self, clients: pa.Table) -> None:
         """Given what the clients were told: settle, read the evidence, and save the trial.
 
@@ -297,12 +287,11 @@ class LiveTrial:
         trial = records.describe(self.plan, self.number)
         effects = Effects(self.plan.setting.workload, self._evidence, clients)
         is_half_done = partial(half_done, trial, clients)
-        settled = await self._settle(clients, effects, is_half_done)
+        settled = await self._settle(Audited(clients, effects.read, is_half_done))
         trial.settled, trial.end_s, trial.duration_s = settled, self.now_s(), self._duration_s
         away = {} if settled else await silent_servers(databases)
         away |= {server: str(error).partition("\n")[0] for server, error in lost.items()}
-        if self._service:
-            await self._service.after_halt(away)
+        await self.deployment.host.look_back(away)
         found = await read_holdings(
             databases, self._invariants, effects, away, None if settled else is_half_done
         )
@@ -312,18 +301,12 @@ class LiveTrial:
                 "; ".join(map(str, lost.values()) if lost else dict.fromkeys(found.unread.values()))
             )
 
-    async def _settle(
-        self, clients: pa.Table, effects: Effects, is_half_done: Callable[[pa.Table], bool]
-    ) -> bool:
+    async def _settle(self, audited: Audited) -> bool:
         """Whether all work ended in time. The processes are then halted, so all evidence is of one moment."""
         await self.window
         self.fault_schedule.heal()
         await asyncio.gather(*self._strikes)
-        lost, timeout_s = self.deployment.targets.lost, self.plan.setting.settle_timeout_s
-        if self._service:
-            settled = not lost and await self._service.settle(clients, effects, is_half_done)
-        else:
-            settled = not lost and await settle(self.deployment, timeout_s)
+        settled = not self.deployment.targets.lost and await self.deployment.host.settle(audited)
         if self._timed:
             await self._meter.settled()
         await self.deployment.halt()
@@ -341,9 +324,7 @@ class LiveTrial:
         trial.faults = [record for _, record in self.faults]
         trial.evidence, trial.databases = found.evidence(events), deployment.databases.names
         trial.evidence.invariants = with_operations(trial.evidence.invariants, setting.workload, clients)
-        if self._service:
-            trial.prepares = deployment.prepares or bool(found.prepared)
-            self._service.add_to(trial, clients, found.witnesses)
+        deployment.host.audit(trial, clients, found.witnesses)
         trial.caveats += _late_faults(trial)
         trial.warnings += await stalled_standbys(deployment.databases.servers, deployment.targets.lost)
         trial.cost = await self._meter.cost(self.alone)

@@ -16,6 +16,7 @@ Appendfsync = Literal["always", "everysec", "no", "off"]
 
 REPLICA = "replica:"  # before a server's name: the link to its standby, as a fault's target
 PROCESS = "process:"  # before the name of a further process of the user's service
+COMMAND = "command"  # the name of the process that runs its `prepare`, or a request's `run`
 DEFAULT_SERVERS = {
     "postgres": "postgres",
     "mysql": "mysql",

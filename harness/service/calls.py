@@ -1,4 +1,4 @@
-"""The operations that a crash run sends: the system's own [[operation]] tables, or a workload's draws."""
+"""The operations that a service is sent: the system's own [[operation]] tables, or a workload's draws."""
 
 import itertools
 import json
@@ -77,6 +77,10 @@ class Calls:
         """The same parameters, under new ids."""
         return self._call(call.name, call.kind, call.params)
 
+    def of(self, kind: int, params: Mapping[str, Any]) -> Call:
+        """One that the load has drawn."""
+        return self._made(self._workload.kinds[kind].transaction.name, kind, params, {})
+
     def _draws(self, draw: Draw) -> Iterator[tuple[int, dict[str, Any]]]:
         return map(draw.at, itertools.islice(self._seq, MAX_DRAWS))
 
@@ -87,9 +91,11 @@ class Calls:
         if self.earlier and (naming := [each for each in self._recent if each in params]):
             earlier = self.again(self.earlier)
             ids |= dict.fromkeys(naming, earlier.op_id)
-        params = {**params, **ids}
+        return replace(self._made(name, kind, {**params, **ids}, ids), earlier=earlier)
+
+    def _made(self, name: str, kind: int, params: Mapping[str, Any], ids: Mapping[str, str]) -> Call:
         unique = {**ids, "unique": f"u{uuid.uuid4().hex[:15]}"}
-        call = Call(name, kind, op_id, Request(), (), params, self._lists, unique, earlier)
+        call = Call(name, kind, params["op_id"], Request(), (), params, self._lists, unique)
         operation: Operation | None = self._operations.get(name)
         if operation:
             return replace(call, request=operation.request, given=operation.given)

@@ -1,8 +1,9 @@
 """The client of the user's service: one visitor, with cookies, who sends each request exactly once."""
 
 import asyncio
+import weakref
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import aiohttp
 from yarl import URL
@@ -17,7 +18,7 @@ from harness.service.requests import (
     http_request,
     outcome_in,
     parsed,
-    told_by_status,
+    told_by,
 )
 
 MAX_ANSWER_BYTES = 1 << 20
@@ -30,6 +31,16 @@ class _NoAnswer(Exception):
     """The library knows no such error, and so never sends the request again."""
 
 
+class _NotSent(_NoAnswer):
+    """There was no connection."""
+
+
+class Heard(NamedTuple):
+    status: int | None  # None if no answer came
+    text: str  # its body, or why none came
+    sent: bool = True  # False if the request surely had no effect
+
+
 class Client:
     def __init__(
         self,
@@ -38,21 +49,27 @@ class Client:
         values: Mapping[str, Any],
         timeout_s: float,
         secrets: Sequence[str],
+        shared: aiohttp.BaseConnector | None = None,
     ) -> None:
-        """`values` are its operation's variables. Sending raises `NoSuchValue` if a request names another."""
+        """`values` are its operation's variables. Sending raises `NoSuchValue` if a request names another.
+
+        With `shared` connections, it needs no closing.
+        """
         self._base = URL(base)
         self._commands = commands
         self._values = {**values, "base": base}
         self._timeout_s = timeout_s
         self._secrets = secrets
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(force_close=True),
+            connector=shared or aiohttp.TCPConnector(force_close=True),
             cookie_jar=aiohttp.CookieJar(
                 unsafe=True, quote_cookie=False, treat_as_secure_origin=[base] if base else []
             ),
             timeout=aiohttp.ClientTimeout(),
             middlewares=[_only_once],
         )
+        if shared:
+            weakref.finalize(self, self._session.detach)
 
     async def __aenter__(self) -> Self:
         return self
@@ -62,43 +79,50 @@ class Client:
 
     async def send(self, request: Request | HttpRequest) -> Answer:
         """One that is built already is to POST /operations, whose answer is in its JSON."""
-        status: int | None = None
-        values = self._values | {"cookie": {cookie.key: cookie.value for cookie in self._session.cookie_jar}}
-        try:
-            async with asyncio.timeout(self._timeout_s):
-                if isinstance(request, HttpRequest):
-                    status, text = await self._exchange(request)
-                elif request.run:
-                    status, text = await self._commands.run([filled_word(w, values) for w in request.run])
-                else:
-                    status, text = await self._exchange(http_request(request, values))
-        except TimeoutError:
-            text = "settle.timeout passed"
-        except (_NoAnswer, aiohttp.ClientError, ValueError) as error:
-            text = str(error) or type(error).__name__
+        status, text, _ = await self.hear(request)
         told: Told = "unknown"
         outcome = ""
         if isinstance(request, HttpRequest):
             told, outcome = outcome_in(parsed(text) if status else None)
         elif status is not None:
-            # A command that fails may have got half way, so only its success is definite.
-            told = ("yes" if status == 0 else "unknown") if request.run else told_by_status(status)
-            if request.kept_as:
-                self._values[request.kept_as] = parsed(text)
+            told = told_by(request, status)
         shown = " ".join(scrubbed(text, self._secrets).split())
         shown = (
             shown[-SHOWN_LENGTH:] if isinstance(request, Request) and request.run else shown[:SHOWN_LENGTH]
         )
         return Answer(told=told, status=status, text=shown, outcome=outcome)
 
-    async def _exchange(self, request: HttpRequest) -> tuple[int, str]:
+    async def hear(self, request: Request | HttpRequest) -> Heard:
+        """Send it, and return the answer whole. That may hold a secret."""
+        values = self._values | {"cookie": {cookie.key: cookie.value for cookie in self._session.cookie_jar}}
+        try:
+            async with asyncio.timeout(self._timeout_s):
+                if isinstance(request, HttpRequest):
+                    return await self._exchange(request)
+                if request.run:
+                    heard = Heard(*await self._commands.run([filled_word(w, values) for w in request.run]))
+                else:
+                    heard = await self._exchange(http_request(request, values))
+        except TimeoutError:
+            return Heard(None, "settle.timeout passed")
+        except (_NoAnswer, aiohttp.ClientError, ValueError) as error:
+            return Heard(None, str(error) or type(error).__name__)
+        if request.kept_as and heard.status is not None:
+            self._values[request.kept_as] = parsed(heard.text)
+        return heard
+
+    async def _exchange(self, request: HttpRequest) -> Heard:
         """It follows redirects as a browser does, but never away from the service."""
         method, target, headers, body = request
         url = URL(f"{self._base}{target}", encoded=True)
-        for _ in range(MAX_REDIRECTS):
-            async with self._session.request(
-                method, url, headers=headers, data=body, allow_redirects=False
-            ) as response:
+        for redirects in range(MAX_REDIRECTS):
+            try:
+                response = await self._session.request(
+                    method, url, headers=headers, data=body, allow_redirects=False
+                )
+            except _NotSent as error:
+                return Heard(None, str(error), sent=redirects > 0)
+            async with response:
                 status, content = response.status, bytearray()
                 while len(content) < MAX_ANSWER_BYTES and (chunk := await response.content.readany()):
                     content += chunk
@@ -108,7 +132,7 @@ class Client:
             if status not in _KEEP_THEIR_METHOD:
                 method, body = "GET", None
                 headers = {name: value for name, value in headers.items() if name != "Content-Type"}
-        return status, content.decode(errors="replace")
+        return Heard(status, content.decode(errors="replace"))
 
 
 async def _only_once(
@@ -116,5 +140,7 @@ async def _only_once(
 ) -> aiohttp.ClientResponse:
     try:
         return await send(request)
+    except aiohttp.ClientConnectorError as error:
+        raise _NotSent(str(error)) from None
     except aiohttp.ClientConnectionError as error:
         raise _NoAnswer(str(error)) from None

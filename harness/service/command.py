@@ -9,22 +9,19 @@ from harness.errors import RunError
 from harness.processes.awaiting import uninterrupted
 from harness.processes.logs import tail
 from harness.processes.process import Process
+from harness.scenario.model import COMMAND
 from harness.scenario.secrets import program_name
 from harness.service.environment import Home
 
-COMMAND = "command"  # its name as a process that commits
-
 
 class Commands:
-    """They run one at a time."""
-
     def __init__(self, spec: Spec, home: Home) -> None:
         assert spec.output
         self._spec = spec
         self._home = home
         self._logs = spec.output.parent
         self._numbers = itertools.count(1)
-        self._process: Process | None = None
+        self._running: set[Process] = set()
 
     async def prepare(self) -> None:
         log = self._logs / "prepare.log"
@@ -40,16 +37,25 @@ class Commands:
         log = self._logs / f"{COMMAND}-{next(self._numbers)}.log"
         status = await self._run(words, log)
         output = log.read_text(errors="replace") if log.exists() else ""
+        if not output:
+            log.unlink(missing_ok=True)
         return (None if status is None or status < 0 else status), output
 
     async def kill(self) -> None:
-        if self._process:
-            await self._process.kill()
+        for process in list(self._running):
+            await process.kill()
         await self._home.kill_orphans(self._spec)
 
     async def _run(self, words: Sequence[str], log: Path) -> int | None:
-        self._process = await self._home.spawn(words, self._spec, log)
+        self._running.add(process := await self._home.spawn(words, self._spec, log))
         try:
-            return await self._process.wait()
+            return await process.wait()
         finally:
-            await uninterrupted(self.kill())
+            await uninterrupted(self._clear_up(process))
+
+    async def _clear_up(self, process: Process) -> None:
+        """An orphan does not say which command left it, so it stays while any runs."""
+        await process.kill()
+        self._running.discard(process)
+        if not self._running:
+            await self._home.kill_orphans(self._spec)

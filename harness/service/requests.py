@@ -11,6 +11,7 @@ from coordinators.model import Outcome
 from harness.runfolder.crashes import Told
 from harness.scenario.operations import VARIABLE, Request, as_text, is_environment
 
+OUTCOMES: Mapping[Told, str] = {"yes": "committed", "no": "rejected", "unknown": "unknown"}
 _IN_A_URL = "/?&=%:@,;+$!*'()[]"
 _TOLD: Mapping[str, Told] = {
     Outcome.COMMITTED: "yes",
@@ -61,7 +62,10 @@ def operations_request(transaction: str, params: Mapping[str, Any], lists: Colle
     return HttpRequest("POST", "/operations", {"Content-Type": "application/json"}, body)
 
 
-def told_by_status(status: int) -> Told:
+def told_by(request: Request, status: int) -> Told:
+    """A command that fails may have got half way, so only its success is definite."""
+    if request.run:
+        return "yes" if status == 0 else "unknown"
     if 200 <= status < 300:
         return "yes"
     return "no" if 400 <= status < 500 else "unknown"

@@ -12,7 +12,6 @@ from harness.faults.table import FAULTS
 from harness.load.options import Workers
 from harness.scenario.model import REPLICA, Plan, Scenario, Setting
 from harness.scenario.secrets import SHELL_VARIABLE, unset_variables
-from harness.systems.own import check_service
 from harness.systems.system import Layout, System
 from harness.systems.table import SYSTEMS, system_named
 from workloads.errors import InputError
@@ -93,8 +92,7 @@ def check_commands(scenario: Scenario, options: ServerOptions) -> None:
     """We signal only what we started. The user's own server is broken only by the user's commands."""
     for plan in scenario.plans:
         check_installed(plan.protocol)
-        if plan.protocol in plan.setting.services:
-            check_service(plan.protocol, plan.setting, scenario.source)
+        system_of(plan).check(plan.protocol, plan.setting, scenario.source)
         _check_standbys(plan.setting, options, scenario.source)
         for server, commands in plan.setting.commands.items():
             for name, words in commands.items():

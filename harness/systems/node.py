@@ -21,8 +21,8 @@ from coordinators.runtime.resources import Resources
 from coordinators.runtime.spec import BYSTANDER, Spec
 from coordinators.unable import Unable
 from harness.errors import first_cause
+from harness.processes.listener import listening
 from harness.systems.endpoint import Endpoint
-from harness.systems.listener import listening
 from harness.systems.provider import Provider, ProviderSpec
 from harness.systems.table import SYSTEMS
 

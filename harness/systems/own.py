@@ -1,18 +1,17 @@
-"""The user's own service. It links no code of ours, so its points and times come from the wire."""
+"""The user's own service, as a system. harness/service/ does its work."""
 
-import os
-import shutil
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass
 
 from coordinators.runtime.resources import Resources
+from harness.engines.engine import StoreDatabase
 from harness.scenario.model import Service, Setting
-from harness.scenario.secrets import SHELL_VARIABLE, expanded, program_name, unset_variables, variables_in
-from harness.scenario.services import variable
-from harness.service.environment import OURS, our_variables, with_env
+from harness.service.checks import check_service
+from harness.service.host import ServiceHost
+from harness.systems.host import Ground, Host
+from harness.systems.log_database import LogDatabase
 from harness.systems.system import Layout, System
-from workloads.errors import InputError
-from workloads.reading import duration_text, shown, unknown
+from workloads.reading import duration_text
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +24,26 @@ class Own(System):
     def assemble(self, resources: Resources) -> None:
         """None of its processes is ours."""
 
+    def check(self, name: str, setting: Setting, source: str) -> None:
+        check_service(name, setting, source)
+
+    def host(self, ground: Ground) -> Host:
+        assert ground.taps
+        return ServiceHost(
+            ground.plan,
+            ground.stores,
+            ground.nodes,
+            ground.taps,
+            ground.supervisor,
+            ground.scratch,
+            ground.stack,
+        )
+
+    async def tables(
+        self, layout: Layout, log: LogDatabase | None, stores: Collection[StoreDatabase]
+    ) -> None:
+        """Its own cannot be told from the rest of its application's."""
+
 
 def own_system(service: Service) -> Own:
     about = service.about.rstrip(".") or "A service of your own"
@@ -34,62 +53,3 @@ def own_system(service: Service) -> Own:
         points=(),
         service=service,
     )
-
-
-def check_service(name: str, setting: Setting, source: str) -> None:
-    """What can be told without starting it."""
-    service, where = setting.services[name], f"{source}: system.{name}"
-    if not service.folder.is_dir():
-        raise InputError(f"{where}.folder: there is no folder {service.folder}")
-    _check_commands(service, setting, where)
-    _check_operations(service, setting, where)
-    if service.quiet_s >= setting.settle_timeout_s:
-        limit = duration_text(setting.settle_timeout_s)
-        raise InputError(f"{where}.quiet: must be less than settle.timeout, which is {limit}")
-    stores: dict[str, str] = {}
-    for store in setting.workload.stores:
-        if stores.setdefault(variable(store), store) != store:
-            both = f"{shown(stores[variable(store)])} and {shown(store)}"
-            raise InputError(f"{where}: the stores {both} would share their variables; rename one")
-
-
-def _check_commands(service: Service, setting: Setting, where: str) -> None:
-    ours = dict.fromkeys(our_variables(service, setting), "")
-    given, variables = with_env(replace(service, env={}), ours), with_env(service, ours)
-    for key, value in service.env.items():
-        _check_variables([value], given, f"{where}.env.{key}")
-    for key, words in service.commands:
-        _check_variables(words, variables, f"{where}.{key}")
-        if any(name in ours for name in variables_in(words[:1])):
-            continue
-        first = expanded(words[0], variables)
-        path = service.folder / first if os.sep in first else None
-        if not shutil.which(path or first, path=variables.get("PATH")):
-            program = shown(program_name(words))
-            cause = f"no program named {program} was found {f'from {service.folder}' if path else 'on PATH'}"
-            if path and path.is_file():
-                cause = f"{program} is not executable"
-            elif " " in words[0]:
-                cause += "; there is no shell, so give each word apart"
-            raise InputError(f"{where}.{key}: {cause}")
-
-
-def _check_variables(texts: Iterable[str], variables: Mapping[str, str], where: str) -> None:
-    for name in unset_variables(texts, variables):
-        if name.startswith(OURS):
-            ours = [each for each in variables if each.startswith(OURS)]
-            raise InputError(f"{where}: {unknown('variable', name, ours)}")
-        raise InputError(f"{where}: the variable {name} is not set; {SHELL_VARIABLE}")
-
-
-def _check_operations(service: Service, setting: Setting, where: str) -> None:
-    transactions = [kind.transaction.name for kind in setting.workload.kinds]
-    if not transactions and not service.operations:
-        raise InputError(f"{where}.operation: is missing; with no workload, it says what to send")
-    for operation in service.operations:
-        place = f"{where}.operation.{operation.name}"
-        if transactions and operation.name not in transactions:
-            raise InputError(f"{place}: {unknown('transaction', operation.name, transactions)}")
-        for request in operation.requests:
-            if not request.run:
-                _check_variables(request.texts, with_env(replace(service, env={}), {}), place)

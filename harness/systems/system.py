@@ -15,7 +15,9 @@ from harness.engines.table import ENGINES
 from harness.faults.network import API
 from harness.runfolder.records import Caveat
 from harness.scenario.model import Service, Setting
+from harness.systems.host import Ground, Host, ProtocolHost
 from harness.systems.log_database import LogDatabase, LogTables
+from workloads.errors import InputError
 from workloads.model import Workload
 
 BROKER = "broker"
@@ -73,12 +75,17 @@ class Layout:
         return tuple(f"relay:{n}" for n in range(2, self.setting.relays + 1) if self.messages)
 
     @property
-    def processes(self) -> list[str]:
-        workload = self.setting.workload
+    def own_processes(self) -> list[str]:
+        """The system's. A bystander's is not among them."""
+        if self.service:
+            return list(self.service.programs)
         services = [f"service:{name}" for name in self.own_stores if self.messages]
-        bystander = [BYSTANDER] * any(kind.bystander for kind in workload.kinds)
-        own = self.service.programs if self.service else (*services, *self.extra_relays, *self.coordinators)
-        return [*own, *bystander]
+        return [*services, *self.extra_relays, *self.coordinators]
+
+    @property
+    def processes(self) -> list[str]:
+        has_bystanders = any(kind.bystander for kind in self.setting.workload.kinds)
+        return [*self.own_processes, BYSTANDER] if has_bystanders else self.own_processes
 
     @property
     def unfinished_query(self) -> str:
@@ -126,8 +133,20 @@ class System(ABC):
     def assemble(self, resources: Resources) -> Coordinator | None:
         """Runs in each of its processes. Returns what answers that one's clients, if it has any."""
 
+    def host(self, ground: Ground) -> Host:
+        return ProtocolHost(ground)
+
     def prepares_for(self, transaction: Transaction) -> bool:
         return self.prepares
+
+    def check(self, name: str, setting: Setting, source: str) -> None:
+        """Raises InputError for what the scenario at `source` lacks to run it."""
+        workload = setting.workload
+        for step in (step for kind in workload.kinds if kind.weight > 0 for step in kind.steps_without_do):
+            raise InputError(
+                f'{workload.source}: step "{step.name}" has no do, which {name} needs.'
+                " Give it one, or name only your own systems in protocols"
+            )
 
     def obstacle(self, setting: Setting) -> str | None:
         """Why it cannot run this workload, if it cannot."""
@@ -140,7 +159,9 @@ class System(ABC):
     def finishing(self, workload: Workload) -> Finishing:
         return Finishing.NOT_OURS
 
-    async def tables(self, layout: Layout, log: LogDatabase | None, stores: Collection[StoreDatabase]) -> int:
+    async def tables(
+        self, layout: Layout, log: LogDatabase | None, stores: Collection[StoreDatabase]
+    ) -> int | None:
         """How many of its own it has, once it has started. No API store is among `stores`."""
         in_store = 2 * (layout.inbox or layout.messages)  # the inbox and its watermark
         in_store += bool(self.log and self.log.decisions)  # the branches' markers

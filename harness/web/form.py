@@ -12,8 +12,7 @@ from harness.analysis.wording import as_written, listed
 from harness.scenario.catalog import Catalog
 from harness.scenario.designs import choose
 from harness.scenario.model import Design, Load, Plan, Scenario, Setting
-from harness.systems.needs import check_installed, obstacle
-from harness.systems.own import check_service
+from harness.systems.needs import check_installed, obstacle, system_of
 from harness.systems.system import BROKER
 from harness.systems.table import SYSTEMS, system_named
 from workloads import loader
@@ -108,8 +107,7 @@ class Form:
             plan = design.plan(0, setting, _labels(case), expect_violation=False)
         if reason := obstacle(plan):
             raise _FORM.error("protocols", f"{design.name} cannot run {plan.setting.workload.name}: {reason}")
-        if design.protocol in setting.services:
-            check_service(design.protocol, setting, self._scenario.source)
+        system_of(plan).check(design.protocol, plan.setting, self._scenario.source)
         return plan
 
     def _choices(self, fields: Fields) -> dict[str, Any]:

@@ -27,6 +27,7 @@ def ledger():
 
 def wallets():
     at = {key: ENV[f"STORE_WALLETS_{key.upper()}"] for key in ("host", "user", "password", "database")}
+    at["password"] = at["password"].encode()
     return pymysql.connect(**at, port=int(ENV["STORE_WALLETS_PORT"]), ssl_disabled=True)
 
 

@@ -212,6 +212,8 @@ class MysqlReader(Reader):
         while packet[0] not in (_OK, _ERROR):
             packet = yield
         self.logged_in |= packet[0] == _OK
+        if packet[0] == _ERROR:
+            self.refusal = as_text(packet[9:])  # after its number and its SQLSTATE
         yield from self._results(packet, results)
 
     def _prepared(self, packet: bytes, statement: Statement) -> _Packets:

@@ -153,6 +153,8 @@ class PostgresReader(Reader):
                 answered[-1].ok = not self._failed
             self._failed = False
             return Reply(message, answered, body != b"I")
+        if tag == b"E" and not self.logged_in:
+            self.refusal = as_text(body.partition(b"\0M")[2].partition(b"\0")[0])
         if tag == b"E":
             self._failed, self._after_copy, answered = True, None, self._unanswered()
             for statement in answered[:1]:

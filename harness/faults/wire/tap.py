@@ -4,6 +4,7 @@ The process speaks to it in plain text, on loopback. Any TLS is between the prox
 """
 
 import asyncio
+import ssl
 from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
@@ -13,10 +14,10 @@ from harness.engines.model import LOOPBACK
 from harness.engines.wire import Reader, Streams
 from harness.errors import RunError
 from harness.faults.wire.holding import Holding
+from harness.faults.wire.recorder import Passage, Recorder
 from harness.faults.wire.transactions import Boundary, Session, Traffic
 from harness.processes.nodes import Nodes
-from harness.service.command import COMMAND
-from harness.service.recorder import Passage, Recorder
+from harness.scenario.model import COMMAND
 
 CHUNK_BYTES = 1 << 16
 _NO_TLS = (
@@ -40,6 +41,7 @@ class Taps:
         self._logged_in: set[str] = set()  # stores
         self._wanted_tls: set[str] = set()
         self._garbled: set[str] = set()
+        self._refusals: dict[str, str] = {}  # of logins, by store
 
     async def route(self, process: str, store: str, server: str, address: Address, port: int = 0) -> Address:
         """Where the process must connect. If the store has a fixed `port`, all processes share it."""
@@ -78,7 +80,13 @@ class Taps:
         garbled = self._garbled | {store for store, reader in readers if reader.garbled}
         wanted_tls = self._wanted_tls | {store for store, reader in readers if reader.asked_for_tls}
         refused = sorted(wanted_tls - logged_in)
+        refusals = self._refusals | {store: reader.refusal for store, reader in readers if reader.refusal}
         return [
+            *(
+                f'the server of "{store}" refused its login: {refusal}'
+                for store, refusal in refusals.items()
+                if store not in logged_in
+            ),
             *(f'its driver for "{store}" seems to insist on TLS. {_NO_TLS}' for store in refused),
             *(
                 f'not all of its traffic to "{store}" could be read'
@@ -97,6 +105,8 @@ class Taps:
         self._logged_in |= {store} if reader.logged_in else set()
         self._wanted_tls |= {store} if reader.asked_for_tls else set()
         self._garbled |= {store} if reader.garbled else set()
+        if reader.refusal:
+            self._refusals[store] = reader.refusal
         if not task.cancelled() and isinstance(error := task.exception(), Exception):
             self.nodes.fail(error)
 
@@ -135,7 +145,11 @@ class _Connection:
                 stack.callback(server.close)
                 if address.tls:
                     sides = Streams(self._from_client, self._client), Streams(from_server, server)
-                    await self._wire.secure(self.reader, *sides, address.tls)
+                    tls = replace(address.tls, server_name=address.tls.server_name or address.host)
+                    await self._wire.secure(self.reader, *sides, tls)
+            except ssl.SSLError as error:
+                self.reader.refusal = f"TLS failed: {error}"
+                return
             except (OSError, EOFError):
                 return
             requests = asyncio.create_task(self._requests(server))
@@ -235,7 +249,7 @@ class _Connection:
             self._taps.recorder.forget(self._recorded[1])
 
     async def _held(self, hold: Awaitable[None]) -> None:
-        sender = self._nodes[self._process].process
+        sender = self._nodes[self._process].process if self._process in self._nodes else None
         await hold
         if sender and not sender.alive:
             raise _SenderDied

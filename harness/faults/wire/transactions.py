@@ -17,8 +17,8 @@ from harness.runfolder.rows import Verb
 from harness.scenario.wire_points import boundary_name
 from workloads.model import Workload
 from workloads.schedule import Draw
+from workloads.sql_tables import tables_read
 
-NO_CHANGE = "it changes no table of the workload"  # the detail of such a commit's events
 _VERBS: Mapping[Kind, Verb] = {
     Kind.PREPARE: "prepare",
     Kind.COMMIT: "commit",
@@ -106,6 +106,12 @@ class Traffic:
                     self.tables[step.store] |= meaning.names
                     if meaning.kind in (Kind.WRITE, Kind.CALL):
                         self._stores[-1].add(step.store)
+                if step in kind.steps_without_do:
+                    engine = workload.stores[step.store].engine
+                    for (index, _), query in kind.evidence.items():
+                        if index == step.index:
+                            self.tables[step.store] |= tables_read(query, engine).all
+                    self._stores[-1].add(step.store)
 
     def left_open(self, for_s: float) -> list[Transaction]:
         """Those that have written or locked something, and were begun at least this long ago."""
@@ -229,7 +235,7 @@ class Session:
         for op_id, name in boundary.names.items():
             traffic.counts[op_id, boundary.verb, transaction.store] += 1
             mark = _SENT[boundary.verb] if boundary.of_branch else Mark.NONE
-            traffic.points.note(f"before-{name}", boundary.subject(op_id), mark, _detail(boundary))
+            traffic.points.note(f"before-{name}", boundary.subject(op_id), mark)
 
     def answered(self, reply: Reply) -> list[Boundary]:
         ended = []
@@ -289,7 +295,7 @@ class Session:
         for op_id, name in boundary.names.items():
             if statement.ok:
                 mark = _DONE[boundary.verb] if boundary.of_branch else Mark.NONE
-                points.note(f"after-{name}", boundary.subject(op_id), mark, _detail(boundary))
+                points.note(f"after-{name}", boundary.subject(op_id), mark)
             elif statement.gone and boundary.of_branch:
                 points.note("gone", boundary.subject(op_id), Mark.GONE)
         if boundary.verb == "commit" and not statement.gone:  # one that ends in an error may still stand
@@ -331,7 +337,3 @@ class Session:
     def _is_the_workloads(self, statement: Statement) -> bool:
         """Its tables, and not the system's own, such as an outbox."""
         return not statement.meaning.names.isdisjoint(self._traffic.tables[self._store])
-
-
-def _detail(boundary: Boundary) -> str:
-    return NO_CHANGE * boundary.unchanged

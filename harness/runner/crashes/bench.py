@@ -12,6 +12,7 @@ from typing import Any
 from harness.analysis.crashes.points import CrashPoint
 from harness.engines.commit_log import CommitLog
 from harness.errors import RunError
+from harness.faults.wire.recorder import Recorder, Trap
 from harness.processes.awaiting import uninterrupted
 from harness.processes.logs import tail
 from harness.runfolder.crashes import Answer, Commit, Episode
@@ -20,12 +21,11 @@ from harness.runner.cleanup import deploy
 from harness.runner.crashes.seed import Seed
 from harness.runner.deployment import Deployment
 from harness.runner.shared import Shared
-from harness.scenario.model import PROCESS, Plan
+from harness.scenario.model import COMMAND, PROCESS, Plan
 from harness.scenario.operations import Request
 from harness.service.calls import Call
 from harness.service.client import Client
-from harness.service.command import COMMAND
-from harness.service.recorder import Recorder, Trap
+from harness.service.host import ServiceHost
 from harness.service.requests import HttpRequest, NoSuchValue
 from workloads.errors import InputError
 
@@ -69,13 +69,13 @@ async def open_bench(
     ):
         stack.callback(shutil.rmtree, folder / "events", ignore_errors=True)
         await deployment.build()
-        if seed and like:
-            seed.restore_state(deployment)
-        else:
-            await deployment.commands.prepare()
-            if seed:
-                await seed.keep(deployment, plan.protocol)
         bench = Bench(plan, deployment, folder, habits)
+        if seed and like:
+            seed.restore_state(bench.host.state)
+        else:
+            await bench.host.prepare()
+            if seed:
+                await seed.keep(deployment.databases, bench.host.state, plan.protocol)
         await bench.start(stack)
         yield bench
 
@@ -84,12 +84,13 @@ class Bench:
     recorder: Recorder
 
     def __init__(self, plan: Plan, deployment: Deployment, folder: Path, habits: Habits) -> None:
-        assert deployment.layout.service
+        assert isinstance(deployment.host, ServiceHost)
         assert deployment.taps
         self.deployment = deployment
         self.folder = folder
         self.habits = habits
-        self.service = deployment.layout.service
+        self.host = deployment.host
+        self.service = deployment.host.service
         self.taps = deployment.taps
         self.sent: set[str] = set()  # the ids of its operations
         self.started_s = time.monotonic()
@@ -105,7 +106,7 @@ class Bench:
             store = self.deployment.databases.stores[name]
             if open_log := store.place.server.storage.open_log:
                 self._logs[name] = await stack.enter_async_context(open_log(store.address))
-        self.recorder = self.taps.recorder = Recorder(self._logs, self.deployment.secrets or ())
+        self.recorder = self.taps.recorder = Recorder(self._logs, self.host.secrets)
         stack.push_async_callback(lambda: uninterrupted(self._stop()))
         await self.keep_old_values()
 
@@ -173,7 +174,7 @@ class Bench:
         `has_settled` is asked only once its client has an answer, or has given up.
         """
         self.sent.add(call.op_id)
-        async with self._client(call) as client:
+        async with self.host.client(call, self._timeout_s) as client:
             await self.recorder.begin()
             await self._give(call, client)
             if before_request:
@@ -223,7 +224,7 @@ class Bench:
         """Send what comes first, and wait for any work that follows from it."""
         if call.earlier:
             self.sent.add(call.earlier.op_id)
-            async with self._client(call.earlier) as other:
+            async with self.host.client(call.earlier, self._timeout_s) as other:
                 for request in (*call.earlier.given, call.earlier.request):
                     await self._send(call.earlier, other, request)
         for number, request in enumerate(call.given, 1):
@@ -254,7 +255,7 @@ class Bench:
 
     async def _kill(self, processes: Collection[str]) -> None:
         for name in processes:
-            await (self.deployment.commands if name == COMMAND else self.deployment.nodes[name]).kill()
+            await self.host.kill(name)
 
     async def _restart(self, processes: Collection[str]) -> None:
         """A command is not run again, unless its request is sent again."""
@@ -276,12 +277,6 @@ class Bench:
     async def _stop(self) -> None:
         await self.deployment.halt()
         await self.recorder.finish()
-
-    def _client(self, call: Call) -> Client:
-        deployment = self.deployment
-        return Client(
-            deployment.base, deployment.commands, call.variables, self._timeout_s, deployment.secrets or ()
-        )
 
     async def _send(self, call: Call, client: Client, request: Request | HttpRequest) -> Answer:
         try:

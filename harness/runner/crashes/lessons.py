@@ -20,6 +20,7 @@ from harness.runner.shared import Shared
 from harness.runner.wiring import id_prefix
 from harness.scenario.model import Plan
 from harness.service.calls import Call, Calls
+from harness.service.requests import OUTCOMES
 from harness.systems.needs import layout_of
 
 RUNS = 3
@@ -53,7 +54,7 @@ class _Sample:
 
 
 def outcome_of(answer: Answer) -> str:
-    return answer.outcome or {"yes": "committed", "no": "rejected", "unknown": "unknown"}[answer.told]
+    return answer.outcome or OUTCOMES[answer.told]
 
 
 class Course:

@@ -5,7 +5,6 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 from harness.processes.awaiting import uninterrupted
-from harness.runner.deployment import Deployment
 from harness.systems.databases import Databases
 
 
@@ -17,9 +16,8 @@ class Seed:
         self._stack = stack
         self._state = Path()
 
-    async def keep(self, deployment: Deployment, protocol: str) -> None:
+    async def keep(self, original: Databases, state: Path, protocol: str) -> None:
         """Where a store cannot be copied nothing is kept, and each start is prepared anew."""
-        original = deployment.databases
         if not all(store.place.server.storage.copy_database for store in original.stores.values()):
             return
         copy = Databases(original.layout, original.servers)
@@ -27,12 +25,12 @@ class Seed:
         copy.save_manifest(self._folder, protocol)
         self._stack.push_async_callback(lambda: uninterrupted(self._drop(copy)))
         await copy.copy(original)
-        self._state = deployment.state.with_name(copy.namespace)
-        shutil.copytree(deployment.state, self._state, symlinks=True)
+        self._state = state.with_name(copy.namespace)
+        shutil.copytree(state, self._state, symlinks=True)
         self.databases = copy
 
-    def restore_state(self, deployment: Deployment) -> None:
-        shutil.copytree(self._state, deployment.state, symlinks=True, dirs_exist_ok=True)
+    def restore_state(self, state: Path) -> None:
+        shutil.copytree(self._state, state, symlinks=True, dirs_exist_ok=True)
 
     async def _drop(self, copy: Databases) -> None:
         await copy.drop()

@@ -101,7 +101,8 @@ async def stop(servers, supervisor, fork_server, tmp_path):
         await deployment.databases.create()
         await (invariants := Invariants(plan.setting.workload, deployment.databases.stores)).begin()
         records.save_start(trial, plan.setting, deployment.prefix, invariants.totals)
-        await deployment.start()
+        await deployment.build()
+        await deployment.launch()
         draw = Draw(plan.setting.workload, plan.setting.seed, deployment.prefix)
         op_id = await run_until(deployment, draw, point)
         for name in died:

@@ -5,9 +5,9 @@ import pytest
 
 from harness.runfolder.records import OpenTransaction
 from harness.runner.records import describe
-from harness.runner.service_coverage import TableChecks, mark_steps
-from harness.runner.service_watch import cut_short
 from harness.scenario.model import Plan, Setting
+from harness.service.coverage import TableChecks, mark_steps
+from harness.service.watch import cut_short
 from tests.harness.analysis.planted import Planted
 from workloads.errors import InputError
 from workloads.loader import load_workload

@@ -10,7 +10,7 @@ from tests.support.running import indoubt, urls
 from tests.support.servers import query
 
 HERE = Path(__file__).parent
-SETTLING = ["sound", "more", "ignoring", "double-refund", "late", "socket", "socket-branch"]
+SETTLING = ["sound", "more", "ignoring", "double-refund", "late", "socket-branch"]
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +19,9 @@ def done(servers, tmp_path_factory):
     systems = [
         f"system.{name}.start = {json.dumps([sys.executable, str(HERE / 'flawed.py'), flaw])}\n"
         f'system.{name}.quiet = "100ms"\n'
-        for name, flaw in ({name: name for name in [*SETTLING, "left-open"]} | {"ignoring": "more"}).items()
+        for name, flaw in (
+            {name: name for name in [*SETTLING, "left-open", "socket"]} | {"ignoring": "more"}
+        ).items()
     ]
     (folder / "s.toml").write_text(f"""
         workload = "{HERE}/flawed.toml"
@@ -28,7 +30,7 @@ def done(servers, tmp_path_factory):
         system.ignoring.ignore = ["bonus"]
         case = [
             {{ name = "settles", protocols = {json.dumps(SETTLING)} }},
-            {{ name = "never settles", protocols = ["left-open"], settle.timeout = "300ms" }},
+            {{ name = "never settles", protocols = ["left-open", "socket"], settle.timeout = "300ms" }},
         ]
     """)
     return indoubt("run", folder / "s.toml", out=folder / "run", env=urls(servers))

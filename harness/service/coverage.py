@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-from coordinators.model import Step, Verb
+from coordinators.model import Engine, Step, Verb
 from harness.engines.table import ENGINES
 from harness.runfolder.records import Trial
 from workloads.dialects import DIALECTS
@@ -114,14 +114,14 @@ def _sql_of(step: Step) -> str:
     return ";\n".join("NULL".join(statement.texts) for action in actions for statement in action.statements)
 
 
-def _changed_by(step: Step, engine: str) -> set[str]:
+def _changed_by(step: Step, engine: Engine) -> set[str]:
     """Tables, and the routines that it calls."""
     storage = ENGINES[engine].storage
     meanings = storage.wire.meanings(_sql_of(step)) if storage and storage.wire else []
     return {name for meaning in meanings if meaning.may_write for name in meaning.names}
 
 
-def _reads_data(step: Step, engine: str) -> bool:
+def _reads_data(step: Step, engine: Engine) -> bool:
     if step.do.program:
         return "redis." in step.do.program.source
     return bool(tables_read(_sql_of(step), engine).all)

@@ -6,9 +6,10 @@ It cannot be asked what it still has to do, so both come from its stores and fro
 import asyncio
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from functools import partial
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -20,11 +21,10 @@ from harness.engines.engine import StoreDatabase
 from harness.engines.reading import read_with_retries
 from harness.errors import RunError
 from harness.faults.wire.tap import Taps
-from harness.load.job import WRONG_SHAPE
 from harness.runfolder.records import EVIDENCE, Caveat, OpenTransaction, Trial
-from harness.runner.evidence import Effects
-from harness.runner.service_coverage import TableChecks, mark_steps
 from harness.scenario.model import Plan, Service
+from harness.service.coverage import TableChecks, mark_steps
+from harness.service.front import WRONG_SHAPE
 from workloads import witness
 
 POLL_S = 0.05
@@ -33,6 +33,14 @@ MAX_LOGGED_ROWS = 100_000
 USUAL_SHARE = 0.75  # of like operations: if so many made the same number of commits, fewer are too few
 
 _RIGHT_SHAPE = 'POST /operations must answer with JSON such as {"outcome": "committed", "reason": ""}.'
+
+
+class Audited(NamedTuple):
+    """A trial whose load has ended, as its audit would see it."""
+
+    clients: pa.Table
+    read: Callable[[StoreDatabase], Awaitable[pa.Table]]  # a store's witnesses and evidence
+    is_half_done: Callable[[pa.Table], bool]  # whether those show an operation that is
 
 
 class ServiceWatch:
@@ -67,11 +75,10 @@ class ServiceWatch:
                     self._logs[name] = await self._open_logs.enter_async_context(open_log(store.address))
 
     async def close(self) -> None:
+        """A database whose log is being read cannot be dropped."""
         await self._open_logs.aclose()
 
-    async def settle(
-        self, clients: pa.Table, effects: Effects, is_half_done: Callable[[pa.Table], bool]
-    ) -> bool:
+    async def settle(self, audited: Audited) -> bool:
         """Whether, in time, no work was left and nothing had changed for the service's quiet time."""
         quiet_s, stores, traffic = self._service.quiet_s, self._stores.values(), self._taps.traffic
         since_s, before = time.monotonic(), None
@@ -81,7 +88,7 @@ class ServiceWatch:
             self._cut_short = []
             with suppress(Failed, Invalid):
                 if not any([await store.prepared() for store in stores]):
-                    look = pa.concat_tables([await effects.read(store) for store in stores])
+                    look = pa.concat_tables([await audited.read(store) for store in stores])
             self._left_open = [
                 OpenTransaction(store=transaction.store, op_id=op_id or None)
                 for transaction in traffic.left_open(for_s=quiet_s)
@@ -89,8 +96,8 @@ class ServiceWatch:
             ]
             if look is None or before is None or not look.equals(before):
                 since_s = time.monotonic()
-            elif began_s - since_s >= quiet_s and not self._left_open and not is_half_done(look):
-                self._cut_short = cut_short(clients, look, self._commits())
+            elif began_s - since_s >= quiet_s and not self._left_open and not audited.is_half_done(look):
+                self._cut_short = cut_short(audited.clients, look, self._commits())
                 if not self._cut_short:
                     return True
             if time.monotonic() > deadline:
@@ -98,7 +105,7 @@ class ServiceWatch:
             before = look
             await asyncio.sleep(max(quiet_s / LOOKS_A_QUIET, POLL_S))
 
-    async def after_halt(self, away: Collection[str]) -> None:
+    async def look_back(self, away: Collection[str]) -> None:
         """Read what it changed, before the evidence is read. `away` is the servers that are gone."""
         for name, checksums in self._checksums.items():
             if self._stores[name].place.server.name in away:
@@ -112,9 +119,10 @@ class ServiceWatch:
                 with suppress(LogUnreadable, TooManyRows):
                     self._note(name, await self._logs[name].read(MAX_LOGGED_ROWS))
 
-    def add_to(self, trial: Trial, clients: pa.Table, witnesses: pa.Table) -> None:
+    def audit(self, trial: Trial, clients: pa.Table, witnesses: pa.Table) -> None:
         """Call this once the trial has its evidence."""
         mark_steps(trial, self._setting.workload, self._service.ignore)
+        trial.prepares = bool(self._taps.traffic.branches or trial.evidence.prepared)
         trial.evidence.left_open = self._left_open
         trial.unjudged += [*self._taps.troubles(), *self._unsettled(trial), *self._unchecked]
         trial.unjudged += self._past_the_proxy(witnesses)
