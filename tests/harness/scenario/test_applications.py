@@ -5,8 +5,8 @@ import tomllib
 import pytest
 import tomli_w
 
+from harness.service.checks import check_service
 from harness.systems.needs import check_has_steps
-from harness.systems.own import check_service
 from workloads.errors import InputError
 
 SHOP = """
