@@ -1,5 +1,6 @@
 """The links between one deployment's processes, each through its own proxy when a scenario needs that."""
 
+import math
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
@@ -92,7 +93,8 @@ class Network:
         extra_s = 2 * sum(proxy.late_s for proxy in proxies) / delayed
         if extra_s < max(asked_s / 4, 0.001):
             return []
-        return [f"The proxy added {1000 * extra_s:.1f} ms more to each round trip than was asked."]
+        low_ms = 2 ** int(math.log2(1000 * extra_s))  # a range, so that trials that are alike share a warning
+        return [f"The proxy added {low_ms} to {2 * low_ms} ms more to each round trip than was asked."]
 
     def _apply(self) -> None:
         for link, proxy in self._links.items():

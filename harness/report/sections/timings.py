@@ -5,9 +5,10 @@ from dataclasses import replace
 from harness.analysis.decide.causes import hottest_key
 from harness.analysis.evidence import TABLES
 from harness.analysis.figures import pool
+from harness.analysis.measures.curves import LONG_S
 from harness.analysis.study import Comparison, Study
 from harness.report.charts import distributions, time_split, timelines
-from harness.report.document import Block, Cell, Paragraph, Row, Table, table
+from harness.report.document import Block, Cell, Link, Paragraph, Row, Table, table
 from harness.report.sections.listing import identity
 from harness.report.sections.stories import Stories
 from harness.report.words.conditions import faults_text
@@ -81,10 +82,13 @@ def _longest(study: Study, stories: Stories) -> list[Table]:
             row: Row = {}
             for figure in filter(None, (pool(each, repeats.ran) for each in TABLES["worst-cases"].values())):
                 trial, op_id = figure.worst
-                charted = op_id and figure.value and comparison in _charted(study.comparisons)
-                links = [stories.link(trial, op_id, "longest")] if op_id and charted else []
+                links = [Link(op_id, None)] if op_id and figure.value else []
+                if op_id and figure.value > 1000 * LONG_S and comparison in _charted(study.comparisons):
+                    links = [stories.link(trial, op_id, "longest")]
                 row[heading(figure.measure)] = replace(figure_cell(figure), links=links)
             if row:
                 rows.append(identity(comparison, repeats) | row)
-    caption = "Where an answer was lost in a crash, a time is an upper bound."
+    caption = (
+        "Under a time is its operation. Where an answer was lost in a crash, the time is an upper bound."
+    )
     return table("worst-cases", "Worst cases", rows, caption, grouped_by="Setting")

@@ -15,7 +15,7 @@ LIGHTNESS = "node => Math.max(...getComputedStyle(node).{}.match(/\\d+/g).map(Nu
 
 @pytest.fixture(scope="module")
 def joined(reported, tmp_path_factory):
-    runs = [reported(study).path.parent for study in (studies.study, studies.sweeps, studies.partial_crash)]
+    runs = [reported(study).path.parent for study in (studies.study, studies.partial_crash)]
     return write_report(runs, tmp_path_factory.mktemp("joined"))
 
 
@@ -32,18 +32,23 @@ async def opened(browser, report, width=1280, **media):
 
 
 @pytest.mark.parametrize(("media", "width"), [("screen", 390), ("screen", 1280), ("print", A4_PX)])
-async def test_nothing_overlaps_or_is_cut_or_is_fetched(browser, joined, outage, media, width):
-    for report in (joined, outage):
+async def test_nothing_overlaps_or_is_cut_or_is_fetched(browser, reported, joined, outage, media, width):
+    for report in (joined, outage, reported(studies.sweeps)):
         page = await browser.new_page(viewport={"width": width, "height": 800})
         noise = []
         page.on("console", lambda message, noise=noise: noise.append(message.text))
         page.on("request", lambda request, noise=noise: noise.append(request.url))
         await page.emulate_media(media=media)
         await page.goto(report.path.as_uri())
+        headline = await page.locator(".headline").inner_text()
+        assert headline.split() == report.document.answer.headline.split()
+        first = await page.locator("figure.chart").first.bounding_box()
+        assert width < 1280 or first["y"] + first["height"] <= 800  # on a laptop's first screen
         await page.evaluate(UNFOLD)
         assert await page.locator("figure.chart").count() >= 3
         assert await page.evaluate(FLAWS) == []
         assert noise == [report.path.as_uri()]
+        await page.close()
 
 
 async def test_the_check_sees_text_that_overlaps_or_is_small(browser, outage):
@@ -52,15 +57,6 @@ async def test_the_check_sees_text_that_overlaps_or_is_small(browser, outage):
     await page.locator("h2").first.evaluate("node => node.style.fontSize = '4px'")
     flaws = " ".join(await page.evaluate(FLAWS))
     assert " is over " in flaws and "too small" in flaws
-
-
-async def test_the_first_screen_has_the_answer_and_its_whole_chart(browser, joined, outage):
-    for report in (joined, outage):
-        page = await opened(browser, report)
-        headline = await page.locator(".headline").inner_text()
-        assert headline.split() == report.document.answer.headline.split()
-        chart = await page.locator("figure.chart").first.bounding_box()
-        assert chart["y"] + chart["height"] <= 800
 
 
 async def test_on_a_phone_the_headline_is_at_the_top_and_the_bar_hides_no_linked_title(browser, outage):

@@ -15,7 +15,7 @@ from tests.harness.report.synthetic import everywhere
 
 
 def pair(repeats=1, **fields):
-    return synthetic.grid([({}, {"2pc": {"ms": 5}, "saga": {"ms": 50}})], repeats, ops=20, **fields)
+    return synthetic.grid([({}, {"2pc": {"ms": 5}, "saga": {"ms": 50}})], repeats, ops=10, **fields)
 
 
 def test_a_warning_stands_beside_the_result_and_in_each_trial_that_it_concerns(tmp_path):

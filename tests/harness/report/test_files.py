@@ -2,9 +2,8 @@ import csv
 import io
 import json
 import re
+import runpy
 import shutil
-import subprocess
-import sys
 from xml.etree import ElementTree
 
 import pandas as pd
@@ -143,10 +142,8 @@ def test_a_hostile_name_stays_text(tmp_path, name):
     assert not any(cell.startswith("=") for cell in cells)
 
 
-def test_the_scale_benchmark_runs():
-    done = subprocess.run([sys.executable, "benchmarks/scale.py", "5000"], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert [line.split()[:2] for line in done.stdout.splitlines()[1:]] == [
-        ["2pc", "5,000"],
-        ["saga", "5,000"],
-    ]
+@pytest.mark.parametrize("protocol", ["2pc", "saga"])
+def test_the_scale_benchmarks_trial_is_consistent(tmp_path, protocol):
+    runpy.run_path("benchmarks/scale.py")["generate"](tmp_path, protocol, 5000)
+    (trial,) = write_report([tmp_path]).summary["trials"]
+    assert (trial["verdict"], trial["scheduled"]) == ("consistent", 5000)

@@ -152,7 +152,7 @@ def test_a_searched_skew_is_the_same_share_in_the_page_and_in_csv(reported):
 
 
 def test_each_violation_has_commands_of_its_own_that_run_as_printed(tmp_path):
-    trials = [synthetic.trial(number, "saga", broken=True, ops=3, repeat=number) for number in range(1, 14)]
+    trials = [Planted(number=n, repeat=n).op(f"t{n}-1", "unknown", did="do0") for n in range(1, 14)]
     run = synthetic.save(tmp_path / "run", trials)
     for folder in run.glob("trials/*"):
         (folder / "scenario.toml").touch()
