@@ -14,7 +14,7 @@ run: .venv/installed
 # With an empty folder of server programs, a test that wants a server and is not marked so fails.
 quick: lint
 	mkdir -p .venv/no-servers
-	INDOUBT_BINARIES=$(CURDIR)/.venv/no-servers $(BIN)/pytest -m "not server" --numprocesses 2 --dist loadfile
+	INDOUBT_BINARIES=$(CURDIR)/.venv/no-servers $(BIN)/pytest -m "not server and not browser" --numprocesses 2 --dist loadfile
 
 test: lint
 	tests/install.sh $(BIN)/python

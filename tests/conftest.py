@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -19,6 +21,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+gc.set_threshold(20_000)  # as the command line does
 blanks.use()
 
 

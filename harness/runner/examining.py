@@ -18,8 +18,8 @@ from harness.report.words.ends import changes_text
 from harness.runfolder.history import History
 from harness.runner.crashes.bench import described
 from harness.runner.crashes.lessons import Course, Kind
+from harness.runner.driving import run_trial
 from harness.runner.shared import Shared
-from harness.runner.trial import run_trial
 from harness.scenario.model import PROCESS, Load, Plan
 from harness.service.accepted import read_accepted
 from workloads.errors import InputError

@@ -22,11 +22,11 @@ from harness.runfolder.history import load_record, save_record, save_run, save_t
 from harness.runfolder.records import Caveat, Run
 from harness.runner import records
 from harness.runner.crashes.trials import ServiceCrashes
+from harness.runner.driving import run_trial
 from harness.runner.matrix import LEARNING, can_share_servers, crash_points
 from harness.runner.progress import RunProgress
 from harness.runner.search.budget import Budget
 from harness.runner.shared import Options, Shared, open_shared
-from harness.runner.trial import run_trial
 from harness.scenario.model import Plan, Scenario
 from harness.systems.needs import layout_of, needed_servers
 from workloads.errors import InputError

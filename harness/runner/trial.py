@@ -1,4 +1,4 @@
-"""One protocol at one setting, once: load with faults, heal, settle, and save what the stores hold."""
+"""One protocol at one setting, once: its clock and its faults, then settling and saving."""
 
 import asyncio
 import os
@@ -7,13 +7,10 @@ import time
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from coordinators.model import Outcome
 from coordinators.points import Points
 from coordinators.runtime.spec import BYSTANDER
 from harness.engines.invariants import Invariants
@@ -21,12 +18,9 @@ from harness.engines.offenders import with_operations
 from harness.engines.reading import read_with_retries
 from harness.engines.step_evidence import StepEvidence
 from harness.errors import RunError, ungrouped
-from harness.faults import chaos
 from harness.faults.schedule import FaultSchedule
-from harness.faults.table import FAULTS
-from harness.load.generator import Feed, Generator
+from harness.load.generator import Feed
 from harness.load.job import Job
-from harness.load.schedule import Schedule
 from harness.runfolder import events as event_files
 from harness.runfolder.history import save_trial, trial_folder
 from harness.runfolder.records import WIRE, Caveat, FaultRecord, Trial
@@ -34,7 +28,6 @@ from harness.runfolder.tables import READS
 from harness.runner import records
 from harness.runner.cleanup import deploy
 from harness.runner.deployment import Deployment
-from harness.runner.errands import Errands
 from harness.runner.evidence import Effects, Holdings, half_done, read_holdings, silent_servers
 from harness.runner.meter import Meter
 from harness.runner.observer import Observer
@@ -46,83 +39,6 @@ from harness.scenario.model import Fault, Plan
 from harness.service.watch import Audited
 
 HEAD_START_S = 0.15  # for the processes to connect, and for Locust to take the job
-CRASH_TRIES = 400  # operations, before a crash trial gives its point up
-OVERTIME_TRIES = 100  # answered since a fault began to wait, before a trial with a schedule does
-AFTERMATH = 3  # operations after a fault that was searched for
-
-
-async def run_trial(shared: Shared, plan: Plan, number: int, *, end_early: bool = False) -> Path:
-    """Run and save one trial. With `end_early` it has no schedule, and ends once its faults have."""
-    setting = plan.setting
-    if (record := records.describe(plan, number)).not_applicable:
-        save_trial(folder := trial_folder(shared.folder, number, plan.protocol), record, {})
-        return folder
-    breakable = setting.chaos_every_s is not None or any(FAULTS[f.kind].needs_proxies for f in setting.faults)
-    async with open_trial(shared, plan, number, breakable=breakable, timed=not end_early) as trial:
-        send = _send_by_events if end_early else _send_on_schedule
-        await trial.finish(await send(shared.generator, trial))
-    return trial.folder
-
-
-async def _send_by_events(generator: Generator, trial: "LiveTrial") -> pa.Table:
-    """Once an operation has committed, the faults wait at their points."""
-    trial.begin(observed=True)
-    errands = Errands(generator, trial.job(), trial.feed)
-    await errands.search(lambda: errands.committed, CRASH_TRIES)
-    for fault in trial.plan.setting.faults:
-        trial.inflict(fault, from_s=trial.now_s())
-    await _bring_about(trial, errands, CRASH_TRIES)
-    trial.enough.set()
-    return errands.told
-
-
-async def _send_on_schedule(generator: Generator, trial: "LiveTrial") -> pa.Table:
-    """A fault that too few operations have passed gets overtime, unless objectives are to be judged by it."""
-    setting = trial.plan.setting
-    if any(fault.point for fault in setting.faults):
-        trial.deployment.targets.warm_up.update(_warm_up(trial.job()))
-    kinds = trial.fault_schedule.offers()
-    drawn = chaos.draw(setting, list(kinds), kinds)
-    trial.begin(observed=bool(setting.faults or drawn), overtime=not setting.slo)
-    for fault in setting.faults:
-        trial.inflict(fault)
-    for fault in drawn:
-        trial.inflict(fault, optional=True)
-    told = await generator.drive(trial.job(), trial.enough, trial.feed)
-    await trial.window
-    if setting.slo or trial.enough.is_set():
-        return told
-    if not (waiting := trial.waiting()):
-        await trial.await_faults()
-        return told
-    since_s = setting.load.warmup_s + max(fault.at_s for fault in waiting)
-    served = pc.field("outcome").isin([Outcome.COMMITTED, Outcome.REJECTED])
-    passed = len(told.filter(served & (pc.field("scheduled_s") >= since_s)))
-    errands = Errands(generator, trial.job(), trial.feed, told)
-    await _bring_about(trial, errands, OVERTIME_TRIES - passed)
-    return errands.told
-
-
-async def _bring_about(trial: "LiveTrial", errands: Errands, tries: int) -> None:
-    """Send operations until every fault has struck, and a few more when their targets are back."""
-    search = trial.watch(errands.search(lambda: not trial.waiting() or trial.enough.is_set(), tries))
-    over = trial.watch(trial.await_faults())
-    await asyncio.wait([search, over], return_when=asyncio.FIRST_COMPLETED)
-    if not trial.waiting():
-        await over
-        if not trial.enough.is_set():
-            await errands.send(AFTERMATH)
-    await search
-
-
-def _warm_up(job: Job) -> set[str]:
-    load = job.load
-    if load.rate_per_s is None:
-        return set()
-    schedule, op_ids = Schedule(job), set()
-    while (at_s := schedule.next_s()) is not None and at_s < load.warmup_s:
-        op_ids.add(schedule.take().params["op_id"])
-    return op_ids
 
 
 def _late_faults(trial: Trial) -> list[Caveat]:
@@ -328,10 +244,11 @@ class LiveTrial:
         trial.caveats += _late_faults(trial)
         trial.warnings += await stalled_standbys(deployment.databases.servers, deployment.targets.lost)
         trial.cost = await self._meter.cost(self.alone)
-        trial.warnings += (
-            deployment.network.warnings() + self.feed.warnings + records.load_notes(setting.load)
-        )
-        trial.warnings += [f"{len(missed)} of the random faults found nothing to strike."] * bool(missed)
+        if self._timed:
+            trial.warnings += deployment.network.warnings()
+        trial.warnings += self.feed.warnings + records.load_notes(setting.load)
+        if missed:
+            trial.warnings.append(f"{len(missed)} of the random faults found nothing to strike.")
         records.save_replay(self.folder, self.plan, self.faults)
         tables = {"clients": clients, "events": events, "witnesses": found.witnesses, "reads": self._reads()}
         save_trial(self.folder, trial, tables)

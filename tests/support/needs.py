@@ -1,4 +1,4 @@
-"""What a test needs beyond Python: servers, which `make quick` does without, and other programs."""
+"""What a test needs beyond Python: servers and a browser, which `make quick` does without, and programs."""
 
 import os
 import shutil
@@ -15,6 +15,7 @@ os.environ["PATH"] += f":/usr/sbin:{sys.prefix}/programs/bin"
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "server: starts a server; implied by the fixture `servers`")
+    config.addinivalue_line("markers", "browser: starts Chromium; implied by the fixture `browser`")
     config.addinivalue_line("markers", "needs(program): runs this program, or needs to be 'root'")
 
 
@@ -23,6 +24,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "servers" in item.fixturenames:
             item.add_marker(pytest.mark.server)
+        if "browser" in item.fixturenames:
+            item.add_marker(pytest.mark.browser)
     # Files that need servers go first, so that no slow one is left to run alone at the end.
     slow = {item.path for item in items if item.get_closest_marker("server")}
     items.sort(key=lambda item: item.path not in slow)

@@ -8,8 +8,8 @@ import pytest
 from coordinators.points import Need
 from harness.commands.run import CATALOG
 from harness.runfolder.records import crash_label
+from harness.runner.driving import AFTERMATH
 from harness.runner.matrix import can_share_servers, crash_points, crash_scenario
-from harness.runner.trial import AFTERMATH
 from harness.scenario.file import load_scenario
 from harness.systems.table import SYSTEMS
 from tests.support.running import points
