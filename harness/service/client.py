@@ -104,7 +104,7 @@ class Client:
                 else:
                     heard = await self._exchange(http_request(request, values))
         except TimeoutError:
-            return Heard(None, "settle.timeout passed")
+            return Heard(None, f"none came in {self._timeout_s:g} s")
         except (_NoAnswer, aiohttp.ClientError, ValueError) as error:
             return Heard(None, str(error) or type(error).__name__)
         if request.kept_as and heard.status is not None:

@@ -1,4 +1,4 @@
-"""A shop that knows nothing of indoubt, on either engine: `shop.py migrate | serve | work | buy`.
+"""A shop that knows nothing of indoubt, on either engine: `shop.py migrate | serve | work | buy | tick`.
 
 A checkout is three commits: the order with its job, the worker's claim, and the shipment with the debit.
 A request may ask for a flaw.
@@ -17,6 +17,7 @@ IS_POSTGRES = URL.scheme == "postgresql"
 SERIAL = "serial PRIMARY KEY" if IS_POSTGRES else "int AUTO_INCREMENT PRIMARY KEY"
 NOW = "current_timestamp(6)"
 LEASE_S = 0.3
+TICK_S = 1.8
 SCHEMA = [
     "CREATE TABLE account (id int PRIMARY KEY, balance int)",
     f"CREATE TABLE basket (id {SERIAL}, name varchar(40), closed int DEFAULT 0)",
@@ -24,6 +25,7 @@ SCHEMA = [
     f"CREATE TABLE job (id {SERIAL}, order_id varchar(36), flaw text, due double precision)",
     f"CREATE TABLE shipment (id {SERIAL}, order_id varchar(36), tries int)",
     "CREATE TABLE worker (id int PRIMARY KEY, seen timestamp(6))",
+    f"CREATE TABLE tick (id {SERIAL})",
     "INSERT INTO account VALUES (1, 100000)",
     f"INSERT INTO worker VALUES (1, {NOW})",
     "INSERT INTO orders (id) VALUES ('an old order')",
@@ -67,6 +69,8 @@ def checkout(basket, flaw):
         run("BEGIN")
     else:
         run("INSERT INTO job (order_id, flaw, due) VALUES (%s, %s, 0)", order, flaw)
+    if flaw == "flood":
+        run("INSERT INTO shipment (tries) VALUES " + ", ".join(["(0)"] * 501))
     if flaw == "lazy":
         run("SET LOCAL synchronous_commit = off")
     run("SELECT close_basket(%s)", basket)
@@ -115,6 +119,11 @@ match sys.argv[1]:
         fill("on second thoughts")
         run("ROLLBACK")
         checkout(fill(sys.argv[2]), "no-job")
+    case "tick":  # its phase hides it from a short look at the idle shop, and puts it in every checkout
+        time.sleep(0.6 if run("SELECT 1 FROM basket") else TICK_S)
+        while True:
+            run("INSERT INTO tick VALUES (DEFAULT)")
+            time.sleep(TICK_S)
     case "work":
         while True:
             run(f"UPDATE worker SET seen = {NOW}")

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 from harness.analysis.crashes.differences import Difference
@@ -71,6 +72,12 @@ class Norm:
             return [Doubt("nothing-compared")]
         return doubts
 
+    @property
+    def longest_pause_s(self) -> float:
+        """Before a commit of a fault-free run."""
+        times = ([0.0, *(commit.t_s for commit in self.own_commits(run))] for run in self.lesson.runs)
+        return max((after - before for run in times for before, after in pairwise(run)), default=0.0)
+
     def own_commits(self, episode: Episode) -> list[Commit]:
         return own_commits(episode, self.pattern.masks)
 
@@ -98,7 +105,9 @@ class Norm:
         elif self._repeats(commits) and all(difference.kind != "missing" for difference in differences):
             state = "repeated"
         since_s = max((commit.t_s for commit in commits if pattern.masks.shows(commit, episode)), default=0.0)
-        made, usual = _count(commits), _count(commit.example for commit in self.commits)
+        known = {commit.example.signature for commit in self.commits}
+        made = _count(c for c in commits if c.signature in known or pattern.masks.shows(c, episode))
+        usual = _count(commit.example for commit in self.commits)
         return End(state, [] if state in RIGHT else differences, since_s, 0 < made < usual)
 
     def _repeats(self, commits: Iterable[Commit]) -> bool:

@@ -96,6 +96,7 @@ class Bench:
         self.started_s = time.monotonic()
         self._name = plan.protocol
         self._timeout_s = plan.setting.settle_timeout_s
+        self._patience_s = max(self._timeout_s, self.service.start_timeout_s)  # for an answer
         self._logs: dict[str, CommitLog] = {}
 
     async def start(self, stack: AsyncExitStack) -> None:
@@ -174,7 +175,7 @@ class Bench:
         `has_settled` is asked only once its client has an answer, or has given up.
         """
         self.sent.add(call.op_id)
-        async with self.host.client(call, self._timeout_s) as client:
+        async with self.host.client(call, self._patience_s) as client:
             await self.recorder.begin()
             await self._give(call, client)
             if before_request:
@@ -224,7 +225,7 @@ class Bench:
         """Send what comes first, and wait for any work that follows from it."""
         if call.earlier:
             self.sent.add(call.earlier.op_id)
-            async with self.host.client(call.earlier, self._timeout_s) as other:
+            async with self.host.client(call.earlier, self._patience_s) as other:
                 for request in (*call.earlier.given, call.earlier.request):
                     await self._send(call.earlier, other, request)
         for number, request in enumerate(call.given, 1):

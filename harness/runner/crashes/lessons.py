@@ -29,6 +29,7 @@ SLOW_SURVEY = 5  # where each must wait for the work that its `given` leaves
 MAX_TRIES = 12  # for the runs of one kind
 MAX_COMMITS = 100  # of one operation
 MAX_TABLE_ROWS = 500  # that one operation changes in one table
+PROMPT_SHARE = 0.3  # of quiet: a commit that follows a longer pause may be a timer's
 SPAN_S = 1.1  # between the first run and the last, so that a clock in whole seconds is seen to vary
 
 
@@ -100,16 +101,25 @@ class Course:
             for sample in samples:
                 if self._unlearned(sample) and len(self.kinds) < 2 * len(firsts) + RUNS:
                     await self._learn_kind(bench, sample)
-            self._check(bench, samples)
             age_s = time.monotonic() - bench.started_s
         self._compare_kinds(samples)
+        await self._look_for_timers(age_s)
+        self._check(bench, samples)
+
+    async def _look_for_timers(self, age_s: float) -> None:
+        """`age_s` is how long the service ran while it was learned."""
         if any(doubt.kind in ("unsteady", "unlearned") for kind in self.kinds for doubt in kind.norm.doubts):
             await self.watch_idle_again(age_s)
+        for kind in self.kinds:
+            # A timer that ticks once in each run looks like the operation's late work.
+            if kind.norm.longest_pause_s > PROMPT_SHARE * self.service.quiet_s:
+                first, second = kind.norm.lesson.runs[:2]
+                await self.watch_idle_again(second.clock_s + second.watched_s - first.clock_s)
 
     async def watch_idle_again(self, for_s: float) -> None:
         """What no operation explains may be a timer that is slower than `quiet`. This would show it."""
         for_s = min(for_s, self.plan.setting.settle_timeout_s + self.service.quiet_s)
-        if for_s <= self._idle_s:
+        if for_s < self._idle_s + self.service.quiet_s:
             return
         self._shared.say(
             f"Watching {self.plan.protocol} idle for {for_s:.0f} s, in case it has a slow timer."

@@ -124,6 +124,17 @@ def test_a_point_that_was_never_reached_is_inconclusive():
     assert (finding.verdict, finding.doubts) == ("inconclusive", [Doubt("unreached", "db", ("account",))])
 
 
+def test_an_operation_is_unfinished_until_its_own_commits_are_made_whatever_else_commits():
+    def with_a_slow_heartbeat(shop):
+        old, new = ({"id": 1, "touched": shop.now()} for _ in range(2))
+        return [shop.place(), shop.pay(), commit("slow", ("account", old, new))]
+
+    shop = Shop()
+    norm = Norm(shop.lesson())
+    ends = [norm.end(shop.episode(each)) for each in (lambda _: [], with_a_slow_heartbeat, Shop.whole)]
+    assert [end.unfinished for end in ends] == [False, True, False]
+
+
 def test_a_right_end_must_have_lasted_and_have_nothing_prepared():
     shop = Shop()
     lesson = shop.lesson()

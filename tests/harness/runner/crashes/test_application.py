@@ -116,6 +116,17 @@ def test_a_count_of_tries_is_inconclusive_until_its_end_is_accepted(crash, tmp_p
     assert ends(again) == {point: ("consistent",)}, again.output
 
 
+def test_a_timer_that_is_slower_than_quiet_is_not_taken_for_the_operation(crash):
+    keys = f"{SERVE}process.timer.start = {command('tick')}\n"
+    done = crash(keys, "sound", engine="mysql", timeout="8s")
+    assert ends(done) == dict.fromkeys(["before-commit:db", "after-commit:db"], ("consistent",)), done.output
+
+
+def test_an_operation_past_the_limit_of_rows_is_refused(crash):
+    done = crash(SERVE, "flood", engine="mysql")
+    assert (done.status, "changed 501 rows of shipment; the limit is 500" in done.output) == (3, True)
+
+
 def test_a_command_is_crashed_and_its_saved_scenario_runs_again(crash, servers, tmp_path):
     operation = (
         f'operation = [{{ name = "buy", request.run = {command("buy", "${unique}")}, resend = true }}]\n'
