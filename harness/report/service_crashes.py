@@ -147,18 +147,13 @@ def _end_cell(struck: Struck | None, place: int) -> Cell:
 
 
 def _findings(matrix: KindMatrix, start: Path | None) -> Iterator[Block]:
-    """Yields what each wrong stretch between two commits left, and why any trial had no verdict."""
+    """Yields what each wrong stretch between two commits left."""
     told = set()
     for struck in _violated(matrix):
         if (harm := ends.harm_text(matrix, struck)) not in told:
             told.add(harm)
             yield from points(_left_title(struck), _left_behind(struck))
             yield Code("Run it again with:", [violations.crash_command(struck.trial, start)])
-    doubts = dict[str, list[str]]()
-    for struck in matrix.struck:
-        if struck.trial.summary.verdict == "inconclusive":
-            doubts.setdefault(struck.trial.summary.why, []).append(struck.crash.point)
-    yield from points("No verdict", [Cell(f"{why}.", listed(at, 4), "unsure") for why, at in doubts.items()])
 
 
 def _left_title(struck: Struck) -> str:

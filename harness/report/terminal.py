@@ -17,7 +17,7 @@ _MOST_REASONS = 3
 def answer(decision: Decision) -> Answer:
     study = decision.study
     if found := service_crashes.answer(study.trials, study.runs, None):
-        return replace(found, blocks=[*found.blocks, *closing(decision)])
+        return replace(found, blocks=[*found.blocks, *closing(decision, by_trial=False)])
     results = record.results(decision) or accepted.tables(decision)
     blocks: list[Block] = [
         *options.safety_table(decision, described=False),
@@ -31,9 +31,14 @@ def answer(decision: Decision) -> Answer:
     return record.answer(decision, [*blocks, *closing(decision)])
 
 
-def closing(decision: Decision) -> list[Block]:
-    """Returns what follows any answer: what weakens it, and why the exit status is not 0."""
-    reasons = [exit_text(decision.study, reason) for reason in decision.exit_reasons]
+def closing(decision: Decision, *, by_trial: bool = True) -> list[Block]:
+    """Returns what follows any answer: what weakens it, and why the exit status is not 0.
+
+    Without `by_trial`, the answer has already named each trial that failed.
+    """
+    reasons = [
+        exit_text(decision.study, each) for each in decision.exit_reasons if by_trial or not each.trial
+    ]
     return [
         *points("What weakens it", _first(warnings(decision), record.MOST_WARNINGS, "warning")),
         *points(f"Exit status {decision.exit_status}", _first(reasons, _MOST_REASONS, "reason")),

@@ -91,6 +91,10 @@ class Norm:
         pattern, commits = self.pattern, self.own_commits(episode)
         rows = pattern.rows_of(episode)
         differences = pattern.differences(pattern.whole, rows)
+        known = {commit.example.signature for commit in self.commits}
+        made = _count(c for c in commits if c.signature in known or pattern.masks.shows(c, episode))
+        usual = _count(commit.example for commit in self.commits)
+        unfinished = 0 < made < usual
         state: State = "half-done"
         if episode.prepared:
             state = "stuck"
@@ -101,14 +105,11 @@ class Norm:
         elif any(not pattern.differences(nothing, rows) for nothing in self._nothing):
             state = "lost" if self._promised(episode) else "none"
         elif all(difference.kind == "detail" for difference in differences):
-            state = "like-whole"
+            state = "half-done" if unfinished and pattern.stops_short(differences, episode) else "like-whole"
         elif self._repeats(commits) and all(difference.kind != "missing" for difference in differences):
             state = "repeated"
         since_s = max((commit.t_s for commit in commits if pattern.masks.shows(commit, episode)), default=0.0)
-        known = {commit.example.signature for commit in self.commits}
-        made = _count(c for c in commits if c.signature in known or pattern.masks.shows(c, episode))
-        usual = _count(commit.example for commit in self.commits)
-        return End(state, [] if state in RIGHT else differences, since_s, 0 < made < usual)
+        return End(state, [] if state in RIGHT else differences, since_s, unfinished)
 
     def _repeats(self, commits: Iterable[Commit]) -> bool:
         """Whether every usual commit was made, and some more often than usual."""

@@ -8,7 +8,7 @@ from scipy.optimize import linear_sum_assignment
 
 from harness.analysis.crashes.differences import Difference, DifferentRow, Kind
 from harness.analysis.crashes.masks import Column, Masks, Place
-from harness.analysis.crashes.rows import INSIDE, Row, keys_of
+from harness.analysis.crashes.rows import INSIDE, Row, as_row, keys_of
 from harness.analysis.crashes.traits import (
     Describer,
     Is,
@@ -21,7 +21,7 @@ from harness.analysis.crashes.traits import (
     is_exact,
     satisfies,
 )
-from harness.analysis.crashes.values import looks_random, moment_s, number
+from harness.analysis.crashes.values import generic, looks_random, moment_s, number
 from harness.runfolder.crashes import Episode, Lesson
 from harness.runfolder.rows import Action
 
@@ -40,6 +40,7 @@ Rows = dict[_Group, list[_Described]]
 class Pattern:
     def __init__(self, lesson: Lesson) -> None:
         self._keys = lesson.keys
+        self._on_the_way = set.intersection(*map(_replaced, lesson.runs))
         self.masks = Masks(lesson)
         self.masks.varying = _varying([self.rows_of(run) for run in lesson.runs])
         runs = [self.rows_of(run) for run in lesson.runs]
@@ -62,6 +63,17 @@ class Pattern:
             for column, traits in each.traits.items()
             if action != "delete" and not any(map(is_exact, traits))
         }
+
+    def stops_short(self, differences: Sequence[Difference], episode: Episode) -> bool:
+        """Whether a value that differs is one that each fault-free run had on its way, and then replaced."""
+        return any(
+            (each.store, each.table, column, generic(row.found.get(column), episode.unique))
+            in self._on_the_way
+            for each in differences
+            for row in each.rows
+            if row.found
+            for column in row.columns
+        )
 
     def rows_of(self, episode: Episode) -> Rows:
         describer, rows = Describer(episode, self._keys), defaultdict(list)
@@ -130,6 +142,17 @@ class Pattern:
             return "value"
         tied = all(isinstance(trait, Tied) and trait.sure for trait in asked)
         return "parent" if tied or column in keys_of(row, self._keys).parents else "detail"
+
+
+def _replaced(run: Episode) -> set[tuple[str, str, str, str | None]]:
+    """The store, table, column and earlier value of each cell that it updated."""
+    rows = (as_row(commit.store, change) for commit in run.commits for change in commit.changes)
+    return {
+        (*row.place, column, generic(row.old.get(column), run.unique))
+        for row in rows
+        if row.old and row.new
+        for column in row.changed
+    }
 
 
 def _varying(runs: Sequence[Rows]) -> set[Column]:

@@ -81,6 +81,28 @@ def test_another_value_in_a_new_row_is_inconclusive_until_it_is_ignored(change, 
     assert judged(lesson.model_copy(update={"ignore": [f"Orders.{column}"]}), episode).verdict == "consistent"
 
 
+def test_a_new_row_that_stopped_on_its_way_is_half_done_and_one_that_went_further_is_not():
+    def shipped(shop, tries=2):
+        placed = shop.place()
+        done = commit(
+            "ship", ("orders", shop.order, shop.order | {"tries": tries}), ("job", {"id": shop.number}, None)
+        )
+        return [placed, done, commit("ack")]
+
+    def never_shipped(shop):
+        return [shop.place(), shop.finish()]
+
+    shop = Shop()
+    lesson = shop.lesson([shop.episode(shipped) for _ in range(3)])
+    stopped = judged(lesson, shop.episode(never_shipped))
+    assert (stopped.verdict, stopped.end.state, kinds(stopped)) == (
+        "violated",
+        "half-done",
+        {("orders", "detail")},
+    )
+    assert judged(lesson, shop.episode(lambda s: shipped(s, tries=3)[:2])).verdict == "inconclusive"
+
+
 def test_an_accepted_end_covers_its_like_and_no_other():
     def cancelled(shop):
         return [shop.place(order={"total": "0"}), shop.finish()]
