@@ -15,6 +15,7 @@ from harness.engines.model import NoAnswer, QueryError
 
 # Disk full, shutting down, table full, killed; then the client's own: gone away, lost, lost.
 SERVER_FAULTS = {1021, 1053, 1114, 1317, 2006, 2013, 2055}
+_PLAIN_COMMITS = "SET completion_type = 'NO_CHAIN'"  # or a COMMIT may begin a transaction, or hang up
 
 
 class MysqlAdmin:
@@ -86,7 +87,7 @@ class MysqlAdmin:
 @asynccontextmanager
 async def connect(address: Address) -> AsyncIterator[MysqlAdmin]:
     try:
-        connection = await aiomysql.connect(**mysql_options(address))
+        connection = await aiomysql.connect(**mysql_options(address), init_command=_PLAIN_COMMITS)
     except (MySQLError, OSError) as error:
         raise NoAnswer(_text(error) + (f": {error.__cause__}" if error.__cause__ else "")) from None
     try:

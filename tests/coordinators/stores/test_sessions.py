@@ -114,11 +114,13 @@ async def test_a_change_that_mysql_ignored_matches_no_row(mysql, sql):
     assert await mysql.count("indoubt_witness") == 1
 
 
-async def test_a_server_that_chains_transactions_loses_no_write(mysql):
-    async with server_setting(mysql, "completion_type", "CHAIN"):
+@pytest.mark.parametrize("completion", ["'CHAIN'", "'RELEASE'"])
+async def test_what_a_server_does_after_a_commit_loses_no_write(mysql, completion):
+    async with server_setting(mysql, "completion_type", completion):
         await mysql.apply(DEBIT)
         await mysql.database.write(CREDIT)
-    assert await mysql.balances() == [90, 110]
+        await mysql.sql(f"COMMIT; {CREDIT}")  # as a setup script may
+    assert await mysql.balances() == [90, 120]
 
 
 async def test_text_is_unchanged_after_a_procedure_has_set_sql_mode(mysql):
