@@ -201,12 +201,14 @@ class Cluster:
 
         await eventually(nothing_left)
 
-    async def close(self):
-        await self.stack.aclose()
+    async def roll_back_all(self):
         for bank in self.banks.values():
             await revive(bank.server)
         for store, attempt in await self.prepared():
             await self.branches(store).finish(Subject(attempt=attempt), False, "finish")
+
+    async def close(self):
+        await self.stack.aclose()
         assert not self.nodes.failure.done(), self.nodes.failure.result()
 
     def _address(self, name, site):

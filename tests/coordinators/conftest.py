@@ -1,13 +1,17 @@
+import asyncio
 import time
 
 import pytest
 
 from coordinators import model
+from coordinators.retry import until_done
 from coordinators.runtime import lease
 from coordinators.saga import log as saga_log
 from coordinators.twophase import log as decision_log
 from tests.coordinators.cluster import Cluster
 from tests.coordinators.stores.bank import open_bank, revive
+
+LOG_TABLES = ("saga", "decision", "lease")
 
 
 class StoppedClock:
@@ -48,13 +52,17 @@ async def cluster(databases, servers, fork_server, tmp_path):
         cluster = Cluster(
             {"postgres": postgres, "mysql": mysql}, log, servers["broker"], fork_server, tmp_path
         )
+
+        async def reset():
+            await revive(servers["broker"])
+            await cluster.roll_back_all()
+            for bank in databases[:2]:
+                await bank.reset()
+            await databases[2].reset(*(f"DELETE FROM indoubt_{name}" for name in LOG_TABLES))
+
         try:
             yield cluster
             await cluster.close()
         finally:
-            await revive(servers["broker"])
-            for bank in databases[:2]:
-                await bank.reset()
-            await databases[2].reset(
-                *(f"DELETE FROM indoubt_{name}" for name in ("saga", "decision", "lease"))
-            )
+            async with asyncio.timeout(120):  # after a failure, a branch may still be on its way
+                await until_done(reset, log.points)

@@ -49,11 +49,13 @@ async def test_a_write_skew_needs_serializable(cluster, protocol, store, isolati
     bank, coordinator = cluster.banks[store], await cluster.start()
     waiting = {
         "postgres": "SELECT 1 FROM pg_locks WHERE NOT granted HAVING count(*) = 2",
-        "mysql": "SELECT 1 FROM performance_schema.data_lock_waits"
-        " HAVING count(DISTINCT requesting_engine_transaction_id) = 2",
+        "mysql": "SELECT 1 FROM performance_schema.data_locks"  # the pruner may wait too, for a marker
+        " WHERE object_name = 'account' AND lock_status = 'WAITING' HAVING count(*) = 2",
     }
     async with bank.database.session() as gate:  # both read before either writes
-        await gate.call("BEGIN", "SELECT id FROM account FOR SHARE")
+        # MySQL's serializable reads lock: they pass the first row, and are let into the second together.
+        locks = "SELECT id FROM account FOR SHARE", "SELECT id FROM account WHERE id = 2 FOR UPDATE"
+        await gate.call("BEGIN", *locks)
         replies = [coordinator.execute(cluster.operation(to=to)) for to in (1, 2)]
         await eventually(lambda: bank.sql(waiting[store]))
         await gate.call("ROLLBACK")
