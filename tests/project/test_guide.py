@@ -10,15 +10,16 @@ import pytest
 
 from harness.commands.init import init
 from harness.engines.install import install
-from tests.support.running import INDOUBT, PATIENT, Finished, indoubt, urls
+from tests.support.running import INDOUBT, PATIENT, Finished, indoubt, url, urls
 from tests.support.servers import ROLES
 from workloads.errors import InputError
 
 GUIDE = (Path(__file__).parents[2] / "docs/guide.md").read_text()
 BLOCKS = re.findall(r"(?s)```(\w+)\n(.*?)```", GUIDE)
 ORIGINALS = {"postgres": "shop", "mysql": "depot"}
+PROVIDER = "INDOUBT_SERVER_CARDS_API_DB_URL"
 SALES = """INSERT INTO sale (sold_at, buyer, amount)
-SELECT timestamptz '2026-05-14 18:30+00' + n * interval '0.5 s', to_char(n, 'FM0000'), 9.9 + n / 4.0
+SELECT timestamptz '2026-05-14 18:30+00' + n * interval '0.2 s', to_char(n, 'FM0000'), 9.9 + n / 4.0
 FROM generate_series(1, 16) AS n"""
 
 
@@ -43,6 +44,7 @@ async def terminal(new, supervisor, tmp_path):
     (tmp_path / ".my.cnf").write_text(login)
     yield {
         **new.env,
+        PROVIDER: new.env["INDOUBT_LOG_URL"],
         "PATH": os.pathsep.join(map(str, [Path(INDOUBT).parent, *bins, os.defpath])),
         "HOME": str(tmp_path),
         **{"PGHOST": pg.host, "PGPORT": str(pg.port), "PGUSER": pg.user, "PGPASSWORD": pg.password},
@@ -64,7 +66,8 @@ async def test_the_guide_leads_from_two_schemas_and_a_log_to_a_decision(terminal
     )
     # The machine's speed decides whether objectives are met, so this run has none.
     script = re.sub(r"(?m)^(slo|repeat) = .*", "", script)
-    done = await type_in(script.replace('timeout = "10s"', 'timeout = "3m"').replace('"2s"', '"200ms"'))
+    script = script.replace('at = "2s"\nfor = "500ms"', 'at = "200ms"\nfor = "50ms"')
+    done = await type_in(script.replace('timeout = "10s"', 'timeout = "3m"'))
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
     assert "Ready to run." in done.stdout and "WARN" not in done.stdout
     run = Finished(0, "", tmp_path / "checkout/first")
@@ -88,7 +91,8 @@ async def test_the_checkout_example_runs_as_it_is(servers, tmp_path):
     orders = {line.partition(",")[0] for line in log.read_text().splitlines()[1:]}
     sets = [*PATIENT, "load.replay.speed=20", "fault.at=100ms", "fault.for=100ms"]
     words = "run", tmp_path / "scenario.toml"
-    run = await asyncio.to_thread(indoubt, *words, out=tmp_path / "run", env=urls(servers), sets=sets)
+    env = urls(servers) | {PROVIDER: url(servers["log"])}
+    run = await asyncio.to_thread(indoubt, *words, out=tmp_path / "run", env=env, sets=sets)
     assert (run.status, list(by_design(run).values())) == (0, ["consistent"] * 4), run.output
     assert all(0 < trial["applied"] <= trial["scheduled"] == len(orders) < 20 for trial in run.trials)
 
