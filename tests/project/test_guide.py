@@ -10,6 +10,8 @@ import pytest
 
 from harness.commands.init import init
 from harness.engines.install import install
+from harness.scenario.file import load_scenario
+from harness.systems.table import CATALOG
 from tests.support.running import INDOUBT, PATIENT, Finished, indoubt, url, urls
 from tests.support.servers import ROLES
 from workloads.errors import InputError
@@ -67,6 +69,7 @@ async def test_the_guide_leads_from_two_schemas_and_a_log_to_a_decision(terminal
     # The machine's speed decides whether objectives are met, so this run has none.
     script = re.sub(r"(?m)^(slo|repeat) = .*", "", script)
     script = script.replace('at = "2s"\nfor = "500ms"', 'at = "200ms"\nfor = "50ms"')
+    script = script.replace(", lost_replies = 0.01", "")  # each would wait out a timeout
     done = await type_in(script.replace('timeout = "10s"', 'timeout = "3m"'))
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
     assert "Ready to run." in done.stdout and "WARN" not in done.stdout
@@ -84,12 +87,13 @@ async def test_the_guide_leads_from_two_schemas_and_a_log_to_a_decision(terminal
     assert dict(BLOCKS)["text"].strip() in doctor.output
 
 
-async def test_the_checkout_example_runs_as_it_is(servers, tmp_path):
+async def test_each_design_of_the_checkout_example_runs(servers, tmp_path):
     assert indoubt("init", tmp_path, "--example", "Checkout").status == 0
+    assert len(load_scenario(str(tmp_path / "scenario.toml"), catalog=CATALOG).plans) == 4
     log = tmp_path / "orders.csv"
     log.write_text("".join(log.read_text().splitlines(keepends=True)[:21]))
     orders = {line.partition(",")[0] for line in log.read_text().splitlines()[1:]}
-    sets = [*PATIENT, "load.replay.speed=20", "fault.at=100ms", "fault.for=100ms"]
+    sets = [*PATIENT, "load.replay.speed=20", "fault=[]", "store.cards.api.lost_replies=0"]
     words = "run", tmp_path / "scenario.toml"
     env = urls(servers) | {PROVIDER: url(servers["log"])}
     run = await asyncio.to_thread(indoubt, *words, out=tmp_path / "run", env=env, sets=sets)
