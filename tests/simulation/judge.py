@@ -82,6 +82,8 @@ def _violation(run, op_id, audited):
         return "duplicate" if twice and run.schedule.replica.server != "log" else None
     if op_id in run.mixed:
         return "was recorded as mixed, though nothing was lost"
+    if op_id in run.mismatched:
+        return "sent one key with two sets of values"
     if audited == "parked":
         why = wrongly_parked(run.operations[op_id], actions, answers)
         return why and f"parked, though {why}"

@@ -8,6 +8,7 @@ from aiohttp import ClientConnectorError
 
 from coordinators.model import Verb
 from coordinators.stores import codec
+from coordinators.stores.api.client import KEY_REUSED
 from tests.simulation.workload import CARD, NO_ACCOUNT
 
 
@@ -19,6 +20,7 @@ class Provider:
         self.error = None  # a status that it gives to every call, for now
         self.takings = 0
         self.witnesses = []
+        self.mismatched = set()  # the operations that sent one key with two sets of values, used or not
         self._network = network
         self._transactions = transactions
         self._answers = {}  # by key: the parameters of its first call, and the answer
@@ -43,13 +45,18 @@ class Provider:
 
     def _answer(self, path, params, headers):
         key = headers["Idempotency-Key"]
+        _, name, verb = path.split("/")
+        steps = self._transactions[int(headers["Indoubt-Transaction"])].all_steps
+        step = next(step for step in steps if step.name == name)
         if key not in self._answers:
-            _, name, verb = path.split("/")
-            steps = self._transactions[int(headers["Indoubt-Transaction"])].all_steps
-            step = next(step for step in steps if step.name == name)
             self._answers[key] = params, self._carry_out(step, Verb(verb), params)
         first, answer = self._answers[key]
-        return answer if params == first else (400, {"reason": "this key was used with other parameters"})
+        if params != first:
+            self.mismatched.add(params["op_id"])
+        (statement,) = step.action(Verb(verb)).statements
+        if any(params.get(used) != first.get(used) for used in statement.names):  # as the real one does
+            return 400, {"error": KEY_REUSED, "reason": "this key was first sent with other values"}
+        return answer
 
     def _carry_out(self, step, verb, params):
         (statement,) = step.action(verb).statements

@@ -129,6 +129,12 @@ def test_a_process_that_dies_of_an_exception_fails_its_schedule(plain):
     assert (found.word, "planted" in found.why) == ("error", True)
 
 
+@pytest.mark.parametrize("finding", ["mixed", "mismatched"])
+def test_what_only_a_lost_write_excuses_is_otherwise_a_violation(plain, finding):
+    run = plain._replace(**{finding: set(plain.operations)})
+    assert [found.word for found in judge([run])] == ["violated"]
+
+
 def test_two_different_answers_to_one_operation_are_a_violation(plain):
     op_id = next(op_id for op_id, told in plain.answers.items() if "committed" in told)
     run = plain._replace(answers=plain.answers | {op_id: ["committed", "aborted"]})

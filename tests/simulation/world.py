@@ -45,6 +45,7 @@ class Run(NamedTuple):
     unfinished: list
     parked: list
     mixed: list  # those of which the log says that a branch ended against its decision
+    mismatched: set  # those that sent the provider one key with two sets of values
     lost: set  # the operations of which an asynchronous failover took something back
     gain: int  # in the total of money
     settled: bool
@@ -240,6 +241,7 @@ class World:
             self._unfinished(),
             self._parked(),
             [row["op_id"] for row in self._all("indoubt_mixed")],
+            set(provider.mismatched) if provider else set(),
             self._lost(),
             gain,
             settled,
