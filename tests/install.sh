@@ -18,7 +18,7 @@ unpack() {
     command -v "$name" >/dev/null && return
     command -v apt-get >/dev/null || return
     mkdir -p "$folder/bin" "$folder/apt/lists/partial" "$folder/apt/archives/partial"
-    apt update && apt install --yes --download-only --no-install-recommends "$@" || return
+    apt update && apt install --yes --reinstall --download-only --no-install-recommends "$@" || return
     for archive in "$folder"/apt/archives/*.deb; do
         dpkg-deb --extract "$archive" "$root" && rm "$archive" || return
     done
