@@ -53,6 +53,9 @@ def axes(owner: Table) -> Axes:
     sweep = owner.table("sweep")
     found = {}
     for change in read_changes(sweep):
+        if change.path[0] == "commands":
+            cause = "a report would print each command, and any secret in it; give each a [[case]]"
+            raise sweep.error(change.key, f"cannot be swept, since {cause}")
         if not isinstance(change.value, list) or not change.value:
             raise sweep.error(change.key, f"must be a list of one or more values, not {shown(change.value)}")
         if len(change.value) <= MAX_SETTINGS and len(set(map(repr, change.value))) < len(change.value):

@@ -95,3 +95,11 @@ def test_two_commands_of_one_program_are_told_apart(tmp_path):
     write(tmp_path, "true")
     plans = [load(tmp_path / "s.toml", f"system.mine.start=true {word}").plans[0] for word in "ab"]
     assert len({records.describe(plan, 1).scenario["system.mine.start"] for plan in plans}) == 2
+
+
+def test_a_servers_command_is_not_swept_into_the_labels(tmp_path):
+    sweep = {"commands.mysql.kill": [["mysqladmin", "-p" + SECRET], ["true"]]}
+    (tmp_path / "s.toml").write_text(tomli_w.dumps({"workload": "transfer", "sweep": sweep}))
+    with pytest.raises(InputError, match=r"commands\.mysql\.kill.*cannot be swept") as refusal:
+        load(tmp_path / "s.toml")
+    assert SECRET not in str(refusal.value)
