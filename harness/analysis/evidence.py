@@ -254,6 +254,12 @@ def api_measures(store: str, trials: Sequence[AnalysedTrial]) -> list[Measure]:
 
         return Measure(f"calls answered {status}", "count", read, "sum")
 
+    def unconfirmed(trial: AnalysedTrial) -> int | None:
+        if not (api := trial.summary.apis.get(store)):
+            return None
+        left = trial.summary.remains
+        return sum(each.count for each in left if "unconfirmed" in map(each.steps.get, api.steps))
+
     apis = [each.summary.apis[store] for each in trials if store in each.summary.apis]
     return [
         total("calls", "calls"),
@@ -262,6 +268,7 @@ def api_measures(store: str, trials: Sequence[AnalysedTrial]) -> list[Measure]:
         total("calls made again", "repeats"),
         total("calls that reused a key", "mismatched"),
         total("took effect", "applied"),
+        Measure("took effect, and was never confirmed", "count", unconfirmed, "sum"),
         total("took effect, and the client got no answer", "applied_unknown"),
         total("took effect without the rest", "applied_partial"),
         total("took effect twice", "applied_twice"),

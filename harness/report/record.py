@@ -8,14 +8,12 @@ from harness.analysis.study import Study
 from harness.analysis.wording import counted, listed
 from harness.report import service_crashes
 from harness.report.charts import ranges, tiles, timelines
-from harness.report.document import Answer, Block, Cell, Chart, Document, Fold, points
+from harness.report.document import Answer, Block, Cell, Chart, Document, points
 from harness.report.sections import accepted, assumed, glossary, objectives, options, settings
 from harness.report.sections.evidence import MAIN_FIGURES
 from harness.report.words.caveats import warnings
 from harness.report.words.conclusions import conclusion_tone, overall_sentences
 from harness.report.words.conditions import faults_text
-
-MOST_WARNINGS = 6  # that are in view; the rest are folded
 
 
 def record(decision: Decision, start: Path) -> Document:
@@ -64,11 +62,7 @@ def results(decision: Decision) -> list[Block]:
 
 
 def weaknesses(decision: Decision) -> list[Block]:
-    found = [Cell(text, tone="unsure") for text in warnings(decision)]
-    blocks: list[Block] = [*points("What weakens it", found[:MOST_WARNINGS])]
-    if rest := found[MOST_WARNINGS:]:
-        blocks.append(Fold(counted(len(rest), "more warning"), points("", rest)))
-    return blocks
+    return [*points("What weakens it", [Cell(text, tone="unsure") for text in warnings(decision)])]
 
 
 def context(study: Study) -> str:

@@ -11,7 +11,7 @@ from harness.report.sections.safety import violated_trials
 from harness.report.words import violations
 from harness.report.words.caveats import exit_text, warnings
 
-_MOST_REASONS = 3
+_MOST_WARNINGS, _MOST_REASONS = 6, 3
 
 
 def answer(decision: Decision) -> Answer:
@@ -40,7 +40,7 @@ def closing(decision: Decision, *, by_trial: bool = True) -> list[Block]:
         exit_text(decision.study, each) for each in decision.exit_reasons if by_trial or not each.trial
     ]
     return [
-        *points("What weakens it", _first(warnings(decision), record.MOST_WARNINGS, "warning")),
+        *points("What weakens it", _first(warnings(decision), _MOST_WARNINGS, "warning")),
         *points(f"Exit status {decision.exit_status}", _first(reasons, _MOST_REASONS, "reason")),
     ]
 

@@ -24,12 +24,14 @@ class Untested:
         "fault-kinds",  # those that are `names`
         "crashes",  # at every point of the designs that are `names`
         "some-points",  # of `safety`'s design
+        "where-broken",  # the designs that are `names`, at the settings of `trials`
         "distance",
         "speed",
         "not-modelled",  # the `names` are the user's own list
     ]
     names: tuple[str, ...] = ()
     safety: Safety | None = None
+    trials: tuple[AnalysedTrial, ...] = ()
 
 
 def untested(study: Study, options: Sequence[Safety]) -> Iterator[Untested]:
@@ -55,12 +57,24 @@ def untested(study: Study, options: Sequence[Safety]) -> Iterator[Untested]:
     for each in ran:
         if each.design not in never and (each.points is None or each.crashed < each.points):
             yield Untested("some-points", safety=each)
+    yield from _where_broken(study, ran)
     if not any(map(distances, trials)):
         yield Untested("distance")
     if trials and set(trials) <= set(study.crashes):
         yield Untested("speed")
     if missing := dict.fromkeys(text for run in study.runs for text in run.not_modelled):
         yield Untested("not-modelled", tuple(missing))
+
+
+def _where_broken(study: Study, options: Sequence[Safety]) -> list[Untested]:
+    """Returns the designs that may be safe only because they were not tried where another broke."""
+    broken = [each for each in study.comparisons if any(own.verdict == "violated" for own in each.candidates)]
+    absent: dict[tuple[AnalysedTrial, ...], list[str]] = {}
+    for design in (each.design for each in options if each.verdict != "violated"):
+        ran = [each for each in broken if design in each.repeats and each.repeats[design].ran]
+        if missed := tuple(each.trials[0] for each in broken if each not in ran):
+            absent.setdefault(missed, []).append(design)
+    return [Untested("where-broken", tuple(names), trials=trials) for trials, names in absent.items()]
 
 
 def distances(trial: AnalysedTrial) -> list[str]:

@@ -13,9 +13,8 @@ from harness.report.charts.layout import Key, Panel, Row, axis_row, chart, pen_k
 from harness.report.charts.palette import Palette
 from harness.report.charts.scales import Scale
 from harness.report.document import Chart
-from harness.report.words.figures import TONES, amount, heading, objective_text
+from harness.report.words.figures import TONES, amount, failures_text, heading, objective_text
 from harness.report.words.keys import key_name, key_value, setting_name
-from harness.report.words.numbers import percent
 
 _CURVE_PX = 150
 _AXIS_LETTERS = 28  # that fit under the narrowest plot
@@ -130,7 +129,7 @@ def _bar(palette: Palette, repeats: Repeats, figure: Figure) -> bars.Bar:
     if figure.open:
         text = "never ended"
     elif figure.on_failure:
-        text = f"{percent(figure.failed)} failed"
+        text = failures_text(figure.measure, figure.failed)
     interval = None if figure.low is None or figure.high is None else (figure.low, figure.high)
     colour = palette.colour(repeats.design)
     if repeats.candidate and figure.name in repeats.limits:

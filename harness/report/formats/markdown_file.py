@@ -84,4 +84,6 @@ def _cell(cell: Cell) -> str:
     links = (
         f"[{_text(link.text)}](#{link.anchor})" if link.anchor else _text(link.text) for link in cell.links
     )
-    return "<br>".join(filter(None, (*lines, *map(_text, cell.note.split("\n")), ", ".join(links))))
+    if cell.note:
+        lines.append(f"({_text('; '.join(cell.note.splitlines()))})")
+    return "<br>".join(filter(None, (*lines, ", ".join(links))))

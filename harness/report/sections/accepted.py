@@ -123,4 +123,8 @@ def _queries(trials: Sequence[AnalysedTrial]) -> list[str]:
             found.append(("SELECT op_id, store FROM indoubt_mixed", "the log server"))
         for query in found:
             users.setdefault(query, {})[" ".join(trial.design.split())] = None
-    return [f"{sql};  -- on {where}, under {design_names(names)}" for (sql, where), names in users.items()]
+    return [
+        line
+        for (sql, where), names in users.items()
+        for line in (f"-- On {where}, under {design_names(names)}", sql.replace(" UNION ", "\nUNION ") + ";")
+    ]

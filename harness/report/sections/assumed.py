@@ -29,7 +29,7 @@ def section(decision: Decision) -> Section:
         *points("The steps, in order", _flows(study, ran)),
         *table("steps", "Where each step ran", _steps(ran), _STEPS),
         *points("Providers, load and machine", [*_providers(ran), *_loads(study, ran), *_machines(study)]),
-        *points("Not tested", map(untested_text, decision.untested)),
+        *points("Not tested", (untested_text(study, each) for each in decision.untested)),
         *points("Broken on purpose, to test the audit", _caught(decision)),
     ]
     return Section("assumed", "What was assumed", "What was assumed, and not tested", blocks)
@@ -108,7 +108,9 @@ def _steps(trials: Sequence[AnalysedTrial]) -> list[Row]:
     for facts, own in users.items():
         trips_s = sorted(rtt_s for rtt_s in own.values() if rtt_s is not None)
         trips = _span(brief(1000 * rtt_s) if rtt_s else "none" for rtt_s in trips_s)
-        rows.append({**dict(facts), "Added round trip": trips, "Only": _whose(list(own), trials)})
+        row = dict(facts)
+        step_cell = Cell(row["Step"], _whose(list(own), trials))
+        rows.append({**row, "Step": step_cell, "Added round trip": trips})
     return rows
 
 

@@ -31,8 +31,8 @@ MAIN_FIGURES = Listing(
 
 OUTAGE = Question(
     "outage",
-    "Outage",
-    "Who suffers during an outage, and for how long?",
+    "Waits",
+    "Who waited or failed, and for how long?",
     [
         Listing(
             "clients",
@@ -77,8 +77,8 @@ LOST_WRITES = Question(
 )
 
 PROVIDER_FIGURES = (
-    "“Took effect” counts operations, by the provider's own record. For a card provider those are customers "
-    "who were charged: perhaps with no answer, with no order, or twice."
+    "“Took effect” counts operations, by the provider's own record. At a card provider, those customers were "
+    "charged, or had an amount authorised if the step was never confirmed."
 )
 PROVIDERS = Question(
     "providers",

@@ -5,7 +5,7 @@ from harness.report.document import Cell, Section, points
 _WORDS = {
     "Operation": "One client request: one run of a transaction across the stores.",
     "Trial": "One design at one setting, on fresh databases. Another at the same setting is a repeat.",
-    "Success": "The share of operations that were committed, or rejected by a business rule.",
+    "Success": "The share of operations committed, or rejected by a business rule. The rest failed.",
     "Reply": "The time from an operation's scheduled start to its answer. A failure counts as the timeout.",
     "p50, p95, p99": "The time within which 50%, 95% or 99% of the operations finished.",
     "Time locked": "The longest that an operation held locks in any one store, with its waits for others.",

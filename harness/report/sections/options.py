@@ -82,7 +82,7 @@ def _audited(safety: Safety) -> Cell:
         return BLANK
     struck = sum(any(fault.fired for fault in each.trial.faults) for each in safety.trials)
     text = f"{counted(safety.operations, 'operation')} in {counted(len(safety.trials), 'trial')}"
-    return Cell(text, f"{counted(struck, 'trial')} had a fault" if struck else "with no fault")
+    return Cell(text, f"a fault in {share_of_trials(struck, len(safety.trials))}" if struck else "no fault")
 
 
 def _crashed(safety: Safety) -> Cell:

@@ -71,7 +71,10 @@ def _hottest(study: Study) -> list[Table]:
         for repeats in comparison.repeats.values()
         if (key := hottest_key(repeats.ran))
     ]
-    caption = "What a key allows is the rate of all operations at which it would always be locked."
+    caption = (
+        "What a key allows is the rate at which it would always be locked, going by the operations that were "
+        "served. Under overload, fewer of those need it."
+    )
     return table("hottest-key", "The hottest key", rows, caption, grouped_by="Setting")
 
 

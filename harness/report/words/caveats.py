@@ -23,15 +23,17 @@ _UNTESTED = {
     "faults": "Any failure under {names}: no fault struck.",
     "fault-kinds": "Faults of kind {names}.",
     "crashes": "A crash at every point of {names}, which is what indoubt crash does.",
+    "where-broken": "{names} at {places}, where another design was violated.",
     "distance": "Distance: no network delay was added.",
     "speed": "Speed under load, and any objectives: a crash matrix judges neither.",
     "not-modelled": "What the scenario lists as not modelled: {names}.",
 }
 
 
-def untested_text(untested: Untested) -> str:
+def untested_text(study: Study, untested: Untested) -> str:
     if not (safety := untested.safety):
-        return _UNTESTED[untested.kind].format(names=design_names(untested.names))
+        places = places_text(study, untested.trials) or "the setting"
+        return _UNTESTED[untested.kind].format(names=design_names(untested.names), places=places)
     if safety.points is None:
         return f"Perhaps some points of {safety.design}: the run did not save how many it has."
     return f"A crash at {safety.points - safety.crashed} of the {safety.points} points of {safety.design}."
@@ -103,7 +105,11 @@ def _of_comparisons(study: Study, caveat: OfComparisons) -> str:
 
 def _of_trials(caveat: OfTrials) -> str:
     designs = design_names(trial.design for trial in caveat.trials)
-    some = f"{len(caveat.trials):,} of {counted(caveat.among, 'trial')} ({designs})"
+    some = (
+        "every trial"
+        if len(caveat.trials) == caveat.among
+        else f"{len(caveat.trials):,} of {caveat.among:,} trials ({designs})"
+    )
     match caveat.kind:
         case "inconclusive":
             why = listed(dict.fromkeys(trial.summary.why.rstrip(".") for trial in caveat.trials), 3, "; ")

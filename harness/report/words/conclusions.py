@@ -1,6 +1,6 @@
 """The sentences of each conclusion. The page, the record, the terminal and summary.json all give these."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from harness.analysis.decide.conclusion import Conclusion, Contrast, Doubt, Nearest, Win
 from harness.analysis.decide.decision import Decision
@@ -26,6 +26,7 @@ def conclusion_sentences(decision: Decision, conclusion: Conclusion, cases: Sequ
             found = [
                 f"Either {design_names(conclusion.designs, 'or')} will do.",
                 "Each met the objectives wherever a safe design did, and none is clearly better.",
+                _behind(decision, conclusion, cases),
                 _unmet(cases),
             ]
         case "depends":
@@ -53,6 +54,7 @@ def overall_sentences(decision: Decision) -> list[str]:
     reach = [
         f"Not every trial of {unsure} could be audited." if unsure and conclusion.kind != "facts" else "",
         f"{unable} could not run this workload." if ran and unable else "",
+        *_absent(decision),
         *(_unprotected(decision, decision.safety[design]) for design in conclusion.designs),
         _coverage(decision),
         "The run stopped early." if stopped and conclusion.doubt != Doubt("stopped") else "",
@@ -132,6 +134,19 @@ def _wins(conclusion: Conclusion, cases: Sequence[Case], any_violated: bool) -> 
         elif win.by == "obstacle":
             found.append(f"{win.rival} cannot run at {_places(win.regions)}.")
     return found if conclusion.wins else [*found, "No rival ran against the objectives."]
+
+
+def _behind(decision: Decision, conclusion: Conclusion, cases: Sequence[Case]) -> str:
+    """Returns which safe designs missed the objectives where one that will do met them."""
+    names = design_names(
+        name
+        for case in cases
+        for region in case.regions
+        if set(region.with_status("meets")).intersection(conclusion.designs)
+        for name in region.with_status("misses")
+        if decision.safety[name].verdict != "violated"
+    )
+    return f"{names} missed them where another design met them." if names else ""
 
 
 def _unmet(cases: Sequence[Case]) -> str:
@@ -227,6 +242,14 @@ def _unprotected(decision: Decision, safety: Safety) -> str:
     if not variants:
         return ""
     return f"{safety.design} is safe only with a countermeasure: without one (variant {variants}) it broke."
+
+
+def _absent(decision: Decision) -> Iterator[str]:
+    """Yields the designs that did not run where a rival was violated."""
+    for each in decision.untested:
+        if each.kind == "where-broken":
+            places = places_text(decision.study, each.trials) or "the same setting"
+            yield f"{design_names(each.names)} did not run at {places}."
 
 
 def _coverage(decision: Decision) -> str:

@@ -18,6 +18,7 @@ TONES: dict[str, Tone] = {
 }
 _CSV_UNITS = {"ms": "ms", "share": "fraction", "per_s": "per second", "count": "", "amount": ""}
 _USELESS_INTERVAL = 5  # times the figure itself
+_REPLIES = ("reply", "bystander")
 _STATES = ("in_doubt", "exposed")  # that an operation may never enter
 
 
@@ -68,10 +69,15 @@ def figure_cell(figure: Figure) -> Cell:
         if figure.high > _USELESS_INTERVAL * figure.value:
             notes[-1] = "repeats: " + _span(measure, min(figure.values), max(figure.values))
     if figure.on_failure:
-        notes = [f"but {percent(figure.failed)} failed"]
+        notes = [f"but {failures_text(measure, figure.failed)}"]
     if figure.too_few:
         notes.append("few samples")
     return Cell(text, "\n".join(filter(None, notes)), "" if figure.value else "quiet", numbers=numbers)
+
+
+def failures_text(measure: Measure, share: float) -> str:
+    """Returns how many operations count as slower than any other."""
+    return f"{percent(share)} failed" + ("" if measure.timing in _REPLIES else " or never ended")
 
 
 def _span(measure: Measure, low: float, high: float) -> str:
@@ -108,7 +114,7 @@ def judgement_text(judgement: Judgement) -> str:
             f"{measure.label} has {judgement.samples:,} of the {judgement.samples_needed:,} samples it needs"
         )
     if judgement.worst == math.inf:
-        return f"{measure.label} falls on a failure: {percent(judgement.failed)} were aborted or unanswered"
+        return f"{measure.label} falls on a failure: {failures_text(measure, judgement.failed)}"
     if figure is None:
         return f"{measure.label} none"
     if figure.open:
@@ -122,4 +128,4 @@ def judgement_text(judgement: Judgement) -> str:
 
 
 def basis_text(repeats: int, seconds: float) -> str:
-    return f"{counted(repeats, 'repeat')}, {seconds:,.4g} s of load"
+    return f"{counted(repeats, 'repeat')}, {round(seconds, 0 if seconds >= 10 else 1):,g} s of load"

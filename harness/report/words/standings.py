@@ -174,9 +174,10 @@ def cause_text(cause: Cause) -> str:
         case GrowingQueue(share):
             return f"its queue grew by {percent(round(share, 2))} of the arrivals"
         case HotLock(key):
+            needing, ceiling = percent(round(key.share, 2)), number(key.ceiling_per_s)
             return (
-                f"{percent(round(key.share, 2))} of operations lock {key.key} for {duration(key.locked_ms)} "
-                f"each, which allows {number(key.ceiling_per_s)} operations/s"
+                f"{needing} of operations need {key.key}, and lock it for {duration(key.locked_ms)} each; "
+                f"going by the mix that was served, that allows {ceiling} operations/s"
             )
         case BusyCpu(busy, None):
             return f"this machine's CPU was {busy:.0%} busy"

@@ -63,11 +63,11 @@ def invariant_text(invariant: InvariantRecord) -> str:
         return f"{broken}: {invariant.detail}" if invariant.detail else broken
     count = int(invariant.amount or len(rows))
     by_store = (
-        f"in {store}, " + "; ".join(_row_text(row) for row in rows if row.store == store)
+        f"in {store}: " + "; ".join(_row_text(row) for row in rows if row.store == store)
         for store in dict.fromkeys(row.store for row in rows)
     )
-    first = f", of which the first {len(rows)} are" if count > len(rows) else ""
-    return f"{broken} by {counted(count, 'row')}{first}: {'; '.join(by_store)}"
+    first = f"The first {len(rows)} are" if count > len(rows) else "Found"
+    return f"{broken} by {counted(count, 'row')}. {first} {'; '.join(by_store)}"
 
 
 def _row_text(row: OffendingRow) -> str:
@@ -149,10 +149,12 @@ def commands(trials: Sequence[AnalysedTrial], start: Path | None) -> Code:
         lines.append(crash_command(trial, start) if trial.trial.crash else again)
         if trial.trial.own:
             needs.append("Running it again needs your service, and the variables that its commands use.")
-        if servers := listed(trial.inputs.addresses):
-            needs.append(f"It ran on your own {servers}: to use the same, give each URL again.")
+    if servers := dict.fromkeys(name for trial in trials for name in trial.inputs.addresses):
+        needs.append(f"To use your own {listed(servers, len(servers))} again, give each URL.")
     designs = design_names(trial.design for trial in trials)
-    caption = [f"These show a broken operation of {designs} step by step, and run its trial again."]
+    caption = [f"These run a violated trial of {designs} again."]
+    if any(map(examples, trials)):
+        caption = [f"These show a broken operation of {designs} step by step, and run its trial again."]
     if start:
         caption.append("Run them in the folder of this report.")
     caption += dict.fromkeys(needs)

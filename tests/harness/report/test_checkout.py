@@ -25,7 +25,7 @@ def test_each_branch_has_its_share_of_the_operations(report):
 
 def test_an_isolation_level_that_one_design_sets_is_given_as_that_designs(report):
     found = [
-        (row["Isolation level"].text, "strict" in row["Only"].text)
+        (row["Isolation level"].text, "strict" in row["Step"].note)
         for row in rows(report, "steps")
         if row["Step"].text == "hold"
     ]

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from harness.analysis import load
+from harness.analysis.trial import WIRE_COLUMNS
 from harness.report import write_report
 from harness.report.explain import explain
 from tests.harness.analysis.planted import Planted
@@ -61,7 +62,7 @@ def test_a_run_loads_as_data_frames(report):
     assert frames.faults["restart_s"].tolist() == [0.5] * 3
     assert "prepared" in set(frames.events(1)["mark"])
     saved = pd.read_parquet(report.path.parent / "operations.parquet")
-    pd.testing.assert_frame_equal(saved.drop(columns="run"), frames.operations)
+    pd.testing.assert_frame_equal(saved.drop(columns=["run", *WIRE_COLUMNS.values()]), frames.operations)
 
 
 def test_explain_tells_an_operation_in_order(report):

@@ -13,7 +13,7 @@ from harness.report.words.conditions import faults_text, load_text
 from harness.report.words.figures import objectives_text
 from harness.report.words.keys import key_phrase
 from harness.report.words.violations import damage
-from harness.runfolder.records import InvariantRecord, KindRecord, StepRecord
+from harness.runfolder.records import ApiRecord, InvariantRecord, KindRecord, StepRecord
 from tests.harness.analysis.planted import Planted
 from tests.harness.report import studies, synthetic
 from tests.harness.report.reading import chart, commands, figures, rows, table, untested
@@ -117,6 +117,15 @@ def test_a_design_that_ran_at_one_setting_is_judged_at_one(tmp_path):
     assert [row["2pc"].tone for row in rows(report, "objectives")] == ["bad", "quiet"]
 
 
+def test_a_design_is_not_passed_off_as_safe_where_it_did_not_run_and_a_rival_broke(tmp_path, reported):
+    trials = studies.cases({"near": {"2pc": 10, "saga": 10}, "far": {"2pc": {"broken": True}}}, repeats=1)
+    report = write_report([synthetic.save(tmp_path, trials)])
+    absent = untested(report)["where-broken"]
+    assert (absent.names, [each.trial.settings for each in absent.trials]) == (("saga",), [{"case": "far"}])
+    assert "saga" in report.document.answer.support  # beside the headline, and not only at the end
+    assert "where-broken" not in untested(reported(studies.one_violation))
+
+
 def test_designs_of_one_protocol_are_columns_of_their_own_and_one_that_cannot_run_says_why(tmp_path):
     fields = {"slo": studies.SLO, "ops": 60}
     trials = [
@@ -136,11 +145,18 @@ def test_designs_of_one_protocol_are_columns_of_their_own_and_one_that_cannot_ru
 
 
 def test_a_refused_capture_leaves_the_order_and_takes_no_money(tmp_path):
-    steps = [StepRecord(name="pay", store="a", undo=True, confirm=True), StepRecord(name="order", store="b")]
-    planted = Planted(kinds=[KindRecord(name="buy", steps=steps)]).op("t1-1", "unknown", did="do0 do1")
-    planted.trial.evidence.parked = {"t1-1": "the capture was refused"}
-    (left,) = planted.analyse().summary.remains
-    assert (left.violation, left.steps) == ("parked", {"pay": "unconfirmed", "order": "stands"})
+    steps = [
+        StepRecord(name="pay", store="card", undo=True, confirm=True),
+        StepRecord(name="order", store="b"),
+    ]
+    planted = Planted(kinds=[KindRecord(name="buy", steps=steps)], apis={"card": ApiRecord()})
+    planted.op("t1-1", "unknown", did="do0 do1").trial.evidence.parked = {"t1-1": "the capture was refused"}
+    report = write_report([synthetic.save(tmp_path, [planted])])
+    (trial,) = report.summary["trials"]
+    (left,) = trial["remains"]
+    assert (left["violation"], left["steps"]) == ("parked", {"pay": "unconfirmed", "order": "stands"})
+    assert trial["apis"]["card"]["applied_partial"] == 0
+    assert figures(report, "accepted-1", "At card: took effect, and was never confirmed") == {"saga": 1}
 
 
 def test_a_searched_skew_is_the_same_share_in_the_page_and_in_csv(reported):
