@@ -5,8 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coordinators.marks import BATCHED, Mark
+from harness.report import write_report
 from harness.runfolder.records import KindRecord, StepRecord
 from tests.harness.analysis.planted import Planted
+from tests.harness.report.reading import rows
+from tests.harness.report.synthetic import save
 
 STEPS = [
     StepRecord(name="debit", store="a", undo=True, key="a/{source}"),
@@ -67,6 +70,15 @@ def test_a_wait_for_a_lock_is_neither_step_time_nor_time_locked():
     hottest = summary.hottest_key
     assert (hottest.key, hottest.share, hottest.locked_ms) == ("a/1", 0.5, pytest.approx(40))
     assert hottest.ceiling_per_s == pytest.approx(50)
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_the_record_gives_a_lock_that_is_never_free_as_the_cause_of_a_miss(tmp_path, shared):
+    trial = Planted("2pc", [THERE], rate_per_s=25, duration_s=2, slo={"reply_p50": 0.01})
+    for n in range(50):
+        transfer(trial, f"t1-{n}", 1 + n / 25, source=1 if shared else n)
+    (row,) = rows(write_report([save(tmp_path, [trial])]), "objectives")
+    assert ("Why" in row and "a/1" in row["Why"].text) == shared
 
 
 def test_goodput_cannot_pass_the_ceiling_when_only_cold_operations_get_through():
