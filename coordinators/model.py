@@ -41,6 +41,10 @@ class Statement:
     returns: bool = False
     writes: bool = True  # it may: only a plain query surely does not
     locks_by_reading: bool = False  # it may lock a row that it does not change
+    columns: frozenset[str] | None = None  # the names that it may return, if its text gives them all
+
+    def may_return(self, name: str) -> bool:
+        return self.returns and (self.columns is None or name in self.columns)
 
     @property
     def locks(self) -> bool:

@@ -57,8 +57,9 @@ def compile_sql(script: str, dialect: Dialect, scope: Scope) -> tuple[list[State
         returned = _returned(found)
         returns, writes = returned is not None, may_write(found)
         locks_by_reading = has_locking_clause(found) or (returns and writes)  # a routine may lock any row
+        columns = returned.names if returned and not returned.anything else None
         statements.append(
-            Statement((*texts, piece.sql[at:]), tuple(names), returns, writes, locks_by_reading)
+            Statement((*texts, piece.sql[at:]), tuple(names), returns, writes, locks_by_reading, columns)
         )
         scope |= returned or Scope()
     return statements, scope

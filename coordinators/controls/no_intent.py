@@ -34,6 +34,9 @@ class NoCallLog:
     async def standing(self) -> dict[Attempt, Request]:
         return {}
 
+    async def is_mixed(self, op_id: str) -> bool:
+        return False
+
 
 def without_intent(resources: Resources) -> Coordinator:
     return two_phase(resources, last_resource=NoIntent, calls=NoCallLog())

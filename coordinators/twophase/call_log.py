@@ -81,6 +81,9 @@ class CallLog(Protocol):
     async def standing(self) -> dict[Attempt, Request]:
         """The records that are neither settled nor parked."""
 
+    async def is_mixed(self, op_id: str) -> bool:
+        """Whether a branch of the operation is known to have ended against its decision."""
+
 
 @dataclass
 class SqlCallLog:
@@ -102,6 +105,13 @@ class SqlCallLog:
     async def standing(self) -> dict[Attempt, Request]:
         rows = await self.database.lasting_rows(f"SELECT attempt, request FROM {OPEN}")
         return {Attempt.parse(attempt): Request.decode(body, self.transactions) for attempt, body in rows}
+
+    async def is_mixed(self, op_id: str) -> bool:
+        async with self.database.session(chore=True) as connection:
+            (found,) = await connection.call(
+                f"SELECT store FROM indoubt_mixed WHERE op_id = {connection.literal(op_id)}"
+            )
+        return bool(found.rows)
 
     def _read(self, row: Sequence[Any]) -> Calls | None:
         _, attempt, phase, called, body, reason, _ = row

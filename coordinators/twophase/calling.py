@@ -6,7 +6,7 @@ What is durable at each stage, and so what a crash there means:
    the operation, asks again, and undoes each call that took effect.
 2. The other steps commit or abort in two phases, in as many attempts as they need.
 3. The log has the outcome. Recovery confirms the calls after a commit, and otherwise undoes them.
-4. The log says that they are settled, or parked by a refusal, and the client is told.
+4. The log says that they are settled, or parked by a refusal or a mixed outcome, and the client is told.
 
 A last resource is called in stage 2, but it too is confirmed in stage 3. The after_commit steps wait for
 the confirms, as they do under a saga.
@@ -30,6 +30,7 @@ from coordinators.twophase.call_log import CallLog, Calls, Phase
 from coordinators.twophase.coordinator import ABANDONED, TwoPhase
 from coordinators.twophase.intents import Request
 from coordinators.twophase.log import COMMITTED, Attempt, Decision
+from coordinators.twophase.mixed import MIXED
 from coordinators.twophase.recovery import Recovery
 from coordinators.twophase.settling import confirm_calls, undo_calls
 from coordinators.twophase.steps import first_calls, settles_calls
@@ -103,10 +104,15 @@ class Calling:
                     raise _NotOurs
 
         steps = first_calls(operation.transaction)
-        if not steps or steps[0].delay_s or steps[0].timeout_s:  # only the record's owner may give up
+        if not steps:
             await intend(0)
         for step in steps:
-            await clock.begin(step, Verb.DO)
+            try:
+                await clock.begin(step, Verb.DO)
+            except Expired:
+                if not called:  # only the record's owner may give up
+                    await intend(0)
+                raise
             await intend(step.index + 1)
             called.append(await self._call("", operation.at(step, called), step, Verb.DO))
             clock.end(step)
@@ -134,8 +140,10 @@ class Calling:
         async with self._writing("recovery-close", operation):
             calls = await self.log.advance(operation.id, Phase.CLOSED)
         if calls and calls.phase is Phase.CLOSED:
-            await self.two_phase.complete(operation, decision, "recovery-commit")
-            await self._settle(calls.request, calls.called, decision.reply, "recovery-")
+            reply = await self.two_phase.complete(operation, decision, "recovery-commit")
+            if await until_done(partial(self.log.is_mixed, operation.id), self.points):
+                reply = MIXED
+            await self._settle(calls.request, calls.called, reply, "recovery-")
 
     async def _settle(self, request: Request, called: int, reply: Reply, prefix: str = "") -> Reply:
         operation, call = request.operation, partial(self._call, prefix)
@@ -145,6 +153,8 @@ class Calling:
                 confirmed = await confirm_calls(request, reply, call)
                 if operation.transaction.follow_ups:
                     await self._send_follow_ups(confirmed)
+            elif reply.outcome is Outcome.UNKNOWN:
+                phase, reason = Phase.PARKED, reply.reason
             else:
                 await undo_calls(request, called, call)
         except Refused as refusal:

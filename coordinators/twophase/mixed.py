@@ -16,6 +16,8 @@ from coordinators.stores.database import Database
 from coordinators.stores.inbox import Stale
 from coordinators.twophase.log import Log
 
+MIXED = Reply(Outcome.UNKNOWN, "mixed outcome: a branch has ended against the logged decision")
+
 
 async def record_mixed(log: Log, points: Points, branches: Collection[Subject], *, commit: bool) -> Reply:
     """`commit` is what was decided. Returns what a client may be told."""

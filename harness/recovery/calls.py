@@ -25,6 +25,7 @@ from coordinators.stores.message import new_id
 from coordinators.twophase.coordinator import ABANDONED
 from coordinators.twophase.intents import Request
 from coordinators.twophase.log import COMMITTED
+from coordinators.twophase.mixed import MIXED
 from coordinators.twophase.settling import confirm_calls, undo_calls
 from coordinators.twophase.steps import first_calls, settles_calls
 from harness.recovery.leftovers import StoppedTrial
@@ -49,11 +50,12 @@ class StoppedCalls(Sagas):
         found, parked = {}, dict[str, str]()
         with suppress(Failed, Invalid):  # the witnesses show them too, but not why
             parked = await self._log.parked() if self._log else {}
+        followed = await self._followed()
         for op_id, transaction, done in self._unsettled(await standing(self._databases.values())):
             steps = ", ".join(step.name for step in transaction.steps if stands(step, done))
             if reason := self._refused.get(op_id) or parked.get(op_id):
                 found[op_id] = Unfinished(op_id, f"parked: {reason}", "retry")
-            elif has_committed(transaction, done):
+            elif op_id in followed or has_committed(transaction, done):
                 found[op_id] = Unfinished(op_id, f"committed; in effect: {steps}", "confirm its calls")
             else:
                 action = "undo its calls, or confirm them if it commits"
@@ -64,21 +66,35 @@ class StoppedCalls(Sagas):
 
     async def finish(self) -> None:
         witnessed = {} if self._in_doubt else await standing(self._databases.values())
+        followed = await self._followed()
         for op_id, transaction, done in self._unsettled(witnessed):
+            committed = op_id in followed or has_committed(transaction, done)
             try:
-                await self._settle(Request(self._operation(op_id, transaction), []), done)
-            except Refused as refusal:
+                await self._settle(Request(self._operation(op_id, transaction), []), done, committed)
+            except (Refused, Invalid) as refusal:
                 self._refused[op_id] = str(refusal)
         if has_follow_ups(self._workload):
             await super().finish()
 
-    async def _settle(self, request: Request, done: Done) -> None:
+    async def _followed(self) -> set[str]:
+        """The operations with an after_commit step that waits or is parked. So they have committed."""
+        if not has_follow_ups(self._workload):
+            return set()
+        parked = {letter.op_id for database in self._own.values() for letter in await database.letters()}
+        return parked | {message.key async for _, _, message in self._follow_ups()}
+
+    async def _settle(self, request: Request, done: Done, committed: bool) -> None:
+        """`committed` is what the stores show."""
         transaction = request.operation.transaction
-        reply = await self._outcome(request.operation.id, has_committed(transaction, done))
+        reply = await self._outcome(request.operation.id, committed)
         if reply.outcome is Outcome.COMMITTED:
+            if not all(stands(step, done) for step in transaction.steps if not step.api):
+                raise Refused(MIXED.reason)
             operation, returned = await confirm_calls(request, reply, self._call)
             if messages := follow_ups.messages(operation, returned, new_id()):
                 await self._stores[next(iter(self._own))].send(messages)
+        elif committed:
+            raise Refused(MIXED.reason)
         else:
             called = sum((step.index, Verb.DO) in done for step in first_calls(transaction))
             await undo_calls(request, called, self._call)

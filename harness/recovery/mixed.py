@@ -22,7 +22,7 @@ class Gap(NamedTuple):
 
 def has_committed(transaction: Transaction, done: Done) -> bool:
     """Whether its witnesses show that an operation is to stand. A first call shows nothing."""
-    decisive = transaction.steps[len(first_calls(transaction)) :]
+    decisive = transaction.all_steps[len(first_calls(transaction)) :]
     return any(stands(step, done) for step in decisive) or any(verb == Verb.CONFIRM for _, verb in done)
 
 

@@ -18,6 +18,7 @@ from coordinators.model import (
     Failed,
     Invalid,
     Isolation,
+    ReadOnly,
     Refused,
     SerializationFailure,
     Tuning,
@@ -57,6 +58,8 @@ _OUT_OF_RANGE = 1690
 # Outside a stored program nothing can raise an error on a condition, but the largest number plus 1 is one.
 _REQUIRE = "SELECT /* indoubt */ ~0 + "
 _CHECK = "SELECT /* indoubt */ IF(~0 + (ROW_COUNT() <> "
+# A server may be demoted after we connect. It would still take an XA COMMIT or XA ROLLBACK.
+_UNLESS_DEMOTED = f"{_REQUIRE}@@global.read_only INTO @indoubt_met"
 _UPSERT = re.compile(r"\b(REPLACE|DUPLICATE)\b", re.IGNORECASE)
 _SAVEPOINT = "SAVEPOINT indoubt_call"
 # What a procedure can end a transaction with. Of those, we send only `_OUR_ENDINGS`.
@@ -175,6 +178,8 @@ class MysqlConnection(Connection):
     async def _run(self, statements: Sequence[str]) -> list[Result]:
         if self.abandon and _CALL.match(statements[-1]):
             return await self._call_procedure(statements)
+        if statements[0].startswith(("XA COMMIT", "XA ROLLBACK")) and not self.in_transaction:
+            return (await self._query([_UNLESS_DEMOTED, *statements]))[1:]
         results = await self._query(statements)
         if statements[-1] == self.dialect.prepared:
             results[-1] = _plain_xids(results[-1])
@@ -224,6 +229,8 @@ class MysqlConnection(Connection):
         code, text = error.args if isinstance(error, err.MySQLError) and len(error.args) == 2 else (0, "")
         if code == _DUPLICATE_KEY and statement.startswith("INSERT INTO indoubt_inbox"):
             return Conflict()
+        if code == _OUT_OF_RANGE and statement == _UNLESS_DEMOTED:
+            return ReadOnly(f"{self._site} is read-only")
         if code == _OUT_OF_RANGE and statement.startswith(_REQUIRE):
             return Unmet()
         if meant := by_sqlstate(code, getattr(error, "sqlstate", None) or "", text):

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from coordinators.model import Failed, Refused, Unknown, Verb
+from coordinators.model import Failed, ReadOnly, Refused, Unknown, Verb
 from harness.engines.engine import Place
 from harness.engines.sql_database import SqlDatabase
 from tests.coordinators.stores.bank import CREDIT, DEBIT, eventually, message
@@ -56,6 +56,17 @@ async def test_a_read_only_server_is_neither_blamed_on_the_step_nor_believed(ban
             await bank.branches.prepared()
     await bank.apply(DEBIT)
     assert await bank.balances() == [90, 100]
+
+
+@pytest.mark.parametrize("commit", [True, False])
+async def test_no_branch_is_ended_on_a_mysql_server_that_was_demoted_since_we_connected(mysql, commit):
+    async with mysql.branch(DEBIT) as branch:
+        await branch.prepare()
+        async with server_setting(mysql, "read_only", "ON"):
+            with pytest.raises(ReadOnly):
+                await branch.finish(commit)
+    assert await mysql.branches.prepared() == [branch.subject.attempt]
+    assert await branch.finish(commit)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from coordinators.twophase.coordinator import ABANDONED
 from harness.recovery.clearing import clear
 from tests.support.card_first import WORKLOAD
 
@@ -126,6 +127,55 @@ async def test_a_capture_that_cannot_be_made_is_named(selling, died, words):
     run = await selling("before-confirm-call", [died])
     applied = await run.recover("--apply", "--drop")
     assert applied.status == 1 and words in applied.output and run.op_id in applied.output, applied.output
+
+
+@pytest.mark.parametrize("commit", [False, True])
+async def test_a_hold_whose_order_ended_against_the_log_is_left_for_a_person(selling, commit):
+    run = await selling("before-log-commit" if commit else "after-log-commit")
+    if commit:
+        await run.databases.log.conclude(run.op_id, ABANDONED)
+    await run.finish_by_hand("shop", commit)
+    applied = await run.recover("--apply")
+    assert await verbs(run, "cards") == ["do"]
+    assert applied.status == 1 and re.search(rf"{run.op_id} +parked: mixed", applied.output), applied.output
+    await run.recover("--drop")
+
+
+ONLY_CALLS = """
+store.shop = { engine = "postgres", setup = "CREATE TABLE receipt (op text)" }
+store.cards = { engine = "postgres", setup = "CREATE TABLE charge (op text)", api = {} }
+[[step]]
+name = "charge"
+store = "cards"
+do = "INSERT INTO charge VALUES (:op_id)"
+undo = "DELETE FROM charge WHERE op = :op_id"
+[[step]]
+name = "receipt"
+store = "shop"
+do = "INSERT INTO receipt VALUES (:op_id)"
+after_commit = true
+delay = "1m"
+"""
+
+
+async def test_an_after_commit_step_that_waits_shows_a_commit_that_the_log_has_lost(selling):
+    run = await selling("after-log-settled", ["log"], ONLY_CALLS)
+    applied = await run.recover("--apply")
+    assert (applied.status, await verbs(run, "cards"), await verbs(run, "shop")) == (0, ["do"], ["do"])
+    await run.recover("--drop")
+
+
+async def test_a_capture_that_needs_no_lost_column_is_made(selling):
+    run = await selling("before-confirm-call", ["log"], WORKLOAD.replace(", number = :number", ""))
+    applied = await run.recover("--apply")
+    assert await verbs(run, "cards") == ["do", "confirm"], applied.output
+    await run.recover("--drop")
+
+
+async def test_an_undo_that_is_a_mistake_parks_its_operation(selling):
+    run = await selling("after-first-calls", [], WORKLOAD.replace("'void' WHERE", "nowhere(id) WHERE"))
+    applied = await run.recover("--apply", "--drop")
+    assert applied.status == 1 and re.search(rf"{run.op_id} +parked: step", applied.output), applied.output
 
 
 async def test_the_call_of_an_older_log_that_now_goes_first_is_made_and_confirmed(selling):
