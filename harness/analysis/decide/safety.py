@@ -29,6 +29,7 @@ class Safety:
     unprotected: "Safety | None"  # the same of its variants that are unsafe on purpose
     crashed: int  # points of its crash matrix
     points: int | None  # all that the matrix has. None: no matrix ran, or the run did not save that
+    uncrashed: tuple[str, ...]  # those of them that were not crashed
     obstacles: tuple[str, ...]  # why it could not run, where it could not
 
     def with_verdict(self, verdict: Verdict) -> list[AnalysedTrial]:
@@ -52,7 +53,8 @@ def _safety(study: Study, trials: Sequence[AnalysedTrial], unprotected: Safety |
             invariants.setdefault(invariant.name, {})[trial] = invariant.holds
     crashes = [trial for trial in ran if study.runs[trial.run].command == "crash"]
     matrices = [study.runs[trial.run].crash_points.get(design) for trial in crashes]
-    points = {point for matrix in matrices for point in matrix or ()}
+    points = dict.fromkeys(point for matrix in matrices for point in matrix or ())
+    crashed = {each.trial.crash_point for each in crashes if _crashed(each)}
     return Safety(
         design=design,
         control=trials[0].trial.control,
@@ -62,8 +64,9 @@ def _safety(study: Study, trials: Sequence[AnalysedTrial], unprotected: Safety |
         atomic=_check({trial: _atomic(trial) for trial in ran}),
         invariants={name: _check(results) for name, results in invariants.items()},
         unprotected=unprotected,
-        crashed=len({each.trial.crash_point for each in crashes if _crashed(each)}),
+        crashed=len(crashed),
         points=len(points) if matrices and all(matrices) else None,
+        uncrashed=tuple(point for point in points if point not in crashed),
         obstacles=tuple(dict.fromkeys(filter(None, (each.trial.not_applicable for each in trials)))),
     )
 

@@ -22,6 +22,7 @@ class Untested:
         "async-failover",
         "faults",  # of any kind, under the designs that are `names`
         "fault-kinds",  # those that are `names`
+        "others-faults",  # the kinds that are `names`, which struck other designs than `safety`'s
         "crashes",  # at every point of the designs that are `names`
         "some-points",  # of `safety`'s design
         "where-broken",  # the designs that are `names`, at the settings of `trials`
@@ -52,6 +53,10 @@ def untested(study: Study, options: Sequence[Safety]) -> Iterator[Untested]:
     kinds = dict.fromkeys(kind for run in study.runs for kind in run.fault_kinds if kind != "failover")
     if struck and (others := [kind for kind in kinds if all(fault.kind != kind for fault in struck)]):
         yield Untested("fault-kinds", tuple(others))
+    for each in ran:
+        own = {fault.kind for trial in each.trials for fault in trial.trial.faults if fault.fired}
+        if own and (others := sorted({fault.kind for fault in struck} - own)):
+            yield Untested("others-faults", tuple(others), each)
     if never := [each.design for each in ran if not each.points and not each.crashed]:
         yield Untested("crashes", tuple(never))
     for each in ran:

@@ -103,7 +103,7 @@ def _after_crashes(trials: Sequence[AnalysedTrial]) -> list[Table]:
         for measure in TABLES["accepted-crashes"].values()
     }
     head = [contender(Repeats(design, own)) for design, own in designs.items()]
-    caption = "Each design is crashed at its own points."
+    caption = "Each design is crashed at its own points. A crash that only led up to a point is not counted."
     return side_by_side("accepted-crashes", "At worst, over the crash matrix", head, rows, caption)
 
 

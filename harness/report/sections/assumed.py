@@ -171,20 +171,29 @@ def _providers(trials: Sequence[AnalysedTrial]) -> Iterator[Cell]:
 def _behaviour(api: ApiRecord) -> str:
     usual, slow = brief(api.latency_p50_s * 1000), brief(api.latency_p99_s * 1000)
     takes = usual if usual == slow else f"{usual} as a rule, and over {slow} once in a hundred"
-    habits = [f"answers {percent(share)} of calls with {status}" for status, share in api.errors.items()]
+    habits = [f"answer {percent(share)} of calls with {status}" for status, share in api.errors.items()]
     habits += [
-        f"loses {percent(api.lost_replies) if api.lost_replies else 'none'} of its answers",
-        "applies each idempotency key once" if api.idempotent else "ignores idempotency keys",
+        f"lose {percent(api.lost_replies) if api.lost_replies else 'none'} of its answers",
+        "apply each idempotency key once" if api.idempotent else "ignore idempotency keys",
     ]
-    return f"A call takes {takes}. It {listed(habits, len(habits))}."
+    return f"A call takes {takes}. It is set to {listed(habits, len(habits))}."
+
+
+def _crash_load(trials: Sequence[AnalysedTrial]) -> str:
+    text = "Each trial crashes at one point, with only the load that it takes to reach it."
+    arranged = [each for each in trials if any(kind.name.startswith(_ARRANGED) for kind in each.trial.kinds)]
+    if arranged:
+        text += (
+            f" In {len(arranged):,} of the {len(trials):,}, that took an added transaction that is refused,"
+            " is late or has a further step. One that is made to park is held to exactly that end."
+        )
+    return text
 
 
 def _loads(study: Study, trials: Sequence[AnalysedTrial]) -> Iterator[Cell]:
     timed = [trial for trial in trials if trial not in study.crashes]
     if len(timed) < len(trials):
-        yield Cell(
-            "Each trial crashes at one point, with only the load that it takes to reach it.", "Crash matrix"
-        )
+        yield Cell(_crash_load([trial for trial in trials if trial not in timed]), "Crash matrix")
     if not timed:
         return
     loads = list(

@@ -34,9 +34,14 @@ def untested_text(study: Study, untested: Untested) -> str:
     if not (safety := untested.safety):
         places = places_text(study, untested.trials) or "the setting"
         return _UNTESTED[untested.kind].format(names=design_names(untested.names), places=places)
+    if untested.kind == "others-faults":
+        return (
+            f"Faults of kind {design_names(untested.names)} under {safety.design}: they struck only others."
+        )
     if safety.points is None:
         return f"Perhaps some points of {safety.design}: the run did not save how many it has."
-    return f"A crash at {safety.points - safety.crashed} of the {safety.points} points of {safety.design}."
+    share = f"{len(safety.uncrashed)} of the {safety.points} points"
+    return f"A crash at {share} of {safety.design}: {listed(safety.uncrashed)}."
 
 
 def warnings(decision: Decision) -> list[str]:

@@ -154,7 +154,9 @@ def commands(trials: Sequence[AnalysedTrial], start: Path | None) -> Code:
     designs = design_names(trial.design for trial in trials)
     caption = [f"These run a violated trial of {designs} again."]
     if any(map(examples, trials)):
-        caption = [f"These show a broken operation of {designs} step by step, and run its trial again."]
+        can_run = any((trial.folder / "scenario.toml").exists() for trial in trials)
+        and_run = ", and run its trial again" if can_run else ""
+        caption = [f"These show a broken operation of {designs} step by step{and_run}."]
     if start:
         caption.append("Run them in the folder of this report.")
     caption += dict.fromkeys(needs)

@@ -89,7 +89,16 @@ def test_a_part_of_a_crash_matrix_is_not_passed_off_as_the_whole(reported):
     report = reported(studies.partial_crash)
     partly = [each.safety for each in report.decision.untested if each.kind == "some-points"]
     assert [(each.design, each.crashed, each.points) for each in partly] == [("2pc", 2, 3), ("saga", 1, 2)]
+    assert [each.uncrashed for each in partly] == [("prepared",), ("sent",)]
     assert "speed" in untested(report)
+
+
+def test_a_kind_of_fault_that_struck_only_a_rival_is_untested_under_a_design(tmp_path):
+    trials = synthetic.grid([({}, {"2pc": {}, "saga": {}})], 1, outage=True, ops=10)
+    faults = trials[0].trial.faults
+    faults.append(faults[0].model_copy(update={"kind": "drop-reply"}))
+    found = untested(write_report([synthetic.save(tmp_path, trials)]))["others-faults"]
+    assert (found.safety.design, found.names) == ("saga", ("drop-reply",))
 
 
 def test_a_controls_operations_are_not_counted_as_a_designs(reported):
