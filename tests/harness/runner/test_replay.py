@@ -31,7 +31,7 @@ def test_every_protocol_gets_the_logs_rows_and_a_saved_run_needs_no_log(tmp_path
     env = urls(servers) | {"INDOUBT_SERVER_CARDS_API_DB_URL": url(servers["log"])}
     done = indoubt("run", tmp_path / "s.toml", out=tmp_path / "run", env=env)
     assert done.verdicts == {"2pc": "consistent", "saga-direct": "consistent"}, done.output
-    assert "replaying orders.csv" in done.output
+    assert "orders.csv" in (done.folder / "decision.md").read_text()
     times, params = sent(done.folder / "trials/001-2pc")
     assert times == [n / 8 for n in range(8)]
     assert [(each["shopper"], each["postage"]) for each in params] == [
