@@ -61,14 +61,17 @@ def tables(decision: Decision) -> list[Table]:
     return found + _after_crashes(crashes)
 
 
-def _least_telling(comparison: Comparison) -> tuple[int, int]:
+def _least_telling(comparison: Comparison) -> tuple[int, ...]:
     """Returns a key that sorts first the settings with the most designs, and of those the usual ones.
 
-    With no fault that is where the fewest miss the objectives, and with one it is the last tried.
+    With no fault that is where the fewest miss the objectives, on the most repeats.
+    With one it is the last tried.
     """
     if faults_text(comparison.trials):
         return -len(comparison.repeats), -comparison.trials[0].trial.number
-    return -len(comparison.repeats), len([own for own in comparison.candidates if own.status == "missed"])
+    missed = [own for own in comparison.candidates if own.status == "missed"]
+    repeats = min(len(own.ran) for own in comparison.repeats.values())
+    return -len(comparison.repeats), len(missed), -repeats
 
 
 def _table(

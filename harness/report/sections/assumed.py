@@ -210,12 +210,13 @@ def _loads(study: Study, trials: Sequence[AnalysedTrial]) -> Iterator[Cell]:
     if drawn:
         text += " Operations were drawn at random from the workload, not taken from production."
     yield Cell(text, "Load")
-    varied = {key for each in timed for key in each.trial.settings}
+    # By its end, since a step's key is saved with its transaction's name before it.
+    varied = tuple({key for each in timed for key in each.trial.settings})
     skews = (
         key_phrase(key, value, each)
         for each in timed
         for key, value in each.trial.scenario.items()
-        if key.endswith((".skew", ".chance", ".delay")) and key not in varied
+        if key.endswith((".skew", ".chance", ".delay")) and not key.endswith(varied)
     )
     if found := list(dict.fromkeys(skews)):
         yield Cell(f"{'; '.join(found)}.", "Parameters")

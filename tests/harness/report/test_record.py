@@ -242,3 +242,25 @@ def test_waits_and_longest_times_have_one_window(tmp_path):
     report = write_report([synthetic.save(tmp_path, [planted])])
     (row,) = rows(report, "clients")
     assert (row["Waited over 1 s"].numbers[""], row["Longest reply"].numbers["ms"]) == (1, 1500)
+
+
+def test_a_varied_delay_is_not_listed_among_the_fixed_parameters(tmp_path):
+    trials = [
+        synthetic.trial(
+            number,
+            "saga",
+            ops=10,
+            settings={"step.credit.delay": delay},
+            scenario={"transaction.pay.step.credit.delay": delay, "params.refuse.chance": 0.05},
+        )
+        for number, delay in enumerate(["45ms", "55ms"], 1)
+    ]
+    lines = record(write_report([synthetic.save(tmp_path, trials)])).splitlines()
+    (parameters,) = (line for line in lines if "Parameters" in line)
+    assert ("5%" in parameters, "45 ms" in parameters) == (True, False)
+
+
+def test_the_calm_setting_that_is_shown_has_the_most_repeats(tmp_path):
+    plans = [({"load.rate": 1}, 10), *[({"load.rate": 2}, 20)] * 2]
+    trials = [synthetic.trial(n, "saga", ms, ops=10, settings=keys) for n, (keys, ms) in enumerate(plans, 1)]
+    assert "2/s" in table(write_report([synthetic.save(tmp_path, trials)]), "accepted-1").title
