@@ -86,7 +86,6 @@ JUDGEABLE = {
         flattered_by_failing=True,
     ),
 }
-MEASURES = {**JUDGEABLE}
 
 
 @dataclass(frozen=True)
@@ -163,7 +162,7 @@ def pool(measure: Measure, trials: Sequence[AnalysedTrial]) -> Figure | None:
 
 def judged(name: str, trial: AnalysedTrial) -> float | None:
     """A trial's figure as objectives see it. A percentile that falls on a failed operation is infinite."""
-    measure, summary = MEASURES[name], trial.summary
+    measure, summary = JUDGEABLE[name], trial.summary
     if measure.timing in summary.unmeasured:
         return None
     if measure.longest:
@@ -178,7 +177,7 @@ def judged(name: str, trial: AnalysedTrial) -> float | None:
 
 def against(name: str, trial: AnalysedTrial) -> Tally:
     """The operations that count against a share or a percentile."""
-    measure = MEASURES[name]
+    measure = JUDGEABLE[name]
     if measure.percentile:
         found = trial.summary.judged[name]
         return Tally(found.failed if found.over is None else found.over, found.count)

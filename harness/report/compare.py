@@ -10,7 +10,7 @@ from harness.analysis.comparing.differences import Differing, differences
 from harness.analysis.comparing.finding import Audited, FigureMoved, Finding, LimitMoved, Remark, Unfinished
 from harness.analysis.comparing.gate import Gate, NothingSharedError
 from harness.analysis.comparing.matching import Subject
-from harness.analysis.figures import MEASURES
+from harness.analysis.figures import JUDGEABLE
 from harness.analysis.reading.locating import explain_command
 from harness.analysis.wording import as_written, counted, listed, printable
 from harness.report.words.keys import key_value, setting_name
@@ -108,7 +108,7 @@ def _headline(gate: Gate) -> str:
 def _finding(finding: Finding) -> str:
     match finding.about:
         case FigureMoved(subject, change, bounds):
-            label = _LABELS.get(change.name) or MEASURES[change.name].label
+            label = _LABELS.get(change.name) or JUDGEABLE[change.name].label
             values = f"{_value(change, change.before)} → {_value(change, change.after)}"
             return f"{_name(subject)}: {label} {values}, {_shift(change, bounds)}"
         case LimitMoved(before, after):
@@ -121,7 +121,7 @@ def _finding(finding: Finding) -> str:
             planned = counted(stopped.run.planned_trials, "trial")
             return f"{side} is unfinished. It stopped after {stopped.finished} of {planned}{why}."
         case Remark(what, subjects, sides, objectives):
-            labels = listed(MEASURES[name].label for name in objectives)
+            labels = listed(JUDGEABLE[name].label for name in objectives)
             return _REMARKS[what].format(subjects=_names(subjects), sides=listed(sides), objectives=labels)
 
 
