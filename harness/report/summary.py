@@ -7,7 +7,6 @@ from typing import Any
 from harness.analysis.analysed import AnalysedTrial
 from harness.analysis.crash_matrix import coverage
 from harness.analysis.decide import regions
-from harness.analysis.decide.causes import causes_of_limit
 from harness.analysis.decide.conclusion import Conclusion
 from harness.analysis.decide.decision import Decision
 from harness.analysis.decide.fairness import saved_caveats
@@ -122,7 +121,7 @@ def _causes(limit: Limit) -> list[str]:
     if limit.finding in ("violated", "inconclusive"):
         return ["violation" if limit.finding == "violated" else "unjudged"]
     missed = limit.misses is not None and limit.tried[limit.misses].repeats.objectives("missed")
-    causes = [cause.kind for cause in causes_of_limit(limit)]
+    causes = [cause.kind for cause in limit.causes]
     return ["objective", *causes] if missed else causes
 
 

@@ -6,8 +6,8 @@ from itertools import chain
 from typing import Literal
 
 from harness.analysis.analysed import AnalysedTrial
+from harness.analysis.causes import BusyCpu, LateGenerator
 from harness.analysis.decide import fairness
-from harness.analysis.decide.causes import BusyCpu, LateGenerator, causes_of_limit
 from harness.analysis.decide.fairness import UnevenFault
 from harness.analysis.decide.unfinished import StillOpen, StoppedEarly, still_open, stopped_early
 from harness.analysis.limits.limit import Limit, Search
@@ -130,7 +130,7 @@ def _of_limits(study: Study) -> Iterator[OfLimit]:
     for search, limit in study.limits:
         if limit.finding == "not-monotonic":
             yield OfLimit("not-monotonic", search, limit)
-        if machine := [each for each in causes_of_limit(limit) if isinstance(each, BusyCpu | LateGenerator)]:
+        if machine := [each for each in limit.causes if isinstance(each, BusyCpu | LateGenerator)]:
             yield OfLimit("machine", search, limit, machine[0])
 
 

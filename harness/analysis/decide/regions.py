@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal
 
-from harness.analysis.decide.causes import Cause, causes_of_limit, causes_of_miss
+from harness.analysis.causes import Cause, causes_of_miss
 from harness.analysis.labels import Labels, identity
 from harness.analysis.limits.limit import Limit, Search
 from harness.analysis.repeats import Judgement, Repeats
@@ -141,7 +141,7 @@ def _standing_along(limit: Limit, values: Sequence[float]) -> Standing:
     if status == "meets" and limit.meets is not None:
         return Standing(status, (limit.tried[limit.meets].repeats,))
     if status == "misses" and limit.misses is not None:
-        return Standing(status, (limit.tried[limit.misses].repeats,), causes_of_limit(limit))
+        return Standing(status, (limit.tried[limit.misses].repeats,), limit.causes)
     if status == "not-run":
         return Standing(status, (), obstacle=limit.trials[0].summary.why)
     tried = [limit.tried[value] for value in values if value in limit.tried]

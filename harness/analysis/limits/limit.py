@@ -4,9 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from statistics import fmean
 from typing import Literal
 
 from harness.analysis.analysed import AnalysedTrial
+from harness.analysis.causes import Cause, GrowingQueue, causes_of_miss
 from harness.analysis.labels import Labels, identity
 from harness.analysis.limits.bracket import Bracket, Point, ladder
 from harness.analysis.repeats import Repeats
@@ -103,6 +105,18 @@ class Limit:
     @property
     def misses(self) -> float | None:
         return self.bracket.misses
+
+    @cached_property
+    def causes(self) -> tuple[Cause, ...]:
+        """The causes at its easiest clear miss."""
+        if self.misses is None or self.every.verdict == "violated":
+            return ()
+        tried = self.tried[self.misses]
+        calm = self.tried[self.meets].repeats.ran if self.meets and self.range.key == "load.rate" else []
+        found = causes_of_miss(tried.repeats.ran, calm)
+        if tried.queue == "missed":
+            return GrowingQueue(fmean(trial.summary.queue_growth or 0 for trial in tried.repeats.ran)), *found
+        return found
 
     @cached_property
     def finding(self) -> Finding:

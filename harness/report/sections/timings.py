@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from harness.analysis.decide.causes import hottest_key
+from harness.analysis.causes import hottest_key
 from harness.analysis.evidence import TABLES
 from harness.analysis.figures import pool
 from harness.analysis.measures.curves import LONG_S

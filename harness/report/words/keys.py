@@ -3,21 +3,19 @@
 Each function takes a trial at which the key had that value: a skew means nothing without its range.
 """
 
-import math
 import re
 from collections.abc import Iterable, Mapping
-from functools import cache
 from typing import Any
 
 from coordinators.engines import traits
 from harness.analysis.analysed import AnalysedTrial
+from harness.analysis.skew import hottest_share, skewed_ranks
 from harness.analysis.study import Comparison
 from harness.analysis.wording import as_written
 from harness.report.document import Cell
 from harness.report.words.numbers import brief, percent
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, None: 1}
-_EXACT_RANKS = 10_000
 _TUNING_TIMES = (
     *("lock_timeout", "call_timeout", "retry_budget", "lease", "retention"),
     *("recovery_interval", "resend_interval", "poll_interval"),
@@ -91,7 +89,7 @@ def design_names(designs: Iterable[str], joined_by: str = "and") -> str:
 
 def key_name(key: str, trial: AnalysedTrial) -> str:
     family, middle = _family(key)
-    if _ranks(key, trial):
+    if skewed_ranks(key, trial.trial):
         return f"hottest {_row_name(middle, trial)}'s share"
     return _NAMES[family].format(middle) if family in _NAMES else key
 
@@ -109,7 +107,7 @@ def key_cell(key: str, value: Any, trial: AnalysedTrial) -> Cell:
         return Cell(" to ".join(f"{end:,}" for end in value))
     if amount is None:
         return Cell("not set" if value is None else as_written(value))
-    if ranks := _ranks(key, trial):
+    if ranks := skewed_ranks(key, trial.trial):
         share = hottest_share(ranks, amount)
         text = percent(round(share, 2) if 0.05 < share < 0.99 else share)
         return Cell(text, numbers={"fraction": round(share, 6), "skew": amount})
@@ -152,29 +150,12 @@ def size(value: Any) -> float | None:
     return float(found[1]) * _SECONDS[found[2]] if found else None
 
 
-@cache
-def hottest_share(ranks: int, skew: float) -> float:
-    """Returns the share of a Zipf distribution's draws that go to its first rank."""
-    exact = min(ranks, _EXACT_RANKS)
-    low, high = exact + 0.5, ranks + 0.5
-    # Beyond the first ranks, the sum is as good as an integral.
-    rest = math.log(high / low) if skew == 1 else (high ** (1 - skew) - low ** (1 - skew)) / (1 - skew)
-    return float(1 / (math.fsum(rank**-skew for rank in range(1, exact + 1)) + rest))
-
-
 def _family(key: str) -> tuple[str, str]:
     """Returns ("step.*.delay", "debit") for step.debit.delay."""
     parts = re.sub(r"^transaction\..+?\.(?=step\.)", "", key).split(".")
     if len(parts) < 3:
         return key, ""
     return f"{parts[0]}.*.{parts[-1]}", ".".join(parts[1:-1]).removesuffix(".api").removesuffix(".replica")
-
-
-def _ranks(key: str, trial: AnalysedTrial) -> int | None:
-    """Returns how many values a skew's parameter has, or None if the key is no skew."""
-    family, name = _family(key)
-    span = trial.trial.scenario.get(f"params.{name}.zipf") if family == "params.*.skew" else None
-    return int(span[1] - span[0] + 1) if span else None
 
 
 def _row_name(parameter: str, trial: AnalysedTrial) -> str:

@@ -4,14 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from harness.analysis.analysed import AnalysedTrial
-from harness.analysis.decide.causes import (
-    BusyCpu,
-    Cause,
-    GrowingQueue,
-    HotLock,
-    LateGenerator,
-    causes_of_limit,
-)
+from harness.analysis.causes import BusyCpu, Cause, GrowingQueue, HotLock, LateGenerator
 from harness.analysis.decide.regions import Case, Region, Standing
 from harness.analysis.limits.limit import Limit, Search
 from harness.analysis.wording import listed
@@ -196,5 +189,5 @@ def because(limit: Limit) -> str:
         return f"The search found this: {limit_text(limit)}."
     judgements = limit.tried[limit.misses].repeats.judgements
     found = [judgement_text(each) for each in judgements if each.status == "missed"]
-    found += map(cause_text, causes_of_limit(limit))
+    found += map(cause_text, limit.causes)
     return f"It misses at {searched_value(limit, limit.misses)}: {'; '.join(found)}."

@@ -3,7 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from harness.analysis.reading.inputs import Inputs, read_inputs
-from harness.report.words.keys import hottest_share, key_cell
+from harness.analysis.skew import hottest_share
+from harness.report.words.keys import key_cell
 from tests.harness.analysis.planted import Planted
 
 SKEW = "params.source.skew"

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean, median
+from statistics import median
 from typing import ClassVar
 
 from harness.analysis.analysed import AnalysedTrial
-from harness.analysis.limits.limit import Limit
 from harness.analysis.measures.figures import SATURATED
 from harness.analysis.summary import HottestKey
 
@@ -44,18 +43,6 @@ Cause = GrowingQueue | HotLock | BusyCpu | LateGenerator
 def causes_of_miss(trials: Sequence[AnalysedTrial], calm: Sequence[AnalysedTrial] = ()) -> tuple[Cause, ...]:
     """The causes seen in these trials. Overload blurs a lock's ceiling, so any `calm` ones give it."""
     return tuple(filter(None, (_lock(trials, calm or trials), _cpu(trials), _generator(trials))))
-
-
-def causes_of_limit(limit: Limit) -> tuple[Cause, ...]:
-    """The causes at its easiest clear miss."""
-    if limit.misses is None or limit.finding == "violated":
-        return ()
-    tried = limit.tried[limit.misses]
-    calm = limit.tried[limit.meets].repeats.ran if limit.meets and limit.range.key == "load.rate" else []
-    found = causes_of_miss(tried.repeats.ran, calm)
-    if tried.queue == "missed":
-        return GrowingQueue(fmean(trial.summary.queue_growth or 0 for trial in tried.repeats.ran)), *found
-    return found
 
 
 def hottest_key(trials: Sequence[AnalysedTrial]) -> HottestKey | None:

@@ -1,0 +1,24 @@
+"""What a skew amounts to: the share of the draws that go to the hottest value."""
+
+import math
+from functools import cache
+
+from harness.runfolder.records import Trial
+
+_EXACT_RANKS = 10_000
+
+
+@cache
+def hottest_share(ranks: int, skew: float) -> float:
+    """Returns the share of a Zipf distribution's draws that go to its first rank."""
+    exact = min(ranks, _EXACT_RANKS)
+    low, high = exact + 0.5, ranks + 0.5
+    # Beyond the first ranks, the sum is as good as an integral.
+    rest = math.log(high / low) if skew == 1 else (high ** (1 - skew) - low ** (1 - skew)) / (1 - skew)
+    return float(1 / (math.fsum(rank**-skew for rank in range(1, exact + 1)) + rest))
+
+
+def skewed_ranks(key: str, trial: Trial) -> int | None:
+    """Returns how many values a skew's parameter has, or None if the key is no skew."""
+    span = trial.scenario.get(key.removesuffix(".skew") + ".zipf") if key.endswith(".skew") else None
+    return int(span[1] - span[0] + 1) if span else None
