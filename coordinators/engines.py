@@ -13,18 +13,20 @@ class Traits:
     title: str
     # Of its stores' steps. SQL comes with tables, isolation levels and prepared branches.
     # A Lua script writes and commits in one round trip.
-    language: Literal["sql", "lua"] | None = None  # None if it holds no store
+    language: Literal["sql", "lua"] | None = None  # None if no step can run there
     lists_prepared: str = ""  # the query by which a person sees its prepared branches
     has_standby: bool = False  # a server of it can be given one
     has_appendfsync: bool = False  # the scenario's key of that name says what a crash makes it forget
     carries_messages: bool = False
+    outside: bool = False  # a user's service can be given a whole server of it, empty in each trial
 
 
 TRAITS: Mapping[str, Traits] = {
     "postgres": Traits("PostgreSQL", "sql", "SELECT gid, prepared FROM pg_prepared_xacts", has_standby=True),
     "mysql": Traits("MySQL", "sql", "XA RECOVER", has_standby=True),
-    "redis": Traits("Redis", "lua", has_appendfsync=True),
+    "redis": Traits("Redis", "lua", has_appendfsync=True, outside=True),
     "mosquitto": Traits("Mosquitto", carries_messages=True),
+    "mqtt": Traits("Mosquitto", outside=True),
 }
 LOG_ENGINE: Final = "postgres"  # of the coordinators' log
 LOCK_SERVER: Final = "redis"  # it holds a saga's locks, and is named after its engine

@@ -1,7 +1,8 @@
 """From a workload file to a `Workload`. docs/workloads.md describes the format."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,11 +10,12 @@ from workloads.branches import read_branches, with_reachable_branches
 from workloads.conditions import When
 from workloads.errors import one_error
 from workloads.files import Files
-from workloads.model import Invariant, Kind, StoreSpec, Workload
+from workloads.model import Invariant, Kind, OutsideStore, StoreSpec, Workload
+from workloads.outside import refuse_outside
 from workloads.params import read_params
 from workloads.programs import Modules
 from workloads.reading import Table, abouts, locate, shown
-from workloads.steps import read_kind, read_query
+from workloads.steps import MAX_STEPS, read_kind, read_query
 from workloads.stores import read_stores
 from workloads.variants import CHANGEABLE, apply_overrides, apply_variant
 
@@ -57,9 +59,11 @@ def _load(
     document["name"] = file.name("name", path.stem)
     variant = apply_variant(document, source, variant)
     apply_overrides(document, source, overrides)
-    stores, removed_stores = read_stores(file.table("store"), path.parent, files if setup else None)
+    stores, removed_stores, outside = read_stores(file.table("store"), path.parent, files if setup else None)
     params = read_params(file.table("params"))
     invariants = file.named_tables("invariant", MAX_INVARIANTS)
+    if outside:
+        _check_inside(file, invariants.values(), outside)
     modules = Modules(file.table("module"), path.parent)
     kinds, bad_branches = _kinds(file, stores, params, modules)
     if modules.sources:
@@ -78,8 +82,19 @@ def _load(
         overrides=overrides,
         removed_stores=removed_stores,
         bad_branches=bad_branches,
+        outside=outside,
     )
     return with_reachable_branches(workload)
+
+
+def _check_inside(file: Table, invariants: Iterable[Table], outside: Mapping[str, OutsideStore]) -> None:
+    """No step or invariant may name an outside store."""
+    for owner in (file, *file.named_tables("transaction", MAX_TRANSACTIONS).values()):
+        for step in owner.named_tables("step", MAX_STEPS).values():
+            refuse_outside(step, "store", step.text("store", ""), outside)
+    for invariant, key in product(invariants, (*_INVARIANT_KINDS, "is_in")):
+        for name in invariant.table(key).values:
+            refuse_outside(invariant.table(key), name, name, outside)
 
 
 def with_steps(workload: Workload, document: dict[str, Any]) -> Workload:

@@ -49,6 +49,20 @@ class StoreSpec:
 
 
 @dataclass(frozen=True)
+class OutsideStore:
+    """What a user's service reaches beside its databases, such as a broker. No step runs there."""
+
+    name: str
+    engine: str
+    port: int = 0  # at which the service must find it; 0 is any
+
+    @property
+    def server(self) -> str:
+        """It has one to itself."""
+        return f"{self.name.lower()}-server"
+
+
+@dataclass(frozen=True)
 class Invariant:
     name: str
     kind: Literal["constant_sum", "empty", "each"]
@@ -98,6 +112,7 @@ class Workload:
     removed_stores: Mapping[str, StoreSpec] = field(default_factory=dict)  # a scenario may still name them
     bad_branches: Mapping[When, str] = field(default_factory=dict, compare=False)  # with each one's error
     recording: Recording | None = None  # the rows that a scenario replays
+    outside: Mapping[str, OutsideStore] = field(default_factory=dict)  # they are not among `stores`
 
     @property
     def weights(self) -> dict[str, float]:

@@ -2,15 +2,16 @@
 
 import re
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
-from coordinators.engines import traits
+from coordinators.engines import engines_where, traits
 from coordinators.model import Engine, Isolation
 from workloads.dialects import DIALECTS
 from workloads.errors import InputError
 from workloads.files import Files
 from workloads.latency import read_latency
-from workloads.model import Api, SetupStatement, StoreSpec
+from workloads.model import Api, OutsideStore, SetupStatement, StoreSpec
+from workloads.outside import is_outside, read_outside
 from workloads.programs import compile_lua
 from workloads.reading import FLAG, Table, duration_text, plain, whole
 from workloads.sql_compile import Scope
@@ -29,24 +30,33 @@ _TO_MEND = (
 )
 
 
-def read_stores(
-    stores: Table, folder: Path, files: Files | None
-) -> tuple[dict[str, StoreSpec], dict[str, StoreSpec]]:
-    """The stores, and those that are removed.
+class Stores(NamedTuple):
+    databases: dict[str, StoreSpec]
+    removed: dict[str, StoreSpec]
+    outside: dict[str, OutsideStore]
 
-    With no `files`, the scripts are left unread. One error names all that any script is refused for.
-    """
+
+def read_stores(stores: Table, folder: Path, files: Files | None, *, has_steps: bool = True) -> Stores:
+    """With no `files`, the scripts are left unread. One error names all that any script is refused for."""
     if not 0 < len(stores.values) <= MAX_STORES:
         raise stores.error("", f"needs 1 to {MAX_STORES} tables [store.NAME], not {len(stores.values):,}")
     specs, removed = dict[str, StoreSpec](), dict[str, StoreSpec]()
+    outside: dict[str, OutsideStore] = {}
     refusals: list[str] = []
     for name in stores.values:
         if not re.fullmatch(rf"[\w-]{{1,{MAX_STORE_NAME_LENGTH}}}", name):
             raise stores.error(
                 name, f"a store's name has 1 to {MAX_STORE_NAME_LENGTH} letters, digits, _ or -"
             )
-        table = stores.table(name).only(_KEYS)
-        engine: Engine = table.choice("engine", get_args(Engine))
+        table = stores.table(name)
+        ports = [each.port for each in specs.values()] + [each.port for each in outside.values()]
+        if "engine" not in table:
+            table.only(_KEYS)  # it may be misspelt
+        written = table.choice("engine", engines_where(lambda has: bool(has.language) or has.outside))
+        if is_outside(written, table, has_steps):
+            outside[name] = read_outside(name, written, table, _port(table, ports))
+            continue
+        engine: Engine = table.only(_KEYS).choice("engine", get_args(Engine))
         api = _api(table, engine) if "api" in table else None
         if table.flag("remove"):
             removed[name] = StoreSpec(name, engine, (), api=api)
@@ -62,21 +72,23 @@ def read_stores(
             # The document must load again with no other file beside it.
             stores.values[name].pop("setup_file", None)
             stores.values[name].update(engine=engine, setup=script)
-        isolation, port = _isolation(table, engine), _port(table, engine, specs)
+        if "port" in table and (engine not in DIALECTS or api):
+            raise table.error("port", "an API store, or a workload's Redis store, cannot have a fixed port")
+        isolation, port = _isolation(table, engine), _port(table, ports)
         specs[name] = StoreSpec(name, engine, setup, from_file, api, isolation, port)
     if refusals:
         in_sql = all(traits(spec.engine).language == "sql" for spec in specs.values())
         raise InputError("\n".join([*refusals, _TO_MEND] if in_sql else refusals))
-    return specs, removed
+    if outside and not specs:
+        raise stores.error("", "needs a postgres or mysql store too, whose commits are the places to crash")
+    return Stores(specs, removed, outside)
 
 
-def _port(store: Table, engine: Engine, others: dict[str, StoreSpec]) -> int:
+def _port(store: Table, taken: list[int]) -> int:
     if "port" not in store:
         return 0
-    if engine not in DIALECTS or "api" in store:
-        raise store.error("port", "only a postgres or mysql store that is no API store can have a fixed port")
     port = store.value("port", whole(1, 65_535))
-    if any(other.port == port for other in others.values()):
+    if port in taken:
         raise store.error("port", "another store has this port")
     return port
 

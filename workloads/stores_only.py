@@ -31,5 +31,5 @@ def stores_only(
     document = {"store": stores}
     apply_overrides(document, source, overrides)
     table = Table(document, source).table("store")
-    specs, _ = read_stores(table, saved.parent if saved else base, files)
-    return Workload("none", source, specs, (), {}, (), {"store": table.values})
+    specs, _, outside = read_stores(table, saved.parent if saved else base, files, has_steps=False)
+    return Workload("none", source, specs, (), {}, (), {"store": table.values}, outside=outside)

@@ -29,6 +29,7 @@ class Spec:
     broker: Address | None
     coordinators: tuple[str, ...]
     apis: Mapping[str, Address] = field(default_factory=dict)  # by store: where each API store takes calls
+    outside: Mapping[str, tuple[str, Address]] = field(default_factory=dict)  # by store, with its engine
     bystanders: frozenset[int] = frozenset()  # the transactions that no coordinator is sent
     synchronous: frozenset[str] = frozenset()  # the servers whose commits wait for a standby
     forgetful: frozenset[str] = frozenset()  # those whose failover may lose a write that was answered

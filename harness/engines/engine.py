@@ -81,6 +81,16 @@ class Replication:
 
 
 @dataclass(frozen=True)
+class Outside:
+    """How a user's service is given a whole server, as an outside store. Any failure is a QueryError."""
+
+    empty: Callable[["Server"], Awaitable[None]]
+    database: str = ""  # that the service is told to use
+    # The messages in each queue that no consumer has acknowledged, if they can be counted.
+    queued: Callable[[Address], Awaitable[dict[str, int]]] | None = None
+
+
+@dataclass(frozen=True)
 class Engine:
     """A kind of server: how to install, start, check and inspect one."""
 
@@ -98,6 +108,7 @@ class Engine:
     describe: Callable[[Address], Awaitable[Description]]
     check: Callable[["Server", Sequence[Demand]], AsyncIterator[Finding]]  # given every trial of the run
     storage: Storage | None = None  # a broker has none
+    outside: Outside | None = None
     replication: Replication | None = None
     tune: Callable[["Server", Setting], Awaitable[None]] | None = None  # for one trial, after its set-up
     numbered_databases: bool = False  # a URL's path is a number

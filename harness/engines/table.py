@@ -13,4 +13,5 @@ ENGINES: Mapping[str, Engine] = {
     "mysql": mysql.ENGINE,
     "redis": redis.ENGINE,
     "mosquitto": mosquitto.ENGINE,
+    "mqtt": mosquitto.FOR_A_SERVICE,
 }

@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 from coordinators.engines import LOCK_SERVER
 from coordinators.model import Address
 from coordinators.runtime.spec import LOCKS, LOG
+from harness.errors import RunError
 from harness.faults.proxy import Proxy
 from harness.load.job import NOBODY_THERE
 from harness.scenario.model import REPLICA, Fault, Setting
+from workloads.model import OutsideStore
 
 CLIENT = "client"
 API = "api"  # the role of an API store's process
@@ -45,6 +47,23 @@ class Network:
             self._apply()
         tls = address.tls and replace(address.tls, server_name=address.tls.server_name or address.host)
         return replace(address, host=listen, port=self._links[link].port, tls=tls)
+
+    async def route_outside(self, source: str, store: OutsideStore, address: Address) -> Address:
+        """Such a link always has a proxy, which shows whether it is used. A fixed port has one for all."""
+        link = "coordinator" if store.port else source, store.server
+        if link not in self._links:
+            proxy = Proxy(address.host, address.port, listen_port=store.port)
+            try:
+                self._links[link] = await self._stack.enter_async_context(proxy)
+            except OSError:
+                cause = f"port {store.port} is in use, or is not allowed"
+                raise RunError(f"store.{store.name}.port: {cause}") from None
+            self._apply()
+        return replace(address, port=self._links[link].port)
+
+    def connections(self, server: str) -> int:
+        """How many have been made to an outside store's server."""
+        return sum(proxy.accepted for (_, site), proxy in self._links.items() if site == server)
 
     def add_standby(self, server: str, link: Proxy) -> None:
         self._links[REPLICA + server, server] = link

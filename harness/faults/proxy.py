@@ -23,7 +23,7 @@ class Proxy:
 
     port: int
 
-    def __init__(self, host: str, port: int, listen: str = "127.0.0.1") -> None:
+    def __init__(self, host: str, port: int, listen: str = "127.0.0.1", listen_port: int = 0) -> None:
         self.upstream = host, port
         self.delay_s = 0.0  # in each direction
         self.lag_s = 0.0  # and this more, for what the server says
@@ -37,12 +37,12 @@ class Proxy:
         self.accepted = 0
         self.late_s = 0.0  # summed over the chunks that were delayed
         self.delayed = 0
-        self._listen = listen
+        self._listen = listen, listen_port
         self._clients: set[_End] = set()
 
     async def __aenter__(self) -> Self:
         loop = asyncio.get_running_loop()
-        self._server = await loop.create_server(self._accept, self._listen, 0, backlog=1024)
+        self._server = await loop.create_server(self._accept, *self._listen, backlog=1024)
         self.port = self._server.sockets[0].getsockname()[1]
         return self
 

@@ -202,6 +202,7 @@ class Trial(BaseModel):
     workload_about: str = ""
     kinds: list[KindRecord] = []
     engines: dict[str, str] = {}  # by store
+    outside: dict[str, str] = {}  # the engine of each outside store, such as a service's broker
     apis: dict[str, ApiRecord] = {}  # by store
     servers: dict[str, str] = {}  # each server that it used or that a fault could strike, to its engine
     store_servers: dict[str, str] = {}  # each store, to its server

@@ -35,6 +35,7 @@ async def deploy(
         try:
             deployment.databases.save_manifest(folder, plan.protocol)
             await (deployment.databases.copy(like) if like else deployment.databases.create())
+            await deployment.databases.empty_outside()
             yield deployment
         except BaseException as error:
             await uninterrupted(_abandon(deployment, shared, folder, isinstance(error, Exception)))

@@ -62,6 +62,7 @@ class Deployment:
             plan=plan,
             processes=self.layout.own_processes,
             stores=databases.stores,
+            outside=databases.outside,
             log=databases.log,
             nodes=self.nodes,
             taps=self.taps,
@@ -155,6 +156,7 @@ class Deployment:
             broker=broker,
             coordinators=layout.coordinators,
             apis=apis,
+            outside=await self._outside(name),
             bystanders=frozenset(kind.transaction.index for kind in setting.workload.kinds if kind.bystander),
             synchronous=setting.synchronous,
             forgetful=frozenset(name for name, mode in setting.standbys.items() if mode != "sync"),
@@ -207,6 +209,13 @@ class Deployment:
                 route = await self.taps.route(name, store, place.server.name, route, fixed)
             sites[store] = Site(place.store.engine, route, place.server.name)
         return sites
+
+    async def _outside(self, name: str) -> dict[str, tuple[str, Address]]:
+        found = {}
+        for store in self._plan.setting.workload.outside.values():
+            address = self.databases.outside[store.name].address
+            found[store.name] = store.engine, await self.network.route_outside(name, store, address)
+        return found
 
     def _free_port(self) -> int:
         return int(self._stack.enter_context(claim_port()).getsockname()[1])

@@ -163,6 +163,7 @@ def describe(plan: Plan, number: int) -> Trial:
         workload_about=setting.workload.document.get("about", ""),
         kinds=[_kind(kind) for kind in setting.workload.kinds],
         engines={name: store.engine for name, store in setting.workload.stores.items()},
+        outside={name: store.engine for name, store in setting.workload.outside.items()},
         apis={name: _api(store.api) for name, store in setting.workload.stores.items() if store.api},
         servers=layout.servers | ({LOCK_SERVER: setting.engine_of(LOCK_SERVER)} if setting.lock else {}),
         store_servers={name: setting.server_of(name) for name in setting.workload.stores},

@@ -67,6 +67,7 @@ def _target(table: Table, key: str, setting: Setting, *also: str) -> str:
     name = re.sub(r"\s*:\s*", ":", table.text(key))
     workload = setting.workload
     servers = [*map(setting.server_of, workload.stores), *([LOCK_SERVER] if setting.lock else [])]
+    servers += [store.server for store in workload.outside.values()]
     known = [
         *("coordinator", "coordinator:2")[: setting.coordinators],
         *dict.fromkeys(name for each in setting.services.values() for name in each.programs if ":" in name),
@@ -93,6 +94,9 @@ def _target(table: Table, key: str, setting: Setting, *also: str) -> str:
             raise table.error(key, f"{shown(own)} is no API store; it lives on {setting.server_of(own)}")
         if role == "service" and (api := find(store, workload.api_stores)):
             raise table.error(key, f"{shown(api)} is an API store, and has no service; write api:{api}")
+        for outside in workload.outside.values():
+            if folded in (fold(outside.name), outside.engine):
+                raise table.error(key, f"the server of {shown(outside.name)} is named {outside.server}")
         if folded in get_args(Engine):
             raise table.error(
                 key,

@@ -27,9 +27,9 @@ DEFAULT_SERVERS = {
 
 
 def default_servers(workload: Workload) -> dict[str, str]:
-    """The engine of each server that no scenario needs to declare. Every API store adds one."""
+    """The engine of each server that no scenario needs to declare. Each API or outside store adds one."""
     own = {store.default_server: store.engine for store in workload.stores.values() if store.api}
-    return {**DEFAULT_SERVERS, **own}
+    return {**DEFAULT_SERVERS, **own, **{store.server: store.engine for store in workload.outside.values()}}
 
 
 @dataclass(frozen=True)

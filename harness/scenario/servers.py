@@ -22,6 +22,9 @@ _TAKEN = ("coordinator", "client", "bystander", "locks")
 def read_servers(tables: Table, workload: Workload, outermost: tuple[str, ...]) -> dict[str, NamedServer]:
     defaults = default_servers(workload)
     _check_names(tables, defaults)
+    for outside in workload.outside.values():
+        if outside.server in tables:
+            raise tables.error(outside.server, f"is the server of {shown(outside.name)}, and takes no keys")
     servers = {name: _server(name, tables.table(name), workload, outermost) for name in tables.values}
     homes: dict[str, str] = {}
     for name, server in servers.items():

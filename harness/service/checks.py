@@ -23,7 +23,7 @@ def check_service(name: str, setting: Setting, source: str) -> None:
         limit = duration_text(setting.settle_timeout_s)
         raise InputError(f"{where}.quiet: must be less than settle.timeout, which is {limit}")
     stores: dict[str, str] = {}
-    for store in setting.workload.stores:
+    for store in (*setting.workload.stores, *setting.workload.outside):
         if stores.setdefault(variable(store), store) != store:
             both = f"{shown(stores[variable(store)])} and {shown(store)}"
             raise InputError(f"{where}: the stores {both} would share their variables; rename one")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+from coordinators.model import Address
 from coordinators.runtime.spec import Site, Spec
 from coordinators.stores.redis.commands import DATA
 from coordinators.stores.redis.connection import key_prefix
@@ -27,6 +28,7 @@ def our_variables(service: Service, setting: Setting) -> list[str]:
     names += [_port_variable(target) for target in service.programs if target.startswith(PROCESS)]
     for name, store in setting.workload.stores.items():
         names += [f"STORE_{variable(name)}_{part}" for part in (["URL"] if store.api else _PARTS)]
+    names += [f"STORE_{variable(name)}_{part}" for name in setting.workload.outside for part in _PARTS]
     return [OURS + name for name in names]
 
 
@@ -69,8 +71,10 @@ class Home:
                 ours[_port_variable(name)] = str(node.spec.listen.port)
         for name, at in spec.apis.items():
             ours[f"STORE_{variable(name)}_URL"] = f"http://{at.host}:{at.port}"
-        for name, site in spec.stores.items():
-            ours |= {f"STORE_{variable(name)}_{part}": value for part, value in _parts(site).items()}
+        stores = {name: _database_parts(site) for name, site in spec.stores.items()}
+        stores |= {name: _outside_parts(engine, at) for name, (engine, at) in spec.outside.items()}
+        for name, parts in stores.items():
+            ours |= {f"STORE_{variable(name)}_{part}": value for part, value in parts.items()}
         return with_env(self.service, {OURS + name: value for name, value in ours.items()})
 
 
@@ -78,11 +82,22 @@ def _port_variable(target: str) -> str:
     return f"PROCESS_{variable(target.removeprefix(PROCESS))}_PORT"
 
 
-def _parts(site: Site) -> dict[str, str]:
+def _database_parts(site: Site) -> dict[str, str]:
     engine, at, _ = site
     storage = ENGINES[engine].storage
     assert storage
     scheme, path = (storage.wire.scheme, at.database) if storage.wire else (engine, at.number)
-    url = f"{scheme}://{quote(at.user, safe='')}:{quote(at.password, safe='')}@{at.host}:{at.port}/{path}"
     database = at.database if storage.sql else f"{key_prefix(at)}{DATA}".removesuffix(":")
+    return _parts(scheme, at, str(path), database)
+
+
+def _outside_parts(name: str, at: Address) -> dict[str, str]:
+    engine = ENGINES[name]
+    assert engine.outside
+    database = engine.outside.database
+    return _parts(next(iter(engine.ports)), at, quote(database, safe=""), database)
+
+
+def _parts(scheme: str, at: Address, path: str, database: str) -> dict[str, str]:
+    url = f"{scheme}://{quote(at.user, safe='')}:{quote(at.password, safe='')}@{at.host}:{at.port}/{path}"
     return dict(zip(_PARTS, (url, at.host, str(at.port), database, at.user, at.password), strict=True))

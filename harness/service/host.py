@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from coordinators.model import Address
 from coordinators.runtime.spec import Spec
-from harness.engines.engine import StoreDatabase
+from harness.engines.engine import Server, StoreDatabase
 from harness.engines.local import claim_port, is_free
 from harness.engines.model import LOOPBACK
 from harness.errors import RunError
@@ -44,6 +44,7 @@ class ServiceHost:
         self,
         plan: Plan,
         stores: Mapping[str, StoreDatabase],
+        outside: Mapping[str, Server],
         nodes: Nodes,
         taps: Taps,
         supervisor: Supervisor,
@@ -53,9 +54,8 @@ class ServiceHost:
         """`state` is a folder to create, in which the service may keep files."""
         self.service = service = plan.setting.services[plan.protocol]
         self.state = state
-        self.secrets = secrets_of(
-            service.texts, service.folder, (s.address.password for s in stores.values())
-        )
+        addresses = [store.address for store in stores.values()] + [each.address for each in outside.values()]
+        self.secrets = secrets_of(service.texts, service.folder, (each.password for each in addresses))
         self._plan = plan
         self._nodes = nodes
         self._taps = taps

@@ -9,6 +9,8 @@ from coordinators.engines import LOCK_SERVER
 from coordinators.runtime.spec import LOG
 from harness.engines.databases import copy_database, drop_database
 from harness.engines.engine import Place, Server
+from harness.engines.model import QueryError
+from harness.errors import RunError
 from harness.processes.awaiting import together
 from harness.runfolder.manifest import MANIFEST, Manifest, StoreEntry, save
 from harness.systems.log_database import LogDatabase
@@ -41,6 +43,7 @@ class Databases:
                 set() if layout.service else None,
             )
             self.stores[name] = server.storage.open(place)
+        self.outside = {name: servers[store.server] for name, store in workload.outside.items()}
         self.log = LogDatabase(servers[LOG], self.namespace, layout.log) if layout.log else None
 
     @property
@@ -89,6 +92,15 @@ class Databases:
         for server in self.servers.values():
             if server.engine.tune:
                 await server.engine.tune(server, layout.setting)
+
+    async def empty_outside(self) -> None:
+        """Their servers are indoubt's own, and serve one trial at a time."""
+        for server in self.outside.values():
+            assert server.engine.outside
+            try:
+                await server.engine.outside.empty(server)
+            except QueryError as error:
+                raise RunError(f"could not empty {server}: {error}") from None
 
     async def copy(self, original: "Databases") -> None:
         """In place of `create`, for a user's service."""

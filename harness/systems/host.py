@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from coordinators.model import Address
 from coordinators.runtime.spec import Spec
-from harness.engines.engine import StoreDatabase
+from harness.engines.engine import Server, StoreDatabase
 from harness.errors import ungrouped
 from harness.faults.wire.tap import Taps
 from harness.processes.nodes import Node, Nodes
@@ -28,6 +28,7 @@ class Ground(NamedTuple):
     plan: Plan
     processes: Collection[str]  # the system's own, by name
     stores: Mapping[str, StoreDatabase]
+    outside: Mapping[str, Server]  # by store
     log: LogDatabase | None
     nodes: Nodes
     taps: Taps | None

@@ -67,6 +67,10 @@ def check_installed(name: str) -> None:
 
 
 def check_servers(scenario: Scenario, options: ServerOptions) -> None:
+    for store in (store for plan in scenario.plans for store in plan.setting.workload.outside.values()):
+        if options.has_url(store.server):
+            cause = f"its server is emptied in each trial, so indoubt starts it; give {store.server} no URL"
+            raise InputError(f"{scenario.source}: store.{store.name}: {cause}")
     options.check_names(
         [
             name

@@ -32,6 +32,7 @@ class Own(System):
         return ServiceHost(
             ground.plan,
             ground.stores,
+            ground.outside,
             ground.nodes,
             ground.taps,
             ground.supervisor,

@@ -44,6 +44,7 @@ class Layout:
     def servers(self) -> dict[str, str]:
         """The engine of each, by name."""
         names = [*map(self.setting.server_of, self.setting.workload.stores)]
+        names += [store.server for store in self.setting.workload.outside.values()]
         names += [LOG] * bool(self.log) + [BROKER] * self.messages + [LOCK_SERVER] * bool(self.lock)
         return {name: self.setting.engine_of(name) for name in names}
 
@@ -142,6 +143,11 @@ class System(ABC):
     def check(self, name: str, setting: Setting, source: str) -> None:
         """Raises InputError for what the scenario at `source` lacks to run it."""
         workload = setting.workload
+        for store in workload.outside.values():
+            raise InputError(
+                f"{workload.source}: store.{store.name}: only a service of your own can use a {store.engine}"
+                f" store, and {name} is built in. Name only your own systems in protocols"
+            )
         for step in (step for kind in workload.kinds if kind.weight > 0 for step in kind.steps_without_do):
             raise InputError(
                 f'{workload.source}: step "{step.name}" has no do, which {name} needs.'

@@ -8,7 +8,7 @@ from harness.engines.table import ENGINES
 
 ROOT = Path(__file__).parents[2]
 NAMES = {*ENGINES, "postgresql"}
-OWN_FOLDERS = {*ENGINES, "peers"}  # a peer's library has dialects of its own
+OWN_FOLDERS = {*ENGINES, "mqtt.py", "peers"}  # a peer's library has dialects of its own
 TABLES = {
     # In the layers that have code for each engine.
     "coordinators/engines.py",
@@ -58,4 +58,5 @@ def test_each_engines_traits_are_those_of_its_code():
         engine, is_sql = ENGINES[name], traits.language == "sql"
         assert (engine.title, bool(engine.replication)) == (traits.title, traits.has_standby)
         assert bool(engine.storage) == bool(traits.language)
+        assert bool(engine.outside) == traits.outside
         assert not engine.storage or engine.storage.sql == bool(engine.storage.catalogue) == is_sql

@@ -4,14 +4,16 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 
 import aiomqtt
 
 from coordinators.messaging.mqtt import Client, mqtt_client
 from coordinators.model import Address
 from harness.engines.checks import PATIENCE_S
-from harness.engines.engine import Engine, Server
+from harness.engines.engine import Engine, Outside, Server
 from harness.engines.findings import Finding, Level
+from harness.engines.local import LocalServer
 from harness.engines.model import LOOPBACK, USER, Command, Demand, Description, Home, NoAnswer
 
 SETTINGS = {
@@ -118,6 +120,14 @@ async def _check(server: Server, demands: Sequence[Demand]) -> AsyncIterator[Fin
         yield Finding(Level.OK, f"{server.name}: a message makes the round trip")
 
 
+async def _empty(server: Server) -> None:
+    """MQTT cannot list sessions, so the broker is started again without its file."""
+    assert isinstance(server, LocalServer)
+    await server.kill()
+    (server.home.folder / "mosquitto.db").unlink(missing_ok=True)
+    await server.start()
+
+
 ENGINE = Engine(
     name="mosquitto",
     title="Mosquitto",
@@ -134,3 +144,4 @@ ENGINE = Engine(
     check=_check,
     homebrew="mosquitto",
 )
+FOR_A_SERVICE = replace(ENGINE, name="mqtt", outside=Outside(_empty))

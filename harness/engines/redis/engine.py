@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 
 from coordinators.model import Address, Invalid
 from harness.engines.checks import durability
-from harness.engines.engine import Engine, Server, Storage
+from harness.engines.engine import Engine, Outside, Server, Storage
 from harness.engines.findings import Finding
 from harness.engines.model import LOOPBACK, USER, Command, Demand, Description, Home, QueryError
 from harness.engines.redis.admin import connect
@@ -79,6 +79,11 @@ async def _ping(address: Address) -> None:
         await session.call("PING")
 
 
+async def _empty(server: Server) -> None:
+    async with connect(server.address) as session:
+        await session.call("FLUSHALL")
+
+
 async def _describe(address: Address) -> Description:
     async with connect(address) as session:
         server = await session.info("server")
@@ -122,6 +127,7 @@ ENGINE = Engine(
         sql=False,
         fix_to_create="ACL SETUSER {user} ~indoubt_* &indoubt_* +@all -@dangerous +info",
     ),
+    outside=Outside(_empty, database="0"),
     numbered_databases=True,
     tune=_set_durability,
 )

@@ -36,8 +36,8 @@ class DropReply(FaultType):
 
 
 def _out_of_sight(target: str, targets: Targets) -> bool:
-    """A server behind an API never answers a protocol."""
-    if targets.own and target not in targets.servers:
+    """A server behind an API never answers a protocol. Of a service, only the database links are read."""
+    if targets.own and not any(store.place.server.name == target for store in targets.stores.values()):
         return True
     return target in map(targets.setting.server_of, targets.setting.workload.api_stores)
 

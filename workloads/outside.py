@@ -1,0 +1,29 @@
+"""The [store.NAME] tables of outside stores: what a user's service reaches beside its databases."""
+
+from collections.abc import Mapping
+
+from coordinators.engines import traits
+from workloads.model import OutsideStore
+from workloads.reading import Table, find, shown
+
+_KEYS = ("engine", "port")
+
+
+def is_outside(engine: str, store: Table, has_steps: bool) -> bool:
+    """Redis can hold steps too. It is outside if nothing but the service could use it."""
+    has = traits(engine)
+    return has.outside and (not has.language or (not has_steps and store.values.keys() <= set(_KEYS)))
+
+
+def read_outside(name: str, engine: str, store: Table, port: int) -> OutsideStore:
+    for key in store.values.keys() - set(_KEYS):
+        cause = f"a {engine} store begins empty, and takes only these keys: {', '.join(_KEYS)}"
+        raise store.error(key, cause)
+    return OutsideStore(name, engine, port)
+
+
+def refuse_outside(table: Table, key: str, name: str, outside: Mapping[str, OutsideStore]) -> None:
+    """Raises InputError if `name`, which a step or an invariant has at `key`, is an outside store."""
+    if found := find(name, outside):
+        cause = f"{shown(found)} is a {outside[found].engine} store, which only a service of your own can use"
+        raise table.error(key, f"{cause}; name the database that its consumers write to")
