@@ -6,7 +6,7 @@ SEEDS ?= 100000
 # The tests start hundreds of processes, each of which would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run quick test examples matrix lint soak simulate constraints
+.PHONY: run quick test examples matrix lint soak simulate reference constraints
 
 run: .venv/installed
 	$(BIN)/indoubt run
@@ -42,6 +42,13 @@ soak: .venv/installed
 
 simulate: .venv/installed
 	$(BIN)/python -m tests.simulation --seeds $(SEEDS) --processes 2
+
+# Makes results/reference again. Run it on an idle machine.
+reference: .venv/installed
+	rm -rf results/reference-runs
+	$(BIN)/indoubt run study --out results/reference-runs/study
+	$(BIN)/indoubt crash --out results/reference-runs/crash
+	$(BIN)/python benchmarks/reference.py results/reference results/reference-runs/study results/reference-runs/crash
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from harness.analysis.analysed import AnalysedTrial
@@ -22,6 +22,7 @@ class Measure:
     statistic: str = ""  # for a time, as in Distribution.at
     # An operation that fails at once is never in doubt, exposed or seen half done.
     flattered_by_failing: bool = False
+    name: str = ""  # in JUDGEABLE; empty for any other measure
 
     @property
     def percentile(self) -> float | None:
@@ -53,8 +54,7 @@ def _percentile(name: str, what: str) -> Measure:
     return time_measure(f"{percentile} {what}", timing, percentile)
 
 
-# Those on which designs are judged and compared, by their names in [slo] and in summary.json.
-JUDGEABLE = {
+_JUDGEABLE = {
     "goodput": Measure("goodput", "per_s", lambda t: t.summary.goodput_per_s, more_is_better=True),
     "success": Measure(
         "success",
@@ -86,13 +86,14 @@ JUDGEABLE = {
         flattered_by_failing=True,
     ),
 }
+# The measures on which designs are judged and compared, by their names in [slo] and in summary.json.
+JUDGEABLE = {name: replace(measure, name=name) for name, measure in _JUDGEABLE.items()}
 
 
 @dataclass(frozen=True)
 class Figure:
     """A measure pooled over named trials."""
 
-    name: str  # in JUDGEABLE; empty for any other measure
     measure: Measure
     trials: tuple[AnalysedTrial, ...]  # those that have it
     values: tuple[float, ...]  # each one's
@@ -117,12 +118,13 @@ class Figure:
     @property
     def failed(self) -> float:
         """The share of its operations that were aborted or got no answer, after warm-up."""
-        return failed_share(self.name, self.trials)
+        return failed_share(self.measure.name, self.trials)
 
     @property
     def on_failure(self) -> bool:
         """Whether it is a percentile that falls on a failed operation, and so is no time at all."""
-        return self.name in JUDGED and any(judged(self.name, trial) == math.inf for trial in self.trials)
+        name = self.measure.name
+        return name in JUDGED and any(judged(name, trial) == math.inf for trial in self.trials)
 
     @property
     def worst(self) -> tuple[AnalysedTrial, str | None]:
@@ -139,25 +141,20 @@ class Figure:
         return [found for trial in self.trials if (found := trial.summary.timing(self.measure.timing))]
 
 
-def figure(name: str, trials: Sequence[AnalysedTrial]) -> Figure | None:
-    return pool(JUDGEABLE[name], trials)
-
-
 def pool(measure: Measure, trials: Sequence[AnalysedTrial]) -> Figure | None:
     """The measure over these trials, or None if none of them has it."""
-    name = next((name for name, judgeable in JUDGEABLE.items() if judgeable is measure), "")
     found = {trial: value for trial in trials if trial.ran and (value := measure.read(trial)) is not None}
     if not found:
         return None
     values = tuple(found.values())
     match measure.pool:
         case "sum":
-            return Figure(name, measure, tuple(found), values, sum(values))
+            return Figure(measure, tuple(found), values, sum(values))
         case "max":
-            return Figure(name, measure, tuple(found), values, max(values))
+            return Figure(measure, tuple(found), values, max(values))
         case "mean":
             mean = estimate(values, measure.unit)
-            return Figure(name, measure, tuple(found), values, mean.value, mean.low, mean.high)
+            return Figure(measure, tuple(found), values, mean.value, mean.low, mean.high)
 
 
 def judged(name: str, trial: AnalysedTrial) -> float | None:

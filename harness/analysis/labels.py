@@ -38,6 +38,12 @@ def identity(labels: Labels) -> str:
     return as_written(sorted(labels.items()))
 
 
+def differing_workloads(trials: Sequence[AnalysedTrial]) -> dict[str, dict[int, Any]]:
+    """The keys in which the runs of these trials saved different workloads, with each run's value."""
+    saved = [each for each in trials if each.ran and each.inputs.workload is not None]
+    return _between_runs(saved, lambda each: each.inputs.workload or {})
+
+
 def planned_faults(trial: Trial) -> str:
     """The scenario's own faults, in the words of its file."""
     leads = {
@@ -107,7 +113,7 @@ def _workloads(runs: Sequence[Run], trials: Sequence[AnalysedTrial]) -> dict[Ana
         if each.inputs.workload is not None:
             firsts.setdefault((each.run, each.design), each)
     saved = {run for run, _ in firsts}
-    differing = _between_runs(list(firsts.values()), lambda each: each.inputs.workload or {})
+    differing = differing_workloads(trials)
     parts, places = list(differing), {}
     for each in trials:
         first = firsts.get((each.run, each.design), each)

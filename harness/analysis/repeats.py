@@ -106,7 +106,7 @@ class Repeats:
         return tuple(map(self._judgement, self.limits)) if self.ran else ()
 
     def figure(self, name: str) -> Figure | None:
-        return figures.figure(name, self.trials)
+        return figures.pool(JUDGEABLE[name], self.trials)
 
     def judged(self, name: str) -> list[float]:
         """Each repeat's figure, with failed operations slower than any other."""

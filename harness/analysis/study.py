@@ -78,6 +78,17 @@ class Study:
             comparison.repeats.setdefault(trial.design, Repeats(trial.design)).trials.append(trial)
         return list(found.values())
 
+    @property
+    def at_limits(self) -> list[Comparison]:
+        """The trials at each end of each limit that a search found."""
+        ends = (
+            limit.tried[end]
+            for _, limit in self.limits
+            for end in (limit.meets, limit.misses)
+            if end is not None
+        )
+        return self.grouped(trial for tried in ends for trial in tried.repeats.trials)
+
     def protocol(self, design: str) -> str:
         return next(each.trial.protocol for each in self.trials if each.design == design)
 

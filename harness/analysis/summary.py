@@ -108,7 +108,7 @@ class Isolation(_Record):
     possibly_dirty_refusals: int
 
 
-class Meanwhile(_Record):
+class StuckDuringFault(_Record):
     """The operations that were in doubt, or exposed, during a fault."""
 
     most_at_once: int
@@ -122,8 +122,8 @@ class Recovery(FaultRecord, _Record):
     repair_s: float | None
     heal_s: float | None
     catch_up_s: float | None
-    in_doubt: Meanwhile | None
-    exposed: Meanwhile | None
+    in_doubt: StuckDuringFault | None
+    exposed: StuckDuringFault | None
 
 
 class LockFigures(_Record):

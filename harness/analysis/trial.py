@@ -34,7 +34,7 @@ from harness.analysis.measures.losses import losses, lost_writes
 from harness.analysis.measures.recovery import recoveries
 from harness.analysis.measures.remains import remains, suspects
 from harness.analysis.measures.split import time_split
-from harness.analysis.measures.times import Measures, measure
+from harness.analysis.measures.times import TrialTimes, measure
 from harness.analysis.measures.visibility import visibility
 from harness.analysis.measures.waits import Holders, lock_timeouts, lock_waits
 from harness.analysis.measures.wire import measure_wire
@@ -77,7 +77,8 @@ def analyse_trial(history: History) -> TrialResult:
         doubts = []
         if has_evidence(trial):
             findings, count = with_second_audit(arrays, findings, by_evidence(history))
-            doubts = [_DISAGREE.format(trial.protocol, counted(count, "operation"))] * bool(count)
+            if count:
+                doubts.append(_DISAGREE.format(trial.protocol, counted(count, "operation")))
         visible = visibility(arrays, findings.changes, prepared)
         held = holds(arrays, prepared) if timed(arrays) else None
         measures = measure(arrays, findings, prepared, visible, held)
@@ -95,9 +96,9 @@ def analyse_trial(history: History) -> TrialResult:
     )
 
 
-def _untied(protocol: str, measures: Measures) -> list[str]:
+def _untied(protocol: str, measures: TrialTimes) -> list[str]:
     names = listed(_TIMES[name] for name in _TIMES if name in measures.missing)
-    return [_UNTIED.format(protocol, names)] * bool(names)
+    return [_UNTIED.format(protocol, names)] if names else []
 
 
 def _with_the_wire(
@@ -110,10 +111,11 @@ def _with_the_wire(
 
 
 def _summary(
-    arrays: TrialArrays, findings: Audit, measures: Measures, dirty: Dirty, own_doubts: list[str]
+    arrays: TrialArrays, findings: Audit, measures: TrialTimes, dirty: Dirty, own_doubts: list[str]
 ) -> TrialSummary:
     trial, counted, reads = arrays.trial, arrays.counted, arrays.history.reads
     ran = trial.not_applicable is None and not (trial.unjudged and arrays.history.clients.empty)
+    own_doubts = own_doubts if ran else []
     applied = int((findings.applied & counted).sum())
     word, expected, why = verdict(arrays, findings, applied)
     served = (arrays.outcome == COMMITTED) | (arrays.outcome == REJECTED)
@@ -173,7 +175,7 @@ def _summary(
         exposed_ms=timing("exposed"),
         locked_ms=timing("locked"),
         unmeasured=sorted(measures.missing) if trial.own else [],
-        doubts=own_doubts * ran,
+        doubts=own_doubts,
         judged=figures.judged(arrays, measures),
         bystanders=bystanders,
         bystander_success=figures.share(int((served & arrays.bystander).sum()), bystanders),
@@ -195,13 +197,13 @@ def _summary(
         apis=api_figures(arrays, findings) if ran else {},
         cost=figures.cost(arrays),
         generator=generator,
-        warnings=list(dict.fromkeys([*figures.warnings(arrays, generator), *caveats, *own_doubts * ran])),
+        warnings=list(dict.fromkeys([*figures.warnings(arrays, generator), *caveats, *own_doubts])),
         databases=trial.databases,
     )
 
 
 def _with_reasons(
-    summary: TrialSummary, arrays: TrialArrays, measures: Measures, keys: Keys, held: Holds
+    summary: TrialSummary, arrays: TrialArrays, measures: TrialTimes, keys: Keys, held: Holds
 ) -> TrialSummary:
     holders = Holders(held, keys)
     waits = lock_waits(arrays, keys, holders)
@@ -213,7 +215,7 @@ def _with_reasons(
     return summary.model_copy(update=reasons)
 
 
-def _operations(arrays: TrialArrays, findings: Audit, measures: Measures, dirty: Dirty) -> pd.DataFrame:
+def _operations(arrays: TrialArrays, findings: Audit, measures: TrialTimes, dirty: Dirty) -> pd.DataFrame:
     def words(known: list[str], index: Ints) -> Any:
         return pd.array(known, dtype="str").take(index.astype(np.intp), allow_fill=True)
 

@@ -31,4 +31,4 @@ def listed(items: Iterable[str], most: int = 6, comma: str = ", ") -> str:
 
 
 def as_written(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

@@ -11,8 +11,10 @@ from harness.analysis.comparing.finding import Audited, FigureMoved, Finding, Li
 from harness.analysis.comparing.gate import Gate, NothingSharedError
 from harness.analysis.comparing.matching import Subject
 from harness.analysis.figures import JUDGEABLE
+from harness.analysis.reading.inputs import may_hold_a_secret
 from harness.analysis.reading.locating import explain_command
 from harness.analysis.wording import as_written, counted, listed, printable
+from harness.report.words.caveats import stopped_text
 from harness.report.words.keys import key_value, setting_name
 from harness.report.words.numbers import duration, number, percent
 
@@ -117,9 +119,7 @@ def _finding(finding: Finding) -> str:
         case Audited() as audited:
             return _audited(audited)
         case Unfinished(side, stopped):
-            why = f": {stopped.run.stopped.rstrip('.')}" if stopped.run.stopped else ""
-            planned = counted(stopped.run.planned_trials, "trial")
-            return f"{side} is unfinished. It stopped after {stopped.finished} of {planned}{why}."
+            return f"{side} is unfinished. {stopped_text(stopped)}"
         case Remark(what, subjects, sides, objectives):
             labels = listed(JUDGEABLE[name].label for name in objectives)
             return _REMARKS[what].format(subjects=_names(subjects), sides=listed(sides), objectives=labels)
@@ -215,7 +215,7 @@ def _limit_shift(before: Subject, after: Subject) -> str:
 
 
 def _differing(found: Differing) -> str:
-    if found.key.endswith((".setup", ".setup_file")):  # it is long, and may hold a password
+    if may_hold_a_secret(found.key):
         return f"{found.key.removesuffix('_file')}: changed"
     before, after = _written(found.before), _written(found.after)
     if before == after:

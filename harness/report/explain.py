@@ -184,8 +184,10 @@ def _facts(history: History, op_id: str, row: Any) -> list[tuple[str, str]]:
     rows = [_action(trial, w["kind"], w["step"], w["verb"], w["store"]) for w in witnesses]
     left = [f"prepared in {branch.store}" for branch in evidence.prepared if branch.op_id == op_id]
     left += [f"a transaction open in {each.store}" for each in evidence.left_open if each.op_id == op_id]
-    left += ["open saga state or an undelivered message"] * (op_id in evidence.unfinished)
-    left += [f"parked: {evidence.parked[op_id]}"] if op_id in evidence.parked else []
+    if op_id in evidence.unfinished:
+        left.append("open saga state or an undelivered message")
+    if op_id in evidence.parked:
+        left.append(f"parked: {evidence.parked[op_id]}")
     facts = [
         ("Parameters", "".join(as_written(json.loads(text)) for text in history.clients["params"].dropna())),
         ("Client", _told(row) if pd.notna(row.outcome) else ""),

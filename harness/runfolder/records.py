@@ -190,6 +190,7 @@ class Trial(BaseModel):
     design_keys: dict[str, Any] = {}  # those of `scenario` that the design sets, and not the case
     about: str = ""  # a sentence on the system
     unfinished_query: str = ""  # lists its open operations: on the log server, or with none in each store
+    parked_query: str = ""  # lists those that it left for a person, on the log server
     control: bool  # a protocol or a variant that is unsafe on purpose
     expect_violation: bool
     repeat: int

@@ -151,6 +151,7 @@ def describe(plan: Plan, number: int) -> Trial:
         design_keys=dict(plan.design_keys),
         about=system.about,
         unfinished_query=layout.unfinished_query,
+        parked_query=layout.log.parked if layout.log else "",
         control=system.control or setting.workload.control or unfenced,
         expect_violation=plan.expect_violation,
         repeat=plan.repeat,

@@ -24,6 +24,7 @@ class LogTables:
 
     schema: tuple[str, ...]
     unfinished: str = ""  # a query for the operations that it has yet to finish
+    parked: str = ""  # and one for those that it has left for a person
     outbox: bool = False
     decisions: bool = False  # of two-phase commit
 

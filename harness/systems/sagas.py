@@ -58,6 +58,7 @@ _ORCHESTRATOR = (
     *pruning.POINTS,
 )
 _SCHEMA = (*lease.SCHEMA, *pruning.SCHEMA, *log.SCHEMA)
+_PARKED = "SELECT op_id FROM indoubt_saga WHERE phase = 'parked'"
 _OPEN = "SELECT op_id FROM indoubt_saga WHERE phase = 'open'"
 
 SAGA = Saga(
@@ -74,7 +75,7 @@ SAGA = Saga(
         *relayed("service", "service", {"reply": Need.NOTHING, **FOLLOW_UP}),
         *FOLLOW_UP_COMMIT,
     ),
-    log=LogTables(_SCHEMA, f"{_OPEN} UNION SELECT op_id FROM indoubt_outbox", outbox=True),
+    log=LogTables(_SCHEMA, f"{_OPEN} UNION SELECT op_id FROM indoubt_outbox", _PARKED, outbox=True),
 )
 SAGA_DIRECT = Saga(
     about="The same orchestrator, calling the stores itself with no broker.",
@@ -85,7 +86,7 @@ SAGA_DIRECT = Saga(
         *around("expiry-commit", needs=Need.EXPIRY),
         *FOLLOW_UP_SERVICE,
     ),
-    log=LogTables(_SCHEMA, _OPEN),
+    log=LogTables(_SCHEMA, _OPEN, _PARKED),
 )
 CHOREOGRAPHY = Saga(
     about="A saga with no orchestrator: services react to each other's events.",

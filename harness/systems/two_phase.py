@@ -45,6 +45,7 @@ class TwoPhase(Direct):
                 self.log,
                 schema=(*self.log.schema, *call_log.SCHEMA),
                 unfinished=f"SELECT op_id FROM {log.INTENTS} UNION SELECT op_id FROM {call_log.OPEN}",
+                parked=f"SELECT op_id, reason FROM {call_log.PARKED}",
             )
             return replace(layout, log=tables)
         return layout

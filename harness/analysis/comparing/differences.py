@@ -1,12 +1,10 @@
 """What two runs did not have in common: workload, scenario keys, versions, servers and machine."""
 
-import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from harness.analysis.comparing.matching import Pair, Subject
 from harness.analysis.labels import planned_faults
-from harness.analysis.reading.saved import reading
 
 
 class Differing(NamedTuple):
@@ -52,24 +50,8 @@ def _surroundings(subject: Subject) -> dict[str, Any]:
 
 
 def _workload(subject: Subject) -> dict[str, Any]:
-    with reading(path := subject.first.folder / "workload.toml"):
-        document = tomllib.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
-    return dict(_leaves({key: document[key] for key in document if key not in ("name", "variant")}, ""))
-
-
-def _leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
-    """By the dotted names that `--set` takes."""
-    if isinstance(value, dict):
-        for key in value:
-            if key != "about":
-                yield from _leaves(value[key], f"{name}.{key}".removeprefix("."))
-    elif isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
-        named = {str(item.get("name", index)): item for index, item in enumerate(value, 1)}
-        yield f"{name} list", ", ".join(named)
-        for own, item in named.items():
-            yield from _leaves({key: item[key] for key in item if key != "name"}, f"{name}.{own}")
-    else:
-        yield name, value
+    saved = subject.first.inputs.workload or {}
+    return {key: value for key, value in saved.items() if key.split(".")[0] not in ("name", "variant")}
 
 
 def _differing(base: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Differing]:

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import fmean, stdev
 
 from scipy.special import ndtri, stdtrit
+
+from harness.analysis.statistics.fixed import error_of_difference
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Shift:
         with one. So the repeats that are nearest to each other give a second, and the two share the risk.
         """
         if self.repeats == 1:
-            seen = (math.sqrt(_variance(own)) for own in (self.base, self.new) if len(own) > 1)
+            seen = (stdev(own) for own in (self.base, self.new) if len(own) > 1)
             return self._by_nearest(risk, max([self.wide_spread, *seen]))
         (low, high), half = self._by_nearest(risk / 2, self.wide_spread), self._welch(risk / 2)
         return max(low, self.size - half), min(high, self.size + half)
@@ -42,12 +44,5 @@ class Shift:
         return min(self.new) - max(self.base) - noise, max(self.new) - min(self.base) + noise
 
     def _welch(self, risk: float) -> float:
-        sides = self.base, self.new
-        errors = [max(_variance(own), self.least_spread**2) / len(own) for own in sides]
-        freedom = sum(errors) ** 2 / sum(e**2 / (len(own) - 1) for e, own in zip(errors, sides, strict=True))
-        return -float(stdtrit(freedom, risk)) * math.sqrt(sum(errors))
-
-
-def _variance(points: Sequence[float]) -> float:
-    mean = fmean(points)
-    return sum((point - mean) ** 2 for point in points) / (len(points) - 1)
+        error, freedom = error_of_difference(self.base, self.new, self.least_spread)
+        return -float(stdtrit(freedom, risk)) * error

@@ -32,6 +32,14 @@ class Safety:
     uncrashed: tuple[str, ...]  # those of them that were not crashed
     obstacles: tuple[str, ...]  # why it could not run, where it could not
 
+    @property
+    def protected(self) -> list[AnalysedTrial]:
+        """Its consistent trials with a sound variant of a workload whose unsafe variant broke it."""
+        broken = self.unprotected.with_verdict("violated") if self.unprotected else []
+        workloads = {each.trial.workload for each in broken}
+        sound = (each for each in self.with_verdict("consistent") if each.trial.workload in workloads)
+        return [each for each in sound if each.trial.scenario.get("variant")]
+
     def with_verdict(self, verdict: Verdict) -> list[AnalysedTrial]:
         return [trial for trial in self.trials if trial.summary.verdict == verdict]
 

@@ -21,8 +21,8 @@ class Untested:
         "failover",
         "async-failover",
         "faults",  # of any kind, under the designs that are `names`
-        "fault-kinds",  # those that are `names`
-        "others-faults",  # the kinds that are `names`, which struck other designs than `safety`'s
+        "fault-kinds",  # the `faults`
+        "others-faults",  # the `faults`, which struck other designs than those that are `names`
         "crashes",  # at every point of the designs that are `names`
         "some-points",  # of `safety`'s design
         "where-broken",  # the designs that are `names`, at the settings of `trials`
@@ -31,6 +31,7 @@ class Untested:
         "not-modelled",  # the `names` are the user's own list
     ]
     names: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()  # by kind
     safety: Safety | None = None
     trials: tuple[AnalysedTrial, ...] = ()
 
@@ -52,11 +53,8 @@ def untested(study: Study, options: Sequence[Safety]) -> Iterator[Untested]:
         yield Untested("faults", tuple(spared))
     kinds = dict.fromkeys(kind for run in study.runs for kind in run.fault_kinds if kind != "failover")
     if struck and (others := [kind for kind in kinds if all(fault.kind != kind for fault in struck)]):
-        yield Untested("fault-kinds", tuple(others))
-    for each in ran:
-        own = {fault.kind for trial in each.trials for fault in trial.trial.faults if fault.fired}
-        if own and (others := sorted({fault.kind for fault in struck} - own)):
-            yield Untested("others-faults", tuple(others), each)
+        yield Untested("fault-kinds", faults=tuple(others))
+    yield from _others_faults({fault.kind for fault in struck}, ran)
     if never := [each.design for each in ran if not each.points and not each.crashed]:
         yield Untested("crashes", tuple(never))
     for each in ran:
@@ -69,6 +67,15 @@ def untested(study: Study, options: Sequence[Safety]) -> Iterator[Untested]:
         yield Untested("speed")
     if missing := dict.fromkeys(text for run in study.runs for text in run.not_modelled):
         yield Untested("not-modelled", tuple(missing))
+
+
+def _others_faults(kinds: set[str], options: Sequence[Safety]) -> list[Untested]:
+    spared: dict[tuple[str, ...], list[str]] = {}
+    for each in options:
+        own = {fault.kind for trial in each.trials for fault in trial.trial.faults if fault.fired}
+        if own and kinds - own:
+            spared.setdefault(tuple(sorted(kinds - own)), []).append(each.design)
+    return [Untested("others-faults", tuple(names), faults) for faults, names in spared.items()]
 
 
 def _where_broken(study: Study, options: Sequence[Safety]) -> list[Untested]:

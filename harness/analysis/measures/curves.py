@@ -5,7 +5,7 @@ import pandas as pd
 
 from harness.analysis.audit.arrays import COMMITTED, Bools, Floats, Ints, TrialArrays
 from harness.analysis.measures.branches import Spans
-from harness.analysis.measures.times import Measures
+from harness.analysis.measures.times import TrialTimes
 
 # Shared by all trials, so that histograms of repeats add up: 1 µs to 10,000 s, 40 bins to a decade.
 EDGES_MS = np.logspace(-3, 7, 401)
@@ -14,7 +14,7 @@ _MOST_BINS = 120
 _BIN_WIDTHS_S = (0.5, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 300.0, 3600.0)
 
 
-def histograms(arrays: TrialArrays, measures: Measures) -> dict[str, Ints]:
+def histograms(arrays: TrialArrays, measures: TrialTimes) -> dict[str, Ints]:
     """For each measure: its number of samples, then how many exceed each of EDGES_MS."""
     found: dict[str, Ints] = {}
     for name, measure in measures.by_name.items():
@@ -23,7 +23,7 @@ def histograms(arrays: TrialArrays, measures: Measures) -> dict[str, Ints]:
     return found
 
 
-def timeline(arrays: TrialArrays, measures: Measures) -> pd.DataFrame:
+def timeline(arrays: TrialArrays, measures: TrialTimes) -> pd.DataFrame:
     """A row for each slice of time. `t_s` is its middle, counted from the end of warm-up."""
     trial = arrays.trial
     finished = measures.settled_s[~measures.by_name["settle"].open]

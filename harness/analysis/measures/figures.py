@@ -7,7 +7,7 @@ import numpy as np
 
 from coordinators.marks import Mark
 from harness.analysis.audit.arrays import ABORTED, UNKNOWN, Bools, Floats, TrialArrays
-from harness.analysis.measures.times import Measure, Measures
+from harness.analysis.measures.times import Times, TrialTimes
 from harness.analysis.summary import (
     JUDGED,
     PERCENTILES,
@@ -48,14 +48,14 @@ def distribution(samples: Floats) -> Distribution:
     )
 
 
-def _source(arrays: TrialArrays, measures: Measures, name: str) -> tuple[Measure, Bools]:
+def _source(arrays: TrialArrays, measures: TrialTimes, name: str) -> tuple[Times, Bools]:
     """A timing's measure, and the operations that it covers."""
     if name == "bystander":
         return measures.by_name["reply"], arrays.bystander & arrays.in_window
     return measures.by_name[name], arrays.counted & arrays.in_window
 
 
-def timing(arrays: TrialArrays, measures: Measures, name: str) -> Timing | None:
+def timing(arrays: TrialArrays, measures: TrialTimes, name: str) -> Timing | None:
     if name in measures.missing or (name == "in_doubt" and not arrays.trial.prepares):
         return None
     measure, chosen = _source(arrays, measures, name)
@@ -80,7 +80,7 @@ def judged_percentile(times_ms: Floats, fraction: float, limit_s: float | None) 
     )
 
 
-def judged(arrays: TrialArrays, measures: Measures) -> dict[str, JudgedPercentile]:
+def judged(arrays: TrialArrays, measures: TrialTimes) -> dict[str, JudgedPercentile]:
     """The percentiles as they are judged: an operation that failed is slower than any other."""
     failed = (arrays.outcome == UNKNOWN) | (arrays.outcome == ABORTED) | np.isnan(arrays.answered_s)
 

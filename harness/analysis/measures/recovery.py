@@ -5,19 +5,19 @@ import numpy as np
 from harness.analysis.audit.arrays import Bools, Floats, TrialArrays
 from harness.analysis.measures.branches import Spans
 from harness.analysis.measures.figures import rounded
-from harness.analysis.measures.times import Measures
-from harness.analysis.summary import Meanwhile, Recovery
+from harness.analysis.measures.times import TrialTimes
+from harness.analysis.summary import Recovery, StuckDuringFault
 from harness.runfolder.records import FaultRecord
 
 
-def recoveries(arrays: TrialArrays, measures: Measures) -> list[Recovery]:
+def recoveries(arrays: TrialArrays, measures: TrialTimes) -> list[Recovery]:
     if not arrays.trial.faults:
         return []
     begun_s = arrays.first_event_s()
     return [_recovery(arrays, measures, begun_s, fault) for fault in arrays.trial.faults]
 
 
-def _recovery(arrays: TrialArrays, measures: Measures, begun_s: Floats, fault: FaultRecord) -> Recovery:
+def _recovery(arrays: TrialArrays, measures: TrialTimes, begun_s: Floats, fault: FaultRecord) -> Recovery:
     def between(start_s: float | None, end_s: float | None) -> float | None:
         return None if start_s is None or end_s is None else rounded(end_s - start_s)
 
@@ -38,14 +38,14 @@ def _recovery(arrays: TrialArrays, measures: Measures, begun_s: Floats, fault: F
         repair_s=between(fault.ready_s, repaired_s),
         heal_s=between(fault.lifted_s, repaired_s),
         catch_up_s=between(fault.ready_s, caught_up_s),
-        in_doubt=_meanwhile(arrays, measures.in_doubt, fault)
+        in_doubt=_stuck_during(arrays, measures.in_doubt, fault)
         if arrays.trial.prepares and "in_doubt" not in measures.missing
         else None,
-        exposed=None if "exposed" in measures.missing else _meanwhile(arrays, measures.exposed, fault),
+        exposed=None if "exposed" in measures.missing else _stuck_during(arrays, measures.exposed, fault),
     )
 
 
-def _meanwhile(arrays: TrialArrays, spans: Spans, fault: FaultRecord) -> Meanwhile | None:
+def _stuck_during(arrays: TrialArrays, spans: Spans, fault: FaultRecord) -> StuckDuringFault | None:
     """The intervals after warm-up that overlap a fault, each at its whole length."""
     if fault.struck_s is None:
         return None
@@ -58,7 +58,7 @@ def _meanwhile(arrays: TrialArrays, spans: Spans, fault: FaultRecord) -> Meanwhi
     during &= spans.end_s > spans.start_s
     start, end = spans.start_s[during], spans.end_s[during]
     at_once = np.arange(1, len(start) + 1) - np.searchsorted(np.sort(end), np.sort(start), "right")
-    return Meanwhile(
+    return StuckDuringFault(
         most_at_once=int(at_once.max(initial=0)),
         longest_ms=rounded((end - start).max(initial=0) * 1000),
         open=bool((end >= arrays.trial.end_s).any()),

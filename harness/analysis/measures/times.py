@@ -25,7 +25,7 @@ MEASURES = ("reply", "settle", "in_doubt", "exposed", "locked")
 
 
 @dataclass(frozen=True)
-class Measure:
+class Times:
     """By operation; NaN where it has no sample."""
 
     ms: Floats
@@ -34,8 +34,8 @@ class Measure:
 
 
 @dataclass(frozen=True)
-class Measures:
-    by_name: dict[str, Measure]
+class TrialTimes:
+    by_name: dict[str, Times]
     settled_s: Floats
     finished_s: Floats  # after_commit steps too
     in_doubt: Spans
@@ -45,7 +45,7 @@ class Measures:
 
 def measure(
     arrays: TrialArrays, audit: Audit, branches: Branches, visible: Visibility, holds: Holds | None
-) -> Measures:
+) -> TrialTimes:
     doubt, doubt_spans = time_in_doubt(arrays, branches)
     exposed, exposed_spans = _exposed(arrays, audit, visible)
     settle, settled_s = _settle(arrays, audit, branches, visible)
@@ -53,43 +53,43 @@ def measure(
         zip(MEASURES, (reply(arrays), settle, doubt, exposed, _locked(arrays, holds)), strict=True)
     )
     finished_s = np.fmax(settled_s, latest(arrays.size, audit.changes.op, visible.by_s))
-    return Measures(
+    return TrialTimes(
         by_name, settled_s, finished_s, doubt_spans, exposed_spans, frozenset([] if holds else ["locked"])
     )
 
 
-def time_in_doubt(arrays: TrialArrays, branches: Branches) -> tuple[Measure, Spans]:
+def time_in_doubt(arrays: TrialArrays, branches: Branches) -> tuple[Times, Spans]:
     spans = in_doubt(branches)
     total_s = np.bincount(spans.op, spans.end_s - spans.start_s, arrays.size)
-    return Measure(
+    return Times(
         np.where(tally(arrays.size, spans.op) > 0, total_s * 1000, np.nan),
         tally(arrays.size, branches.op[branches.bounded]) > 0,
         tally(arrays.size, branches.op[branches.open]) > 0,
     ), spans
 
 
-def reply(arrays: TrialArrays) -> Measure:
+def reply(arrays: TrialArrays) -> Times:
     waited_s = arrays.answered_s - arrays.scheduled_s
     failed = (arrays.outcome == UNKNOWN) | (arrays.outcome == ABORTED) | np.isnan(waited_s)
     waited_s = np.where(failed & ~arrays.stranger, np.fmax(waited_s, arrays.trial.timeout_s), waited_s)
     never = np.zeros(arrays.size, bool)
-    return Measure(waited_s * 1000, never, never)
+    return Times(waited_s * 1000, never, never)
 
 
-def unmeasured(arrays: TrialArrays) -> Measure:
-    return Measure(np.full(arrays.size, np.nan), np.zeros(arrays.size, bool), np.zeros(arrays.size, bool))
+def unmeasured(arrays: TrialArrays) -> Times:
+    return Times(np.full(arrays.size, np.nan), np.zeros(arrays.size, bool), np.zeros(arrays.size, bool))
 
 
-def _locked(arrays: TrialArrays, holds: Holds | None) -> Measure:
+def _locked(arrays: TrialArrays, holds: Holds | None) -> Times:
     if holds is None:
         return unmeasured(arrays)
     held_s = holds.end_s - holds.start_s
     longest_s = latest(arrays.size, holds.op, held_s)
     bounded = tally(arrays.size, holds.op[holds.bounded & (held_s == longest_s[holds.op])]) > 0
-    return Measure(longest_s * 1000, bounded, tally(arrays.size, holds.op[holds.open]) > 0)
+    return Times(longest_s * 1000, bounded, tally(arrays.size, holds.op[holds.open]) > 0)
 
 
-def _exposed(arrays: TrialArrays, audit: Audit, visible: Visibility) -> tuple[Measure, Spans]:
+def _exposed(arrays: TrialArrays, audit: Audit, visible: Visibility) -> tuple[Times, Spans]:
     changes = audit.changes
     shows = arrays.writes[changes.kind, changes.step] | (changes.verb == CONFIRM)
     shows &= arrays.own[changes.kind, changes.step]
@@ -108,26 +108,26 @@ def _exposed(arrays: TrialArrays, audit: Audit, visible: Visibility) -> tuple[Me
 
 def time_exposed(
     arrays: TrialArrays, audit: Audit, start: Floats, end: Floats, commits: Floats | Ints, bounded: Bools
-) -> tuple[Measure, Spans]:
+) -> tuple[Times, Spans]:
     """From each operation's first and last visible change."""
     still_open = audit.unfinished & ~np.isnan(start)
     # One commit is never half done, however little is known of its time.
     single = (commits == 1) & ~still_open
     end = np.fmax(start, np.select([still_open, single], [arrays.trial.end_s, start], end))
     changed = np.flatnonzero(~np.isnan(start))
-    measure = Measure((end - start) * 1000, bounded & ~single, still_open)
+    measure = Times((end - start) * 1000, bounded & ~single, still_open)
     return measure, Spans(changed, start[changed], end[changed])
 
 
 def _settle(
     arrays: TrialArrays, audit: Audit, branches: Branches, visible: Visibility
-) -> tuple[Measure, Floats]:
+) -> tuple[Times, Floats]:
     own = arrays.own[audit.changes.kind, audit.changes.step]
     op, by_s = audit.changes.op[own], visible.by_s[own]
     final, still_open = settling(arrays, audit, branches, latest(arrays.size, op, by_s))
     bounded = arrays.any_of(op[visible.bounded[own] & (by_s == final[op])])
     bounded |= arrays.any_of(branches.op[branches.end_bounded & (branches.end_s == final[branches.op])])
-    return Measure(np.maximum(final - arrays.scheduled_s, 0) * 1000, bounded & ~still_open, still_open), final
+    return Times(np.maximum(final - arrays.scheduled_s, 0) * 1000, bounded & ~still_open, still_open), final
 
 
 def settling(

@@ -20,8 +20,8 @@ from harness.analysis.audit.arrays import (
 from harness.analysis.audit.audit import NO_EFFECT, Audit
 from harness.analysis.measures.branches import Branches, Spans
 from harness.analysis.measures.times import (
-    Measure,
-    Measures,
+    Times,
+    TrialTimes,
     reply,
     settling,
     time_exposed,
@@ -32,7 +32,7 @@ from harness.analysis.measures.times import (
 _NO_SPANS = Spans(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
 
 
-def measure_wire(arrays: TrialArrays, audit: Audit, branches: Branches) -> Measures:
+def measure_wire(arrays: TrialArrays, audit: Audit, branches: Branches) -> TrialTimes:
     shown = _shown(arrays)
     doubt, doubt_spans = time_in_doubt(arrays, branches)
     exposed, exposed_spans, shown_s = _exposed(arrays, audit, shown)
@@ -46,7 +46,7 @@ def measure_wire(arrays: TrialArrays, audit: Audit, branches: Branches) -> Measu
         missing.add("in_doubt")
         doubt_spans = _NO_SPANS
     by_name = {"reply": reply(arrays), **found, **dict.fromkeys(missing, unmeasured(arrays))}
-    return Measures(by_name, settled_s, settled_s, doubt_spans, exposed_spans, frozenset(missing))
+    return TrialTimes(by_name, settled_s, settled_s, doubt_spans, exposed_spans, frozenset(missing))
 
 
 def _shown(arrays: TrialArrays) -> Events:
@@ -70,7 +70,7 @@ def _all_tied(arrays: TrialArrays, audit: Audit, shown: Events) -> bool:
     return bool(len(shown) and (shown["op_id"] >= 0).all() and np.isin(places, shown.place).all())
 
 
-def _exposed(arrays: TrialArrays, audit: Audit, shown: Events) -> tuple[Measure, Spans, Floats]:
+def _exposed(arrays: TrialArrays, audit: Audit, shown: Events) -> tuple[Times, Spans, Floats]:
     """Also when each operation last changed anything."""
     op, unsure_s = shown["op_id"], shown["value"].astype(float)
     start, last = earliest(arrays.size, op, shown["t_s"] - unsure_s), latest(arrays.size, op, shown["t_s"])
@@ -80,13 +80,13 @@ def _exposed(arrays: TrialArrays, audit: Audit, shown: Events) -> tuple[Measure,
 
 def _settle(
     arrays: TrialArrays, audit: Audit, branches: Branches, shown_s: Floats, bounded: Bools
-) -> tuple[Measure, Floats]:
+) -> tuple[Times, Floats]:
     final, still_open = settling(arrays, audit, branches, shown_s)
     bounded = (bounded | arrays.any_of(branches.op[branches.end_bounded])) & ~still_open
-    return Measure(np.maximum(final - arrays.scheduled_s, 0) * 1000, bounded, still_open), final
+    return Times(np.maximum(final - arrays.scheduled_s, 0) * 1000, bounded, still_open), final
 
 
-def _locked(arrays: TrialArrays, branches: Branches) -> Measure:
+def _locked(arrays: TrialArrays, branches: Branches) -> Times:
     held = arrays.events(Mark.HELD)
     op, noted_s = held["op_id"], held["t_s"]
     by_attempt = np.full(len(arrays.attempts), -1)
@@ -94,6 +94,6 @@ def _locked(arrays: TrialArrays, branches: Branches) -> Measure:
     branch = take(by_attempt, held["attempt"], -1)
     held_s = np.fmax(noted_s, take(branches.end_s, branch)) - noted_s + held["value"]
     bounded, still_open = (take(flags, branch, False) for flags in (branches.end_bounded, branches.open))
-    return Measure(
+    return Times(
         latest(arrays.size, op, held_s) * 1000, arrays.any_of(op[bounded]), arrays.any_of(op[still_open])
     )

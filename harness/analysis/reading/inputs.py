@@ -1,11 +1,11 @@
 """What a trial ran on, beyond what its record says: its workload's text, and the user's servers."""
 
-import hashlib
 import json
 import re
 import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -18,21 +18,32 @@ _ROW_BY_ID = re.compile(
 
 @dataclass(frozen=True)
 class Inputs:
-    workload: dict[str, str] | None = field(default_factory=dict)  # a hash of each part; None if not saved
+    workload: dict[str, Any] | None = field(default_factory=dict)  # by dotted key; None if not saved
     addresses: dict[str, str] = field(default_factory=dict)  # of the user's own servers, by role
     tables: dict[str, str] = field(default_factory=dict)  # by parameter, the table in which it picks a row
 
 
 def read_inputs(trial_folder: Path) -> Inputs:
-    workload, addresses, tables = None, {}, {}
+    workload, addresses = None, {}
+    tables: dict[str, str] = {}
     with reading(path := trial_folder / "workload.toml"):
         if path.exists():
-            document = tomllib.loads(path.read_text(encoding="utf-8"))
-            workload, tables = dict(_parts(document, ())), _tables(document)
+            workload, tables = _parsed(path.read_text(encoding="utf-8"))
     with reading(path := trial_folder / "databases.json"):
         if path.exists():
             addresses = dict(dict(json.loads(path.read_bytes())).get("servers", {}))
     return Inputs(workload, addresses, tables)
+
+
+def may_hold_a_secret(key: str) -> bool:
+    """Whether this key of a workload is SQL that sets up a store, which can create a user."""
+    return key.endswith(("setup", ".setup_file"))
+
+
+@lru_cache(maxsize=64)  # most trials of a run saved the same text
+def _parsed(text: str) -> tuple[dict[str, Any], dict[str, str]]:
+    document = tomllib.loads(text)
+    return dict(_parts(document, ())), _tables(document)
 
 
 def _tables(document: dict[str, Any]) -> dict[str, str]:
@@ -44,8 +55,8 @@ def _tables(document: dict[str, Any]) -> dict[str, str]:
     return {name: table for table, name in reversed(found) if not table.endswith("s")}
 
 
-def _parts(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-    """By dotted name, as `step.debit.do`. A description changes nothing that runs, so it is no part."""
+def _parts(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
+    """Yields each value by its key, as `step.debit.do`. A description runs nothing, and is left out."""
     if isinstance(value, dict):
         for key, inner in value.items():
             if key != "about" or path[:1] in (("params",), ("module",)):
@@ -56,4 +67,4 @@ def _parts(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, str]]:
         for name, item in zip(names, value, strict=True):
             yield from _parts({key: item[key] for key in item if key != "name"}, (*path, name))
     else:
-        yield ".".join(path), hashlib.sha256(repr(value).encode()).hexdigest()
+        yield ".".join(path), value

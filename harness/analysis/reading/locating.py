@@ -12,7 +12,8 @@ from workloads.errors import InputError
 def explain_command(trial_folder: Path, op_id: str, start: Path | None = None) -> str:
     """For a shell in the folder `start`; by default, for this one."""
     words = [relative(trial_folder, start) if start else str(trial_folder), op_id]
-    return shlex.join(["indoubt", "explain", *["--"] * any(word.startswith("-") for word in words), *words])
+    dashes = ["--"] if any(word.startswith("-") for word in words) else []
+    return shlex.join(["indoubt", "explain", *dashes, *words])
 
 
 def relative(folder: Path, start: Path) -> str:
@@ -22,7 +23,7 @@ def relative(folder: Path, start: Path) -> str:
 def locate(folder: Path, op_id: str) -> Path:
     """`folder` holds a trial, a run, or the report of runs that are elsewhere."""
     if (folder / "trial.json").exists():
-        found, lost = [folder] * knows(folder, op_id), 0
+        found, lost = [folder] if knows(folder, op_id) else [], 0
     else:
         runs, lost = reported_runs(folder)
         found = [path for run in runs if (path := _in_run(run, op_id))]
@@ -41,7 +42,7 @@ def locate(folder: Path, op_id: str) -> Path:
 
 def reported_runs(folder: Path) -> tuple[list[Path], int]:
     """The folder's own run and those that its report covers, and how many of those cannot be found."""
-    own = [folder] * (folder / "run.json").exists()
+    own = [folder] if (folder / "run.json").exists() else []
     with reading(path := folder / "summary.json"):
         summary = dict(json.loads(path.read_bytes())) if path.exists() else {}
         records = [dict(run) for run in summary.get("runs", [])]

@@ -153,7 +153,15 @@ def _sampling(tallies: Sequence[Tally]) -> float:
     return math.sqrt(fmean(1 / (4 * tally.total) for tally in tallies))
 
 
-def _welch(first: Sequence[float], second: Sequence[float], least_spread: float) -> float:
+def error_of_difference(
+    first: Sequence[float], second: Sequence[float], least_spread: float
+) -> tuple[float, float]:
+    """Welch's standard error of the difference between two means, and its degrees of freedom."""
     errors = [max(_variance(own), least_spread**2) / len(own) for own in (first, second)]
     freedom = sum(errors) ** 2 / (errors[0] ** 2 / (len(first) - 1) + errors[1] ** 2 / (len(second) - 1))
-    return 2 * float(stdtr(freedom, -abs(fmean(first) - fmean(second)) / math.sqrt(sum(errors))))
+    return math.sqrt(sum(errors)), freedom
+
+
+def _welch(first: Sequence[float], second: Sequence[float], least_spread: float) -> float:
+    error, freedom = error_of_difference(first, second, least_spread)
+    return 2 * float(stdtr(freedom, -abs(fmean(first) - fmean(second)) / error))

@@ -132,8 +132,8 @@ def _bar(palette: Palette, repeats: Repeats, figure: Figure) -> bars.Bar:
         text = failures_text(figure.measure, figure.failed)
     interval = None if figure.low is None or figure.high is None else (figure.low, figure.high)
     colour = palette.colour(repeats.design)
-    if repeats.candidate and figure.name in repeats.limits:
-        status = repeats.objective(figure.name)
+    if repeats.candidate and figure.measure.name in repeats.limits:
+        status = repeats.objective(figure.measure.name)
         return bars.Bar(repeats.design, colour, figure.value, f"{text}, {status}", interval, TONES[status])
     return bars.Bar(repeats.design, colour, figure.value, text, interval)
 

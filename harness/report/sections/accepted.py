@@ -32,7 +32,7 @@ def section(decision: Decision) -> Section:
     blocks: list[Block] = [*tables(decision)]
     trials = [trial for each in decision.options for trial in each.trials]
     if queries := _queries(trials):
-        blocks.append(Code("These show on-call what is stuck.", queries))
+        blocks.append(Code("When you are on call, these queries list the work that is stuck.", queries))
     return Section("accepted", "What you accept", "What you accept", blocks)
 
 
@@ -64,14 +64,14 @@ def tables(decision: Decision) -> list[Table]:
 def _least_telling(comparison: Comparison) -> tuple[int, ...]:
     """Returns a key that sorts first the settings with the most designs, and of those the usual ones.
 
-    With no fault that is where the fewest miss the objectives, on the most repeats.
+    With no fault that is where the most meet the objectives, on the most repeats.
     With one it is the last tried.
     """
     if faults_text(comparison.trials):
         return -len(comparison.repeats), -comparison.trials[0].trial.number
-    missed = [own for own in comparison.candidates if own.status == "missed"]
+    statuses = [own.status for own in comparison.candidates]
     repeats = min(len(own.ran) for own in comparison.repeats.values())
-    return -len(comparison.repeats), len(missed), -repeats
+    return -len(comparison.repeats), -statuses.count("met"), statuses.count("missed"), -repeats
 
 
 def _table(
@@ -91,6 +91,8 @@ def _table(
     counts = " and ".join(dict.fromkeys(str(len(own.ran)) for own in repeats))
     caption = f"With {listed(conditions, len(conditions))}. " if conditions else ""
     caption += "From one repeat." if counts == "1" else f"From {counts} repeats."
+    if missing := design_names(own.design for own in repeats if own.status == "missed" and not own.control):
+        caption += f" Here {missing} missed the objectives."
     if faults_text(comparison.trials):
         caption += " Figures are of the whole trial, and not only of the fault."
     if any(trial.summary.apis for trial in comparison.trials):
@@ -117,17 +119,20 @@ def _queries(trials: Sequence[AnalysedTrial]) -> list[str]:
         trial = each.trial
         engines = {*trial.engines.values(), *map(trial.servers.get, trial.store_servers.values())}
         listing = (engine for name, engine in TRAITS.items() if name in engines and engine.lists_prepared)
-        found = [(engine.lists_prepared, engine.title) for engine in listing if trial.prepares]
+        found = [
+            (engine.lists_prepared, f"In doubt, on {engine.title}") for engine in listing if trial.prepares
+        ]
         if trial.unfinished_query:
-            found.append(
-                (trial.unfinished_query, "the log server" if "log" in trial.servers else "each store")
-            )
+            where = "the log server" if "log" in trial.servers else "each store"
+            found.append((trial.unfinished_query, f"Unfinished, on {where}"))
+        if trial.parked_query:
+            found.append((trial.parked_query, "Parked for a person, on the log server"))
         if trial.prepares and each.summary.losses and each.summary.losses.noticed:
-            found.append(("SELECT op_id, store FROM indoubt_mixed", "the log server"))
+            found.append(("SELECT op_id, store FROM indoubt_mixed", "Lost a branch, on the log server"))
         for query in found:
             users.setdefault(query, {})[" ".join(trial.design.split())] = None
     return [
         line
-        for (sql, where), names in users.items()
-        for line in (f"-- On {where}, under {design_names(names)}", sql.replace(" UNION ", "\nUNION ") + ";")
+        for (sql, what), names in users.items()
+        for line in (f"-- {what}, under {design_names(names)}", sql.replace(" UNION ", "\nUNION ") + ";")
     ]

@@ -7,8 +7,10 @@ from harness.analysis.analysed import AnalysedTrial
 from harness.analysis.decide.decision import Decision
 from harness.analysis.evidence import branch_measure
 from harness.analysis.figures import pool
+from harness.analysis.labels import differing_workloads, identity
+from harness.analysis.reading.inputs import may_hold_a_secret
 from harness.analysis.study import Study
-from harness.analysis.wording import listed
+from harness.analysis.wording import as_written, listed
 from harness.report.document import Block, Cell, Row, Section, points, table
 from harness.report.words.caveats import untested_text
 from harness.report.words.conditions import load_text, trial_setting, variants_text
@@ -26,6 +28,7 @@ def section(decision: Decision) -> Section:
     ran = [trial for trial in study.trials if trial.ran]
     blocks: list[Block] = [
         *points("", _workloads(study)),
+        *table("workloads", "How the runs' workloads differ", _differences(study)),
         *points("The steps, in order", _flows(study, ran)),
         *table("steps", "Where each step ran", _steps(ran), _STEPS),
         *points("Providers, load and machine", [*_providers(ran), *_loads(study, ran), *_machines(study)]),
@@ -63,6 +66,24 @@ def _workloads(study: Study) -> Iterator[Cell]:
             yield Cell(text, _of_run(study, f"Workload {name}", index))
 
 
+def _differences(study: Study) -> list[Row]:
+    """Returns a row for each key in which joined runs differ, though their workloads have one name."""
+    alike: dict[tuple[str, str], list[AnalysedTrial]] = {}
+    for each in (trial for comparison in study.comparisons for trial in comparison.trials):
+        alike.setdefault((each.trial.workload, identity(each.trial.settings)), []).append(each)
+    found = {key: by_run for same in alike.values() for key, by_run in differing_workloads(same).items()}
+    return [
+        {"Key": key, **{f"Run {run + 1}": _saved_value(key, value) for run, value in by_run.items()}}
+        for key, by_run in found.items()
+    ]
+
+
+def _saved_value(key: str, value: object) -> str:
+    if value is None:
+        return "not set"
+    return "see its workload.toml" if may_hold_a_secret(key) else as_written(value)
+
+
 def _flows(study: Study, trials: Sequence[AnalysedTrial]) -> Iterator[Cell]:
     """Yields each order of steps, with its share of the operations. A branch that none took is left out."""
     users: dict[tuple[str, str, str, str], list[AnalysedTrial]] = {}
@@ -84,15 +105,18 @@ def _flows(study: Study, trials: Sequence[AnalysedTrial]) -> Iterator[Cell]:
 
 
 def _whose(own: Sequence[AnalysedTrial], trials: Sequence[AnalysedTrial]) -> str:
-    """Returns the designs or variants that have something, or nothing if all with their workload do."""
+    """Returns the designs, runs or variants that have something, or nothing if all with their workload do."""
     workloads = {each.trial.workload for each in own}
     others = [each for each in trials if each.trial.workload in workloads]
     designs = dict.fromkeys(each.design for each in own)
     if any(each.design not in designs for each in others):
         return f"under {design_names(designs)}"
+    runs = dict.fromkeys(each.run for each in own)
+    if any(each.run not in runs for each in others):
+        return f"in run {listed(str(run + 1) for run in runs)}"
     variants = {each.trial.scenario.get("variant") for each in own}
     if any(each.trial.scenario.get("variant") not in variants for each in others):
-        return f"variant {variants_text(own)}"
+        return "with no variant" if variants == {None} else f"variant {variants_text(own)}"
     return ""
 
 
@@ -222,7 +246,8 @@ def _loads(study: Study, trials: Sequence[AnalysedTrial]) -> Iterator[Cell]:
         yield Cell(f"{'; '.join(found)}.", "Parameters")
 
 
-def _machines(study: Study) -> Iterator[Cell]:
+def _machines(study: Study) -> list[Cell]:
+    texts = {}
     for index, run in enumerate(study.runs):
         yours = dict.fromkeys(
             name for each in study.trials if each.run == index for name in each.inputs.addresses
@@ -231,7 +256,10 @@ def _machines(study: Study) -> Iterator[Cell]:
         if yours:
             text += f", but for your own {listed(yours)}"
         facts = ", ".join(f"{name} {value}" for name, value in run.machine.items())
-        yield Cell(f"{text}: {facts}." if facts else f"{text}.", _of_run(study, "Machine", index))
+        texts[index] = f"{text}: {facts}." if facts else f"{text}."
+    if len(set(texts.values())) == 1:
+        return [Cell(texts[0], "Machine")]
+    return [Cell(text, _of_run(study, "Machine", index)) for index, text in texts.items()]
 
 
 def _caught(decision: Decision) -> Iterator[Cell]:

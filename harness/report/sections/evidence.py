@@ -18,7 +18,8 @@ class Question:
 
     def section(self, study: Study, *others: Block) -> Section:
         """Returns its tables for this study, followed by any other blocks."""
-        tables = [table for listing in self.listings for table in listing.of(study.comparisons)]
+        settings = [*study.comparisons, *study.at_limits]
+        tables = [table for listing in self.listings for table in listing.of(settings)]
         return Section(self.anchor, self.name, self.title, [*tables, *others])
 
 

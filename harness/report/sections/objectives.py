@@ -62,7 +62,8 @@ def _why(decision: Decision, case: Case) -> Cell:
         if isinstance(caveat, Uneven) and comparisons.intersection(caveat.comparisons)
     ]
     ran = [each.design for each in decision.options if each.trials]  # the table of options has the others
-    return Cell("\n".join([*uneven, *reasons(case, ran)]))
+    tie = ["too close to rank"] if case.too_close else []
+    return Cell("\n".join([*uneven, *tie, *reasons(case, ran)]))
 
 
 def _head(decision: Decision, design: str) -> Cell:

@@ -86,7 +86,7 @@ def _violations(study: Study, broken: Sequence[AnalysedTrial], stories: Stories)
         }
         for trial in broken
     ]
-    return table("violations", "Violations", rows, "operations.parquet lists every operation that has one.")
+    return table("violations", "Violations", rows, "The run's operations.parquet has every violation.")
 
 
 def _matrices(study: Study, stories: Stories) -> list[Table]:

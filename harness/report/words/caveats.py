@@ -21,7 +21,8 @@ _UNTESTED = {
     "failover": "Database failover: no standby was promoted.",
     "async-failover": "Failover to an asynchronous standby, which can lose what was committed.",
     "faults": "Any failure under {names}: no fault struck.",
-    "fault-kinds": "Faults of kind {names}.",
+    "fault-kinds": "Faults of kind {faults}.",
+    "others-faults": "Faults of kind {faults} under {names}: they struck only others.",
     "crashes": "A crash at every point of {names}, which is what indoubt crash does.",
     "where-broken": "{names} at {places}, where another design was violated.",
     "distance": "Distance: no network delay was added.",
@@ -31,12 +32,11 @@ _UNTESTED = {
 
 
 def untested_text(study: Study, untested: Untested) -> str:
-    if not (safety := untested.safety):
-        places = places_text(study, untested.trials) or "the setting"
-        return _UNTESTED[untested.kind].format(names=design_names(untested.names), places=places)
-    if untested.kind == "others-faults":
-        return (
-            f"Faults of kind {design_names(untested.names)} under {safety.design}: they struck only others."
+    if (safety := untested.safety) is None:
+        return _UNTESTED[untested.kind].format(
+            names=design_names(untested.names),
+            faults=listed(untested.faults, len(untested.faults)),
+            places=places_text(study, untested.trials) or "the setting",
         )
     if safety.points is None:
         return f"Perhaps some points of {safety.design}: the run did not save how many it has."

@@ -241,7 +241,12 @@ def _unprotected(decision: Decision, safety: Safety) -> str:
     variants = variants_text(safety.unprotected.with_verdict("violated"))
     if not variants:
         return ""
-    return f"{safety.design} is safe only with a countermeasure: without one (variant {variants}) it broke."
+    if not safety.protected:
+        return f"{safety.design} broke with the variant {variants}, which is unsafe on purpose."
+    return (
+        f"{safety.design} needs a countermeasure: it broke with the variant {variants},"
+        f" and held with {variants_text(safety.protected)}."
+    )
 
 
 def _absent(decision: Decision) -> Iterator[str]:

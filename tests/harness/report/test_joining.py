@@ -16,6 +16,7 @@ from harness.report import write_report
 from harness.report.explain import explain
 from harness.runfolder.history import trial_folders
 from tests.harness.report import synthetic
+from tests.harness.report.reading import table
 from tests.harness.report.synthetic import everywhere, printed
 from workloads.errors import InputError
 
@@ -160,3 +161,12 @@ def test_a_joined_run_that_cannot_be_found_is_not_assumed_to_lack_the_id(two, re
         shutil.rmtree(two[1])
     with pytest.raises(InputError, match="whose folder cannot be found"):
         explain(two[0], "t1-2")
+
+
+def test_a_setup_in_which_joined_runs_differ_is_named_and_never_shown(tmp_path):
+    secret = WORKLOAD.replace("CREATE TABLE t (n int)", "CREATE USER u PASSWORD 'hunter2'")
+    report = write_report([run(tmp_path / "a", 10), run(tmp_path / "b", 20, secret)], tmp_path / "joined")
+    assert [row[0].text for row in table(report, "workloads").rows] == ["store.a.setup"]
+    assert "hunter2" not in "".join(
+        path.read_text() for path in report.path.parent.rglob("*") if path.suffix not in ("", ".parquet")
+    )

@@ -13,7 +13,14 @@ from harness.report.words.conditions import faults_text, load_text
 from harness.report.words.figures import objectives_text
 from harness.report.words.keys import key_phrase
 from harness.report.words.violations import damage
-from harness.runfolder.records import ApiRecord, InvariantRecord, KindRecord, StepRecord
+from harness.runfolder.records import (
+    ApiRecord,
+    InvariantRecord,
+    KindRecord,
+    SearchPlace,
+    SearchRange,
+    StepRecord,
+)
 from tests.harness.analysis.planted import Planted
 from tests.harness.report import studies, synthetic
 from tests.harness.report.reading import chart, commands, figures, rows, table, untested
@@ -98,7 +105,7 @@ def test_a_kind_of_fault_that_struck_only_a_rival_is_untested_under_a_design(tmp
     faults = trials[0].trial.faults
     faults.append(faults[0].model_copy(update={"kind": "drop-reply"}))
     found = untested(write_report([synthetic.save(tmp_path, trials)]))["others-faults"]
-    assert (found.safety.design, found.names) == ("saga", ("drop-reply",))
+    assert (found.names, found.faults) == (("saga",), ("drop-reply",))
 
 
 def test_a_controls_operations_are_not_counted_as_a_designs(reported):
@@ -118,6 +125,8 @@ def test_two_workloads_of_one_name_are_both_described_and_never_pooled(reported)
     assert "Workload a." in record(report) and "Workload b." in record(report)
     tones = [(row["2pc"].tone, row["saga"].tone) for row in rows(report, "objectives")]
     assert tones == [("good", "bad"), ("bad", "good")]
+    (differing,) = table(report, "workloads").rows
+    assert [cell.text for cell in differing] == ["step.debit.do", "SELECT a", "SELECT b"]
 
 
 def test_a_design_that_ran_at_one_setting_is_judged_at_one(tmp_path):
@@ -264,3 +273,47 @@ def test_the_calm_setting_that_is_shown_has_the_most_repeats(tmp_path):
     plans = [({"load.rate": 1}, 10), *[({"load.rate": 2}, 20)] * 2]
     trials = [synthetic.trial(n, "saga", ms, ops=10, settings=keys) for n, (keys, ms) in enumerate(plans, 1)]
     assert "2/s" in table(write_report([synthetic.save(tmp_path, trials)]), "accepted-1").title
+
+
+def test_the_calm_setting_that_is_shown_is_one_where_the_objectives_are_met(tmp_path):
+    trials = studies.cases({"light": {"saga": 10}}) + studies.cases({"heavy": {"saga": 900}}, repeats=3)
+    for number, each in enumerate(trials, 1):
+        each.trial.number = number
+    assert "light" in table(write_report([synthetic.save(tmp_path, trials)]), "accepted-1").title
+
+
+def searched(folder, brackets):
+    """Returns the report of a search in which each protocol meets at one rate and misses at another."""
+    span, trials = SearchRange(key="load.rate", easy=100, hard=800), []
+    for protocol, rates in brackets.items():
+        for rate, ms, repeat in (
+            (rate, ms, n) for rate, ms in zip(rates, (10, 900), strict=True) for n in range(3)
+        ):
+            fields = {
+                "settings": {span.key: rate},
+                "search": SearchPlace(range=span, value=rate),
+                "adaptive": True,
+            }
+            trials.append(
+                synthetic.trial(len(trials) + 1, protocol, ms, repeat=repeat, slo=studies.SLO, **fields)
+            )
+    return write_report([synthetic.save(folder, trials, budget_s=60)])
+
+
+@pytest.mark.parametrize(("saga", "too_close"), [((360, 550), True), ((450, 550), False)])
+def test_limits_whose_brackets_overlap_are_too_close_to_rank(tmp_path, saga, too_close):
+    report = searched(tmp_path, {"2pc": (400, 450), "saga": saga})
+    assert [case.too_close for case in report.decision.cases] == [too_close]
+    assert report.decision.conclusion.kind == ("either" if too_close else "choose")
+    assert len(report.decision.study.at_limits) == len({400, 450, *saga})
+
+
+def test_a_countermeasure_is_named_only_if_one_was_tried(tmp_path, reported):
+    assert reported(studies.study).decision.safety["saga"].protected == []
+    unsafe = {"control": True, "broken": True, "scenario": {"variant": "plain"}}
+    trials = [
+        synthetic.trial(1, "saga", settings={"variant": "plain"}, ops=5, **unsafe),
+        synthetic.trial(2, "saga", settings={"variant": "guard"}, ops=5, scenario={"variant": "guard"}),
+    ]
+    (protected,) = write_report([synthetic.save(tmp_path, trials)]).decision.safety["saga"].protected
+    assert protected.trial.number == 2

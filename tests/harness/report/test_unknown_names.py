@@ -35,7 +35,7 @@ def test_new_systems_and_a_new_fault_on_two_servers_of_one_engine(tmp_path):
     report = write_report([run])
     for words in ("All about orders.", "It pays.", "south was flooded"):
         assert words in markdown(report)
-    assert untested(report)["fault-kinds"].names == ("drought",)
+    assert untested(report)["fault-kinds"].faults == ("drought",)
     assert {row["Key"].text: row["Value"].text for row in rows(report, "servers")} == {
         "north: fsync": "on",
         "south: fsync": "off",
