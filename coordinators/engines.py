@@ -27,6 +27,7 @@ TRAITS: Mapping[str, Traits] = {
     "redis": Traits("Redis", "lua", has_appendfsync=True, outside=True),
     "mosquitto": Traits("Mosquitto", carries_messages=True),
     "mqtt": Traits("Mosquitto", outside=True),
+    "rabbitmq": Traits("RabbitMQ", outside=True),
 }
 LOG_ENGINE: Final = "postgres"  # of the coordinators' log
 LOCK_SERVER: Final = "redis"  # it holds a saga's locks, and is named after its engine

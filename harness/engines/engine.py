@@ -112,6 +112,8 @@ class Engine:
     replication: Replication | None = None
     tune: Callable[["Server", Setting], Awaitable[None]] | None = None  # for one trial, after its set-up
     numbered_databases: bool = False  # a URL's path is a number
+    port_count: int = 1  # a local server listens on so many, from its own port up
+    program_folder: str = ""  # of its package, to look in before bin and sbin
     homebrew: str = ""  # its package there, if conda-forge has no build for macOS
     negotiates_tls: bool = False  # a client can ask whether the server offers it
     stop_signal: signal.Signals = signal.SIGTERM

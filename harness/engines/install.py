@@ -32,7 +32,7 @@ async def find_programs(
             f"--binaries: {engine.title} needs {' and '.join(engine.programs)}, executable,"
             f" in {folder} or in its bin or sbin"
         )
-        return _look(engine.programs, _search_path(folder), missing)
+        return _look(engine.programs, _search_path(folder, engine), missing)
     if sys.platform == "darwin" and engine.homebrew:
         return _look(
             engine.programs,
@@ -41,7 +41,9 @@ async def find_programs(
         )
     prefix = await install(engine.package, options.versions.get(engine.name, engine.version), supervisor, say)
     return _look(
-        engine.programs, _search_path(prefix), RunError(f"{prefix} is damaged: remove it and run again")
+        engine.programs,
+        _search_path(prefix, engine),
+        RunError(f"{prefix} is damaged: remove it and run again"),
     )
 
 
@@ -109,8 +111,10 @@ def _make_reachable(folder: Path) -> None:
             step.chmod(0o755)
 
 
-def _search_path(folder: Path) -> str:
-    return os.pathsep.join(str(folder.absolute() / part) for part in ("", "bin", "sbin"))
+def _search_path(folder: Path, engine: Engine) -> str:
+    return os.pathsep.join(
+        str(folder.absolute() / part) for part in (engine.program_folder, "", "bin", "sbin")
+    )
 
 
 def _look(programs: Sequence[str], path: str | None, missing: Exception) -> dict[str, Path]:

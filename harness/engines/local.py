@@ -69,7 +69,8 @@ class LocalServer(Server):
                 await self.start()
                 break
             except RunError:
-                if not races_left or is_free(self.address.port):
+                ports = range(self.address.port, self.address.port + self.engine.port_count)
+                if not races_left or all(map(is_free, ports)):
                     raise
                 self._claim.close()
         await self._describe()

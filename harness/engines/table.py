@@ -6,6 +6,7 @@ from harness.engines.engine import Engine
 from harness.engines.mosquitto import engine as mosquitto
 from harness.engines.mysql import engine as mysql
 from harness.engines.postgres import engine as postgres
+from harness.engines.rabbitmq import engine as rabbitmq
 from harness.engines.redis import engine as redis
 
 ENGINES: Mapping[str, Engine] = {
@@ -14,4 +15,5 @@ ENGINES: Mapping[str, Engine] = {
     "redis": redis.ENGINE,
     "mosquitto": mosquitto.ENGINE,
     "mqtt": mosquitto.FOR_A_SERVICE,
+    "rabbitmq": rabbitmq.ENGINE,
 }

@@ -73,6 +73,9 @@ class Form:
         other = None if is_own else loader.load_workload(chosen["workload"], base=Path())
         designs = self._designs(Table(chosen, "form")).values()
         plans = tuple(self._plan(case, design, other, chosen["rate"]) for design in designs)
+        if len(plans) > 1 and (outside := plans[0].setting.workload.outside):
+            cause = f"the systems run at once, and cannot share the server of {listed(outside)}"
+            raise _FORM.error("protocols", f"{cause}; choose one, as with --protocol {plans[0].design}")
         self._chosen = chosen
         scenario = replace(self._scenario, name="ui", about="", baselines=(), plans=plans, questions=())
         dropped = [f"server.{name}" for name in case.setting.servers if name not in plans[0].setting.servers]

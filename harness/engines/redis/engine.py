@@ -19,6 +19,7 @@ OLDEST = 7
 SETTINGS = {"appendonly": "yes", "appendfsync": "always"}
 REPORTED = (*SETTINGS, "save", "maxmemory", "maxmemory-policy")
 POLL_S = 0.01
+UNACKED = "unacked"
 
 
 async def _set_durability(server: Server, setting: Setting) -> None:
@@ -84,6 +85,17 @@ async def _empty(server: Server) -> None:
         await session.call("FLUSHALL")
 
 
+async def _queued(address: Address) -> dict[str, int]:
+    """Redis has no queues of its own. Celery's library keeps what a worker has taken under one known key."""
+    count = 0
+    async with connect(address) as session:
+        for database in await session.info("keyspace"):
+            await session.call("SELECT", database.removeprefix("db"))
+            if await session.call("TYPE", UNACKED) == b"hash":
+                count += await session.call("HLEN", UNACKED)
+    return {UNACKED: count} if count else {}
+
+
 async def _describe(address: Address) -> Description:
     async with connect(address) as session:
         server = await session.info("server")
@@ -127,7 +139,7 @@ ENGINE = Engine(
         sql=False,
         fix_to_create="ACL SETUSER {user} ~indoubt_* &indoubt_* +@all -@dangerous +info",
     ),
-    outside=Outside(_empty, database="0"),
+    outside=Outside(_empty, database="0", queued=_queued),
     numbered_databases=True,
     tune=_set_durability,
 )

@@ -1,0 +1,1 @@
+"""RabbitMQ, as the broker of a user's service."""
