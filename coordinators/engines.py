@@ -19,6 +19,7 @@ class Traits:
     has_appendfsync: bool = False  # the scenario's key of that name says what a crash makes it forget
     carries_messages: bool = False
     outside: bool = False  # a user's service can be given a whole server of it, empty in each trial
+    has_routes: bool = False  # it stands in for another company's API; any other outside store is a broker
 
 
 TRAITS: Mapping[str, Traits] = {
@@ -28,6 +29,7 @@ TRAITS: Mapping[str, Traits] = {
     "mosquitto": Traits("Mosquitto", carries_messages=True),
     "mqtt": Traits("Mosquitto", outside=True),
     "rabbitmq": Traits("RabbitMQ", outside=True),
+    "http": Traits("HTTP stand-in", outside=True, has_routes=True),
 }
 LOG_ENGINE: Final = "postgres"  # of the coordinators' log
 LOCK_SERVER: Final = "redis"  # it holds a saga's locks, and is named after its engine

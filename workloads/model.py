@@ -10,6 +10,7 @@ from coordinators.model import Engine, Isolation, Step, Transaction, Verb
 from workloads.conditions import When
 from workloads.latency import Latency
 from workloads.replay.recording import Recording
+from workloads.routes import Route
 
 EVIDENCE_KEYS = {Verb.DO: "evidence", Verb.UNDO: "undo_evidence", Verb.CONFIRM: "confirm_evidence"}
 
@@ -55,6 +56,7 @@ class OutsideStore:
     name: str
     engine: str
     port: int = 0  # at which the service must find it; 0 is any
+    routes: tuple[Route, ...] = ()  # of a stand-in
 
     @property
     def server(self) -> str:

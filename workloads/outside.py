@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from coordinators.engines import traits
 from workloads.model import OutsideStore
 from workloads.reading import Table, find, shown
+from workloads.routes import read_routes
 
 _KEYS = ("engine", "port")
 
@@ -16,6 +17,8 @@ def is_outside(engine: str, store: Table, has_steps: bool) -> bool:
 
 
 def read_outside(name: str, engine: str, store: Table, port: int) -> OutsideStore:
+    if traits(engine).has_routes:
+        return OutsideStore(name, engine, port, read_routes(store.only((*_KEYS, "route"))))
     for key in store.values.keys() - set(_KEYS):
         cause = f"a {engine} store begins empty, and takes only these keys: {', '.join(_KEYS)}"
         raise store.error(key, cause)

@@ -147,6 +147,8 @@ def _pasted_mark(text: str, error: str) -> str:
 def keeps_case(path: Iterable[str]) -> bool:
     """Whether the keys of the table at this path are names that an application reads."""
     parts = [fold(part) for key in path for part in split_key(key)]
+    if "store" in parts and "route" in parts[2:]:
+        return "json" in parts[parts.index("route", 2) :]
     return parts[:1] == ["system"] and any(part in ("env", "json", "form", "headers") for part in parts[2:])
 
 
@@ -339,6 +341,17 @@ class Table:
 
     def duration_s(self, key: str, default: float | None = None, *, zero: bool = False) -> float:
         return self.value(key, DURATION_OR_ZERO if zero else DURATION, default)
+
+
+def json_value(table: Table, key: str, value: Any) -> Any:
+    """A value found at `key`, with TOML's dates and times as text."""
+    if isinstance(value, dict):
+        return {name: json_value(table, key, inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [json_value(table, key, inner) for inner in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        raise table.error(key, f"cannot hold {value}")
+    return value if isinstance(value, str | int | float) else value.isoformat()
 
 
 def parse_seconds(value: Any) -> float | None:

@@ -42,10 +42,12 @@ class KindMatrix:
     def at(self, point: CrashPoint) -> Struck | None:
         return next((each for each in self.struck if each.crash.point == point.name), None)
 
+    def point_of(self, struck: Struck) -> CrashPoint | None:
+        return next((point for point in self.norm.points if point.name == struck.crash.point), None)
+
     def around(self, struck: Struck) -> tuple[UsualCommit | None, UsualCommit | None]:
         """The killed process's commits on the two sides of a point."""
-        point = next((point for point in self.norm.points if point.name == struck.crash.point), None)
-        if not point:
+        if not (point := self.point_of(struck)):
             return None, None
         own = [None, *(c for c in self.norm.commits if c.processes & point.commit.processes), None]
         at = own.index(point.commit) - (point.side == "before")

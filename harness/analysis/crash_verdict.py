@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from harness.analysis.audit.verdict import unread_invariants
+from harness.analysis.crashes.calls import excuse
 from harness.analysis.crashes.ends import Doubt, End, Norm, State, audit
 from harness.analysis.crashes.rows import INSIDE
 from harness.analysis.summary import TrialSummary
 from harness.analysis.wording import listed
-from harness.runfolder.crashes import END_FILE, Crash, Lesson
+from harness.runfolder.crashes import END_FILE, Crash, Episode, Lesson
 from harness.runfolder.records import Trial
 
 _VIOLATIONS: dict[State, str] = {
@@ -36,6 +37,7 @@ def with_rows(summary: TrialSummary, trial: Trial, crash: Crash) -> TrialSummary
     doubts = [*trial.unjudged, *trial.evidence.unread.values()]
     doubts += [doubt_text(doubt, trial.protocol, crash.lesson) for doubt in finding.doubts]
     doubts += _details(end, trial.protocol, crash.lesson) if end else ()
+    doubts += _repeated_calls(end, crash.episode) if end and crash.episode else ()
     doubts = doubts or list(unread_invariants(trial))
     if any(violations.values()):
         found = ", ".join(f"{count} {name}" for name, count in violations.items() if count)
@@ -90,6 +92,21 @@ def _details(end: End, system: str, lesson: Lesson) -> Iterator[str]:
         )
 
 
+def _repeated_calls(end: End, episode: Episode) -> Iterator[str]:
+    for difference in end.differences if end.state == "called-again" else ():
+        if excuse(difference, episode) == "looked-up":
+            cause = (
+                "It had asked with a GET, to which the stand-in always gives one answer. If the real answer"
+            )
+            cause += " would have stopped the repeat"
+        else:
+            cause = "If the provider does no more for a repeat of that method"
+        yield (
+            f'it repeated {difference.table} at "{difference.store}". {cause},'
+            f" name this trial's {END_FILE} in accept"
+        )
+
+
 def doubt_text(doubt: Doubt, system: str, lesson: Lesson) -> str:
     where, kind = f'{listed(doubt.tables)} in "{doubt.store}"', f'"{lesson.kind}"'
     match doubt.kind:
@@ -99,6 +116,8 @@ def doubt_text(doubt: Doubt, system: str, lesson: Lesson) -> str:
                 f"fault-free runs of {kind} do not agree on {where}. If its work can pause for longer than"
                 f" quiet, raise that. If they need not agree, write {line}"
             )
+        case "off-the-wire" if doubt.store in lesson.called:
+            return f"a call to {where} could not be crashed: its sender hung up before the answer"
         case "off-the-wire":
             return (
                 f"a commit to {where} could not be crashed: it came on a connection that did not pass the"
@@ -106,6 +125,11 @@ def doubt_text(doubt: Doubt, system: str, lesson: Lesson) -> str:
             )
         case "unlearned":
             return f"some operations like {kind} made a commit to {where} that was not crashed"
+        case "stale-key":
+            return (
+                f"with no fault, {kind} has no effect at {where}, since an earlier operation used the same"
+                " Idempotency-Key. Each operation needs a key of its own"
+            )
         case "unreached":
             return f"no {kind} came to this point" + (f", its commit to {where}" if doubt.tables else "")
         case "unsettled":

@@ -11,6 +11,7 @@ class Catalogue:
     """Queries. Each comment gives the columns of a row."""
 
     tables: str  # a table's name, and its spelling in SQL. A partition is part of its parent
+    columns: str  # the name of each of those tables, and of one of its columns
     checksum: str  # of the table at {}
     unsafe_tables: str  # the same two, and the kind of table that it is
     flaws: Mapping[str, tuple[str, str]]  # by that kind, with "" for any other: what is wrong, and the fix

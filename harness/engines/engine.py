@@ -5,7 +5,7 @@ import signal
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -90,7 +90,7 @@ class Outside:
     queued: Callable[[Address], Awaitable[dict[str, int]]] | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Engine:
     """A kind of server: how to install, start, check and inspect one."""
 
@@ -98,12 +98,15 @@ class Engine:
     title: str
     ports: Mapping[str, int]  # the default for each URL scheme
     database: str  # the one to connect to when the URL names none
-    package: str  # on conda-forge
-    version: str
-    programs: tuple[str, ...]
-    settings: Mapping[str, str]  # of a local server, and of docker-compose.yml
-    prepare: Callable[[Home, str], Command]  # given the password: writes files, names what to run once
-    command: Callable[[Home, int], Command]  # given the port
+    package: str = ""  # on conda-forge
+    version: str = ""
+    programs: tuple[str, ...] = ()
+    settings: Mapping[str, str] = field(default_factory=dict)  # of a local server, and of docker-compose.yml
+    # Given the password: writes files, names what to run once.
+    prepare: Callable[[Home, str], Command] = lambda home, password: []
+    command: Callable[[Home, int], Command] = lambda home, port: []  # given the port
+    # In place of the six above: a server that the harness itself is, given its name and its log.
+    in_process: Callable[[str, "Engine", Path], "InProcess"] | None = None
     ping: Callable[[Address], Awaitable[object]]  # raises QueryError, as does `describe`
     describe: Callable[[Address], Awaitable[Description]]
     check: Callable[["Server", Sequence[Demand]], AsyncIterator[Finding]]  # given every trial of the run
@@ -202,6 +205,18 @@ class Server(ABC):
             raise RunError(
                 f"{self} did not answer {self.start_timeout_s:g} s after its start: {reason}{tail(self.log)}"
             ) from None
+
+
+class InProcess(Server):
+    """A server that runs no program."""
+
+    local = True
+
+    @abstractmethod
+    async def open(self) -> None: ...
+
+    @abstractmethod
+    async def close(self) -> None: ...
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from types import MappingProxyType
 
-from harness.engines.engine import Server
+from harness.engines.engine import InProcess, Server
 from harness.engines.install import find_programs
 from harness.engines.local import LocalServer
 from harness.engines.options import ServerOptions
@@ -29,9 +29,11 @@ async def open_servers(
     logs.mkdir(parents=True, exist_ok=True)
 
     async def open_one(name: str) -> Server:
-        server: LocalServer | RemoteServer
+        server: LocalServer | RemoteServer | InProcess
         engine, log = ENGINES[engines[name]], logs / f"{name}.log"
-        if address := options.address(name, engine):
+        if engine.in_process:
+            server = engine.in_process(name, engine, log)
+        elif address := options.address(name, engine):
             server = RemoteServer(name, engine, address, commands.get(name, {}), log, say)
         else:
             programs = await find_programs(engine, options, supervisor, say)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from harness.engines.engine import Engine
+from harness.engines.http import engine as http
 from harness.engines.mosquitto import engine as mosquitto
 from harness.engines.mysql import engine as mysql
 from harness.engines.postgres import engine as postgres
@@ -16,4 +17,5 @@ ENGINES: Mapping[str, Engine] = {
     "mosquitto": mosquitto.ENGINE,
     "mqtt": mosquitto.FOR_A_SERVICE,
     "rabbitmq": rabbitmq.ENGINE,
+    "http": http.ENGINE,
 }

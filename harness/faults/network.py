@@ -65,6 +65,13 @@ class Network:
         """How many have been made to an outside store's server."""
         return sum(proxy.accepted for (_, site), proxy in self._links.items() if site == server)
 
+    def origin(self, server: str, port: int) -> tuple[str, int] | None:
+        """Returns whose link a connection is on, and its port there. The server knows it by `port`."""
+        for (source, site), proxy in self._links.items():
+            if site == server and (own := proxy.client_port(port)):
+                return source, own
+        return None
+
     def add_standby(self, server: str, link: Proxy) -> None:
         self._links[REPLICA + server, server] = link
         self._apply()

@@ -84,6 +84,10 @@ class Proxy:
             client.losing = dropped
         return client is not None
 
+    def client_port(self, port: int) -> int | None:
+        """Of the connection that the server knows by this port, while it is open."""
+        return next((end.port for end in self._clients if end.peer.port == port), None)
+
     def _find(self, port: int | None) -> "_End | None":
         return next((end for end in self._clients if port in (None, end.port, end.peer.port)), None)
 

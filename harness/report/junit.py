@@ -5,9 +5,10 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from harness.analysis.analysed import AnalysedTrial
+from harness.analysis.crash_matrix import matrices
 from harness.analysis.decide.decision import Decision, ExitReason
 from harness.analysis.wording import printable
-from harness.report.words import ends, violations
+from harness.report.words import calls, ends, violations
 from harness.report.words.caveats import exit_text
 from harness.report.words.conditions import trial_setting
 
@@ -56,6 +57,7 @@ def _findings(trial: AnalysedTrial) -> Iterator[str]:
     if trial.summary.verdict != "violated":
         yield trial.summary.why
     else:
+        yield from (calls.story(matrix, matrix.struck[0]) for matrix in matrices([trial]))
         yield from violations.damage(trial)
         yield violations.suspects_text(trial)
     for difference in trial.summary.differences:

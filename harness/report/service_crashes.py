@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from coordinators.engines import traits
 from harness.analysis.analysed import AnalysedTrial, worst_verdict
 from harness.analysis.crash_matrix import Coverage, KindMatrix, Struck, coverage, matrices
 from harness.analysis.crashes.points import SIDES, CrashPoint, UsualCommit
@@ -21,7 +22,7 @@ from harness.report.document import (
     points,
     table,
 )
-from harness.report.words import ends, violations
+from harness.report.words import calls, ends, violations
 from harness.report.words.numbers import brief
 from harness.runfolder.records import Run
 from harness.scenario.model import PROCESS
@@ -33,6 +34,10 @@ _TONES: dict[str, Tone] = {"violated": "bad", "inconclusive": "unsure", "consist
 _NOT_TESTED = (
     "Not tested: two operations at once, a second crash during recovery, a crash of a server, any"
     " effect outside the stores, and work that begins after more than {} with no commit."
+)
+_NOT_PARTED = (
+    "No kill was aimed at a send to {}: a send lies between two commits, whose points cover it."
+    " So two sends between the same commits were not parted."
 )
 
 
@@ -72,15 +77,15 @@ def section(trials: Sequence[AnalysedTrial], start: Path) -> Section:
 def _sentences(
     design: str, trials: Sequence[AnalysedTrial], found: Sequence[KindMatrix], covered: Coverage
 ) -> Iterator[str]:
-    harms = [
-        ends.harm_text(matrix, struck)
-        for matrix in found
-        for struck in _violated(matrix)
-        if matrix.design == design
+    violated = [
+        (matrix, struck) for matrix in found if matrix.design == design for struck in _violated(matrix)
     ]
+    harms = [ends.harm_text(*each) for each in violated]
     unsure = [each for each in trials if each.summary.verdict != "consistent"]
     if harms:
         yield f"{design} is not safe: {harms[0]}."
+        if story := calls.story(*violated[0]):
+            yield story
         if more := list(dict.fromkeys(harms))[1:]:
             yield f"Also, {listed(more, 4, '; ')}."
     elif unsure:
@@ -88,7 +93,9 @@ def _sentences(
     elif covered.crashed < covered.points:
         yield f"{design} was consistent where it was crashed, and that was not everywhere."
     else:
-        yield f"{design} was consistent after a crash on either side of every commit."
+        has_calls = any(matrix.norm.lesson.called for matrix in found if matrix.design == design)
+        steps = "commit and call" if has_calls else "commit"
+        yield f"{design} was consistent after a crash on either side of every {steps}."
     verb = "was" if covered.crashed == 1 else "were"
     yield f"{covered.crashed:,} of {counted(covered.points, 'point')} {verb} crashed."
 
@@ -108,9 +115,14 @@ def _blocks(found: Sequence[KindMatrix], start: Path | None) -> list[Block]:
     left_out = dict.fromkeys(text for matrix in found for text in ends.left_out_texts(matrix))
     quiet = brief(1000 * min(matrix.norm.lesson.quiet_s for matrix in found))
     blocks += [*points("Left out of the comparison", left_out), Paragraph(_NOT_TESTED.format(quiet))]
+    outside = {
+        name: engine for matrix in found for name, engine in matrix.struck[0].trial.trial.outside.items()
+    }
+    if brokers := [name for name, engine in outside.items() if not traits(engine).has_routes]:
+        blocks.append(Paragraph(_NOT_PARTED.format(listed(brokers))))
     for place, matrix in enumerate(found, 1):
         blocks += [_rows_fold(each, place) for each in matrix.struck if each.end and each.end.differences]
-        blocks += [_sql_fold(matrix, commit, place) for commit in matrix.norm.commits]
+        blocks += [_source_fold(matrix, commit, place) for commit in matrix.norm.commits]
     return blocks
 
 
@@ -124,12 +136,14 @@ def _row(matrix: KindMatrix, commit: UsualCommit, place: int) -> Row:
     names = {None: "unknown", "coordinator": matrix.design}
     processes = sorted(names.get(name) or str(name).removeprefix(PROCESS) for name in commit.processes)
     is_one_store = len({each.example.store for each in matrix.norm.commits}) == 1
-    row: Row = {
-        "Commit": str(commit.number),
+    is_call = commit.example.verb == "call"
+    row: Row = {"Step": commit.label} if matrix.norm.lesson.called else {"Commit": str(commit.number)}
+    row |= {
         "By": " or ".join(processes),
         "Store": "" if is_one_store else commit.example.store,
         "Changes": Cell(
-            ends.changes_text(commit.example), links=[Link("SQL", f"sql-{place}-{commit.number}")]
+            ends.changes_text(commit.example),
+            links=[Link("values" if is_call else "SQL", _source_anchor(commit, place))],
         ),
     }
     for side in SIDES:
@@ -152,7 +166,8 @@ def _findings(matrix: KindMatrix, start: Path | None) -> Iterator[Block]:
     for struck in _violated(matrix):
         if (harm := ends.harm_text(matrix, struck)) not in told:
             told.add(harm)
-            yield from points(_left_title(struck), _left_behind(struck))
+            story = calls.story(matrix, struck)
+            yield from points(_left_title(struck), [*filter(None, [story]), *_left_behind(struck)])
             yield Code("Run it again with:", [violations.crash_command(struck.trial, start)])
 
 
@@ -197,9 +212,17 @@ def _rows_fold(struck: Struck, place: int) -> Fold:
     return Fold(summary, table("", "", rows, caption), _anchor(struck, place))
 
 
-def _sql_fold(matrix: KindMatrix, commit: UsualCommit, place: int) -> Fold:
-    statements = commit.example.statements
-    caption = f"Its points are before-{commit.name} and after-{commit.name}."
-    sql = Code(caption, [f"{text};" for text in statements] or ["-- none was seen"])
-    summary = f"The SQL of commit {commit.number} of “{matrix.norm.lesson.kind}”"
-    return Fold(summary, [sql], f"sql-{place}-{commit.number}")
+def _source_anchor(commit: UsualCommit, place: int) -> str:
+    return f"{'call' if commit.example.verb == 'call' else 'sql'}-{place}-{commit.number}"
+
+
+def _source_fold(matrix: KindMatrix, commit: UsualCommit, place: int) -> Fold:
+    """Returns a commit's SQL, or a call's values."""
+    example = commit.example
+    if example.verb == "call":
+        what, lines = "values", [example.signature.names, *ends.cell_texts(example)]
+    else:
+        what, lines = "SQL", [f"{text};" for text in example.statements] or ["-- none was seen"]
+    code = Code(f"Its points are before-{commit.name} and after-{commit.name}.", lines)
+    summary = f"The {what} of {commit.label} of “{matrix.norm.lesson.kind}”"
+    return Fold(summary, [code], _source_anchor(commit, place))

@@ -10,6 +10,8 @@ END_FILE = "end.json"  # in a trial's folder: a SavedEnd
 
 Side = Literal["before", "after"]
 Told = Literal["yes", "no", "unknown"]
+# Of a call. The last two have no effect, since their key is known: with the same parameters, or with others.
+Reception = Literal["carried-out", "replayed", "key-reused"]
 
 
 class Signature(NamedTuple):
@@ -17,17 +19,18 @@ class Signature(NamedTuple):
 
     store: str
     verb: Verb
-    names: str  # in its statements
+    names: str  # in its statements; of a call, its route
 
 
 class Commit(BaseModel):
-    """A commit, a prepare or a rollback."""
+    """A commit, a prepare, a rollback, or a call to a stand-in."""
 
     t_s: float  # from the operation's request
     signature: Signature
     process: str | None  # None if no request on the wire carried it alone, so that it cannot be crashed
     statements: list[str] = []
     changes: list[Change] = []  # as the server's log has them
+    reception: Reception | None = None  # of a call
 
     @property
     def store(self) -> str:
@@ -36,6 +39,15 @@ class Commit(BaseModel):
     @property
     def verb(self) -> Verb:
         return self.signature.verb
+
+    @property
+    def takes_effect(self) -> bool:
+        return self.verb in ("commit", "call")
+
+    @property
+    def noun(self) -> str:
+        """Calls are numbered apart from the rest, all of which a report calls commits."""
+        return "call" if self.verb == "call" else "commit"
 
 
 class Answer(BaseModel):
@@ -54,6 +66,7 @@ class Episode(BaseModel):
     given: list[Commit] = []  # those of the requests that came first
     commits: list[Commit] = []  # its own and the background's
     in_vain: list[Signature] = []  # of transactions that changed nothing
+    gets: list[Signature] = []  # the calls to a stand-in that are no rows
     answers: list[Answer] = []  # two if it was sent again
     answered_s: float = 0.0  # when the last came, or the client gave up
     restarted_s: float = 0.0  # when the killed process was back
@@ -83,6 +96,11 @@ class Lesson(BaseModel):
     unlearned: list[Commit] = []  # that other operations of this name made, and that no lesson has
     resend: bool = False
     quiet_s: float
+
+    @property
+    def called(self) -> set[str]:
+        """The stand-ins that its operation calls."""
+        return {commit.store for run in self.runs for commit in run.commits if commit.verb == "call"}
 
 
 class Crash(BaseModel):

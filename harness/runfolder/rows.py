@@ -6,7 +6,8 @@ from pydantic import BaseModel
 
 Values = dict[str, str | None]  # by column, as text
 Action = Literal["insert", "update", "delete", "truncate"]
-Verb = Literal["prepare", "commit", "rollback"]
+Verb = Literal["prepare", "commit", "rollback", "call"]
+KEY = "key"  # in the table of a route's calls: the column that holds the Idempotency-Key
 
 
 class Change(BaseModel):

@@ -1,18 +1,16 @@
 """A system's [[operation]] tables: the requests that an unchanged application is sent."""
 
-import math
 import re
 import shlex
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from workloads.reading import Table, shown, unknown
+from workloads.reading import Table, json_value, shown, unknown
+from workloads.routes import METHODS, VARIABLE
 
 MAX_OPERATIONS = 100
 MAX_GIVEN = 100
-METHODS = ("get", "post", "put", "patch", "delete")
-VARIABLE = re.compile(r"\$\{([^{}]*)\}")
 
 _OURS = ("unique", "base", "op_id", "params", "cookie")  # the variables that need no `as`
 _ENVIRONMENT = re.compile(r"[A-Z_][A-Z0-9_]*")
@@ -134,22 +132,11 @@ def _http(table: Table, method: str, name: str) -> Request:
             raise table.error("headers", f"{shown(header)} must have a plain name, and a value of one line")
     form = None
     if "form" in table:
-        form = {key: _plain(table, "form", value) for key, value in table.table("form").values.items()}
+        form = {key: json_value(table, "form", value) for key, value in table.table("form").values.items()}
         if nested := [key for key, value in form.items() if isinstance(value, dict)]:
             raise table.error("form", f"{shown(nested[0])} is a table; put a name with a dot in quotes")
-    json = _plain(table, "json", table.values["json"]) if "json" in table else None
+    json = json_value(table, "json", table.values["json"]) if "json" in table else None
     return Request(method.upper(), path, json, form, headers, kept_as=name)
-
-
-def _plain(table: Table, key: str, value: Any) -> Any:
-    """With TOML's dates and times as text."""
-    if isinstance(value, dict):
-        return {name: _plain(table, key, inner) for name, inner in value.items()}
-    if isinstance(value, list):
-        return [_plain(table, key, inner) for inner in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        raise table.error(key, f"cannot hold {value}")
-    return value if isinstance(value, str | int | float) else value.isoformat()
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -41,6 +41,10 @@ class Commands:
             log.unlink(missing_ok=True)
         return (None if status is None or status < 0 else status), output
 
+    def use(self, port: int) -> bool:
+        """Whether one that is running has a socket on this local port."""
+        return any(process.uses(port) for process in self._running)
+
     async def kill(self) -> None:
         for process in list(self._running):
             await process.kill()

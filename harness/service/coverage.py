@@ -28,6 +28,12 @@ def mark_steps(trial: Trial, workload: Workload, ignore: Collection[str]) -> Non
                 step_record.ignored = bool(changed) and changed <= ignored
 
 
+def changed_by_steps(workload: Workload) -> set[str]:
+    """The tables that its steps change, and the routines that they call."""
+    steps = (step for kind in workload.kinds for step in kind.transaction.all_steps)
+    return {name for step in steps for name in _changed_by(step, workload.stores[step.store].engine)}
+
+
 class TableChecks:
     """Which tables of one SQL store are read by the workload's checks."""
 

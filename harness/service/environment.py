@@ -95,7 +95,10 @@ def _outside_parts(name: str, at: Address) -> dict[str, str]:
     engine = ENGINES[name]
     assert engine.outside
     database = engine.outside.database
-    return _parts(next(iter(engine.ports)), at, quote(database, safe=""), database)
+    scheme = next(iter(engine.ports))
+    parts = _parts(scheme, at, quote(database, safe=""), database)
+    # With no login, the URL is one to which a client adds its own paths.
+    return parts if at.user else parts | {"URL": f"{scheme}://{at.host}:{at.port}"}
 
 
 def _parts(scheme: str, at: Address, path: str, database: str) -> dict[str, str]:

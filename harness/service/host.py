@@ -1,8 +1,9 @@
 """The user's service in one trial: its processes, its commands, its clients, and the watch over it."""
 
+import json
 import secrets
 import shutil
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,9 @@ import pyarrow as pa
 
 from coordinators.model import Address
 from coordinators.runtime.spec import Spec
+from harness.analysis.wording import listed
 from harness.engines.engine import Server, StoreDatabase
+from harness.engines.http.stand_in import stand_ins
 from harness.engines.local import claim_port, is_free
 from harness.engines.model import LOOPBACK
 from harness.errors import RunError
@@ -56,6 +59,9 @@ class ServiceHost:
         self.state = state
         addresses = [store.address for store in stores.values()] + [each.address for each in outside.values()]
         self.secrets = secrets_of(service.texts, service.folder, (each.password for each in addresses))
+        self.stand_ins = stand_ins(outside)
+        for name, stand_in in self.stand_ins.items():
+            stand_in.serve(plan.setting.workload.outside[name], self.secrets)
         self._plan = plan
         self._nodes = nodes
         self._taps = taps
@@ -71,7 +77,7 @@ class ServiceHost:
             spec = replace(await spec_of(name), events=None)
             if name == SERVER and self.service.port:
                 spec = replace(spec, listen=self._fixed_address())
-            self._nodes[name] = ServiceNode(spec, self._nodes, self._home, self._taps.troubles)
+            self._nodes[name] = ServiceNode(spec, self._nodes, self._home, self.troubles)
         self._commands = Commands(await spec_of(COMMAND), self._home)
         port = self._stack.enter_context(claim_port()).getsockname()[1]
         self._front_at = Address(LOOPBACK, port, password=secrets.token_urlsafe(16))
@@ -87,6 +93,20 @@ class ServiceHost:
 
     async def kill(self, process: str) -> None:
         await (self._commands if process == COMMAND else self._nodes[process]).kill()
+
+    def process_using(self, port: int) -> str | None:
+        """The name of the one that has a socket on this local port."""
+        for name in self.service.programs:
+            if (process := self._nodes[name].process) and process.uses(port):
+                return name
+        return COMMAND if self._commands.use(port) else None
+
+    def troubles(self) -> list[str]:
+        """Why some of what it sent was not read, or not answered."""
+        return [
+            *self._taps.troubles(),
+            *(text for each in self.stand_ins.values() for text in each.troubles()),
+        ]
 
     def client(self, call: Call, timeout_s: float, shared: aiohttp.BaseConnector | None = None) -> Client:
         at = self._nodes[SERVER].spec.listen if SERVER in self._nodes else None
@@ -114,6 +134,19 @@ class ServiceHost:
 
     def audit(self, trial: Trial, clients: pa.Table, witnesses: pa.Table) -> None:
         self._watch.audit(trial, clients, witnesses)
+        trial.unjudged += [*self.troubles(), *self._unchecked_calls()]
+
+    def _unchecked_calls(self) -> Iterator[str]:
+        """Under load, a call cannot be tied to its operation."""
+        ignored = {name.casefold() for name in self.service.ignore}
+        for store, stand_in in self.stand_ins.items():
+            called = sorted(route.name for route in stand_in.called if route.has_rows)
+            if routes := [name for name in called if name.casefold() not in ignored]:
+                line = json.dumps([*self.service.ignore, *routes], ensure_ascii=False)
+                yield (
+                    f'it called {listed(routes)} at "{store}", which only indoubt crash checks. To leave that'
+                    f" out here, write system.{self._plan.protocol}.ignore = {line}"
+                )
 
     def _fixed_address(self) -> Address:
         """It must be free, or requests would go to a program that is not ours."""

@@ -9,7 +9,8 @@ from urllib.parse import quote, urlencode
 
 from coordinators.model import Outcome
 from harness.runfolder.crashes import Told
-from harness.scenario.operations import VARIABLE, Request, as_text, is_environment
+from harness.scenario.operations import Request, as_text, is_environment
+from workloads.routes import VARIABLE
 
 OUTCOMES: Mapping[Told, str] = {"yes": "committed", "no": "rejected", "unknown": "unknown"}
 _IN_A_URL = "/?&=%:@,;+$!*'()[]"

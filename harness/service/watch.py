@@ -25,6 +25,7 @@ from harness.runfolder.records import EVIDENCE, Caveat, OpenTransaction, Trial
 from harness.scenario.model import Plan, Service
 from harness.service.coverage import TableChecks, mark_steps
 from harness.service.front import WRONG_SHAPE
+from harness.service.ignoring import check_ignore
 from workloads import witness
 
 POLL_S = 0.05
@@ -46,6 +47,7 @@ class Audited(NamedTuple):
 class ServiceWatch:
     def __init__(self, plan: Plan, service: Service, stores: Mapping[str, StoreDatabase], taps: Taps) -> None:
         self._name, self._setting = plan.protocol, plan.setting
+        self._plan = plan
         self._service = service
         self._stores = stores
         self._taps = taps
@@ -107,6 +109,8 @@ class ServiceWatch:
 
     async def look_back(self, away: Collection[str]) -> None:
         """Read what it changed, before the evidence is read. `away` is the servers that are gone."""
+        if not away:
+            await check_ignore(self._plan, self._stores)
         for name, checksums in self._checksums.items():
             if self._stores[name].place.server.name in away:
                 continue
@@ -124,7 +128,7 @@ class ServiceWatch:
         mark_steps(trial, self._setting.workload, self._service.ignore)
         trial.prepares = bool(self._taps.traffic.branches or trial.evidence.prepared)
         trial.evidence.left_open = self._left_open
-        trial.unjudged += [*self._taps.troubles(), *self._unsettled(trial), *self._unchecked]
+        trial.unjudged += [*self._unsettled(trial), *self._unchecked]
         trial.unjudged += self._past_the_proxy(witnesses)
         _add_unknowns(trial, clients)
 

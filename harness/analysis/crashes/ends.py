@@ -6,14 +6,30 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
+from harness.analysis.crashes.calls import RouteEnd, excuse, route_ends, stale_keys
 from harness.analysis.crashes.differences import Difference
-from harness.analysis.crashes.pattern import Pattern
+from harness.analysis.crashes.pattern import Pattern, Rows
 from harness.analysis.crashes.points import SIDES, CrashPoint, own_commits, usual_commits
 from harness.runfolder.crashes import Commit, Crash, Episode, Lesson
 
 # "like-whole" differs from a whole operation only in details of the rows that it made.
-State = Literal["whole", "none", "accepted", "like-whole", "half-done", "repeated", "lost", "denied", "stuck"]
-DoubtKind = Literal["unsteady", "off-the-wire", "unlearned", "unreached", "unsettled", "nothing-compared"]
+# "called-again" differs only in repeated calls, which may be harmless.
+State = Literal[
+    "whole",
+    "none",
+    "accepted",
+    "like-whole",
+    "called-again",
+    "half-done",
+    "repeated",
+    "lost",
+    "denied",
+    "stuck",
+]
+DoubtKind = Literal[
+    "unsteady", "off-the-wire", "unlearned", "stale-key", "unreached", "unsettled", "nothing-compared"
+]
+UNSURE: tuple[State, ...] = ("like-whole", "called-again")
 RIGHT: tuple[State, ...] = ("whole", "none", "accepted")
 
 
@@ -68,6 +84,10 @@ class Norm:
         unseen = _places(commit.example for commit in self.commits if not commit.can_be_crashed)
         doubts = [*_by_store("unsteady", unsteady), *_by_store("off-the-wire", unseen)]
         doubts += _by_store("unlearned", _places(self.lesson.unlearned))
+        stale = (place for run in self.lesson.runs for place in stale_keys(run))
+        doubts += _by_store(
+            "stale-key", [place for place in stale if not self.pattern.masks.ignores(place[1])]
+        )
         if self._usually_yes and not self.pattern.whole and not doubts:
             return [Doubt("nothing-compared")]
         return doubts
@@ -106,10 +126,35 @@ class Norm:
             state = "lost" if self._promised(episode) else "none"
         elif all(difference.kind == "detail" for difference in differences):
             state = "half-done" if unfinished and pattern.stops_short(differences, episode) else "like-whole"
+        elif all(excuse(difference, episode) for difference in differences):
+            state = "called-again"
         elif self._repeats(commits) and all(difference.kind != "missing" for difference in differences):
             state = "repeated"
         since_s = max((commit.t_s for commit in commits if pattern.masks.shows(commit, episode)), default=0.0)
         return End(state, [] if state in RIGHT else differences, since_s, unfinished)
+
+    def route_ends(self, episode: Episode) -> list[RouteEnd]:
+        """Of the routes that are compared."""
+        ends = route_ends(self.own_commits(episode), [commit.example for commit in self.commits])
+        left_out = self.pattern.unsteady
+        return [
+            each
+            for each in ends
+            if not self.pattern.masks.ignores(each.route) and (each.store, each.route) not in left_out
+        ]
+
+    def tables_changed(self, episode: Episode) -> list[str]:
+        """Those of its databases, and not the routes."""
+        return self._tables(self.pattern.rows_of(episode), episode)
+
+    def tables_left_alone(self, episode: Episode) -> list[str]:
+        """Those that a whole operation changes, and this one did not."""
+        changed = self.tables_changed(episode)
+        return [table for table in self._tables(self.pattern.whole, episode) if table not in changed]
+
+    def _tables(self, rows: Rows, episode: Episode) -> list[str]:
+        stand_ins = self.lesson.called | {commit.store for commit in episode.commits if commit.verb == "call"}
+        return list(dict.fromkeys(table for store, table, _ in rows if store not in stand_ins))
 
     def _repeats(self, commits: Iterable[Commit]) -> bool:
         """Whether every usual commit was made, and some more often than usual."""
@@ -132,7 +177,7 @@ def audit(crash: Crash, norm: Norm) -> Finding:
             doubts += _by_store("unreached", _places([point.commit.example])) or [Doubt("unreached")]
         return Finding("inconclusive", None, doubts or [Doubt("unreached")])
     end = norm.end(episode)
-    if not end.right and end.state != "like-whole":
+    if not end.right and end.state not in UNSURE:
         return Finding("violated", end, doubts)
     if episode.watched_s - max(end.since_s, episode.restarted_s) < norm.lesson.quiet_s:
         doubts.append(Doubt("unsettled"))
@@ -140,7 +185,7 @@ def audit(crash: Crash, norm: Norm) -> Finding:
 
 
 def _count(commits: Iterable[Commit]) -> int:
-    return sum(commit.verb == "commit" for commit in commits)
+    return sum(commit.takes_effect for commit in commits)
 
 
 def _places(commits: Iterable[Commit]) -> list[tuple[str, str]]:

@@ -16,12 +16,17 @@ _Nth = tuple[Signature, int]
 class UsualCommit:
     """One that every fault-free run makes."""
 
-    number: int  # among them, from 1
+    number: int  # among the commits, or among the calls, from 1
     name: str  # as "commit:ledger:2"
     example: Commit
     nth: int  # among the operation's commits with its signature, from 1
     processes: frozenset[str | None]  # that have made it
     follows: int | None  # if its signature is also a poll's: the fewest commits that come before it
+
+    @property
+    def label(self) -> str:
+        """Returns "commit 2" or "call 1"."""
+        return f"{self.example.noun} {self.number}"
 
     @property
     def can_be_crashed(self) -> bool:
@@ -82,7 +87,8 @@ def usual_commits(lesson: Lesson, masks: Masks) -> tuple[list[UsualCommit], list
         name = f"{signature.verb}:{signature.store}" + (f":{count}" if count > 1 else "")
         processes = frozenset(run[key].process for run in runs)
         follows = min(places[key]) if signature in polls else None
-        usual.append(UsualCommit(len(usual) + 1, name, runs[0][key], nth, processes, follows))
+        number = 1 + sum(each.example.noun == runs[0][key].noun for each in usual)
+        usual.append(UsualCommit(number, name, runs[0][key], nth, processes, follows))
     occasional = [
         commit
         for run, episode in zip(runs, lesson.runs, strict=True)

@@ -55,7 +55,7 @@ def touched(commits: Iterable[Commit], keys: Keys) -> list[Row]:
     rows: list[Row] = []
     standing = defaultdict[object, list[Row]](list)  # by all their values
     deleted: dict[object, Row] = {}  # by primary key
-    for commit in (commit for commit in commits if commit.verb == "commit"):
+    for commit in (commit for commit in commits if commit.takes_effect):
         for step in (as_row(commit.store, change) for change in commit.changes):
             key = _primary_key(step, keys)
             if step.old is None:

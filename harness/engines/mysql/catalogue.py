@@ -6,6 +6,10 @@ CATALOGUE = Catalogue(
     tables="""
         SELECT table_name, concat('`', replace(table_name, '`', '``'), '`') FROM information_schema.tables
         WHERE table_schema = database() AND table_type = 'BASE TABLE'""",
+    columns="""
+        SELECT table_name, column_name FROM information_schema.columns
+        JOIN information_schema.tables USING (table_schema, table_name)
+        WHERE table_schema = database() AND table_type = 'BASE TABLE'""",
     checksum="CHECKSUM TABLE {}",
     unsafe_tables="""
         SELECT table_name, concat('`', replace(table_name, '`', '``'), '`'), engine

@@ -7,6 +7,11 @@ CATALOGUE = Catalogue(
         SELECT CASE nspname WHEN 'public' THEN '' ELSE nspname || '.' END || relname, c.oid::regclass::text
         FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind IN ('r', 'p')
         AND NOT relispartition AND nspname <> 'information_schema' AND NOT starts_with(nspname, 'pg_')""",
+    columns="""
+        SELECT CASE nspname WHEN 'public' THEN '' ELSE nspname || '.' END || relname, attname::text
+        FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_attribute ON attrelid = c.oid
+        WHERE relkind IN ('r', 'p') AND NOT relispartition AND attnum > 0 AND NOT attisdropped
+        AND nspname <> 'information_schema' AND NOT starts_with(nspname, 'pg_')""",
     checksum="SELECT sum(hashtextextended(ROW(t.*)::text, 0)) FROM {} AS t",
     unsafe_tables="""
         SELECT relname, oid::regclass::text, CASE relkind WHEN 'f' THEN 'foreign' ELSE 'unlogged' END

@@ -17,7 +17,7 @@ from harness.analysis.crashes.points import CrashPoint
 from harness.analysis.crashes.values import moment_s, number
 from harness.engines.commit_log import CommitLog, TooManyRows
 from harness.engines.wire import WORK, Kind, Statement, as_bytes
-from harness.runfolder.crashes import Commit, Signature
+from harness.runfolder.crashes import Commit, Reception, Signature
 from harness.runfolder.rows import Change, Values, Verb
 from harness.scenario.secrets import scrubbed
 
@@ -91,6 +91,7 @@ class Recorder:
         """`logs` are by store."""
         self.commits: list[Commit] = []  # of each store, in the order of its log
         self.in_vain: set[Signature] = set()
+        self.gets: set[Signature] = set()
         self.trap: Trap | None = None
         self._logs = logs
         self._secrets = secrets
@@ -106,7 +107,7 @@ class Recorder:
     async def begin(self) -> list[Commit]:
         """Start a new record, with its own clock. Returns the commits of the last."""
         await self.look()
-        commits, self.commits, self.in_vain = self.commits, [], set()
+        commits, self.commits, self.in_vain, self.gets = self.commits, [], set(), set()
         self._zero_s, self._rows = time.monotonic(), 0
         return commits
 
@@ -126,14 +127,10 @@ class Recorder:
         async with self._turns[passage.store]:
             for other in [each for each in self._passing if each.store == passage.store]:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(other.ended.wait(), other.overdue_s - time.monotonic())
+                    async with asyncio.timeout(other.overdue_s - time.monotonic()):
+                        await other.ended.wait()
             await self._read(passage.store)
-            if trap and trap.sprung.done() and trap.sprung.result() == passage.process:
-                await trap.released.wait()
-                return False
-            trap = self._armed()
-            if trap and trap.point.is_next(passage.process, passage.signature, trap.own(self.commits)):
-                await trap.spring(passage.process)
+            if await self._dies_before(passage.process, passage.signature, trap):
                 return False
             has_run = passage.may_write and all(each.ok for each in passage.statements)
             passage.overdue_s = time.monotonic() + (COMMIT_PATIENCE_S if has_run else PATIENCE_S)
@@ -144,19 +141,57 @@ class Recorder:
         """Returns once the answer may be passed on. False if its process was killed instead."""
         try:
             await self._read(passage.store)
-            commit, trap = self._commit_of(passage, ok), self._armed()
-            if commit and trap and trap.point.is_last(commit, trap.own(self.commits)):
-                await trap.spring(passage.process)
-                return False
-            return True
+            commit = self._commit_of(passage, ok)
+            return not (commit and await self._dies_after(passage.process, commit))
         finally:
             self.forget(passage)
+
+    async def call(
+        self,
+        process: str | None,
+        signature: Signature,
+        carry_out: Callable[[], tuple[Reception, Values | None]],
+    ) -> bool:
+        """Have a stand-in carry out a call, and record its row. False if its process was killed instead."""
+        trap = self.trap
+        await self.look()  # so that it follows the commit that caused it
+        if process and await self._dies_before(process, signature, trap):
+            return False
+        reception, row = carry_out()
+        commit = Commit(t_s=self.now_s(), signature=signature, process=process, reception=reception)
+        if row:
+            self._count_rows(1)
+            kept = {self._fit(column): text and self._fit(text) for column, text in row.items()}
+            commit.changes = [Change(table=signature.names, new=kept)]
+        self.commits.append(commit)
+        return not (process and await self._dies_after(process, commit))
 
     def forget(self, passage: Passage) -> None:
         """It has been answered, or never will be."""
         if passage in self._passing:
             self._passing.remove(passage)
         passage.ended.set()
+
+    async def _dies_before(self, process: str, signature: Signature, earlier: Trap | None) -> bool:
+        """`earlier` is the trap that was set when the request came, and may have killed its sender."""
+        if earlier and earlier.sprung.done() and earlier.sprung.result() == process:
+            await earlier.released.wait()
+            return True
+        if (trap := self._armed()) and trap.point.is_next(process, signature, trap.own(self.commits)):
+            await trap.spring(process)
+            return True
+        return False
+
+    async def _dies_after(self, process: str, commit: Commit) -> bool:
+        if (trap := self._armed()) and trap.point.is_last(commit, trap.own(self.commits)):
+            await trap.spring(process)
+            return True
+        return False
+
+    def _count_rows(self, count: int) -> None:
+        self._rows += count
+        if self._rows > MAX_ROWS:
+            raise TooManyRows(MAX_ROWS)
 
     def _armed(self) -> Trap | None:
         return self.trap if self.trap and not self.trap.sprung.done() else None
@@ -191,9 +226,7 @@ class Recorder:
     async def _take_in(self, store: str) -> None:
         async with self._reading[store]:
             for verb, changes, _ in await self._logs[store].read(MAX_ROWS):
-                self._rows += len(changes)
-                if self._rows > MAX_ROWS:
-                    raise TooManyRows(MAX_ROWS)
+                self._count_rows(len(changes))
                 signature = Signature(store, verb, " ".join(sorted({change.table for change in changes})))
                 kept = [Change(table=c.table, old=self._kept(c.old), new=self._kept(c.new)) for c in changes]
                 self.commits.append(Commit(t_s=self.now_s(), signature=signature, process=None, changes=kept))

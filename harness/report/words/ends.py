@@ -20,6 +20,7 @@ _STATES: dict[State, tuple[str, str]] = {
     "none": ("nothing", ""),
     "accepted": ("accepted", ""),
     "like-whole": ("nearly whole", ""),
+    "called-again": ("called again", ""),
     "half-done": ("half done", "leaves it half done"),
     "repeated": ("done twice", "has part of it done twice"),
     "lost": ("lost", "loses it, though the client was told yes or sent it again"),
@@ -41,10 +42,12 @@ def end_text(struck: Struck) -> str:
 def harm_text(matrix: KindMatrix, struck: Struck) -> str:
     """Returns "a crash between commits 1 and 2 of “checkout” leaves it half done"."""
     before, after = matrix.around(struck)
-    if before and after:
-        where = f"between commits {before.number} and {after.number}"
+    if before and after and before.example.noun == after.example.noun:
+        where = f"between {before.example.noun}s {before.number} and {after.number}"
+    elif before and after:
+        where = f"between {before.label} and {after.label}"
     elif commit := before or after:
-        where = f"{'after' if before else 'before'} commit {commit.number}"
+        where = f"{'after' if before else 'before'} {commit.label}"
     else:
         where = f"at {struck.crash.point}"
     return f"a crash {where} of “{struck.crash.lesson.kind}” {_words(struck)[1]}"
@@ -57,6 +60,8 @@ def _words(struck: Struck) -> tuple[str, str]:
 
 def changes_text(commit: Commit) -> str:
     """Returns "inserts orders, job; updates book"."""
+    if commit.verb == "call":
+        return commit.signature.names + ("" if commit.changes else ", with a known key")
     tables = defaultdict[str, dict[str, None]](dict)
     for change in commit.changes:
         tables[_ACTIONS[change.action]][change.table] = None
@@ -114,6 +119,11 @@ def row_text(before: Values | None, after: Values | None) -> str:
     return f"updated: {', '.join(cells)}"
 
 
+def cell_texts(call: Commit) -> list[str]:
+    """Returns "body->amount = 1250" for each value of a call."""
+    return [f"{column} = {_shown(row.new, column)}" for row in call.changes for column in row.new or {}]
+
+
 def left_out_texts(matrix: KindMatrix) -> Iterator[str]:
     """Yields what the comparison could not see, or was told to pass over."""
     lesson, pattern = matrix.norm.lesson, matrix.norm.pattern
@@ -123,6 +133,8 @@ def left_out_texts(matrix: KindMatrix) -> Iterator[str]:
         for name in ([table] if idle.columns is None else (f"{table}.{c}" for c in sorted(idle.columns)))
     ]
     varying = sorted({f"{table}.{column}" for _, table, column in pattern.masked})
+    if gets := sorted({f"{get.names} at {get.store}" for run in lesson.runs for get in run.gets}):
+        yield f"Taken to have no effect, and not crashed: {listed(gets, len(gets))}."
     if lesson.ignore:
         yield f"Named in ignore: {listed(lesson.ignore, len(lesson.ignore))}."
     if lesson.accepted:

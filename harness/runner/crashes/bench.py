@@ -18,6 +18,7 @@ from harness.processes.logs import tail
 from harness.runfolder.crashes import Answer, Commit, Episode
 from harness.runfolder.rows import TableKeys
 from harness.runner.cleanup import deploy
+from harness.runner.crashes.callers import CallWatch
 from harness.runner.crashes.seed import Seed
 from harness.runner.deployment import Deployment
 from harness.runner.shared import Shared
@@ -95,6 +96,7 @@ class Bench:
         self.sent: set[str] = set()  # the ids of its operations
         self.started_s = time.monotonic()
         self._name = plan.protocol
+        self._outside = plan.setting.workload.outside
         self._timeout_s = plan.setting.settle_timeout_s
         self._patience_s = max(self._timeout_s, self.service.start_timeout_s)  # for an answer
         self._logs: dict[str, CommitLog] = {}
@@ -108,6 +110,8 @@ class Bench:
             if open_log := store.place.server.storage.open_log:
                 self._logs[name] = await stack.enter_async_context(open_log(store.address))
         self.recorder = self.taps.recorder = Recorder(self._logs, self.host.secrets)
+        for name, stand_in in self.host.stand_ins.items():
+            stand_in.watch = CallWatch(self._outside[name], self.deployment, self.host, self.recorder)
         stack.push_async_callback(lambda: uninterrupted(self._stop()))
         await self.keep_old_values()
 
@@ -126,7 +130,7 @@ class Bench:
                 raise RunError(
                     f'{self._name}: "{store}" has {len(tables):,} tables; the limit is {MAX_TABLES:,}'
                 )
-        return keys
+        return keys | {store: stand_in.keys() for store, stand_in in self.host.stand_ins.items()}
 
     async def restart(self) -> None:
         """Kill every process, and start them again."""
@@ -142,7 +146,9 @@ class Bench:
                 before_s, used_s = used_s, process.cpu_s()
                 if used_s - before_s < STILL_CPU_S or time.monotonic() > until_s:
                     break
-                await self.rest(STILL_S)
+                next_look_s = time.monotonic() + STILL_S
+                while name not in self.taps.heard and time.monotonic() < next_look_s:
+                    await self._pause()
 
     async def rest(self, for_s: float) -> None:
         until_s = self.recorder.now_s() + for_s
@@ -215,7 +221,7 @@ class Bench:
 
     def failure(self, what: str) -> RunError:
         """An error about the service, with what its connections showed and the end of its output."""
-        troubles = "".join(f"; {trouble}" for trouble in self.taps.troubles())
+        troubles = "".join(f"; {trouble}" for trouble in self.host.troubles())
         logs = self.folder / "logs"
         return RunError(
             f"{self._name}: {what}{troubles}. Its output is in {logs}{tail(logs / 'coordinator.log')}"
@@ -293,6 +299,7 @@ class Bench:
     def _so_far(self, episode: Episode) -> Episode:
         seen = self._with(episode, self.recorder.commits)
         seen.watched_s, seen.in_vain = self.recorder.now_s(), sorted(self.recorder.in_vain)
+        seen.gets = sorted(self.recorder.gets)
         return seen
 
     def _with(self, episode: Episode, commits: Sequence[Commit]) -> Episode:

@@ -20,8 +20,10 @@ from harness.runner.shared import Shared
 from harness.runner.wiring import id_prefix
 from harness.scenario.model import Plan
 from harness.service.calls import Call, Calls
+from harness.service.ignoring import check_ignore
 from harness.service.requests import OUTCOMES
 from harness.systems.needs import layout_of
+from workloads.errors import InputError
 
 RUNS = 3
 SURVEY = 40  # draws of each transaction, to find its outcomes
@@ -92,6 +94,7 @@ class Course:
             await bench.keep_old_values()
             await self._watch_idle(bench, self.service.quiet_s)
             samples = await self._survey(bench)
+            await self._check_names(bench)
             await bench.keep_old_values()
             firsts = {(sample.call.kind, sample.outcome): sample for sample in reversed(samples)}
             for sample in sorted(
@@ -105,6 +108,12 @@ class Course:
         self._compare_kinds(samples)
         await self._look_for_timers(age_s)
         self._check(bench, samples)
+
+    async def _check_names(self, bench: Bench) -> None:
+        """No trial could pass without a route that it calls, so none is run."""
+        await check_ignore(self.plan, bench.deployment.databases.stores)
+        if troubles := [text for stand_in in bench.host.stand_ins.values() for text in stand_in.troubles()]:
+            raise InputError(f"{self.service.origin}: system.{self.plan.protocol}: {'; '.join(troubles)}")
 
     async def _look_for_timers(self, age_s: float) -> None:
         """`age_s` is how long the service ran while it was learned."""

@@ -144,7 +144,7 @@ class ServiceCrashes:
         """Note what the service's connections and logs show, and stop it unless the next trial can use it."""
         assert self._bench
         bench, norm = self._bench[0], aim.kind.norm
-        trial.unjudged += bench.taps.troubles()
+        trial.unjudged += bench.host.troubles()
         trial.prepares, trial.databases = bench.deployment.prepares, bench.deployment.databases.names
         if bench.folder != folder:
             folder.mkdir()

@@ -1,0 +1,1 @@
+"""A stand-in for another company's HTTP API."""
