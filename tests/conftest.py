@@ -22,6 +22,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 gc.set_threshold(20_000)  # as the command line does
+blanks.begin()
 blanks.use()
 
 

@@ -4,10 +4,12 @@ Process groups will not do: every PostgreSQL backend leads its own.
 """
 
 import asyncio
+import os
 import signal
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -16,6 +18,8 @@ from harness.errors import RunError
 POLL_S = 0.005
 KILL_TIMEOUT_S = 30.0
 FREEZE_ROUNDS = 100
+# Linux lists each thread's children. To find them, psutil reads every process on the machine.
+_CHILDREN_ARE_LISTED = Path(f"/proc/self/task/{os.getpid()}/children").exists()
 
 
 class Process:
@@ -130,9 +134,27 @@ def _alive(process: psutil.Process) -> bool:
 
 def _tree(root: psutil.Process) -> list[psutil.Process]:
     try:
-        return [root, *root.children(recursive=True)]
+        if not _CHILDREN_ARE_LISTED or not root.is_running():
+            return [root, *root.children(recursive=True)]
     except psutil.NoSuchProcess:
         return []
+    tree = [root]
+    for member in tree:
+        tree += _listed_children(member.pid)
+    return tree
+
+
+def _listed_children(pid: int) -> list[psutil.Process]:
+    """Any thread or child may end meanwhile."""
+    pids, children = [], []
+    with suppress(FileNotFoundError, ProcessLookupError):
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            with suppress(FileNotFoundError, ProcessLookupError):
+                pids += (thread / "children").read_bytes().split()
+    for child in set(pids):
+        with suppress(psutil.NoSuchProcess):
+            children.append(psutil.Process(int(child)))
+    return children
 
 
 def _freeze(root: psutil.Process) -> list[psutil.Process]:

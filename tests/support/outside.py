@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import signal
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from urllib.parse import quote
@@ -65,25 +64,12 @@ class Outside:
         return sum([(await self.ask(store["engine"], sql, store["database"]))[0][0] for store in stores])
 
     @asynccontextmanager
-    async def started(self, folder, scenario, *words, without=()):
+    async def started(self, folder, scenario, *words, without=(), alone=False):
         """A run of this scenario into folder/run, in a process group of its own as in a terminal."""
         (folder / "scenario.toml").write_text(scenario)
-        with (folder / "output").open("w") as output:
-            process = await asyncio.create_subprocess_exec(
-                *(running.INDOUBT, "run", "scenario.toml", "--out", "run", *words),
-                env=os.environ | self._env(without),
-                cwd=folder,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-            )
-        try:
+        words, env = ("run", "scenario.toml", "--out", "run", *words), self._env(without)
+        with running.started(folder / "output", *words, env=env, cwd=folder, alone=alone) as process:
             yield Run(process, folder)
-        finally:
-            if process.returncode is None:
-                process.kill()
-                await process.wait()
 
 
 class Run:
@@ -97,8 +83,8 @@ class Run:
         return self._output.read_text()
 
     async def until(self, condition):
-        await until(lambda: condition() or self.process.returncode is not None, 300)
-        assert self.process.returncode is None, self.output
+        await until(lambda: condition() or self.process.poll() is not None, 300)
+        assert self.process.poll() is None, self.output
 
     async def until_held(self, trial=1):
         """Until an operation has stopped at the fault's point."""
@@ -107,9 +93,12 @@ class Run:
 
     async def end(self, signum):
         os.killpg(self.process.pid, signum)
-        status = await self.process.wait()
+        return await self.wait()
+
+    async def wait(self):
+        await until(lambda: self.process.poll() is not None, running.PATIENCE_S)
         assert "Traceback" not in self.output, self.output
-        return status
+        return self.process.poll()
 
 
 def manifests(folder):
@@ -121,7 +110,7 @@ def stuck_at(point, protocol, workload="transfer", more=""):
     return f"""
         workload = "{workload}"
         protocols = ["{protocol}"]
-        load = {{ rate = 60, warmup = 0, duration = "10m" }}
-        fault = [{{ kind = "kill", target = "coordinator", point = "{point}", at = "500ms" }}]
+        load = {{ rate = 20, warmup = 0, duration = "10m" }}
+        fault = [{{ kind = "kill", target = "coordinator", point = "{point}", at = "200ms" }}]
         {more}
     """

@@ -4,6 +4,8 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -70,30 +72,43 @@ def urls(servers):
     return {f"INDOUBT_{role.upper()}_URL": url(server) for role, server in servers.items()}
 
 
-def indoubt(*words, out=None, env=None, cwd=None, sets=(), cold=False):
-    """With `cold`, it is the installed program, which starts all that it needs: seconds more of CPU."""
+@contextmanager
+def started(log, *words, env=None, cwd=None, sets=(), alone=False):
+    """The command's process, in a session of its own. If `alone`, it shares no process with others."""
     words = [*map(str, words), *(word for each in sets for word in ("--set", each))]
-    words += ["--out", str(out)] if out else []
     env = {**os.environ, **(env or {})}
+    if warm.can_run(env) and words[:1] != ["worker"]:  # a worker replaces its process
+        process = warm.start(words, env, cwd, log, alone=alone)
+    else:
+        with log.open("w") as output:
+            streams = {"stdout": output, "stderr": output}
+            process = subprocess.Popen([INDOUBT, *words], env=env, cwd=cwd, start_new_session=True, **streams)
     try:
-        done = (_run_cold if cold or not warm.can_run(env) else warm.run)(words, env, cwd, PATIENCE_S)
-    except subprocess.TimeoutExpired as late:
-        raise AssertionError(f"indoubt {words} did not end. It said:\n{late.stdout}") from None
-    assert "Traceback" not in done.stdout, done.stdout
+        yield process
+    finally:
+        process.kill()  # its supervisor ends the rest
+        process.wait()
+
+
+def indoubt(*words, out=None, **options):
+    with tempfile.NamedTemporaryFile() as file:
+        log = Path(file.name)
+        with started(log, *words, *(["--out", out] if out else []), **options) as process:
+            try:
+                status = process.wait(PATIENCE_S)
+            except subprocess.TimeoutExpired:
+                raise AssertionError(f"indoubt {words} did not end. It said:\n{log.read_text()}") from None
+        output = log.read_text()
+    assert status >= 0 and "Traceback" not in output, output
     if out:
         assert not (found := undeclared_points(Path(out))), f"reached, but never declared: {found}"
-    return Finished(done.returncode, done.stdout, out)
-
-
-def _run_cold(words, env, cwd, timeout_s):
-    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    return subprocess.run([INDOUBT, *words], env=env, cwd=cwd, text=True, timeout=timeout_s, **streams)
+    return Finished(status, output, out)
 
 
 def undeclared_points(folder):
     """The crash matrix knows only declared points, so any other would never be crashed."""
     found = set()
     for path in folder.glob("trials/*/trial.json"):
-        events = pq.read_table(path.with_name("events.parquet"), columns=["point", "detail"]).to_pandas()
-        found |= {(path.parent.name, name) for name in events["detail"][events["point"] == UNDECLARED]}
+        events = pq.ParquetFile(path.with_name("events.parquet")).read(["point", "detail"]).to_pylist()
+        found |= {(path.parent.name, event["detail"]) for event in events if event["point"] == UNDECLARED}
     return found

@@ -12,43 +12,67 @@ import json
 import os
 import pkgutil
 import select
+import selectors
 import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import threading
 import traceback
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 STARTED_WITH = dict(os.environ)
+PID_DIGITS = 10
+ON_FIRST_USE = ("harness.cli", "scipy.optimize", "pyarrow.acero", "pyarrow.dataset", "pyarrow.pandas_compat")
 
 
 def can_run(env):
     """Whether the shared processes would have had the same environment, in all that they read."""
     changed = {name for name, _ in env.items() ^ STARTED_WITH.items()}
-    return all(name.startswith(("INDOUBT_", "PYTEST_")) for name in changed)
+    return all(name.startswith(("INDOUBT_", "PYTEST_", "TMPDIR")) for name in changed)
 
 
-def run(words, env, cwd, timeout_s):
-    """Returns the command's status and its output, as subprocess.run does."""
-    with tempfile.NamedTemporaryFile("r") as output, socket.socket(socket.AF_UNIX) as channel:
-        channel.connect(_parent())
-        request = {"words": words, "env": env, "cwd": str(cwd or Path.cwd()), "output": output.name}
-        channel.sendall(json.dumps(request).encode() + b"\n")
-        channel.settimeout(timeout_s)
-        with channel.makefile() as answers:
-            pid = int(answers.readline())
-            try:
-                status = answers.readline()
-            except BaseException as error:
-                os.kill(pid, signal.SIGKILL)
-                if isinstance(error, TimeoutError):
-                    raise subprocess.TimeoutExpired(words, timeout_s, output.read()) from None
-                raise
-        assert status, f"indoubt {words} died. It said:\n{output.read()}"
-        return subprocess.CompletedProcess(words, int(status), output.read())
+def start(words, env, cwd, log, *, alone=False):
+    """Starts a command in a session of its own, as a terminal would. If `alone`, it shares no process."""
+    log.write_text("")
+    channel = socket.socket(socket.AF_UNIX)
+    channel.connect(_parent())
+    request = {"words": words, "env": env, "cwd": str(cwd or Path.cwd()), "log": str(log), "alone": alone}
+    channel.sendall(json.dumps(request).encode() + b"\n")
+    return Command(channel)
+
+
+class Command:
+    """It has the methods of subprocess.Popen that tests use."""
+
+    def __init__(self, channel):
+        self._channel = channel
+        self._status = None
+        self.pid = int(channel.recv(PID_DIGITS, socket.MSG_WAITALL))
+
+    def poll(self, timeout_s=0):
+        if self._status is None:
+            with selectors.DefaultSelector() as readable:
+                readable.register(self._channel, selectors.EVENT_READ)
+                if readable.select(timeout_s):
+                    with self._channel:
+                        self._status = int(self._channel.recv(16) or -signal.SIGKILL)
+        return self._status
+
+    def wait(self, timeout_s=None):
+        if self.poll(timeout_s) is None:
+            raise subprocess.TimeoutExpired("indoubt", timeout_s)
+        return self._status
+
+    def send_signal(self, signum):
+        if self.poll() is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, signum)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
 
 
 _starting, _sockets = threading.Lock(), []
@@ -79,7 +103,9 @@ def _serve():
     loop.run_until_complete(supervisor.__aenter__())
     for module in pkgutil.iter_modules(commands.__path__, "harness.commands."):
         importlib.import_module(module.name)
-    loop.run_until_complete(_share_helpers(supervisor))
+    share_helpers = loop.run_until_complete(_start_helpers(supervisor))
+    for module in ON_FIRST_USE:
+        importlib.import_module(module)
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     with socket.socket(socket.AF_UNIX) as listener:
@@ -89,11 +115,12 @@ def _serve():
         while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
             with listener.accept()[0] as channel:
                 if os.fork() == 0:
-                    _be_command(channel)
+                    _be_command(channel, share_helpers)
     loop.run_until_complete(supervisor.__aexit__())
 
 
-async def _share_helpers(supervisor):
+async def _start_helpers(supervisor):
+    """Returns the function that makes a command use them."""
     from harness.load.generator import Generator
     from harness.load.options import Workers
     from harness.processes.nodes import ForkServer
@@ -115,18 +142,25 @@ async def _share_helpers(supervisor):
             return await start_generator(supervisor, log, workers, page_port, say)
         return generator
 
-    ForkServer.start, Generator.start = staticmethod(shared_fork_server), staticmethod(shared_generator)
+    def share():
+        ForkServer.start, Generator.start = staticmethod(shared_fork_server), staticmethod(shared_generator)
+
+    return share
 
 
-def _be_command(channel):
+def _be_command(channel, share_helpers):
     from harness import cli
 
     try:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         request = json.loads(channel.makefile().readline())
-        channel.sendall(b"%d\n" % os.getpid())
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # `make test &` begins with it ignored
+        os.setsid()
+        channel.sendall(b"%*d" % (PID_DIGITS, os.getpid()))
+        if not request["alone"]:
+            share_helpers()
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(os.open(request["output"], os.O_WRONLY | os.O_APPEND), 1)
+        os.dup2(os.open(request["log"], os.O_WRONLY | os.O_APPEND), 1)
         os.dup2(1, 2)
         os.chdir(request["cwd"])
         os.environ.clear()

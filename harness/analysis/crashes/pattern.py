@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from scipy.optimize import linear_sum_assignment
-
 from harness.analysis.crashes.differences import Difference, DifferentRow, Kind
 from harness.analysis.crashes.masks import Column, Masks, Place
 from harness.analysis.crashes.rows import INSIDE, Row, as_row, keys_of
@@ -200,6 +198,8 @@ def _paired(
     if ones and others:
         weight = len(ones) * len(others) + 1
         costs = [[weight * cost(a, b) + abs(i - j) for j, b in enumerate(others)] for i, a in enumerate(ones)]
+        from scipy.optimize import linear_sum_assignment  # here, since it adds a fifth to a command's start
+
         partners = {int(i): int(j) for i, j in zip(*linear_sum_assignment(costs), strict=True)}
     left = set(range(len(others))) - set(partners.values())
     return [

@@ -4,7 +4,7 @@ import json
 
 import pyarrow as pa
 
-from harness.analysis import analyse_trial
+from harness.analysis.trial import analyse_trial
 from harness.runfolder.history import History, save_trial
 from harness.runfolder.records import KindRecord, StepRecord, Trial
 from harness.runfolder.tables import TABLES

@@ -87,7 +87,7 @@ async def test_a_run_folder_that_stops_taking_files(new, tmp_path):
         (run.folder / "run.partial").symlink_to("/dev/full")  # modes would not stop root
         (run.folder / "summary.json").mkdir()
         (run.folder / "trials/002-saga-direct").touch()
-        assert await run.process.wait() == 3, run.output
+        assert await run.wait() == 3, run.output
     assert "No space left on device" in run.output and "Traceback" not in run.output
     assert "killed" not in (run.folder / "run.json").read_text()
     rebuilt = await new.indoubt("report", run.folder, out=tmp_path / "elsewhere")

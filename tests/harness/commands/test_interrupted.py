@@ -36,6 +36,6 @@ async def test_in_the_middle_of_a_failover_it_leaves_a_working_primary(servers, 
             await until((tmp_path / "promote").exists)
             await pair.start()
             (tmp_path / "promote.done").touch()
-            assert await run.process.wait() == 3, run.output
+            assert await run.wait() == 3, run.output
         assert await users.ask("postgres", "SELECT pg_is_in_recovery()") == [(False,)]
         assert await users.left(run.folder) == (set(), set()), run.output

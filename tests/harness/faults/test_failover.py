@@ -129,7 +129,7 @@ async def test_a_branch_rolled_back_by_hand_is_never_called_committed_and_recove
 async def test_no_server_and_no_standby_outlives_a_harness_that_is_killed_under_load(new, tmp_path):
     text = LOAD.replace('"3s"', '"10m"') + 'protocols = ["saga"]\nserver.postgres.replica.mode = "sync"\n'
     text += 'fault = [{ kind = "kill", target = "coordinator", point = "half-done" }]'
-    async with new.started(tmp_path, text, without=["postgres", "mysql", "broker"]) as run:
+    async with new.started(tmp_path, text, without=["postgres", "mysql", "broker"], alone=True) as run:
         await run.until_held()
         children = descendants(run.process.pid)
         commands = "\n".join(command_lines(children))

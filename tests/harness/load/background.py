@@ -1,15 +1,12 @@
 """The command line, left running while a test acts on it."""
 
-import os
 import re
-import signal
-import subprocess
 import time
 from contextlib import contextmanager, suppress
 
 import psutil
 
-from tests.support.blanks import COMMAND
+from tests.support.running import started
 
 
 def until(look, timeout_s=180):
@@ -55,19 +52,6 @@ class Background:
 
 
 @contextmanager
-def background(log, *words, env=None, sets=(), before=()):
-    words = [*map(str, words), *(word for each in sets for word in ("--set", each))]
-    with log.open("w") as output:
-        process = subprocess.Popen(
-            [*before, *COMMAND, *words],
-            env={**os.environ, **(env or {})},
-            stdout=output,
-            stderr=output,
-            # A shell starts `make test &` with SIGINT ignored, and every child would inherit that.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-        )
-    try:
+def background(log, *words, **options):
+    with started(log, *words, **options) as process:
         yield Background(process, log)
-    finally:
-        process.kill()  # its supervisor ends the rest
-        process.wait()
