@@ -20,6 +20,7 @@ class Untested:
         "server-crash",
         "failover",
         "async-failover",
+        "lossy-failover",  # an asynchronous standby took over, and by chance had every write
         "faults",  # of any kind, under the designs that are `names`
         "fault-kinds",  # the `faults`
         "others-faults",  # the `faults`, which struck other designs than those that are `names`
@@ -49,6 +50,8 @@ def untested(study: Study, options: Sequence[Safety]) -> Iterator[Untested]:
         yield Untested("failover")
     elif standbys == {"sync"}:
         yield Untested("async-failover")
+    elif not any(each.summary.lost_writes for each in trials if _failed_over_asynchronously(each)):
+        yield Untested("lossy-failover")
     if spared := [each.design for each in ran if not any(map(_struck, each.trials))]:
         yield Untested("faults", tuple(spared))
     kinds = dict.fromkeys(kind for run in study.runs for kind in run.fault_kinds if kind != "failover")
@@ -93,6 +96,10 @@ def distances(trial: AnalysedTrial) -> list[str]:
     """Returns the keys by which a network delay was added."""
     keys = trial.trial.scenario
     return [key for key in keys if DISTANCE_KEY.fullmatch(key) and re.search("[1-9]", str(keys[key]))]
+
+
+def _failed_over_asynchronously(trial: AnalysedTrial) -> bool:
+    return any(fault.fired and fault.standby == "async" for fault in trial.trial.faults)
 
 
 def _struck(trial: AnalysedTrial) -> bool:

@@ -14,7 +14,7 @@ from harness.analysis.wording import as_written, listed
 from harness.report.document import Block, Cell, Row, Section, points, table
 from harness.report.words.caveats import untested_text
 from harness.report.words.conditions import load_text, trial_setting, variants_text
-from harness.report.words.keys import design_names, engine_name, key_phrase, size
+from harness.report.words.keys import case_name, design_names, engine_name, key_phrase, size
 from harness.report.words.numbers import brief, percent
 from harness.report.words.violations import damage
 from harness.runfolder.records import ApiRecord, KindRecord, StepRecord, Trial
@@ -105,7 +105,7 @@ def _flows(study: Study, trials: Sequence[AnalysedTrial]) -> Iterator[Cell]:
 
 
 def _whose(own: Sequence[AnalysedTrial], trials: Sequence[AnalysedTrial]) -> str:
-    """Returns the designs, runs or variants that have something, or nothing if all with their workload do."""
+    """Returns which designs, runs, variants or cases have something; nothing if all of its workload do."""
     workloads = {each.trial.workload for each in own}
     others = [each for each in trials if each.trial.workload in workloads]
     designs = dict.fromkeys(each.design for each in own)
@@ -117,6 +117,9 @@ def _whose(own: Sequence[AnalysedTrial], trials: Sequence[AnalysedTrial]) -> str
     variants = {each.trial.scenario.get("variant") for each in own}
     if any(each.trial.scenario.get("variant") not in variants for each in others):
         return "with no variant" if variants == {None} else f"variant {variants_text(own)}"
+    cases = dict.fromkeys(case_name(each.trial.settings) for each in own)
+    if any(case_name(each.trial.settings) not in cases for each in others):
+        return f"in {listed(f'“{case}”' for case in cases)}"
     return ""
 
 
@@ -235,7 +238,7 @@ def _loads(study: Study, trials: Sequence[AnalysedTrial]) -> Iterator[Cell]:
         text += " Operations were drawn at random from the workload, not taken from production."
     yield Cell(text, "Load")
     # By its end, since a step's key is saved with its transaction's name before it.
-    varied = tuple({key for each in timed for key in each.trial.settings})
+    varied = tuple({key for each in timed for key in study.labels[each]})
     skews = (
         key_phrase(key, value, each)
         for each in timed

@@ -30,7 +30,7 @@ def objectives_table(decision: Decision) -> list[Table]:
     ]
     head, body = zip(*(column for column in columns if any(cell.text for cell in column[1])), strict=True)
     rows = [[cell if cell.text else BLANK for cell in row] for row in zip(*body, strict=True)]
-    return [Table("objectives", "Against the objectives", head, rows, lead=f"The objectives are {usual}.")]
+    return [Table("objectives", "Against the objectives", head, rows, lead=f"What was asked: {usual}.")]
 
 
 def _name(case: Case, usual: str) -> Cell:

@@ -20,6 +20,7 @@ _UNTESTED = {
     "server-crash": "A crash of a store's own server.",
     "failover": "Database failover: no standby was promoted.",
     "async-failover": "Failover to an asynchronous standby, which can lose what was committed.",
+    "lossy-failover": "A failover that loses writes. An asynchronous standby can, and here lost none.",
     "faults": "Any failure under {names}: no fault struck.",
     "fault-kinds": "Faults of kind {faults}.",
     "others-faults": "Faults of kind {faults} under {names}: they struck only others.",

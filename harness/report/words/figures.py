@@ -66,7 +66,7 @@ def figure_cell(figure: Figure) -> Cell:
     if figure.low is not None and figure.high is not None:
         numbers |= {"low": figure.low, "high": figure.high}
         notes.append(_span(measure, figure.low, figure.high))
-        if figure.high > _USELESS_INTERVAL * figure.value:
+        if figure.high > _USELESS_INTERVAL * figure.value or (figure.low, figure.high) == (0, 1):
             notes[-1] = "repeats: " + _span(measure, min(figure.values), max(figure.values))
     if figure.on_failure:
         notes = [f"but {failures_text(measure, figure.failed)}"]

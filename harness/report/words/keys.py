@@ -134,7 +134,8 @@ def case_name(labels: Mapping[str, Any]) -> str:
 
 def setting_name(labels: Mapping[str, Any], trial: AnalysedTrial) -> str:
     """Returns the case and the keys that tell a setting from the others. It is empty if there is one."""
-    keys = ", ".join(key_phrase(key, value, trial) for key, value in labels.items() if key not in _TITLES)
+    phrases = (key_phrase(key, value, trial) for key, value in labels.items() if key not in _TITLES)
+    keys = ", ".join(dict.fromkeys(phrases))  # the steps of one name in two transactions read alike
     return ": ".join(filter(None, (case_name(labels), keys)))
 
 

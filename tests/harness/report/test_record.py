@@ -317,3 +317,22 @@ def test_a_countermeasure_is_named_only_if_one_was_tried(tmp_path, reported):
     ]
     (protected,) = write_report([synthetic.save(tmp_path, trials)]).decision.safety["saga"].protected
     assert protected.trial.number == 2
+
+
+def test_an_asynchronous_standby_that_happened_to_lose_nothing_is_not_passed_off_as_safe(tmp_path):
+    planted = synthetic.trial(1, "saga", outage=True, ops=10)
+    planted.trial.faults[0].standby = "async"
+    assert "lossy-failover" in untested(write_report([synthetic.save(tmp_path, [planted])]))
+
+
+def test_a_delay_in_which_joined_runs_differ_is_named_once_and_not_as_fixed(tmp_path):
+    runs = []
+    for ms in (10, 200):
+        keys = {f"transaction.{name}.step.credit.delay": f"{ms}ms" for name in ("there", "back")}
+        runs.append(
+            synthetic.save(tmp_path / str(ms), [synthetic.trial(1, "saga", ms, ops=5, scenario=keys)])
+        )
+    report = write_report(runs, tmp_path / "joined")
+    phrase = key_phrase("step.credit.delay", "200ms", report.decision.study.trials[1])
+    assert rows(report, "comparison")[1]["Setting"].text == phrase
+    assert record(report).count(phrase) == 1
