@@ -83,6 +83,10 @@ def _execute(
             failure = error
     if failure and not trial_folders(folder):
         raise _before_any_trial(failure, folder, out)
+    if failure:  # the report of many trials takes a while
+        print(
+            f"Stopped. Writing the report of {counted(len(trial_folders(folder)), 'trial')}.", file=sys.stderr
+        )
     try:
         report = show_report([folder], None)
     except Exception as error:  # the folder is of our own writing, so this is never bad input

@@ -81,7 +81,7 @@ _ids = itertools.count()
 class Nodes(dict[str, "Node"]):
     """The processes of one deployment, by name."""
 
-    def __init__(self, fork_server: ForkServer, source: str) -> None:
+    def __init__(self, fork_server: ForkServer | None, source: str) -> None:
         self.fork_server = fork_server
         self.source = source  # the workload's file
         self.hooks: dict[int, Hook] = {}
@@ -128,6 +128,7 @@ class Node:
             return self.process.resume()
         if self._listener:
             await self._listener
+        assert self._nodes.fork_server
         reader, writer = await asyncio.open_unix_connection(self._nodes.fork_server.socket)
         orders = {id: hook.order for id, hook in self._nodes.hooks.items() if self.spec.name in hook.nodes}
         writer.write(pickle.dumps((self.spec, list(orders.values()))))

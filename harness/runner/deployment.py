@@ -92,6 +92,7 @@ class Deployment:
                 await server.begin()
                 self.network.add_standby(name, server.link)
         if self.system.module:
+            assert self._shared.fork_server
             self.nodes.fork_server = await self._shared.fork_server.importing(self.system.module)
         for name in self.layout.providers:
             self.nodes[name] = Node(await self._provider_spec(name), self.nodes)

@@ -76,9 +76,10 @@ async def run_scenario(
     """
     deadline_s, say = time.monotonic() + scenario.budget_s, progress.say
     records.save_scenario(folder, scenario)
+    servers, servers_only = needed_servers(scenario.plans), _needs_only_servers(scenario, command)
     async with (
         AsyncExitStack() as last,
-        open_shared(folder, needed_servers(scenario.plans), scenario.commands, options, say) as shared,
+        open_shared(folder, servers, scenario.commands, options, say, servers_only) as shared,
         ServiceCrashes(shared, progress) as crashes,
     ):
         settings = (plan.setting for plan in written.plans)
@@ -101,6 +102,14 @@ async def run_scenario(
             await _run_all(scenario.plans, run_one, progress, _at_once(scenario, command))
 
 
+def _needs_only_servers(scenario: Scenario, command: str) -> bool:
+    """A crash of the user's service has no load. It may have no process of ours either."""
+    layouts = map(layout_of, scenario.plans)
+    return command == "crash" and all(
+        each.service and not each.providers and each.processes == each.own_processes for each in layouts
+    )
+
+
 def _at_once(scenario: Scenario, command: str) -> int:
     """How many trials may run together. Those that are timed must have the machine to themselves."""
     return CRASHES_AT_ONCE if command == "crash" and can_share_servers(scenario.plans) else 1
@@ -112,11 +121,14 @@ async def _run_all(
     progress: RunProgress,
     at_once: int,
 ) -> None:
-    waiting = deque(enumerate(plans, 1))
+    waiting, run = deque(enumerate(plans, 1)), asyncio.current_task()
+    assert run
+    stops = run.cancelling()
 
     async def take_turns() -> None:
         try:
-            while waiting:
+            # A trial that is stopped may end with an error of its clean-up, as if it had only failed.
+            while waiting and run.cancelling() == stops:
                 number, plan = waiting.popleft()
                 title = progress.starting(f"{number}/{len(plans)}", plan)
                 progress.finished(_analysed(await run_one(plan, number)), title=title)

@@ -39,14 +39,19 @@ class Shared:
     options: Options
     supervisor: Supervisor
     servers: Mapping[str, Server]
-    fork_server: ForkServer
-    generator: Generator
+    fork_server: ForkServer | None  # these two are not started for a run that needs neither
+    locust: Generator | None
     outages: Outages
     say: Callable[[str], None]
 
+    @property
+    def generator(self) -> Generator:
+        assert self.locust
+        return self.locust
+
     async def revive(self) -> None:
         """Start each server that a failed trial left down. Raises RunError if no trial could run now."""
-        if not self.generator.process.alive:
+        if self.locust and not self.locust.process.alive:
             raise RunError(f"Locust ended by itself{tail(self.generator.log)}")
         for server in self.servers.values():
             await server.start()
@@ -59,6 +64,7 @@ async def open_shared(
     commands: Mapping[str, Mapping[str, Sequence[str]]],
     options: Options,
     say: Callable[[str], None],
+    servers_only: bool = False,
 ) -> AsyncIterator[Shared]:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):
@@ -68,6 +74,10 @@ async def open_shared(
     async with Supervisor() as supervisor, AsyncExitStack() as stack:
         stack.enter_context(holding(folder))  # so that recover leaves a living run alone
         opening = open_servers(engines, options.servers, supervisor, logs, commands=commands, say=say)
+        if servers_only:
+            servers = await stack.enter_async_context(opening)
+            yield Shared(folder, options, supervisor, servers, None, None, Outages(), say)
+            return
         async with ungrouped(), asyncio.TaskGroup() as group:
             fork_server = group.create_task(
                 ForkServer.start(supervisor, logs / "fork-server.log", FORK_SERVER)

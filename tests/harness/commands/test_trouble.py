@@ -1,7 +1,9 @@
 """A run whose trials or servers fail. They are stand-ins; the folder, report and status are real."""
 
+import asyncio
 import json
-from contextlib import asynccontextmanager
+import signal
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from unittest.mock import AsyncMock, Mock
 from xml.etree import ElementTree
@@ -26,9 +28,9 @@ def errors(tmp_path):
 def run(monkeypatch, tmp_path):
     """Runs two trials, of which the first may fail. Returns the status and the summary."""
 
-    def run(error=None, *, once_saved=False, server=None, checks=None, closing=None):
+    def run(error=None, *, once_saved=False, server=None, checks=None, closing=None, signalled=False):
         @asynccontextmanager
-        async def open_shared(folder, engines, commands, options, say):
+        async def open_shared(folder, engines, commands, options, say, servers_only):
             (folder / "logs/mysql.log").write_text("out of memory")
             shared = Shared(folder, options, Mock(), {}, Mock(), Mock(), Mock(), say)
             monkeypatch.setattr(Shared, "revive", AsyncMock(side_effect=server))
@@ -40,6 +42,10 @@ def run(monkeypatch, tmp_path):
             folder = trial_folder(shared.folder, number, plan.protocol)
             if number > 1 or once_saved or not error:
                 Planted(plan.protocol, number=number).op("t1-1", did="do0 do1").save(folder)
+            if number == 1 and signalled:
+                signal.raise_signal(signal.SIGTERM)
+                with suppress(asyncio.CancelledError):
+                    await asyncio.Future()
             if number == 1 and error:
                 raise error
             return folder
@@ -87,6 +93,12 @@ def test_a_trials_trouble_is_saved_with_its_cause_and_the_next_runs(run, capsys,
 def test_a_run_that_stops_has_one_status(run, trouble, status, trials):
     found, summary = run(**trouble)
     assert (found, len(summary["trials"]), summary["runs"][0]["stopped"]) == (status, trials, "gone for good")
+
+
+def test_a_signal_stops_the_run_though_the_trial_s_clean_up_fails_and_it_says_what_is_left(run, capsys):
+    status, summary = run(RunError("could not drop"), signalled=True)
+    assert (status, len(summary["trials"]), summary["runs"][0]["stopped"]) == (3, 1, "it was interrupted")
+    assert "Writing the report of 1 trial" in capsys.readouterr().err
 
 
 def test_a_run_that_never_began_keeps_its_logs_and_frees_its_folder(run, tmp_path):
