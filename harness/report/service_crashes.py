@@ -166,8 +166,7 @@ def _findings(matrix: KindMatrix, start: Path | None) -> Iterator[Block]:
     for struck in _violated(matrix):
         if (harm := ends.harm_text(matrix, struck)) not in told:
             told.add(harm)
-            story = calls.story(matrix, struck)
-            yield from points(_left_title(struck), [*filter(None, [story]), *_left_behind(struck)])
+            yield from points(_left_title(struck), _left_behind(struck, calls.story(matrix, struck)))
             yield Code("Run it again with:", [violations.crash_command(struck.trial, start)])
 
 
@@ -178,10 +177,14 @@ def _left_title(struck: Struck) -> str:
     return f"Left behind by the kill at {struck.crash.point}, and still so {waited_s:.0f} s after the restart"
 
 
-def _left_behind(struck: Struck) -> list[str]:
+def _left_behind(struck: Struck, story: str) -> list[str]:
+    """`story` has told of any call that is missing or extra."""
     summary, episode = struck.trial.summary, struck.crash.episode
-    kind = struck.crash.lesson.kind
-    texts = [text for difference in summary.differences for text in ends.difference_texts(difference, kind)]
+    kind, told = struck.crash.lesson.kind, struck.crash.lesson.called if story else ()
+    texts = [story.removesuffix(".")] if story else []
+    for difference in summary.differences:
+        if difference.store not in told or difference.kind not in ("missing", "extra"):
+            texts += ends.difference_texts(difference, kind)
     if len(texts) > MOST_DIFFERENCES:
         texts[MOST_DIFFERENCES - 1 :] = [f"and {len(texts) - MOST_DIFFERENCES + 1} more differences"]
     texts += [
