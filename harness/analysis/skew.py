@@ -1,7 +1,10 @@
 """What a skew amounts to: the share of the draws that go to the hottest value."""
 
 import math
+from bisect import bisect_left
 from functools import cache
+
+import numpy as np
 
 from harness.runfolder.records import Trial
 
@@ -15,7 +18,13 @@ def hottest_share(ranks: int, skew: float) -> float:
     low, high = exact + 0.5, ranks + 0.5
     # Beyond the first ranks, the sum is as good as an integral.
     rest = math.log(high / low) if skew == 1 else (high ** (1 - skew) - low ** (1 - skew)) / (1 - skew)
-    return float(1 / (math.fsum(rank**-skew for rank in range(1, exact + 1)) + rest))
+    return float(1 / (np.power(np.arange(1.0, exact + 1), -skew).sum() + rest))
+
+
+def skew_for(ranks: int, share: float, at_most: float) -> float:
+    """Returns the least skew, to three decimals, that gives the first rank this share."""
+    thousandths = range(math.ceil(at_most * 1000))
+    return bisect_left(thousandths, share, key=lambda each: hottest_share(ranks, each / 1000)) / 1000
 
 
 def skewed_ranks(key: str, trial: Trial) -> int | None:

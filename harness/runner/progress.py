@@ -7,7 +7,9 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from harness.analysis.analysed import AnalysedTrial
+from harness.analysis.decide.decision import Decision
 from harness.analysis.study import Study
+from harness.report.words.conclusions import overall_sentences
 from harness.report.words.standings import limit_text
 from harness.scenario.model import Plan
 
@@ -18,6 +20,7 @@ class RunProgress:
     def __init__(self, console: Console) -> None:
         self._console = console
         self._title = ""
+        self._headline = ""  # of the conclusion that was last shown
         columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
         self._live = Progress(
             *columns, console=console, transient=True, refresh_per_second=2, disable=not console.is_terminal
@@ -34,6 +37,18 @@ class RunProgress:
 
     def say(self, text: str) -> None:
         self._console.print(Text(text), soft_wrap=True)
+
+    def conclusion(self, decision: Decision | None) -> None:
+        """Show a conclusion when it becomes sure, and take it back if a later trial puts it in doubt."""
+        headline, *grounds = overall_sentences(decision) if decision else [""]
+        if headline == self._headline:
+            return
+        self._headline = headline
+        if not headline:
+            self.say("\nThat trial has opened the question again.\n")
+            return
+        rest = "The trials that remain only add detail, unless one finds something new."
+        self._console.print(Text.assemble("\n", (headline, "bold"), " ", " ".join([*grounds, rest]), "\n"))
 
     def starting(self, place: str, plan: Plan) -> str:
         """Show that a trial has begun, and return its title."""

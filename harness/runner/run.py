@@ -148,6 +148,7 @@ async def _spend_budget(
         budget = Budget(scenario, study, took_s, deadline_s - began_s - END_S - REPORT_TRIAL_S * number)
         if not (plan := budget.next_plan()):
             break
+        progress.conclusion(budget.decision if budget.sure else None)
         run.planned_trials = number
         _save(shared.folder, run)
         minutes, seconds = divmod(max(round(deadline_s - began_s), 0), 60)

@@ -7,6 +7,7 @@ from statistics import fmean
 
 from harness.analysis.analysed import AnalysedTrial
 from harness.analysis.labels import Labels
+from harness.analysis.limits.forecast import Forecast
 from harness.analysis.limits.limit import Search
 from harness.analysis.repeats import Repeats
 from harness.analysis.statistics.sequential import outlook
@@ -60,7 +61,7 @@ def still_open(study: Study) -> list[StillOpen]:
     for search, limit in study.limits:
         if limit.finding == "open":
             full = [trial for tried in limit.tried.values() if not tried.short for trial in tried.repeats.ran]
-            more_s = _time_s(full or limit.trials, limit.bracket.trials_left())
+            more_s = _time_s(full or limit.trials, Forecast(limit.bracket).trials_left)
             found.append(StillOpen(limit.design, search.labels, search, (), more_s))
     for comparison in study.comparisons:
         for own in unclear(study, comparison):

@@ -1,19 +1,20 @@
 """The values that a search may try, and what those that it has tried say of one design's limit."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 
 from harness.analysis.statistics.sequential import Status
 
-CLOSE = 1.25
+CLOSE = 1.5  # the factor between a bracket's ends that every search aims for
 # Round numbers about a tenth apart. Any two with one between them are within a quarter of each other,
-# so a limit that falls right on one, which can never be clear, is still bracketed closely enough.
-_DECADE = (10, 11, 12, 13, 14, 15, 16, 18, 20, 22, 25, 27, 30, 33, 36, 40, 45, 50, 55, 60, 65, 75, 80, 90)
+# so a limit that falls right on one, which can never be clear, can still be bracketed closely.
+_DECADE = (10, 11, 12, 13, 14, 15, 16, 18, 20, 22, 24, 27, 30, 33, 36, 40, 45, 50, 55, 60, 65, 75, 80, 90)
 _ABOVE_ZERO = 50  # a range that starts at 0 goes on from this fraction of its top
 _EVEN_STEPS = 32
-_UNTRIED = 6  # the full trials that a value near the limit may be expected to need
+_ROUNDING = 0.005  # of a factor
 
 
 def ladder(easy: float, hard: float, *, whole: bool = False) -> tuple[float, ...]:
@@ -36,6 +37,7 @@ class Point:
     value: float
     status: Status
     over: bool  # it seems to miss, clearly or not
+    margin: float  # about the logarithm of its worst figure over that objective's limit
     needed: float  # about how many full trials in all would make that clear
     repeats: int  # full trials so far
 
@@ -44,28 +46,30 @@ class Point:
         return max(self.needed - self.repeats, 1) if self.status == "unclear" else 0
 
 
-def close(first: float, second: float) -> bool:
-    low, high = sorted((abs(first), abs(second)))
-    return first * second > 0 and high <= low * CLOSE * (1 + 1e-9)
-
-
 @dataclass(frozen=True)
 class Bracket:
     rungs: Sequence[float]
     tried: Sequence[Point]
+    size: Callable[[float], float] = float  # of a value as the reader is shown it, by which factors go
 
     @cached_property
-    def points(self) -> list[Point]:
-        """The easiest first."""
-        return sorted(self.tried, key=lambda point: self.rungs.index(point.value))
+    def places(self) -> list[float]:
+        """For each rung, the logarithm of the factor between it and the first. Zero is far from any other."""
+        steps = (abs(math.log(b / a)) if a * b > 0 else 1.0 for a, b in pairwise(map(self.size, self.rungs)))
+        return list(accumulate(steps, initial=0.0))
+
+    @cached_property
+    def at(self) -> dict[int, Point]:
+        """The points by the index of their rung, the easiest first."""
+        return dict(sorted((self.rungs.index(point.value), point) for point in self.tried))
 
     @cached_property
     def meets(self) -> float | None:
-        return next((point.value for point in reversed(self.points) if point.status == "met"), None)
+        return next((point.value for point in reversed(self.at.values()) if point.status == "met"), None)
 
     @cached_property
     def misses(self) -> float | None:
-        return next((point.value for point in self.points if point.status == "missed"), None)
+        return next((point.value for point in self.at.values() if point.status == "missed"), None)
 
     @property
     def low(self) -> int:
@@ -77,23 +81,11 @@ class Bracket:
         """Index of the easiest value that missed them, or one past the last."""
         return len(self.rungs) if self.misses is None else self.rungs.index(self.misses)
 
-    def tight(self, low: int, high: int) -> bool:
-        """Whether a limit between these two rungs is known as closely as is sought."""
-        inside = low >= 0 and high < len(self.rungs)
-        return high - low == 1 or (inside and low < high and close(self.rungs[low], self.rungs[high]))
-
-    def trials_left(self) -> float:
-        """About how many more full trials would make it tight."""
-        left = {self.rungs.index(point.value): (point.over, point.left) for point in self.points}
-        left |= {-1: (False, 0), len(self.rungs): (True, 0)}
-
-        def cost(rung: int, over: bool) -> float:
-            seems, trials = left.get(rung, (over, _UNTRIED))
-            return trials if seems == over else math.inf
-
-        between = range(self.low, self.high + 1)
-        pairs = ((a, b) for a in between for b in between if self.tight(a, b))
-        return min((cost(a, False) + cost(b, True) for a, b in pairs if a in left or b in left), default=0)
+    def tight(self, low: int, high: int, factor: float = CLOSE) -> bool:
+        """Whether these two rungs are neighbours, or within a factor of each other."""
+        if 0 <= low < high < len(self.rungs) and high - low > 1:
+            return self.places[high] - self.places[low] <= math.log(factor) + _ROUNDING
+        return high - low == 1
 
     def reaches(self, value: float, other: float) -> bool:
         """Whether `value` is at least as hard as `other`."""

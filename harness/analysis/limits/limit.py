@@ -1,23 +1,25 @@
 """The trials of a search, as each design's limit along the searched key."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from statistics import fmean
 from typing import Literal
 
 from harness.analysis.analysed import AnalysedTrial
-from harness.analysis.causes import Cause, GrowingQueue, causes_of_miss
+from harness.analysis.causes import Cause, GrowingQueue, HotLock, causes_of_miss
 from harness.analysis.labels import Labels, identity
 from harness.analysis.limits.bracket import Bracket, Point, ladder
 from harness.analysis.repeats import Repeats
+from harness.analysis.skew import hottest_share, skew_for, skewed_ranks
 from harness.analysis.statistics.sequential import Samples, Status, growth_margin, outlook
 from harness.runfolder.records import Run, SearchRange
 
 Finding = Literal[
-    "bracketed",  # to within a quarter, or between neighbouring values
-    "open",  # less closely than that, or not on both sides
+    "bracketed",  # to within a factor of 1.5, or between neighbouring values
+    "machine",  # less closely, since only this machine's CPU stops it
+    "open",  # less closely for want of time, or not on both sides
     "beyond-hard",  # it meets the objectives even at the hard end
     "before-easy",  # it misses them even at the easy end
     "not-monotonic",  # it meets them at a harder value than one at which it misses them
@@ -65,7 +67,9 @@ class Tried:
         over, needed = outlook(measured, count=False) if measured else (False, math.inf)
         over = over or self.status == "missed"
         needed = math.inf if repeats.undecidable and not over else needed
-        return Point(self.value, self.status, over, needed, 0 if self.short else len(repeats.ran))
+        # A steady queue is no sign of how far off the limit is.
+        margin = max((each.mean for each in measured if each.over or each is not self.growth), default=0.0)
+        return Point(self.value, self.status, over, margin, needed, 0 if self.short else len(repeats.ran))
 
 
 @dataclass(eq=False)
@@ -94,9 +98,17 @@ class Limit:
 
     @cached_property
     def bracket(self) -> Bracket:
-        rungs = {*ladder(self.range.easy, self.range.hard, whole=self.range.is_whole), *self.tried}
-        points = [tried.point for tried in self.tried.values()]
-        return Bracket(sorted(rungs, reverse=self.range.easy > self.range.hard), points)
+        """A skew is shown as the hottest value's share, so its rungs and factors go by that."""
+        easy, hard = self.range.easy, self.range.hard
+        size: Callable[[float], float] = float
+        if ranks := skewed_ranks(self.range.key, self.trials[0].trial):
+            size = partial(hottest_share, ranks)
+            shares = ladder(size(easy), size(hard))[1:-1]
+            inner = [skew_for(ranks, share, max(easy, hard)) for share in shares]
+        else:
+            inner = list(ladder(easy, hard, whole=self.range.is_whole))
+        rungs = sorted({easy, hard, *inner, *self.tried}, reverse=easy > hard)
+        return Bracket(rungs, [tried.point for tried in self.tried.values()], size)
 
     @property
     def meets(self) -> float | None:
@@ -112,11 +124,21 @@ class Limit:
         if self.misses is None or self.every.verdict == "violated":
             return ()
         tried = self.tried[self.misses]
-        calm = self.tried[self.meets].repeats.ran if self.meets and self.range.key == "load.rate" else []
-        found = causes_of_miss(tried.repeats.ran, calm)
+        found = self._causes_at(self.misses, self.meets)
         if tried.queue == "missed":
             return GrowingQueue(fmean(trial.summary.queue_growth or 0 for trial in tried.repeats.ran)), *found
         return found
+
+    @cached_property
+    def machine_bound(self) -> bool:
+        """Whether this machine's CPU stops it, and no lock does. It goes by hints until an end is clear."""
+        points = self.bracket.at.values()
+        missed = (point.value for point in points if point.over and self.misses in (None, point.value))
+        met = (point.value for point in points if not point.over and self.meets in (None, point.value))
+        if (value := next(missed, None)) is None:
+            return False
+        causes = self._causes_at(value, next(met, None))
+        return bool(causes) and not any(isinstance(cause, HotLock) for cause in causes)
 
     @cached_property
     def finding(self) -> Finding:
@@ -132,7 +154,13 @@ class Limit:
                 return "before-easy"
             return "beyond-hard" if self.misses is None else "bracketed"
         unjudged = [t for t in self.tried.values() if t.repeats.undecidable and not t.point.over]
-        return "inconclusive" if len(unjudged) >= _MOST_UNJUDGED else "open"
+        if len(unjudged) >= _MOST_UNJUDGED:
+            return "inconclusive"
+        return "machine" if None not in (self.meets, self.misses) and self.machine_bound else "open"
+
+    def _causes_at(self, value: float, met: float | None) -> tuple[Cause, ...]:
+        calm = self.tried[met].repeats.ran if met and self.range.key == "load.rate" else []
+        return causes_of_miss(self.tried[value].repeats.ran, calm)
 
 
 @dataclass(eq=False)
@@ -144,6 +172,13 @@ class Search:
     @property
     def candidates(self) -> list[Limit]:
         return [limit for limit in self.limits.values() if limit.every.candidate]
+
+    @property
+    def parted(self) -> bool:
+        """Whether one design clearly goes further than each of its rivals, and has any."""
+        safe = [limit.bracket for limit in self.candidates if limit.finding != "violated"]
+        ahead = (all(ours.outlasts(rival) for rival in safe if rival is not ours) for ours in safe)
+        return len(safe) > 1 and any(ahead)
 
 
 def searches(runs: Sequence[Run], trials: Sequence[AnalysedTrial]) -> list[Search]:

@@ -9,6 +9,7 @@ from harness.analysis.decide.fairness import Handicap, UnevenFault, Unfairness
 from harness.analysis.decide.unfinished import StillOpen, StoppedEarly
 from harness.analysis.decide.untested import Untested
 from harness.analysis.figures import JUDGEABLE
+from harness.analysis.limits.bracket import CLOSE
 from harness.analysis.study import Comparison, Study
 from harness.analysis.wording import counted, listed, roughly
 from harness.report.words.conditions import places_text, trial_name, trial_setting
@@ -149,7 +150,7 @@ def stopped_text(stopped: StoppedEarly) -> str:
 
 def open_text(study: Study, question: StillOpen) -> str:
     if question.search:
-        return f"the limit of {question.design} along {search_name(question.search)}, to within a quarter"
+        return f"the limit of {question.design} along {search_name(question.search)}, to a factor of {CLOSE}"
     comparison = next(each for each in study.comparisons if each.labels == question.labels)
     name = setting_name(question.labels, comparison.trials[0])
     return f"the {measures_text(question.objectives)} of {question.design}" + (

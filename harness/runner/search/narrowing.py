@@ -1,18 +1,25 @@
-"""The next trial in the search for one protocol's limit.
+"""The next trial in the search for one design's limit.
 
-Short trials halve the range until a value that seems to meet the objectives is next to one that seems to
-miss them. Full trials then confirm both. A value very near the limit would take many trials to confirm,
-so it is passed over for its neighbours, and taken up only when nothing cheaper is left. A wide bracket
-that is sure thus comes before a narrow one.
+Short trials scout until a value that seems to meet the objectives is near one that seems to miss them.
+Full trials then go to the two values that should make a bracket soonest: a value close to the limit would
+take many trials to judge, so they lie as far from it as the bracket allows.
 """
 
-from collections.abc import Mapping, Sequence
+import math
+from bisect import bisect_left
 from typing import NamedTuple
 
-from harness.analysis.limits.bracket import Bracket, Point
+from harness.analysis.limits.bracket import CLOSE, Bracket
+from harness.analysis.limits.forecast import Forecast
 
-_PATIENCE = (4, 8, 16, 32, 64, 128, 1000)  # the most further trials that a value is thought worth, in turn
-_NEAR_END = 6  # rungs; from here the end itself is tried, since the limit may well lie beyond it
+# Factors between a bracket's ends, beside CLOSE.
+FINE = 1.25  # where designs are still to be parted
+ROUGH = 2.5  # for a limit of this machine's, and on the way to one that is slow to find
+
+_PATIENCE = 9  # trials; if a bracket needs more, a wider one is made sure first
+_FEW = 4  # trials
+_NEAR = 0.6  # a margin that has risen to within this of none shows where the limit is
+_STRIDE = 2  # rungs; a scout that is nearer to another tells nothing new
 
 
 class Step(NamedTuple):
@@ -20,47 +27,69 @@ class Step(NamedTuple):
     short: bool
 
 
-def next_step(bracket: Bracket, affordable: float) -> Step | None:
-    """None when there is nothing more to learn. There is time for `affordable` more full trials."""
+def next_step(bracket: Bracket, factor: float, ceiling: int | None = None) -> Step | None:
+    """The next trial towards a bracket within `factor`, or None when there is nothing more to learn.
+
+    A lock would set the limit at the rung `ceiling`.
+    """
     if not bracket.monotonic:
         return None
-    points = {bracket.rungs.index(point.value): point for point in bracket.points}
-    check = _check_easier(bracket.rungs, points, bracket.low)
-    if bracket.tight(bracket.low, bracket.high):
-        return check
-    between = {rung: point for rung, point in points.items() if bracket.low < rung < bracket.high}
-    cheapest, *dearer = _PATIENCE
-    later = (_narrow(bracket, between, patience, affordable) for patience in dearer)
-    return _narrow(bracket, between, cheapest, affordable) or check or next(filter(None, later), None)
+    if 0 not in bracket.at:
+        return Step(bracket.rungs[0], short=True)
+    if bracket.tight(bracket.low, bracket.high, factor):
+        return _recheck(bracket)
+    return _scout(bracket, factor, ceiling) or _confirm(bracket, factor)
 
 
-def _check_easier(rungs: Sequence[float], points: Mapping[int, Point], low: int) -> Step | None:
-    """Halving takes it that whatever is easier than a value that meets also meets. This tests that."""
-    if low > 0 and 0 not in points:
-        return Step(rungs[0], short=True)
-    odd = (p for rung, p in points.items() if rung < low and p.over and p.left <= _PATIENCE[0])
-    return next((Step(point.value, short=False) for point in odd), None)
+def _recheck(bracket: Bracket) -> Step | None:
+    """A search takes it that harder values do worse. This follows up a trial that hinted otherwise."""
+    if bracket.meets is None:
+        odd = [point for rung, point in bracket.at.items() if rung > bracket.high and not point.over]
+    else:
+        odd = [point for rung, point in bracket.at.items() if rung < bracket.low and point.over]
+    return next((Step(point.value, short=False) for point in odd if point.left <= _FEW), None)
 
 
-def _narrow(bracket: Bracket, points: Mapping[int, Point], patience: int, affordable: float) -> Step | None:
-    rungs = bracket.rungs
-    cheap = {rung: point for rung, point in points.items() if point.left <= patience}
-    bad = min((rung for rung, point in cheap.items() if point.over), default=bracket.high)
-    good = max((rung for rung in cheap if rung < bad), default=bracket.low)
-    unsure = [points[rung] for rung in (good, bad) if rung in points]
-    if unsure and affordable < 1 + sum(point.left for point in unsure):  # finish what can be finished
-        return Step(min(unsure, key=lambda point: point.left).value, short=False)
-    confirm = Step(min(unsure, key=lambda point: point.repeats).value, short=False) if unsure else None
-    if bracket.tight(good, bad):
-        return confirm
-    near = [rung for rung in points if good < rung < bad]
-    gaps = [(good, near[0]), (near[-1], bad)] if near else [(good, bad)]
-    start, end = max(gaps, key=lambda gap: gap[1] - gap[0])
-    if end - start == 1:
-        return confirm
-    if end - start <= _NEAR_END and (start < 0 or end == len(rungs)):
-        return Step(rungs[0 if start < 0 else -1], short=True)
-    if not near:
-        return Step(rungs[(start + end) // 2], short=True)
-    stride = min(near[-1] - near[0] + 1, (end - start) // 2)  # outward, in growing steps
-    return Step(rungs[end - stride if start == good else start + stride], short=True)
+def _scout(bracket: Bracket, factor: float, ceiling: int | None) -> Step | None:
+    last = len(bracket.rungs) - 1
+    bad = next((rung for rung, point in bracket.at.items() if point.over and rung > bracket.low), last + 1)
+    good = max((rung for rung in bracket.at if rung < bad), default=-1)
+    if good < 0:  # it may miss everywhere, or the ends may be the wrong way round
+        return Step(bracket.rungs[(last + 1) // 2], short=True) if len(bracket.at) == 1 else None
+    margins = (bracket.at[rung].margin for rung in (good, bad) if rung in bracket.at)
+    near = any(abs(margin) < _NEAR < margin - bracket.at[0].margin for margin in margins)
+    if near or bracket.tight(good, bad, factor * CLOSE):
+        return None
+    if ceiling is not None and good - 2 * _STRIDE <= ceiling <= bad + 2 * _STRIDE:
+        rung = min(max(ceiling, good + _STRIDE), last if bad > last else bad - _STRIDE)
+    else:
+        rung = bisect_left(bracket.places, (bracket.places[good] + bracket.places[min(bad, last)]) / 2)
+        rung = last if bad > last and bracket.tight(rung, last) else rung
+    rung = min(max(rung, good + 1), bad - 1)
+    return Step(bracket.rungs[rung], short=rung < last)  # whichever way the hard end goes, it may be an end
+
+
+def _confirm(bracket: Bracket, factor: float) -> Step | None:
+    forecast, low, high = Forecast(bracket), bracket.low, bracket.high
+    factors = sorted(each for each in {factor, CLOSE, ROUGH} if each >= factor)
+    goals = [forecast.cheapest(each) for each in factors if not bracket.tight(low, high, each)]
+    soon = next((ends for ends in goals if ends.trials <= _PATIENCE), None)
+    ends = soon or goals[-1]
+    rungs = [ends.high, ends.low] if soon else _sure_ends(bracket, forecast) or [ends.high, ends.low]
+    left = {rung: point.left for rung, point in bracket.at.items() if point.repeats}
+    useful = [rung for rung in rungs if low < rung < high and left.get(rung) != math.inf]
+    if not useful:
+        return None
+    # Each end is tried once, in case the forecast is wrong. Then a miss is finished first, since it can part
+    # two designs; but a rough bracket seldom does, and a design must meet somewhere to be chosen.
+    untried = [rung for rung in useful if rung not in left]
+    rung = untried[0] if untried else min(useful) if factor >= ROUGH else max(useful)
+    return Step(bracket.rungs[rung], short=False)
+
+
+def _sure_ends(bracket: Bracket, forecast: Forecast) -> list[int]:
+    """For a side that is still unknown, the rung nearest to the limit that a few trials should make clear."""
+    between = range(bracket.low + 1, bracket.high)
+    meets = [rung for rung in between if bracket.meets is None and forecast.to_meet[rung] <= _FEW]
+    misses = [rung for rung in between if bracket.misses is None and forecast.to_miss[rung] <= _FEW]
+    return meets[-1:] or misses[:1]

@@ -11,6 +11,7 @@ from harness.analysis.statistics.sequential import share_margin
 from tests.harness.analysis.decide.simulated import decision, winners
 from tests.harness.analysis.statistics.looks import OPS, a_p99, a_share, endings
 from tests.harness.runner.search.simulated_run import P95, scenario, spend
+from tests.harness.runner.search.simulated_study import TRUE_LIMITS, flips, shown, study
 
 
 def one_in_five_stalls(chance, _):
@@ -53,6 +54,13 @@ def rates():
     yield (
         "limit outside its bracket",
         [not (each.meets or 0) <= 70 <= (each.misses or 400) for each in limits],
+    )
+    whole = [list(study("study", seed))[-1] for seed in range(40)]
+    yield "built-in study: not the saga", [each.decision.conclusion.chosen != "saga" for each in whole]
+    found = [(limit, shown(limit)) for each in whole for limit in flips(each.study)]
+    yield (
+        "built-in study: a flip outside its bracket",
+        [not meets <= TRUE_LIMITS[limit.range.key] <= misses for limit, (meets, misses) in found],
     )
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from harness.analysis.limits.bracket import Bracket, Point, ladder
+from harness.analysis.limits.bracket import CLOSE, Bracket, Point, ladder
 from harness.analysis.measures.growth import queue_growth
 from harness.analysis.statistics.fixed import Tally, pooled
 from harness.analysis.statistics.sequential import Samples, growth_margin, outlook, time_margin
@@ -43,14 +43,15 @@ def _point(value, trials, full):
     objectives = [Samples(margins, pooled(tallies), ALLOWANCE), Samples(growths)]
     found = {samples.status(2) for samples in objectives} if full else {"unclear"}
     status = next(word for word in ("missed", "unclear", "met") if word in found)
-    return Point(value, status, *outlook(objectives, count=False), len(trials) * full)
+    over, needed = outlook(objectives, count=False)
+    margin = max(samples.mean for samples in objectives if samples.over or samples.tally)
+    return Point(value, status, over, margin, needed, len(trials) * full)
 
 
 def search(chance, system, easy, hard, budget_s, limit_ms=LIMIT_MS):
     """The bracket, and the time that was spent on it."""
     rungs, points, trials, spent_s = ladder(easy, hard), {}, {}, 0
-    cost_s = WARMUP_S + FULL_S + AROUND_S
-    while step := next_step(Bracket(rungs, list(points.values())), (budget_s - spent_s) / cost_s):
+    while step := next_step(Bracket(rungs, list(points.values())), CLOSE):
         duration_s = SHORT_S if step.short else FULL_S
         if spent_s + WARMUP_S + duration_s + AROUND_S > budget_s:
             break

@@ -58,6 +58,12 @@ def test_fixed_cases_run_first_and_a_control_is_not_repeated_for_long(tmp_path):
     assert Counter(each.trial.protocol for each in study.trials)["dual-write"] == 3
 
 
+def test_a_control_that_was_caught_is_not_repeated(tmp_path):
+    asked = scenario(tmp_path, AUTO + 'protocols = ["2pc", "dual-write"]')
+    study, _ = spend(asked, lambda plan: 0.2, changes=lambda plan: {} if plan.design == "2pc" else VIOLATED)
+    assert Counter(each.design for each in study.trials) == {"2pc": 3, "dual-write": 1}
+
+
 def test_a_setting_of_controls_alone_is_repeated_until_it_can_meet_its_objectives(tmp_path):
     case = 'case = [{ name = "a", protocols = ["dual-write"] }]'
     study, _ = spend(scenario(tmp_path, AUTO + case), lambda plan: 0.2)
@@ -95,6 +101,26 @@ def test_a_search_brackets_each_limit_and_names_the_one_that_goes_further(tmp_pa
     assert spent_s <= 600
     assert (summary["recommendation"]["protocol"], summary["exit_status"]) == ("saga", 0)
     assert summary["comparisons"] == []
+
+
+def test_limits_that_lie_far_apart_leave_half_the_budget(tmp_path):
+    study, spent_s = spend(scenario(tmp_path, RATE), limited_at(two_phase=12.5, saga=375 / 1.3))
+    assert spent_s < 300
+    assert (Decision(study).conclusion.chosen, summary_of(study)["open"]) == ("saga", [])
+
+
+def test_brackets_that_overlap_are_narrowed_until_they_part(tmp_path):
+    def load(plan):
+        return limited_at(two_phase=52, saga=64)(plan) ** 4
+
+    study, _ = spend(scenario(tmp_path, RATE), load)
+    assert Decision(study).conclusion.chosen == "saga"
+
+
+def test_a_tie_at_one_setting_is_left_once_another_has_a_winner(tmp_path):
+    asked = scenario(tmp_path, AUTO + 'case = [{ name = "tie" }, { name = "gap" }]')
+    study, _ = spend(asked, lambda plan: 9 if (plan.labels["case"], plan.design) == ("gap", "2pc") else 0.2)
+    assert [len(each.trials) for each in study.comparisons] == [6, 6]
 
 
 def test_two_designs_of_one_protocol_are_searched_apart(tmp_path):

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.analysis.limits.bracket import Bracket, Point, close, ladder
-from harness.runner.search.narrowing import next_step
+from harness.analysis.limits.bracket import CLOSE, Bracket, Point, ladder
+from harness.runner.search.narrowing import FINE, next_step
 from tests.harness.runner.search.simulated_search import one_lock, power_law, search
 
 ENDS = st.lists(st.sampled_from([0, 0.001, 0.03, 0.8, 1, 4, 7, 97, 400]), min_size=2, max_size=2, unique=True)
@@ -28,13 +28,13 @@ def width(bracket):
     return (bracket.misses or math.inf) / (bracket.meets or 1e-9)
 
 
-def without_noise(rungs, misses):
+def without_noise(rungs, misses, factor=CLOSE, ceiling=None):
     points = {}
-    while step := next_step(Bracket(rungs, list(points.values())), math.inf):
+    while step := next_step(Bracket(rungs, list(points.values())), factor, ceiling):
         over = misses(step.value)
-        repeats = 0 if step.short else points[step.value].repeats + 1
+        repeats = 0 if step.short else 1 + (step.value in points and points[step.value].repeats)
         status = "unclear" if repeats < 3 else "missed" if over else "met"
-        points[step.value] = Point(step.value, status, over, 3, repeats)
+        points[step.value] = Point(step.value, status, over, 1.5 if over else -1.5, 3, repeats)
     return Bracket(rungs, list(points.values()))
 
 
@@ -50,15 +50,17 @@ def test_rungs_with_one_between_them_are_within_a_quarter(ends):
     rungs = ladder(*ends)
     assert [rungs[0], rungs[-1]] == ends
     assert all((a < b) == (ends[0] < ends[1]) for a, b in pairwise(rungs))
-    assert all(close(a, b) for a, b in zip(rungs, rungs[2:], strict=False) if a and b)
+    pairs = (sorted(pair) for pair in zip(rungs, rungs[2:], strict=False) if all(pair))
+    assert all(high / low < 1.2501 for low, high in pairs)
 
 
 @settings(max_examples=150)
-@given(ENDS, st.booleans(), st.floats(0, 1))
-def test_without_noise_the_bracket_is_tight_or_at_an_end(ends, whole, place):
+@given(ENDS, st.booleans(), st.floats(0, 1), st.sampled_from([FINE, CLOSE]), st.none() | st.floats(0, 1))
+def test_without_noise_the_bracket_is_tight_or_at_an_end(ends, whole, place, factor, guess):
     rungs = ladder(*ends, whole=whole)
     first = round(place * len(rungs))
-    found = without_noise(rungs, lambda value: rungs.index(value) >= first)
+    ceiling = None if guess is None else round(guess * (len(rungs) - 1))  # it may be quite wrong
+    found = without_noise(rungs, lambda value: rungs.index(value) >= first, factor, ceiling)
     if first == 0:
         assert (found.meets, found.misses) == (None, rungs[0])
     elif first == len(rungs):
@@ -66,8 +68,8 @@ def test_without_noise_the_bracket_is_tight_or_at_an_end(ends, whole, place):
     else:
         low, high = rungs.index(found.meets), rungs.index(found.misses)
         assert low < first <= high
-        assert high - low == 1 or close(found.meets, found.misses)
-    assert sum(point.repeats for point in found.points) <= 6
+        assert high - low == 1 or max(width(found), 1 / width(found)) < factor * 1.006
+    assert sum(point.repeats for point in found.tried) <= 12
 
 
 def test_a_miss_at_the_easy_end_is_found_though_harder_values_meet():
@@ -93,7 +95,7 @@ def test_of_two_like_protocols_one_seldom_outlasts_the_other():
 def test_a_growing_queue_is_not_met_although_the_objective_holds():
     found = brackets(40, one_lock(19), 400, limit_ms=10_000)
     assert sum(holds(bracket, 19) for bracket in found) >= 0.95 * len(found)
-    assert np.median([width(bracket) for bracket in found]) <= 1.25
+    assert np.median([width(bracket) for bracket in found]) <= CLOSE
 
 
 def test_four_minutes_bracket_a_lock():
@@ -102,10 +104,20 @@ def test_four_minutes_bracket_a_lock():
     assert np.median([width(bracket) for bracket in found]) <= 1.5
 
 
-def test_with_little_time_left_the_value_nearest_to_clear_is_finished():
-    tried = [Point(20, "unclear", False, 3, 2), Point(40, "unclear", True, 3, 1)]
-    assert next_step(Bracket(ladder(4, 400), tried), 1) == (20, False)
-    assert next_step(Bracket(ladder(4, 400), tried), 20) == (27, True)
+def test_a_search_goes_from_the_easy_end_to_the_ceiling():
+    rungs = ladder(4, 400)
+    assert next_step(Bracket(rungs, []), CLOSE) == (4, True)
+    calm = Bracket(rungs, [Point(4, "unclear", False, -3, 3, 0)])
+    assert next_step(calm, CLOSE) == (45, True)
+    assert next_step(calm, CLOSE, rungs.index(120)) == (120, True)
+    assert next_step(calm, CLOSE, len(rungs) - 1) == (400, False)
+
+
+def test_a_value_at_the_limit_is_passed_over_for_one_on_each_side():
+    tried = [Point(4, "unclear", False, -3, 3, 0), Point(50, "unclear", True, 0.01, 1000, 0)]
+    first = next_step(Bracket(ladder(4, 400), tried), CLOSE)
+    tried.append(Point(first.value, "unclear", True, 1.0, 3, 1))
+    assert [first, next_step(Bracket(ladder(4, 400), tried), CLOSE)] == [(60, False), (40, False)]
 
 
 def test_one_twentieth_too_much_shows_as_growth_and_a_busy_queue_does_not():
