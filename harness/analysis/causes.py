@@ -6,10 +6,11 @@ from statistics import median
 from typing import ClassVar
 
 from harness.analysis.analysed import AnalysedTrial
+from harness.analysis.measures.figures import SATURATED
 from harness.analysis.summary import HottestKey
 
 _LOCK_BUSY = 0.75  # of the time; from about here, random arrivals queue long for a lock
-_CPU_BUSY = 0.8  # and from here for a CPU; processes that wait on each other never fill it
+_MACHINE_BUSY = 0.8  # processes that wait on each other never keep all its cores busy
 _ONE_CORE = ("coordinator", "service", "relay")  # processes of ours that cannot use a second
 
 
@@ -62,12 +63,12 @@ def _core(trials: Sequence[AnalysedTrial], process: str) -> float:
 
 
 def _cpu(trials: Sequence[AnalysedTrial]) -> BusyCpu | None:
-    if (busy := median(each.trial.cost.machine_busy or 0 for each in trials)) >= _CPU_BUSY:
+    if (busy := median(each.trial.cost.machine_busy or 0 for each in trials)) >= _MACHINE_BUSY:
         return BusyCpu(busy, None)
     ours = (name for name in trials[0].trial.cost.cpu_s if name.startswith(_ONE_CORE))
-    return next((BusyCpu(core, name) for name in ours if (core := _core(trials, name)) >= _CPU_BUSY), None)
+    return next((BusyCpu(core, name) for name in ours if (core := _core(trials, name)) >= SATURATED), None)
 
 
 def _generator(trials: Sequence[AnalysedTrial]) -> LateGenerator | None:
     late = sum(not trial.summary.generator.on_time for trial in trials)
-    return LateGenerator() if 2 * late > len(trials) or _core(trials, "locust") >= _CPU_BUSY else None
+    return LateGenerator() if 2 * late > len(trials) or _core(trials, "locust") >= SATURATED else None

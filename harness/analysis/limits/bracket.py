@@ -11,7 +11,8 @@ from harness.analysis.statistics.sequential import Status
 CLOSE = 1.5  # the factor between a bracket's ends that every search aims for
 # Round numbers about a tenth apart. Any two with one between them are within a quarter of each other,
 # so a limit that falls right on one, which can never be clear, can still be bracketed closely.
-_DECADE = (10, 11, 12, 13, 14, 15, 16, 18, 20, 22, 24, 27, 30, 33, 36, 40, 45, 50, 55, 60, 65, 75, 80, 90)
+# Most have another at 1.5 times their size.
+_DECADE = (10, 11, 12, 13, 14, 15, 16, 18, 20, 22, 24, 27, 30, 33, 36, 40, 45, 50, 54, 60, 65, 75, 80, 90)
 _ABOVE_ZERO = 50  # a range that starts at 0 goes on from this fraction of its top
 _EVEN_STEPS = 32
 _ROUNDING = 0.005  # of a factor

@@ -34,9 +34,8 @@ class Forecast:
         for rung, point in bracket.at.items():
             if point.repeats:
                 left = min(point.left, _HOPELESS)
-                self.to_meet[rung], self.to_miss[rung] = (
-                    (_HOPELESS, left) if point.over else (left, _HOPELESS)
-                )
+                self.to_meet[rung] = _HOPELESS if point.over else left
+                self.to_miss[rung] = left if point.over else _HOPELESS
 
     @property
     def trials_left(self) -> float:

@@ -16,7 +16,7 @@ from harness.analysis.limits.forecast import Forecast
 FINE = 1.25  # where designs are still to be parted
 ROUGH = 2.5  # for a limit of this machine's, and on the way to one that is slow to find
 
-_PATIENCE = 9  # trials; if a bracket needs more, a wider one is made sure first
+_PATIENCE = 14  # trials; if a bracket needs more, a wider one is made sure first
 _FEW = 4  # trials
 _NEAR = 0.6  # a margin that has risen to within this of none shows where the limit is
 _STRIDE = 2  # rungs; a scout that is nearer to another tells nothing new
