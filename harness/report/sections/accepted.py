@@ -91,7 +91,7 @@ def _table(
     counts = " and ".join(dict.fromkeys(str(len(own.ran)) for own in repeats))
     caption = f"With {listed(conditions, len(conditions))}. " if conditions else ""
     caption += "From one repeat." if counts == "1" else f"From {counts} repeats."
-    if missing := design_names(own.design for own in repeats if own.status == "missed" and not own.control):
+    if missing := design_names(own.design for own in repeats if own.objectives("missed") and not own.control):
         caption += f" Here {missing} missed the objectives."
     if faults_text(comparison.trials):
         caption += " Figures are of the whole trial, and not only of the fault."
