@@ -1,12 +1,14 @@
 """Rare ends of an operation whose card is called first, each arranged."""
 
 import asyncio
+from dataclasses import replace
 from itertools import count
 from random import Random
 
 import pytest
 
 from coordinators.model import Failed, Invalid, Operation, Verb
+from coordinators.stores.api.client import HttpApi
 from coordinators.stores.branches import Branch
 from coordinators.twophase.calling import Calling
 from coordinators.twophase.intents import Request as Called
@@ -17,21 +19,20 @@ from tests.simulation.schedule import Request, draw
 from tests.simulation.seams import swapped
 from tests.simulation.world import simulate
 
-CARD_FIRST = workload.NAMES.index("card first")
 AUTHORISED, VOIDED, ORDERED = (0, "do"), (0, "undo"), (1, "do")
 
 
-def sell(*swaps, faults=()):
+def sell(*swaps, faults=(), kind="card first"):
     """One operation and two coordinators. Its client sends it again after 3 s."""
     drawn = (draw("2pc", seed, ["calls-first"]) for seed in count())
     schedule = next(
         each
         for each in drawn
-        if each.transactions[0].name == "card first"
+        if each.transactions[0].name == kind
         and len(each.layout.coordinators) == 2
         and not (each.replica or each.prunes)
     )
-    params = workload.params(Random(0), "op", CARD_FIRST, easy=True)
+    params = workload.params(Random(0), "op", workload.NAMES.index(kind), easy=True)
     requests = [Request(0.5, schedule.transactions[0], params)]
     with swapped((clients, "RESENDS", (2,)), (clients, "PATIENCE_S", (3.0,)), *swaps):
         run = simulate(schedule._replace(requests=requests, faults=list(faults), shrunk=True))
@@ -73,6 +74,20 @@ def test_a_coordinator_that_wakes_too_late_does_not_settle_the_calls_of_another(
     swaps = (Calling, "_call_first", freeze_the_first), (Calling, "_call", tell)
     run = sell(*swaps, faults=[at("after-first-calls", lasts_s=2)])
     assert run.fired == ["kill"] and run.actions("op") == [AUTHORISED, VOIDED]
+
+
+def test_a_confirm_whose_key_a_forgotten_run_has_used_parks_its_operation():
+    post = HttpApi._post
+
+    async def after_a_forgotten_run(self, operation, step, verb):
+        if verb is Verb.CONFIRM:
+            await post(self, replace(operation, params={**operation.params, "id": 77}), step, verb)
+        return await post(self, operation, step, verb)
+
+    kind = "card first, with columns and an after_commit step"
+    run = sell((HttpApi, "_post", after_a_forgotten_run), kind=kind)
+    assert (run.parked, set(run.answers["op"])) == (["op"], {"unknown"})
+    assert run.actions("op").count((0, "confirm")) == 1
 
 
 async def test_a_call_that_is_a_mistake_does_not_keep_the_one_before_it_from_its_undo():

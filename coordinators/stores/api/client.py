@@ -43,6 +43,15 @@ def idempotency_key(operation: Operation, step: Step, verb: Verb) -> str:
     return f"{operation.id}/{step.index}/{verb}"
 
 
+def _is_key_reused(status: int, answer: Mapping[str, Any]) -> bool:
+    return status == _MISTAKE and answer.get("error") == KEY_REUSED
+
+
+def _refusal_parks(operation: Operation, step: Step, verb: Verb) -> bool:
+    """Any other refusal would turn the operation back, as if the key's first call had done nothing."""
+    return verb is not Verb.DO or step in operation.transaction.follow_ups
+
+
 class Api(Protocol):
     async def call(self, operation: Operation, step: Step, verb: Verb, attempt: str = "") -> Params:
         """Ask once, and return the step's columns. After Unknown it may have taken effect, or may yet."""
@@ -71,6 +80,8 @@ class HttpApi:
         await self._points.reach("before-call", subject, Mark.APPLY_SENT)
         try:
             status, answer = await self._post(operation, step, verb)
+            if _is_key_reused(status, answer) and _refusal_parks(operation, step, verb):
+                status = _REFUSED  # a failover forgot the first call, and no retry can have its values
             self._check_decided(status, answer)
         except Failed as failure:
             note_failure(failure, subject, self._points)
@@ -85,9 +96,7 @@ class HttpApi:
 
     def _check_decided(self, status: int, answer: Mapping[str, Any]) -> None:
         """Raise unless the answer says what became of the call's key."""
-        if status not in (_DONE, _MISTAKE, _REFUSED) or (
-            status == _MISTAKE and answer.get("error") == KEY_REUSED
-        ):
+        if status not in (_DONE, _MISTAKE, _REFUSED) or _is_key_reused(status, answer):
             failure = Failed if status == TOO_MANY_REQUESTS else Unknown
             raise failure(f"{self._site} answered with status {status}: {answer.get('reason')}")
 
