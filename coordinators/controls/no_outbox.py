@@ -8,7 +8,7 @@ from coordinators.locks.assembly import LockingSagaProcess
 from coordinators.messaging.bus import Bus
 from coordinators.points import Points, Subject
 from coordinators.runtime.resources import Resources
-from coordinators.stores.message import Dispatch, Message
+from coordinators.stores.message import Dispatch, Message, Row
 
 
 async def _publish(bus: Bus, points: Points, messages: Sequence[Message]) -> None:
@@ -30,7 +30,7 @@ class PublishOnce:
     async def stage(self, messages: Sequence[Message]) -> list[tuple[str, Message]]:
         return []
 
-    def committed(self, messages: Sequence[Message]) -> None:
+    def committed(self, messages: Sequence[Message], rows: Sequence[Row] = ()) -> None:
         self.tasks.create_task(_publish(self.bus, self.points, messages))
 
 
@@ -41,8 +41,8 @@ class PublishFirst(PublishOnce):
         await _publish(self.bus, self.points, messages)
         return await self.outbox.stage(messages)
 
-    def committed(self, messages: Sequence[Message]) -> None:
-        self.outbox.committed(messages)
+    def committed(self, messages: Sequence[Message], rows: Sequence[Row] = ()) -> None:
+        self.outbox.committed(messages, rows)
 
 
 class WithoutOutbox(LockingSagaProcess):

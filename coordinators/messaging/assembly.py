@@ -35,7 +35,8 @@ class Messaging:
 
     @cached_property
     def consumer(self) -> Consumer:
-        return Consumer(self.bus, self.resources.spec.role, self.resources.points, self.resources.tasks)
+        own = self.resources
+        return Consumer(self.bus, own.spec.role, own.tuning, own.points, own.tasks)
 
     def stores(self) -> dict[str, Store]:
         own = self.resources
@@ -90,5 +91,5 @@ class NoMessages:
         assert not messages
         return []
 
-    def committed(self, messages: Sequence[Any]) -> None:
+    def committed(self, messages: Sequence[Any], rows: Sequence[Any] = ()) -> None:
         """There is no relay to wake."""

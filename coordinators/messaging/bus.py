@@ -101,10 +101,9 @@ class Bus:
                 self._client = client
                 await self.hello()
                 self.connected.set()
-                async for first in client.messages:
-                    for publication in (first, *client.arrived()):
-                        for handler in self._handlers[publication.topic.value]:
-                            handler(publication.payload)
+                async for publication in client.publications():
+                    for handler in self._handlers[publication.topic.value]:
+                        handler(publication.payload)
             finally:
                 self._client = None
                 self.connected.clear()

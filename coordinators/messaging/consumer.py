@@ -9,6 +9,7 @@ from typing import Any
 from coordinators.marks import Mark
 from coordinators.messaging.bus import Bus
 from coordinators.messaging.relay import MOST_HELD, topic_for
+from coordinators.model import Tuning
 from coordinators.points import Points, Subject
 from coordinators.stores.inbox import Stale
 from coordinators.stores.message import Message
@@ -16,13 +17,14 @@ from coordinators.stores.message import Message
 Handler = Callable[[Message], Awaitable[None]]
 
 ACK_BYTES = 32  # at least a message's id, quoted
-ACK_GATHER_S = 0.01  # under load; only a key's next message to the same topic waits for an acknowledgement
+ACK_GATHER_S = 0.05  # under load; only a key's next ordered message waits for an acknowledgement
 
 
 class Consumer:
-    def __init__(self, bus: Bus, role: str, points: Points, tasks: asyncio.TaskGroup) -> None:
+    def __init__(self, bus: Bus, role: str, tuning: Tuning, points: Points, tasks: asyncio.TaskGroup) -> None:
         self._bus = bus
         self._point = f"{role}-ack"
+        self._gather_s = min(ACK_GATHER_S, tuning.resend_interval_s / 10)
         self._points = points
         self._tasks = tasks
         self._working: set[str] = set()
@@ -56,7 +58,7 @@ class Consumer:
         waiting = self._acks.setdefault(origin, [])
         waiting.append(message)
         if len(waiting) == 1:
-            await asyncio.sleep(ACK_GATHER_S if self._working or self._crowded else 0)
+            await asyncio.sleep(self._gather_s if self._working or self._crowded else 0)
             handled = self._acks.pop(origin)
             self._crowded = len(handled) > 1
             topic = topic_for("ack", origin)

@@ -28,6 +28,7 @@ def messages(
             trace,
             {"operation": operation.at(step, returned).pack(), "step": step.index, "more": more},
             wait_s=operation.delay_s(step),
+            ordered=True,
         )
         for step in operation.transaction.follow_ups
     ]

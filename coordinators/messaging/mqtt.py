@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import socket
-from collections.abc import Awaitable, Iterator
+from collections.abc import AsyncIterator, Awaitable
 from typing import Any, Self, TypeVar
 
 import aiomqtt
@@ -35,15 +35,20 @@ class Client(aiomqtt.Client):
             self._client._sock_close()  # it would stay open, and log in once a partition heals
             raise
 
-    def arrived(self) -> Iterator[aiomqtt.Message]:
-        """What else has come. `messages` takes three turns of the loop for each, and a busy loop's turns
-        are so long that acknowledgements would fall behind the resends that they are to stop."""
-        for _ in range(MOST_READ):
-            if self._queue.empty():
+    async def publications(self) -> AsyncIterator[aiomqtt.Message]:
+        """Like `messages`, but all that has come is read in one turn of the loop.
+
+        `messages` takes a task and three turns for each, and a busy loop's turns are so long that
+        acknowledgements would fall behind the resends that they are to stop.
+        """
+        queue: asyncio.Queue[Any] = self._queue
+        self._disconnected.add_done_callback(lambda _: queue.put_nowait(None))
+        read = 0
+        while publication := await queue.get():
+            yield publication
+            if queue.empty() and (read := (read + 1) % MOST_READ):
                 self._client.loop_read()
-            if self._queue.empty():
-                return
-            yield self._queue.get_nowait()
+        raise aiomqtt.MqttError("the broker ended the connection")
 
     @property
     def local_port(self) -> int:

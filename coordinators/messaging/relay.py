@@ -1,8 +1,8 @@
 """Sends an outbox's messages until their consumers have them.
 
 A row is deleted only when its consumer acknowledges that very message, so the table alone says what
-is undelivered: a relay that restarts has no position to lose. Of one key's messages to one topic,
-only the oldest is in flight, so neither a resend nor a second relay can reorder them.
+is undelivered: a relay that restarts has no position to lose. Of one key's ordered messages to one
+topic, only the oldest is in flight, so neither a resend nor a second relay can reorder them.
 """
 
 import asyncio
@@ -39,7 +39,8 @@ class _Held:
 
     @property
     def line(self) -> tuple[str, str]:
-        return self.message.topic, self.message.key
+        message = self.message
+        return message.topic, message.key if message.ordered else message.id
 
 
 class Relay:
@@ -65,10 +66,12 @@ class Relay:
         self._lines: dict[tuple[str, str], deque[_Held]] = {}
         self._delivered: list[Row] = []
         self._read_for: Collection[str] | None = None  # whose rows we have all read; None while we are behind
-        self._streamed: list[Row] = []  # what came from the log meanwhile
+        self._early: dict[int, Row] = {}  # what we were told of meanwhile, by seq
+        self._unsent: list[_Held] = []
         self._full = False
         self._crowded = False
         self._woken = asyncio.Event()
+        self._to_send = asyncio.Event()
         self._to_clear = asyncio.Event()
         self.can_read = True
         bus.listen(topic_for("ack", outbox.name), self._acknowledge)
@@ -76,26 +79,26 @@ class Relay:
         bus.listen(HELLO, lambda _: self._start_over())
 
     async def run(self) -> None:
-        await asyncio.gather(self._poll(), self._keep_resending(), self._clear())
+        await asyncio.gather(self._poll(), self._keep_sending(), self._keep_resending(), self._clear())
 
     def wake(self) -> None:
         self._read_for = None
         self._woken.set()
 
     def follow(self, rows: Sequence[Row]) -> None:
-        """Take any relay's rows from the log. They must not overtake those that are only in the table."""
-        if self._read_for is None and len(self._streamed) + len(rows) <= MOST_HELD:
-            self._streamed += rows
+        """Take any relay's rows from their writer or the log. None overtakes one that is unread."""
+        if self._read_for is None and len(self._early) + len(rows) <= MOST_HELD:
+            self._early.update((row.seq, row) for row in rows if row.seq not in self._seqs)
         elif self._read_for is not None and len(self._held) + len(rows) <= MOST_HELD:
             self.offer([row for row in rows if row.relay in self._read_for])
         else:
-            self._streamed = []
+            self._early.clear()
             self.wake()
 
     def offer(self, rows: Iterable[Row]) -> None:
         """Take committed rows, oldest first."""
-        first = []
         for row in rows:
+            self._early.pop(row.seq, None)
             if row.seq not in self._seqs:
                 held = _Held(row, Message.decode(row.body))
                 self._seqs.add(row.seq)
@@ -103,8 +106,8 @@ class Relay:
                 line = self._lines.setdefault(held.line, deque())
                 line.append(held)
                 if len(line) == 1:
-                    first.append(held)
-        self._send(first)
+                    self._unsent.append(held)
+                    self._to_send.set()
 
     async def read(self) -> None:
         """Take whatever the table holds for us that we do not have."""
@@ -120,10 +123,10 @@ class Relay:
             self.offer(rows)
             if len(rows) < room:
                 if not self._woken.is_set():
-                    self._read_for, streamed, self._streamed = served, self._streamed, []
-                    self.follow(streamed)
+                    self._read_for, early, self._early = served, self._early, {}
+                    self.follow(list(early.values()))
                 return
-        self._full, self._streamed = True, []
+        self._full, self._early = True, {}
 
     async def _poll(self) -> None:
         loop = asyncio.get_running_loop()
@@ -135,6 +138,15 @@ class Relay:
             timer = loop.call_later(self._tuning.poll_interval_s, self.wake)
             await self._woken.wait()
             timer.cancel()
+
+    async def _keep_sending(self) -> None:
+        while True:
+            await self._to_send.wait()
+            self._to_send.clear()
+            unsent, self._unsent = self._unsent, []
+            self._send(held for held in unsent if not held.sent_ms and held.message.id in self._held)
+            if len(self._held) > 1:
+                await asyncio.sleep(GATHER_S)
 
     async def _keep_resending(self) -> None:
         interval_s = self._tuning.resend_interval_s

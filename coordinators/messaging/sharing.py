@@ -2,7 +2,7 @@
 
 Each row names its relay, chosen by its key. The first relay that is alive also serves those that have
 been silent for a lease. This only spreads the work: order and delivery hold even if two relays serve
-the same rows, since each sends a key's next message only after the one before was acknowledged.
+the same rows, since each sends an ordered message only after the one before was acknowledged.
 """
 
 import asyncio
@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from coordinators.messaging.bus import Bus
 from coordinators.messaging.relay import Relay, topic_for
 from coordinators.model import Tuning
-from coordinators.stores.message import Message
+from coordinators.stores.message import Message, Row
 
 
 class RelaySharing:
@@ -47,7 +47,7 @@ class RelaySharing:
 
 @dataclass(frozen=True)
 class OutboxDispatch:
-    """The real `Dispatch`: a row for each message, and its relay woken once the row is committed."""
+    """The real `Dispatch`: a row for each message, which its relay is told of once it is committed."""
 
     outbox: str
     relays: Sequence[str]  # who shares new rows
@@ -63,10 +63,12 @@ class OutboxDispatch:
             for message in messages
         ]
 
-    def committed(self, messages: Sequence[Message]) -> None:
+    def committed(self, messages: Sequence[Message], rows: Sequence[Row] = ()) -> None:
         if not self.wakes:
             return
-        if self.local:
+        if self.local and rows:
+            self.local.follow(rows)
+        elif self.local:
             self.local.wake()
         if not self.alone:
             self.tasks.create_task(self.bus.signal(topic_for("wake", self.outbox), None))

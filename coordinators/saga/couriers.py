@@ -46,8 +46,7 @@ class MessageCourier:
             "step": step,
             "home": saga.home,
         }
-        # A cancel has a topic of its own, since it must not queue behind the command that it cancels.
-        topic = _command_topic(saga.operation.transaction.steps[step].store, verb is Verb.CANCEL)
+        topic = _command_topic(saga.operation.transaction.steps[step].store)
         return [Message.about(saga.operation, verb, topic, saga.trace, payload, saga.expires_ms)]
 
     def dispatch(self, saga: Saga, orchestrator: Orchestrator) -> None:
@@ -90,8 +89,7 @@ def take_commands(
             )
         )
 
-    for cancels in (False, True):
-        consumer.subscribe(_command_topic(store, cancels), handle)
+    consumer.subscribe(_command_topic(store), handle)
 
 
 def take_follow_ups(
@@ -108,5 +106,5 @@ def take_follow_ups(
     consumer.subscribe(follow_ups.topic(store), handle)
 
 
-def _command_topic(store: str, cancels: bool) -> str:
-    return f"{'cancel' if cancels else 'command'}/{quote(store, safe='')}"
+def _command_topic(store: str) -> str:
+    return f"command/{quote(store, safe='')}"

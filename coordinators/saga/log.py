@@ -14,7 +14,7 @@ from coordinators.stores import codec
 from coordinators.stores.database import Database
 from coordinators.stores.group import GroupCommit
 from coordinators.stores.inbox import Stale
-from coordinators.stores.message import Message
+from coordinators.stores.message import Message, Row
 
 SCHEMA = (
     """CREATE TABLE indoubt_saga (
@@ -24,7 +24,7 @@ SCHEMA = (
     "CREATE INDEX ON indoubt_saga (home) WHERE phase = 'open'",
     """CREATE FUNCTION indoubt_save(
         _op_id text, _version int, _born_ms bigint, _home text, _phase text, _body text,
-        _relay text, _message text, OUT won bool, OUT stored text)
+        _relay text, _message text, OUT won bool, OUT stored text, OUT sent bigint)
     LANGUAGE plpgsql SET enable_seqscan = off AS $$
     BEGIN
         IF _version = 1 THEN
@@ -40,7 +40,7 @@ SCHEMA = (
             SELECT body INTO stored FROM indoubt_saga WHERE op_id = _op_id;
         ELSIF _message IS NOT NULL THEN
             INSERT INTO indoubt_outbox (op_id, born_ms, relay, body)
-            VALUES (_op_id, _born_ms, _relay, _message);
+            VALUES (_op_id, _born_ms, _relay, _message) RETURNING seq INTO sent;
         END IF;
     END $$""",
 )
@@ -66,20 +66,22 @@ class SagaLog:
         self._group = group
         self._transactions = transactions
 
-    async def save(self, saga: Saga, staged: Sequence[tuple[str, Message]]) -> Saga:
-        """Store the next version, with at most one command. Returns `saga` itself if it is what stands."""
+    async def save(self, saga: Saga, staged: Sequence[tuple[str, Message]]) -> tuple[Saga, list[Row]]:
+        """Store the next version, with at most one command.
+
+        Returns what stands, which is `saga` itself if we won, and the command's row if this call wrote it.
+        """
         operation, state = saga.operation, saga.state
         phase = "parked" if state.parked else "open" if state.awaiting else "finished"
         body = codec.dumps([operation.pack(), *saga[1:]])
-        command = (staged[0][0], staged[0][1].encode()) if staged else (None, None)
+        relay, command = (staged[0][0], staged[0][1].encode()) if staged else (None, None)
         row = (operation.id, saga.version, operation.created_ms, saga.home, phase, body)
-        won, stored = await self._group.write(operation.id, "indoubt_save", *row, *command)
+        won, stored, seq = await self._group.write(operation.id, "indoubt_save", *row, relay, command)
         if won or stored == body:  # the same body is our own write, whose first answer was lost
-            self._database.standby.received(filter(None, command[1:]))
-            return saga
+            return saga, [Row(seq, relay, command)] if seq and relay and command else []
         if stored is None:
             raise Stale
-        return self._decode(stored)
+        return self._decode(stored), []
 
     async def load(self, op_ids: Collection[str]) -> list[Saga]:
         return [self._decode(body) for (body,) in await self._select("body", op_ids, ())]

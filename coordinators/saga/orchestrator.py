@@ -204,9 +204,10 @@ class Orchestrator:
         staged = await self._dispatch.stage(messages)
         await self._points.pass_by(f"before-save-{name}", subject)
         began_s = time.monotonic()
-        stored = await self._log.save(new, staged)
+        stored, rows = await self._log.save(new, staged)
         await self._points.reach(f"after-save-{name}", subject, Mark.LOGGED, value=time.monotonic() - began_s)
-        self._dispatch.committed(messages if stored is new else ())
+        if messages:
+            self._dispatch.committed(messages if stored is new else (), rows)
         return stored, stored is new
 
     def _enter(self, live: _Live, saga: Saga) -> None:

@@ -30,8 +30,11 @@ class Unsent(NamedTuple):
     subject: Subject
     mark: Mark
 
-    async def send_with(self, closing: Sequence[str], connection: Connection, points: Points) -> None:
-        """No client sees when these statements took their locks, so the server's clock is asked."""
+    async def send_with(self, closing: Sequence[str], connection: Connection, points: Points) -> list[Result]:
+        """Returns the results up to the last of `closing`.
+
+        No client sees when these statements took their locks, so the server's clock is asked.
+        """
         work, sent_ns = len(self.statements), time.monotonic_ns()
         try:
             results: Any = await connection.write(
@@ -44,6 +47,7 @@ class Unsent(NamedTuple):
         closing_s = max(0, results[-1].rows[0][0] - results[work - 1].rows[0][0])
         ran_ns = max(sent_ns, time.monotonic_ns() - round(1e9 * closing_s))
         points.note(self.mark, self.subject, self.mark, t_ns=ran_ns)
+        return list(results[:-1])
 
 
 class Ran(NamedTuple):

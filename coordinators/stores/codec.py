@@ -32,4 +32,9 @@ def _untag(table: dict[str, Any]) -> Any:
 
 
 dumps = json.JSONEncoder(default=_tag, separators=(",", ":"), check_circular=False).encode
-loads = json.JSONDecoder(object_hook=_untag).decode
+_decode_tagged = json.JSONDecoder(object_hook=_untag).decode
+
+
+def loads(text: str) -> Any:
+    """The hook is a call for each table, and most texts have no tag."""
+    return _decode_tagged(text) if '"$"' in text else json.loads(text)

@@ -35,6 +35,7 @@ class Result(NamedTuple):
     matched: int
     columns: Sequence[str] = ()
     rows: Sequence[Sequence[Value]] = ()
+    serial: int = 0  # what an INSERT gave its first row, where there is no RETURNING
 
 
 class Lost(Failed):

@@ -19,7 +19,7 @@ from coordinators.stores.action import Ran, naming, run_action
 from coordinators.stores.connection import Conflict, Connection, Dialect, Unmet
 from coordinators.stores.database import Database
 from coordinators.stores.inbox import Duplicate, Entry, Stale, Status, Write
-from coordinators.stores.message import Dispatch, Message
+from coordinators.stores.message import Dispatch, Message, Row
 
 
 def inbox_schema(dialect: Dialect) -> tuple[str, ...]:
@@ -43,7 +43,7 @@ class SqlStore:
         async with self._database.session(subject) as connection:
             try:
                 with naming(write.step, subject, self._points):
-                    returned, messages = await self._commit(connection, write)
+                    returned, messages, rows = await self._commit(connection, write)
             except Conflict:
                 self._dispatch.committed(())  # perhaps by our own earlier try, whose answer was lost
                 raise Duplicate(await recorded(self._database, connection, write)) from None
@@ -52,7 +52,8 @@ class SqlStore:
             round_trips = connection.round_trips
         applied = Mark.APPLIED if write.action else Mark.RECORDED
         await self._points.reach(f"after-{write.name}-commit", subject, applied, value=round_trips)
-        self._dispatch.committed(messages)
+        if messages:
+            self._dispatch.committed(messages, rows)
         return returned
 
     async def send(self, messages: Sequence[Message]) -> None:
@@ -75,7 +76,7 @@ class SqlStore:
         if not kept.matched:
             raise Stale
 
-    async def _commit(self, connection: Connection, write: Write) -> tuple[Params, list[Message]]:
+    async def _commit(self, connection: Connection, write: Write) -> tuple[Params, list[Message], list[Row]]:
         subject, before = write.subject, f"before-{write.name}-commit"
         dialect = connection.dialect
         isolation = write.step.isolation if write.action else Isolation.READ_COMMITTED
@@ -101,12 +102,11 @@ class SqlStore:
         sent = Mark.APPLY_SENT if write.action else Mark.NONE
         await self._points.reach(before, subject, sent, value=BATCHED if unsent else 0)
         if unsent:
-            await unsent.send_with(closing, connection, self._points)
+            results = await unsent.send_with(closing, connection, self._points)
         else:
             unopened = () if opened else opening
-            await connection.write(*unopened, *closing, op_ids=(subject.op_id,), work=len(unopened))
-        self._database.standby.received(message.encode() for _, message in staged)
-        return returned, messages
+            results = await connection.write(*unopened, *closing, op_ids=(subject.op_id,), work=len(unopened))
+        return returned, messages, outbox.inserted(results[-2], staged) if staged else []
 
     async def _run(self, connection: Connection, write: Write, opening: list[str], batched: bool) -> Ran:
         subject = write.subject

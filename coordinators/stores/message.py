@@ -19,7 +19,7 @@ class Message(NamedTuple):
     id: str
     type: str
     topic: str
-    key: str  # the operation's id: one consumer gets one key's messages in order
+    key: str  # the operation's id
     trace: str  # the client request that caused it
     born_ms: int  # when its operation was created; pruning waits for it
     created_ms: int
@@ -27,6 +27,9 @@ class Message(NamedTuple):
     expires_ms: int | None
     payload: Mapping[str, Any]
     returned: Params  # columns from the transaction that wrote it
+    # It waits until its key's last such message to this topic is acknowledged. A command, a reply or an
+    # event need not: it exists only because the one before it was handled.
+    ordered: bool = True
 
     @classmethod
     def about(
@@ -38,6 +41,7 @@ class Message(NamedTuple):
         payload: Mapping[str, Any],
         expires_ms: int | None = None,
         wait_s: float = 0,
+        ordered: bool = False,
     ) -> "Message":
         now = now_ms()
         due = now + round(1000 * wait_s)
@@ -53,6 +57,7 @@ class Message(NamedTuple):
             expires_ms,
             payload,
             {},
+            ordered,
         )
 
     def encode(self) -> str:
@@ -87,5 +92,5 @@ class Dispatch(Protocol):
     async def stage(self, messages: Sequence[Message]) -> list[tuple[str, Message]]:
         """Called just before the commit. Returns the outbox rows to write: a relay and a message each."""
 
-    def committed(self, messages: Sequence[Message]) -> None:
-        """Called after the commit."""
+    def committed(self, messages: Sequence[Message], rows: Sequence[Row] = ()) -> None:
+        """Called after the commit. With all of its `rows`, no relay has to look for them."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from coordinators.stores.connection import Connection, Dialect
+from coordinators.stores.connection import Connection, Dialect, Result
 from coordinators.stores.database import Database
 from coordinators.stores.message import Message, Row
 
@@ -20,7 +20,16 @@ def insert(connection: Connection, staged: Sequence[tuple[str, Message]]) -> tup
     rows = (
         connection.values(message.key, message.born_ms, relay, message.encode()) for relay, message in staged
     )
-    return (f"INSERT INTO indoubt_outbox (op_id, born_ms, relay, body) VALUES {', '.join(rows)}",)
+    returning = " RETURNING seq" if connection.dialect.returning else ""
+    return (f"INSERT INTO indoubt_outbox (op_id, born_ms, relay, body) VALUES {', '.join(rows)}{returning}",)
+
+
+def inserted(result: Result, staged: Sequence[tuple[str, Message]]) -> list[Row]:
+    """The row that `insert` wrote. Empty if it wrote several, since MySQL gives only the first's seq."""
+    if len(staged) > 1:
+        return []
+    ((relay, message),) = staged
+    return [Row(int(str(result.rows[0][0])) if result.rows else result.serial, relay, message.encode())]
 
 
 class SqlOutbox:
@@ -35,10 +44,9 @@ class SqlOutbox:
                 f"SELECT seq, relay, body FROM indoubt_outbox WHERE relay IN {connection.values(*relays)}"
                 f" AND seq NOT IN ({','.join(map(str, skip)) or 0}) ORDER BY seq LIMIT {limit}"
             )
-            rows = [Row._make(row) for row in result.rows]
-            if not self.database.standby.has(row.body for row in rows):
+            if result.rows:
                 await self.database.standby.catch_up(connection)
-        return rows
+        return [Row._make(row) for row in result.rows]
 
     async def remove(self, rows: Collection[Row]) -> None:
         async with self.database.session(chore=True) as connection:

@@ -6,12 +6,9 @@ we read, we make a write of our own, which reaches the standby behind all that c
 connection that was open at the time of the read, since any later one may lead to the promoted standby.
 """
 
-from collections.abc import Iterable
-
 from coordinators.stores.connection import Connection
 
 SCHEMA = ("CREATE TABLE indoubt_barrier (session bigint PRIMARY KEY, writes bigint NOT NULL)",)
-_MOST_KNOWN = 20_000
 
 
 class Standby:
@@ -19,7 +16,6 @@ class Standby:
 
     def __init__(self, synchronous: bool) -> None:
         self.synchronous = synchronous
-        self._known: set[int] = set()  # hashes of outbox messages
 
     def barrier(self, connection: Connection) -> tuple[str, ...]:
         """A transaction with these statements waits for the standby, even if it changes nothing else."""
@@ -31,13 +27,3 @@ class Standby:
     async def catch_up(self, connection: Connection) -> None:
         if self.synchronous:
             await connection.write(*self.barrier(connection))
-
-    def received(self, bodies: Iterable[str]) -> None:
-        """Our own commit of these messages was answered, so a relay in this process need not wait again."""
-        if self.synchronous:
-            if len(self._known) > _MOST_KNOWN:
-                self._known.clear()
-            self._known.update(map(hash, bodies))
-
-    def has(self, bodies: Iterable[str]) -> bool:
-        return not self.synchronous or self._known.issuperset(map(hash, bodies))

@@ -48,7 +48,7 @@ class _Kept:
     async def stage(self, messages: Sequence[Message]) -> list[tuple[str, Message]]:
         return [(self.relay, message) for message in messages]
 
-    def committed(self, messages: Sequence[Message]) -> None:
+    def committed(self, messages: Sequence[Message], rows: Sequence[Row] = ()) -> None:
         """There is no relay to wake."""
 
 

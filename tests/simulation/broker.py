@@ -44,7 +44,6 @@ class Client:
     def __init__(self, address, timeout_s):
         self.loop = asyncio.get_running_loop()
         self.topics = set()
-        self.messages = self
         self._process = self.loop.process
         self._broker = self._process.servers[BROKER]
         self._heard = asyncio.Queue()
@@ -60,16 +59,10 @@ class Client:
     async def __aexit__(self, *_):
         self.close()
 
-    def __aiter__(self):
-        return self
-
-    async def __anext__(self):
-        if publication := await self._heard.get():
-            return publication
+    async def publications(self):
+        while publication := await self._heard.get():
+            yield publication
         raise MqttError("the broker ended the connection")
-
-    def arrived(self):
-        return ()
 
     async def subscribe(self, topics):
         self.topics = {topic for topic, _ in topics}

@@ -86,11 +86,11 @@ def save(session, op_id, version, born_ms, home, phase, body, relay, message):
         row = {"op_id": op_id, "born_ms": born_ms, "home": home} | changes
         won = not (yield from session.add(SAGAS, row))[1]
     if not won:
-        return [False, session.rows(SAGAS).get((op_id,), {}).get("body")]
+        return [False, session.rows(SAGAS).get((op_id,), {}).get("body"), None]
+    row = {"op_id": op_id, "born_ms": born_ms, "relay": relay, "body": message}
     if message is not None:
-        row = {"op_id": op_id, "born_ms": born_ms, "relay": relay, "body": message}
         yield from session.add("indoubt_outbox", row)
-    return [True, None]
+    return [True, None, row.get("seq")]
 
 
 FUNCTIONS = {

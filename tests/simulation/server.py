@@ -27,7 +27,7 @@ class Server:
         self._session_ids = count(1)
         for text in schema:
             if text.startswith("INSERT"):
-                _, (name, _, rows, _), literals = sql.parse(text)
+                _, (name, _, rows, *_), literals = sql.parse(text)
                 for row in rows(None, None, literals):
                     self.rows[name][row[0],] = dict(zip(self.tables[name].columns, row, strict=True))
         self.standby = Standby(self, replica) if replica else None

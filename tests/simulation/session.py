@@ -338,16 +338,20 @@ class Session:
             raise Refused(f"matched {self._row_count} rows, not {literals[1]}")
         return self.tell_time(())
 
-    def insert(self, literals, table, columns, rows, otherwise):
-        rows = rows(self, None, literals)
-        for values in rows:
-            row = dict(zip(columns or self.server.tables[table].columns, values, strict=True))
+    def insert(self, literals, table, columns, rows, otherwise, returning):
+        layout = self.server.tables[table]
+        rows = [
+            dict(zip(columns or layout.columns, each, strict=True)) for each in rows(self, None, literals)
+        ]
+        for row in rows:
             key, standing = yield from self.add(table, row)
             if standing and otherwise:
                 self.put(table, key, standing | otherwise(self, standing, literals))
             elif standing:
                 raise Conflict() if table == "indoubt_inbox" else Refused("duplicate key")
-        return Result(len(rows))
+        if returning:
+            return Result(len(rows), [returning], [[row[returning]] for row in rows])
+        return Result(len(rows), serial=0 if self._postgres else rows[0].get(layout.serial, 0))
 
     def update(self, literals, table, where, changes):
         """With no `changes`, it deletes."""

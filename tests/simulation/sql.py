@@ -131,8 +131,9 @@ def _require(condition, name, where, share):
     return "require", _select(condition, name, where, None, None, share)[1]
 
 
-def _insert(name, columns, rows, otherwise):
-    return "insert", (name, columns and _split(columns), _lists(rows), otherwise and _assignments(otherwise))
+def _insert(name, columns, rows, otherwise, returning):
+    changes = otherwise and _assignments(otherwise)
+    return "insert", (name, columns and _split(columns), _lists(rows), changes, returning)
 
 
 _STATEMENTS = {
@@ -163,7 +164,8 @@ _STATEMENTS = {
     rf"SELECT ((?:\([^()]*(?:\([^()]*\)[^()]*)*\)|[^()])+?) FROM (\w+){_WHERE}"
     r"(?: ORDER BY (\w+))?(?: LIMIT \?(\d+))?( FOR SHARE)?": _select,
     r"INSERT INTO (\w+)(?: \((.*?)\))? VALUES (.*?)"
-    r"(?: ON (?:CONFLICT \([\w, ]+\) DO UPDATE SET|DUPLICATE KEY UPDATE) (.*))?": _insert,
+    r"(?: ON (?:CONFLICT \([\w, ]+\) DO UPDATE SET|DUPLICATE KEY UPDATE) (.*))?"
+    r"(?: RETURNING (\w+))?": _insert,
     rf"UPDATE (\w+) SET (.+?){_WHERE}": (
         lambda name, changes, where: ("update", (name, _condition(where), _assignments(changes)))
     ),

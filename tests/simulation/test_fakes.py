@@ -277,7 +277,7 @@ def test_the_broker_acknowledges_what_it_then_loses_or_repeats(bench, delays, cr
     async def listen():
         async with broker.Client(None, 1) as client:
             await client.subscribe([("topic", 0)])
-            async for publication in client.messages:
+            async for publication in client.publications():
                 heard.append(publication.payload)
 
     async def publish():
@@ -298,4 +298,4 @@ def test_the_copied_functions_have_not_changed():
     """If they have, change log_functions.py or `Session.matching` to match, and then this digest."""
     schemas = *decision_log.SCHEMA, *call_log.SCHEMA, *saga_log.SCHEMA, *postgres.SCHEMA
     text = " ".join(" ".join(schemas).split())
-    assert hashlib.sha256(text.encode()).hexdigest()[:12] == "6b271160bccf"
+    assert hashlib.sha256(text.encode()).hexdigest()[:12] == "58581ff13299"

@@ -28,7 +28,7 @@ class Dispatch:
     async def stage(self, messages):
         return [("relay", message) for message in messages]
 
-    def committed(self, messages):
+    def committed(self, messages, rows=()):
         pass
 
 

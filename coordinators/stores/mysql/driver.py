@@ -256,7 +256,9 @@ def _plain_xids(listed: Result) -> Result:
 
 
 def _result(answer: Any, statement: str) -> Result:
-    description, rows = answer.description or (), answer.rows or ()
-    if description and any(column[1] == FIELD_TYPE.BIT for column in description):
+    description, rows = answer.description, answer.rows
+    if not description:
+        return Result(matched(answer, statement), serial=answer.insert_id)
+    if any(column[1] == FIELD_TYPE.BIT for column in description):
         rows = [with_bits_read(description, row, answer.fields) for row in rows]
     return Result(matched(answer, statement), [column[0] for column in description], rows)

@@ -37,8 +37,11 @@ async def test_all_that_has_arrived_is_read_in_one_turn():
 
     async with listening(echo_thrice) as address, mqtt_client(address, 30) as client:
         client.publish_nowait("topic", b"text")
-        messages = [await anext(client.messages), *client.arrived()]
-        assert [message.payload for message in messages] == [b"text"] * 3
+        publications, turns = client.publications(), []
+        messages = [await anext(publications)]
+        asyncio.get_running_loop().call_soon(turns.append, "another")
+        messages += await anext(publications), await anext(publications)
+        assert ([message.payload for message in messages], turns) == ([b"text"] * 3, [])
         assert [client.local_port] == ports
 
 

@@ -11,6 +11,7 @@ from coordinators.stores.local import SqlStore
 from coordinators.stores.outbox import SqlOutbox
 from tests.coordinators.stores.bank import DEBIT, eventually, message
 
+VISIT = "UPDATE account SET balance = balance WHERE id = 1"
 BOTH_KINDS = pytest.mark.parametrize("relay", ["poll", "log"])
 BOTH_ENGINES = pytest.mark.parametrize("store", ["postgres", "mysql"])
 
@@ -51,6 +52,18 @@ async def send(cluster, store, *messages):
         await connection.write(*rows(connection, store, *messages))
 
 
+def hold_reads(monkeypatch):
+    """No relay reads its table until the returned event is set."""
+    read, readable = SqlOutbox.read, asyncio.Event()
+
+    async def slow_read(*arguments):
+        await readable.wait()
+        return await read(*arguments)
+
+    monkeypatch.setattr(SqlOutbox, "read", slow_read)
+    return readable
+
+
 def firsts(consumer):
     """Each message once, in the order in which it first came."""
     return list({each.id: each for each in consumer.got}.values())
@@ -78,6 +91,31 @@ async def test_a_late_commit_is_delivered_and_a_rollback_never(cluster, store, r
         await slow.write("COMMIT")
     await cluster.settled()
     assert [each.key for each in firsts(consumer)] == ["early", "late"]
+
+
+@BOTH_ENGINES
+async def test_its_own_commit_is_sent_and_cleared_with_no_read_of_the_table(cluster, store, monkeypatch):
+    cluster.plan("saga", poll_interval_s=1000)
+    consumer, service = await listen(cluster), await start_relay(cluster, store)
+    await eventually(lambda: service.made.local._read_for)
+    monkeypatch.setattr(SqlOutbox, "read", lambda *_: asyncio.Future())
+    bank, sent = cluster.banks[store], [message(), message()]
+    for each in sent:
+        await SqlStore(bank.database, service.made).apply(bank.write(VISIT, messages=[each]))
+    await cluster.settled()
+    assert firsts(consumer) == sent
+
+
+async def test_its_own_commit_does_not_overtake_a_row_that_is_unread(cluster, monkeypatch):
+    cluster.plan("saga")
+    readable = hold_reads(monkeypatch)
+    await send(cluster, "postgres", before := message())
+    consumer, service = await listen(cluster), await start_relay(cluster, "postgres")
+    bank, after = cluster.banks["postgres"], message()
+    await SqlStore(bank.database, service.made).apply(bank.write(VISIT, messages=[after]))
+    readable.set()
+    await cluster.settled()
+    assert firsts(consumer) == [before, after]
 
 
 @BOTH_ENGINES
@@ -183,13 +221,7 @@ async def test_two_relays_keep_each_keys_order_even_if_one_stops(cluster, relay)
 
 async def test_a_streamed_row_never_overtakes_one_that_is_only_in_the_table(cluster, monkeypatch):
     cluster.plan("saga", relay="log", call_timeout_s=2)  # the stream reports its position when it is quiet
-    read, readable = SqlOutbox.read, asyncio.Event()
-
-    async def slow_read(*arguments):
-        await readable.wait()
-        return await read(*arguments)
-
-    monkeypatch.setattr(SqlOutbox, "read", slow_read)
+    readable = hold_reads(monkeypatch)
     await send(cluster, "postgres", before := message())
     consumer = await listen(cluster)
     await start_relay(cluster, "postgres")

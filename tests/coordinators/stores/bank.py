@@ -73,7 +73,7 @@ class RowDispatch:
     async def stage(self, messages):
         return [("relay", message) for message in messages]
 
-    def committed(self, messages):
+    def committed(self, messages, rows=()):
         pass
 
 
@@ -89,7 +89,7 @@ def operation(*steps, op_id=None, created_ms=None, follow_ups=(), **params):
 
 
 def message(key="key", text="", topic="topic"):
-    return Message.about(operation(op_id=key), "event", topic, "trace", {"text": text})
+    return Message.about(operation(op_id=key), "event", topic, "trace", {"text": text}, ordered=True)
 
 
 @dataclass
