@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-EXAMPLES ?= bitronix node oscar temporal
+EXAMPLES ?= bitronix celery node oscar temporal
 SEEDS ?= 100000
 
 # The tests start hundreds of processes, each of which would compile the project again.
@@ -27,6 +27,10 @@ examples: .venv/installed-dev
 example-%: .venv/installed
 	examples/install.sh $(BIN)/python $*
 	$(BIN)/indoubt crash examples/$*/scenario.toml --protocol $*
+
+example-celery: .venv/installed
+	examples/install.sh $(BIN)/python celery
+	$(BIN)/indoubt crash examples/celery/scenario.toml
 
 matrix: .venv/installed
 	$(BIN)/indoubt crash

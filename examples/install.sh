@@ -28,7 +28,7 @@ node)
     command -v npm >/dev/null || debian nodejs npm
     npm install --silent --no-package-lock --no-audit --no-fund
     ;;
-oscar)
+celery | oscar)
     "$python" -m venv build/venv
     build/venv/bin/pip install --quiet --requirement requirements.txt
     ;;

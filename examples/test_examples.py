@@ -73,6 +73,18 @@ def test_oscar_is_consistent_with_atomic_requests(tmp_path):
     assert (done.status, {trial["verdict"] for trial in done.trials}) == (0, {"consistent"}), done.output
 
 
+@pytest.mark.parametrize("broker", ["rabbitmq", "redis"])
+def test_celery_needs_an_outbox(broker, tmp_path):
+    done = indoubt(
+        "crash", HERE / "celery/scenario.toml", out=tmp_path, sets=[f"store.queue.engine={broker}"]
+    )
+    wrong = {(t["protocol"], d["table"], d["kind"]) for t in done.trials for d in t["differences"]}
+    assert done.status == 1, done.output
+    assert {("after-commit", "parcels", "missing"), ("before-commit", "orders", "missing")} <= wrong
+    assert ("after-commit", "parcels", "extra") in wrong  # a task that is delivered again
+    assert [trial["verdict"] for trial in done.trials if trial["protocol"] == "outbox"] == ["consistent"] * 6
+
+
 def test_bitronix_is_caught_without_its_journal(tmp_path):
     forgetful = """["sh", "-c", 'rm -f "$INDOUBT_STATE_DIR"/*.tlog; exec "$@"', "sh", "java","""
     folder = changed("bitronix", "scenario.toml", {'["java",': forgetful}, tmp_path)

@@ -57,6 +57,7 @@ class OutsideStore:
     engine: str
     port: int = 0  # at which the service must find it; 0 is any
     routes: tuple[Route, ...] = ()  # of a stand-in
+    needs_password: bool = True
 
     @property
     def server(self) -> str:

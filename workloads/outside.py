@@ -7,7 +7,7 @@ from workloads.model import OutsideStore
 from workloads.reading import Table, find, shown
 from workloads.routes import read_routes
 
-_KEYS = ("engine", "port")
+_KEYS = ("engine", "port", "password")
 
 
 def is_outside(engine: str, store: Table, has_steps: bool) -> bool:
@@ -18,11 +18,13 @@ def is_outside(engine: str, store: Table, has_steps: bool) -> bool:
 
 def read_outside(name: str, engine: str, store: Table, port: int) -> OutsideStore:
     if traits(engine).has_routes:
-        return OutsideStore(name, engine, port, read_routes(store.only((*_KEYS, "route"))))
-    for key in store.values.keys() - set(_KEYS):
+        return OutsideStore(name, engine, port, read_routes(store.only(("engine", "port", "route"))))
+    for key in sorted(store.values.keys() - set(_KEYS)):
         cause = f"a {engine} store begins empty, and takes only these keys: {', '.join(_KEYS)}"
         raise store.error(key, cause)
-    return OutsideStore(name, engine, port)
+    if not isinstance(store.get("password", True), bool):  # the error must not repeat it
+        raise store.error("password", "must be true or false; indoubt chooses the password itself")
+    return OutsideStore(name, engine, port, needs_password=store.values.get("password", True))
 
 
 def refuse_outside(table: Table, key: str, name: str, outside: Mapping[str, OutsideStore]) -> None:

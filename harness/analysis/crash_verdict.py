@@ -79,6 +79,13 @@ def _ignore_line(system: str, lesson: Lesson, names: Sequence[str]) -> str:
 
 
 def _details(end: End, system: str, lesson: Lesson) -> Iterator[str]:
+    if end.state == "still-queued":
+        yield (
+            f"it is whole, but a further message still waits in {listed(d.table for d in end.differences)}."
+            " Set settle.timeout above the time after which it is delivered again, such as a visibility"
+            " timeout. If it has no consumer here, and a repeat is harmless,"
+            f" name this trial's {END_FILE} in accept"
+        )
     if end.state == "like-whole":
         columns = dict.fromkeys(
             f"{difference.table}.{column.partition(INSIDE)[0]}"

@@ -85,6 +85,8 @@ class Outside:
     """How a user's service is given a whole server, as an outside store. Any failure is a QueryError."""
 
     empty: Callable[["Server"], Awaitable[None]]
+    # Given whether a client that has been told no password may log in.
+    admit_anyone: Callable[["Server", bool], Awaitable[None]] | None = None
     database: str = ""  # that the service is told to use
     # The messages in each queue that no consumer has acknowledged, if they can be counted.
     queued: Callable[[Address], Awaitable[dict[str, int]]] | None = None

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from coordinators.engines import traits
 from harness.analysis.analysed import AnalysedTrial, worst_verdict
 from harness.analysis.crash_matrix import Coverage, KindMatrix, Struck, coverage, matrices
 from harness.analysis.crashes.points import SIDES, CrashPoint, UsualCommit
@@ -22,7 +21,7 @@ from harness.report.document import (
     points,
     table,
 )
-from harness.report.words import calls, ends, violations
+from harness.report.words import calls, ends, messages, violations
 from harness.report.words.numbers import brief
 from harness.runfolder.records import Run
 from harness.scenario.model import PROCESS
@@ -37,7 +36,8 @@ _NOT_TESTED = (
 )
 _NOT_PARTED = (
     "No kill was aimed at a send to {}: a send lies between two commits, whose points cover it."
-    " So two sends between the same commits were not parted."
+    " So two sends between the same commits were not parted. A message was seen only by what its"
+    " consumer committed or called, or by being left unacknowledged."
 )
 
 
@@ -84,7 +84,7 @@ def _sentences(
     unsure = [each for each in trials if each.summary.verdict != "consistent"]
     if harms:
         yield f"{design} is not safe: {harms[0]}."
-        if story := calls.story(*violated[0]):
+        if story := calls.story(*violated[0]) or messages.story(*violated[0]):
             yield story
         if more := list(dict.fromkeys(harms))[1:]:
             yield f"Also, {listed(more, 4, '; ')}."
@@ -115,10 +115,8 @@ def _blocks(found: Sequence[KindMatrix], start: Path | None) -> list[Block]:
     left_out = dict.fromkeys(text for matrix in found for text in ends.left_out_texts(matrix))
     quiet = brief(1000 * min(matrix.norm.lesson.quiet_s for matrix in found))
     blocks += [*points("Left out of the comparison", left_out), Paragraph(_NOT_TESTED.format(quiet))]
-    outside = {
-        name: engine for matrix in found for name, engine in matrix.struck[0].trial.trial.outside.items()
-    }
-    if brokers := [name for name, engine in outside.items() if not traits(engine).has_routes]:
+    trials = (matrix.struck[0].trial.trial for matrix in found)
+    if brokers := dict.fromkeys(name for trial in trials for name in messages.brokers_of(trial)):
         blocks.append(Paragraph(_NOT_PARTED.format(listed(brokers))))
     for place, matrix in enumerate(found, 1):
         blocks += [_rows_fold(each, place) for each in matrix.struck if each.end and each.end.differences]

@@ -9,6 +9,7 @@ from harness.runfolder.rows import Change, TableKeys, Verb
 END_FILE = "end.json"  # in a trial's folder: a SavedEnd
 
 Side = Literal["before", "after"]
+Queued = dict[str, dict[str, int]]  # messages that no consumer has acknowledged, by store and queue
 Told = Literal["yes", "no", "unknown"]
 # Of a call. The last two have no effect, since their key is known: with the same parameters, or with others.
 Reception = Literal["carried-out", "replayed", "key-reused"]
@@ -67,6 +68,7 @@ class Episode(BaseModel):
     commits: list[Commit] = []  # its own and the background's
     in_vain: list[Signature] = []  # of transactions that changed nothing
     gets: list[Signature] = []  # the calls to a stand-in that are no rows
+    queued: Queued = {}  # beyond those that were there before its request
     answers: list[Answer] = []  # two if it was sent again
     answered_s: float = 0.0  # when the last came, or the client gave up
     restarted_s: float = 0.0  # when the killed process was back
@@ -89,6 +91,7 @@ class Lesson(BaseModel):
     kind: str  # the operation's name, with what sets this kind of it apart
     runs: list[Episode]
     idle: list[Commit]  # while the service restarted, and then had nothing to do
+    idle_queued: Queued = {}  # in that time
     keys: dict[str, dict[str, TableKeys]]  # by store and table
     ignore: list[str] = []
     accepted: list[SavedEnd] = []

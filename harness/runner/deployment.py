@@ -19,6 +19,7 @@ from harness.faults.network import API, CLIENT, Network
 from harness.faults.pair import Pair
 from harness.faults.targets import Targets
 from harness.processes.nodes import Node, Nodes
+from harness.runner.brokers import Brokers
 from harness.runner.shared import Shared
 from harness.runner.standbys import most_lost_s
 from harness.runner.wiring import id_prefix, open_taps
@@ -40,6 +41,7 @@ class Deployment:
         self.layout = system.layout(plan.setting)
         self.databases = databases = Databases(self.layout, shared.servers)
         self.network = Network(plan.setting, stack, breakable)
+        self.brokers = Brokers(databases.outside, self.network)
         self.nodes = Nodes(shared.fork_server, plan.setting.workload.source)
         self.prefix = id_prefix(self.layout, number)  # of its operations' ids
         self.taps = (

@@ -55,6 +55,7 @@ async def _commits(shared: Shared, plan: Plan) -> list[Finding]:
         await course.learn()
     started = "its prepare ran, and it started" if course.service.prepare else "it started"
     findings = [Finding(Level.OK, f"{plan.design}: {started}")]
+    findings += [Finding(Level.WARNING, f"{plan.design}: {doubt}") for doubt in course.doubts]
     succeeded = {kind.sample.name for kind in course.kinds if kind.outcome != "rejected"}
     for kind in course.kinds:
         findings += _of_a_kind(plan, kind)

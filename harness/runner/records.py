@@ -243,7 +243,8 @@ def save_scenario(folder: Path, scenario: Scenario) -> None:
     if not workloads[0].kinds:  # its stores are all that it has, and the saved workload has them
         document = {key: value for key, value in document.items() if key.partition(".")[0] != "store"}
     _write(folder / "scenario.toml", document)
-    if is_one_file and (workloads[0].overrides or not have_one_workload(scenario.plans)):
+    is_changed = workloads[0].overrides or not have_one_workload(scenario.plans)
+    if is_one_file and is_changed and workloads[0].kinds:
         _write(folder / "workload.toml", store_written(workloads, folder))  # the scenario makes its changes
     else:
         _write(folder / "workload.toml", store_dumps(workloads[0], folder, folder))

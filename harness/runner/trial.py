@@ -241,6 +241,8 @@ class LiveTrial:
         trial.evidence, trial.databases = found.evidence(events), deployment.databases.names
         trial.evidence.invariants = with_operations(trial.evidence.invariants, setting.workload, clients)
         deployment.host.audit(trial, clients, found.witnesses)
+        if service := deployment.layout.service:
+            trial.unjudged += await deployment.brokers.doubts(self.plan.protocol, service.ignore)
         trial.caveats += _late_faults(trial)
         trial.warnings += await stalled_standbys(deployment.databases.servers, deployment.targets.lost)
         trial.cost = await self._meter.cost(self.alone)

@@ -18,6 +18,8 @@ from workloads.reading import shown
 async def check_ignore(plan: Plan, stores: Mapping[str, StoreDatabase], more: Iterable[str] = ()) -> None:
     """Call this once the service has run, since it may make tables as it goes. `more` are further names."""
     workload, ignore = plan.setting.workload, plan.setting.services[plan.protocol].ignore
+    brokers = tuple(f"{name}.".casefold() for name, store in workload.outside.items() if not store.routes)
+    ignore = tuple(name for name in ignore if not name.casefold().startswith(brokers))  # queues come and go
     if not ignore:
         return
     columns = [

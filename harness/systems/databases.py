@@ -95,10 +95,12 @@ class Databases:
 
     async def empty_outside(self) -> None:
         """Their servers are indoubt's own, and serve one trial at a time."""
-        for server in self.outside.values():
+        for name, server in self.outside.items():
             assert server.engine.outside
             try:
                 await server.engine.outside.empty(server)
+                if admit := server.engine.outside.admit_anyone:
+                    await admit(server, not self.layout.setting.workload.outside[name].needs_password)
             except QueryError as error:
                 raise RunError(f"could not empty {server}: {error}") from None
 

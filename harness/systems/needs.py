@@ -35,6 +35,10 @@ def needed_servers(plans: Iterable[Plan]) -> dict[str, str]:
     for plan in (plan for plan in plans if not obstacle(plan)):
         for name, engine in layout_of(plan).servers.items():
             if needed.setdefault(name, engine) != engine:
+                for store in plan.setting.workload.outside.values():
+                    if store.server == name:
+                        cause = f"is {needed[name]} in one case and {engine} in another; make a run for each"
+                        raise InputError(f"store.{store.name}.engine: {cause}")
                 raise InputError(
                     f"server.{name}.engine: is {needed[name]} in one case and {engine} in another;"
                     " give the two servers different names"

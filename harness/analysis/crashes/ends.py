@@ -10,16 +10,19 @@ from harness.analysis.crashes.calls import RouteEnd, excuse, route_ends, stale_k
 from harness.analysis.crashes.differences import Difference
 from harness.analysis.crashes.pattern import Pattern, Rows
 from harness.analysis.crashes.points import SIDES, CrashPoint, own_commits, usual_commits
+from harness.analysis.crashes.queues import is_of_messages
 from harness.runfolder.crashes import Commit, Crash, Episode, Lesson
 
 # "like-whole" differs from a whole operation only in details of the rows that it made.
 # "called-again" differs only in repeated calls, which may be harmless.
+# "still-queued" is whole, but for a message that waits. Its consumer may or may not do harm.
 State = Literal[
     "whole",
     "none",
     "accepted",
     "like-whole",
     "called-again",
+    "still-queued",
     "half-done",
     "repeated",
     "lost",
@@ -29,7 +32,7 @@ State = Literal[
 DoubtKind = Literal[
     "unsteady", "off-the-wire", "unlearned", "stale-key", "unreached", "unsettled", "nothing-compared"
 ]
-UNSURE: tuple[State, ...] = ("like-whole", "called-again")
+UNSURE: tuple[State, ...] = ("like-whole", "called-again", "still-queued")
 RIGHT: tuple[State, ...] = ("whole", "none", "accepted")
 
 
@@ -128,6 +131,8 @@ class Norm:
             state = "half-done" if unfinished and pattern.stops_short(differences, episode) else "like-whole"
         elif all(excuse(difference, episode) for difference in differences):
             state = "called-again"
+        elif all(each.kind == "extra" and is_of_messages(each) for each in differences):
+            state = "still-queued"
         elif self._repeats(commits) and all(difference.kind != "missing" for difference in differences):
             state = "repeated"
         since_s = max((commit.t_s for commit in commits if pattern.masks.shows(commit, episode)), default=0.0)

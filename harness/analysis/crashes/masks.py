@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from harness.analysis.crashes.queues import message_rows
 from harness.analysis.crashes.rows import INSIDE, Row, as_row
 from harness.analysis.crashes.values import generic, only_time_passed
 from harness.runfolder.crashes import Commit, Episode, Lesson
@@ -82,7 +83,7 @@ class Masks:
 
 def _background(lesson: Lesson) -> dict[Place, Background]:
     idle, runs = _by_table(lesson.idle), [_by_table(run.commits) for run in lesson.runs]
-    found = {}
+    found = {row.place: Background(None, frozenset()) for row in message_rows(lesson.idle_queued)}
     for place, rows in idle.items():
         in_runs = [
             {cell for row in tables[place] for cell in _cells(row, run.unique)}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from harness.analysis.crashes.differences import Difference, DifferentRow, Kind
 from harness.analysis.crashes.masks import Column, Masks, Place
+from harness.analysis.crashes.queues import message_rows
 from harness.analysis.crashes.rows import INSIDE, Row, as_row, keys_of
 from harness.analysis.crashes.traits import (
     Describer,
@@ -75,7 +76,7 @@ class Pattern:
 
     def rows_of(self, episode: Episode) -> Rows:
         describer, rows = Describer(episode, self._keys), defaultdict(list)
-        for row in self.masks.compared(describer.rows, episode):
+        for row in self.masks.compared([*describer.rows, *message_rows(episode.queued)], episode):
             rows[row.store, row.table, row.action].append(_Described(row, describer.describe(row)))
         return dict(rows)
 

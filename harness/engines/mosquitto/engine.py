@@ -28,6 +28,7 @@ PACKET_LIMIT = "packet_limit"  # among a broker's settings, in bytes, if it was 
 PROBE_BYTES = 2**20
 PROBE_HEADER_BYTES = 64
 PROBE_TIMEOUT_S = 3.0
+_OPEN = "open-to-anyone"  # a file, whose being there says so
 
 
 @asynccontextmanager
@@ -46,6 +47,7 @@ def _prepare(home: Home, password: str) -> Command:
 def _command(home: Home, port: int) -> Command:
     settings = {
         **SETTINGS,
+        "allow_anonymous": str((home.folder / _OPEN).exists()).lower(),
         "persistence_location": f"{home.folder}/",
         "password_file": home.folder / "passwords",
         "listener": f"{port} {LOOPBACK}",
@@ -128,6 +130,17 @@ async def _empty(server: Server) -> None:
     await server.start()
 
 
+async def _admit_anyone(server: Server, anyone: bool) -> None:
+    assert isinstance(server, LocalServer)
+    if (mark := server.home.folder / _OPEN).exists() != anyone:
+        await server.kill()
+        if anyone:
+            mark.touch()
+        else:
+            mark.unlink()
+        await server.start()
+
+
 ENGINE = Engine(
     name="mosquitto",
     title="Mosquitto",
@@ -144,4 +157,4 @@ ENGINE = Engine(
     check=_check,
     homebrew="mosquitto",
 )
-FOR_A_SERVICE = replace(ENGINE, name="mqtt", outside=Outside(_empty))
+FOR_A_SERVICE = replace(ENGINE, name="mqtt", outside=Outside(_empty, _admit_anyone))

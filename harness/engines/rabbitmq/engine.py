@@ -100,7 +100,12 @@ ENGINE = Engine(
     ping=_ping,
     describe=_describe,
     check=_check,
-    outside=Outside(lambda server: management.empty(server.address), management.VHOST, management.queued),
+    outside=Outside(
+        empty=lambda server: management.empty(server.address),
+        admit_anyone=lambda server, anyone: management.admit_guest(server.address, anyone),
+        database=management.VHOST,
+        queued=management.queued,
+    ),
     program_folder="lib/rabbitmq/sbin",  # the script in bin is for an account named rabbitmq
     port_count=2,
 )

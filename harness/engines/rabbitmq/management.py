@@ -13,6 +13,7 @@ VHOST = "/"  # the one that a client uses unless it is told otherwise
 TIMEOUT_S = 60.0
 
 _VHOST = quote(VHOST, safe="")
+_ALL_RIGHTS = dict.fromkeys(("configure", "write", "read"), ".*")
 
 
 def api_port(port: int) -> int:
@@ -28,8 +29,16 @@ async def empty(address: Address) -> None:
     """Drop every queue, exchange and message, and close every connection."""
     await _ask(address, "DELETE", f"vhosts/{_VHOST}")
     await _ask(address, "PUT", f"vhosts/{_VHOST}", {})
-    rights = dict.fromkeys(("configure", "write", "read"), ".*")
-    await _ask(address, "PUT", f"permissions/{_VHOST}/{address.user}", rights)
+    await _ask(address, "PUT", f"permissions/{_VHOST}/{address.user}", _ALL_RIGHTS)
+
+
+async def admit_guest(address: Address, admit: bool) -> None:
+    """A client that is told no account logs in as guest. That one cannot use this API."""
+    if admit:
+        await _ask(address, "PUT", "users/guest", {"password": "guest", "tags": ""})
+        await _ask(address, "PUT", f"permissions/{_VHOST}/guest", _ALL_RIGHTS)
+    else:
+        await _ask(address, "POST", "users/bulk-delete", {"users": ["guest"]})
 
 
 async def queued(address: Address) -> dict[str, int]:

@@ -55,6 +55,19 @@ class RedisAdmin:
         async for keys in self._keys(name):
             await self.call("UNLINK", *keys)
 
+    async def drop_other_keys(self) -> None:
+        """Those without a prefix of ours, in every numbered database. Only for a server that we started."""
+        async for _ in self.each_database():
+            async for keys in self._matching("*"):
+                if others := [key for key in keys if not key.startswith(b"indoubt_")]:
+                    await self.call("UNLINK", *others)
+
+    async def each_database(self) -> AsyncIterator[None]:
+        """Selects in turn each numbered database that has keys."""
+        for database in await self.info("keyspace"):
+            await self.call("SELECT", database.removeprefix("db"))
+            yield
+
     async def fsyncs(self) -> int | None:
         """Redis does not count them."""
         return None
@@ -63,10 +76,13 @@ class RedisAdmin:
         lines = (await self.call("INFO", section)).decode(errors="replace").splitlines()
         return dict(line.split(":", 1) for line in lines if ":" in line)
 
-    async def _keys(self, name: str) -> AsyncIterator[list[bytes]]:
+    def _keys(self, name: str) -> AsyncIterator[list[bytes]]:
+        return self._matching(f"{name}:*")
+
+    async def _matching(self, pattern: str) -> AsyncIterator[list[bytes]]:
         cursor = b"0"
         while True:
-            cursor, keys = await self.call("SCAN", cursor, "MATCH", f"{name}:*", "COUNT", 1000)
+            cursor, keys = await self.call("SCAN", cursor, "MATCH", pattern, "COUNT", 1000)
             if keys:
                 yield keys
             if cursor == b"0":

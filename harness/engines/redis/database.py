@@ -12,6 +12,7 @@ from coordinators.stores.redis.connection import Keyspace
 from harness.engines.databases import create_database, drop_database, invariant_query
 from harness.engines.engine import Place
 from harness.engines.model import PATIENT, Letter, Witness, Work
+from harness.engines.redis.admin import connect
 
 _SCRIPT = Path(__file__).with_suffix(".lua").read_text()
 
@@ -29,6 +30,9 @@ class RedisDatabase:
         store = self.place.store
         where = f"{source}: store.{store.name}.setup"
         await create_database(self.place.server, self.place.database, store.setup, (), where=where)
+        if self.place.server.local and self.place.xids is not None:  # a service may use keys of any name
+            async with connect(self.address) as session:
+                await session.drop_other_keys()
 
     async def drop(self) -> None:
         self.close()

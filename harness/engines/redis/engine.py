@@ -63,7 +63,7 @@ async def set_appendfsync(address: Address, appendfsync: str) -> None:
 
 
 def _prepare(home: Home, password: str) -> Command:
-    login = f"on #{hashlib.sha256(password.encode()).hexdigest()} ~* &* +@all"
+    login = f"on {_rule(password)} ~* &* +@all"
     # With the default user off, Redis cannot replay the transactions in its append-only file.
     lines = [*map(" ".join, SETTINGS.items()), f"user default {login}", f"user {USER} {login}"]
     home.write("redis.conf", "\n".join(lines) + "\n")
@@ -85,12 +85,23 @@ async def _empty(server: Server) -> None:
         await session.call("FLUSHALL")
 
 
+async def _admit_anyone(server: Server, anyone: bool) -> None:
+    async with connect(server.address) as session:
+        await session.call(
+            "ACL", "SETUSER", "default", "nopass" if anyone else _rule(server.address.password)
+        )
+        await session.call("CONFIG", "REWRITE")
+
+
+def _rule(password: str) -> str:
+    return f"#{hashlib.sha256(password.encode()).hexdigest()}"
+
+
 async def _queued(address: Address) -> dict[str, int]:
     """Redis has no queues of its own. Celery's library keeps what a worker has taken under one known key."""
     count = 0
     async with connect(address) as session:
-        for database in await session.info("keyspace"):
-            await session.call("SELECT", database.removeprefix("db"))
+        async for _ in session.each_database():
             if await session.call("TYPE", UNACKED) == b"hash":
                 count += await session.call("HLEN", UNACKED)
     return {UNACKED: count} if count else {}
@@ -139,7 +150,7 @@ ENGINE = Engine(
         sql=False,
         fix_to_create="ACL SETUSER {user} ~indoubt_* &indoubt_* +@all -@dangerous +info",
     ),
-    outside=Outside(_empty, database="0", queued=_queued),
+    outside=Outside(_empty, _admit_anyone, database="0", queued=_queued),
     numbered_databases=True,
     tune=_set_durability,
 )

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from harness.analysis.crash_matrix import KindMatrix, Struck
 from harness.analysis.crashes.differences import Difference, DifferentRow
 from harness.analysis.crashes.ends import State
+from harness.analysis.crashes.queues import is_of_messages
 from harness.analysis.crashes.values import number, step
 from harness.analysis.wording import counted, listed
 from harness.runfolder.crashes import Commit
@@ -21,6 +22,7 @@ _STATES: dict[State, tuple[str, str]] = {
     "accepted": ("accepted", ""),
     "like-whole": ("nearly whole", ""),
     "called-again": ("called again", ""),
+    "still-queued": ("whole, with a message left", ""),
     "half-done": ("half done", "leaves it half done"),
     "repeated": ("done twice", "has part of it done twice"),
     "lost": ("lost", "loses it, though the client was told yes or sent it again"),
@@ -73,7 +75,8 @@ def changes_text(commit: Commit) -> str:
 
 def difference_texts(difference: Difference, operation: str) -> Iterator[str]:
     """Yields "basket.open was not changed, where a whole “checkout” changes it from true to false"."""
-    table, rows, whole = difference.table, counted(len(difference.rows), "row"), f"a whole “{operation}”"
+    table, whole = difference.table, f"a whole “{operation}”"
+    rows = counted(len(difference.rows), "message" if is_of_messages(difference) else "row")
     if difference.kind in ("missing", "extra"):
         yield f"{table} has {rows} {'fewer' if difference.kind == 'missing' else 'more'} than {whole} leaves"
         return

@@ -75,7 +75,7 @@ async def open_bench(
             seed.restore_state(bench.host.state)
         else:
             await bench.host.prepare()
-            if seed:
+            if seed and bench.brokers.are_unused:  # what prepare has declared or sent cannot be copied
                 await seed.keep(deployment.databases, bench.host.state, plan.protocol)
         await bench.start(stack)
         yield bench
@@ -90,6 +90,7 @@ class Bench:
         self.deployment = deployment
         self.folder = folder
         self.habits = habits
+        self.brokers = deployment.brokers
         self.host = deployment.host
         self.service = deployment.host.service
         self.taps = deployment.taps
@@ -113,6 +114,7 @@ class Bench:
         for name, stand_in in self.host.stand_ins.items():
             stand_in.watch = CallWatch(self._outside[name], self.deployment, self.host, self.recorder)
         stack.push_async_callback(lambda: uninterrupted(self._stop()))
+        await self._await_consumers(self.service.programs)
         await self.keep_old_values()
 
     async def keep_old_values(self) -> None:
@@ -137,10 +139,11 @@ class Bench:
         await self._kill(self.service.programs)
         await self._restart(self.service.programs)
 
-    async def await_started(self) -> None:
+    async def await_started(self, processes: Collection[str]) -> None:
         """Wait for each process that has no port to use a database, or else to fall still."""
         until_s = time.monotonic() + self.service.start_timeout_s
-        for name, program in self.service.programs.items():
+        for name in processes:
+            program = self.service.programs[name]
             process, used_s = self.deployment.nodes[name].process, -STILL_S
             while process and not program.listens and name not in self.taps.heard:
                 before_s, used_s = used_s, process.cpu_s()
@@ -187,7 +190,7 @@ class Bench:
             if before_request:
                 await before_request()
             params = {name: str(value) for name, value in call.params.items() if name not in call.unique}
-            given = await self.recorder.begin()
+            given, queued = await self.recorder.begin(), await self.brokers.queued()
             episode = Episode(clock_s=time.time(), unique=dict(call.unique), params=params, given=given)
             if kill:
                 self.recorder.trap = Trap(kill.point, lambda made: self.habits.own(self._with(episode, made)))
@@ -202,6 +205,7 @@ class Bench:
                     if kill and kill.process and kill.resend and _wants_resending(episode.answers):
                         episode.answers.append(await self._send(call, client, call.request))
                         episode.answered_s = self.recorder.now_s()
+                    episode.queued = await self.brokers.queued(beyond=queued)
                     seen = self._so_far(episode)
                     if (
                         seen.answers
@@ -218,6 +222,12 @@ class Bench:
         """The store of each branch that is prepared."""
         stores = self.deployment.databases.stores
         return [name for name in self._logs for _ in await stores[name].prepared()]
+
+    def unused(self) -> list[str]:
+        """The stores to which it has never connected."""
+        return [
+            store for store in self.taps.traffic.wires if store not in self.taps.used
+        ] + self.brokers.unused
 
     def failure(self, what: str) -> RunError:
         """An error about the service, with what its connections showed and the end of its output."""
@@ -271,6 +281,12 @@ class Bench:
             if name != COMMAND:
                 await self.deployment.nodes[name].start()
         await self._await_eager(processes)
+        await self._await_consumers(processes)
+
+    async def _await_consumers(self, processes: Collection[str]) -> None:
+        """One that waits for messages uses no database until then, and a message would wait for it."""
+        if self.brokers.servers:
+            await self.await_started([name for name in processes if name != COMMAND])
 
     async def _await_eager(self, processes: Collection[str]) -> None:
         """A worker has no port to say that it is up, but it uses its database."""

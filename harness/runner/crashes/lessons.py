@@ -13,7 +13,8 @@ from harness.analysis.crashes.ends import Norm
 from harness.analysis.crashes.masks import Masks
 from harness.analysis.crashes.points import own_commits
 from harness.analysis.crashes.rows import touched
-from harness.runfolder.crashes import Answer, Commit, Episode, Lesson, SavedEnd
+from harness.runfolder.crashes import Answer, Commit, Episode, Lesson, Queued, SavedEnd
+from harness.runner.brokers import never_connected
 from harness.runner.crashes.bench import Bench, Habits, described, is_redirect, open_bench
 from harness.runner.crashes.seed import Seed
 from harness.runner.shared import Shared
@@ -72,15 +73,25 @@ class Course:
         self.calls = Calls(plan.setting, self.service, id_prefix(layout_of(plan), 0))
         self.habits = Habits()
         self.kinds: list[Kind] = []
+        self.unused: list[str] = []  # the stores to which no operation made it connect
         self._shared = shared
         self._accepted = accepted
         self._seed = Seed(folder.with_name(f"{folder.name}-seed"), stack)
         self._folders = (folder.with_name(f"{folder.name}-{n}") if n else folder for n in itertools.count())
         self._idle: list[Commit] = []
+        self._idle_queued: Queued = {}
         self._idle_s = 0.0  # the longest that it was watched idle
 
     def bench(self, folder: Path) -> AbstractAsyncContextManager[Bench]:
         return open_bench(self._shared, self.plan, folder, self.habits, self._seed)
+
+    @property
+    def doubts(self) -> list[str]:
+        """It may be using another server in a store's place. A workload's own checks would show that."""
+        workload = self.plan.setting.workload
+        return [
+            never_connected(store) for store in self.unused if store in workload.outside or not workload.kinds
+        ]
 
     def call(self, kind: Kind) -> Call:
         fresh = None if kind.repeats else self.calls.fresh(kind.sample.kind)
@@ -88,7 +99,7 @@ class Course:
 
     async def learn(self) -> None:
         async with self.bench(next(self._folders)) as bench:
-            await bench.await_started()
+            await bench.await_started(self.service.programs)
             await bench.rest(self.service.quiet_s)  # what only the first start does is no background
             self.habits.eager = bench.taps.heard & self.service.programs.keys()
             await bench.keep_old_values()
@@ -104,7 +115,7 @@ class Course:
             for sample in samples:
                 if self._unlearned(sample) and len(self.kinds) < 2 * len(firsts) + RUNS:
                     await self._learn_kind(bench, sample)
-            age_s = time.monotonic() - bench.started_s
+            age_s, self.unused = time.monotonic() - bench.started_s, bench.unused()
         self._compare_kinds(samples)
         await self._look_for_timers(age_s)
         self._check(bench, samples)
@@ -139,13 +150,16 @@ class Course:
             await self._watch_idle(bench, for_s)
         for kind in self.kinds:
             unlearned = self.habits.own(Episode(clock_s=0, commits=kind.norm.lesson.unlearned))
-            kind.norm = Norm(kind.norm.lesson.model_copy(update={"idle": self._idle, "unlearned": unlearned}))
+            update = {"idle": self._idle, "idle_queued": self._idle_queued, "unlearned": unlearned}
+            kind.norm = Norm(kind.norm.lesson.model_copy(update=update))
 
     async def _watch_idle(self, bench: Bench, for_s: float) -> None:
         """Before any operation is sent, so that no late work of one is taken for background."""
         await bench.recorder.begin()
+        queued = await bench.brokers.queued()
         await bench.restart()
         await bench.rest(for_s)
+        self._idle_queued = await bench.brokers.queued(beyond=queued)
         self._idle, self._idle_s = [*self._idle, *await bench.recorder.begin()], for_s
         self.habits.own = partial(own_commits, masks=Masks(self._lesson("", "", [])))
 
@@ -213,6 +227,7 @@ class Course:
             kind=kind,
             runs=runs,
             idle=self._idle,
+            idle_queued=self._idle_queued,
             keys={},
             ignore=list(self.service.ignore),
             accepted=[end for end in self._accepted if end.operation == operation],
@@ -272,8 +287,7 @@ class Course:
         crashed = {kind.sample.name for kind in self.kinds if kind.norm.commits}
         for name, answer in {sample.call.name: sample.answer for sample in samples}.items():
             if name not in crashed and (not self.plan.setting.workload.kinds or not crashed):
-                never = [store for store in bench.taps.traffic.wires if store not in bench.taps.used]
-                cause = f"; it never connected to {', '.join(never)}" if never else ""
+                cause = f"; it never connected to {', '.join(self.unused)}" if self.unused else ""
                 what = f'"{name}" reached no point at which to crash it: it {described(answer)}'
                 raise bench.failure(f"{what}, and made no commit that is always the same{cause}")
 

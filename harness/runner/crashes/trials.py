@@ -116,6 +116,7 @@ class ServiceCrashes:
         trial, tables, episode = records.describe(plan, number), {}, None
         operations = [KindRecord(name=each.name, steps=[]) for each in aim.course.service.operations]
         trial.kinds, trial.warmup_s = trial.kinds or operations, 0
+        trial.unjudged += aim.course.doubts
         kill = Kill(aim.point, resend=aim.kind.norm.lesson.resend or plan.setting.load.retries > 0)
         for _ in range(TRIES if aim.point.commit.can_be_crashed else 0):
             bench, checks = await self._open(aim, folder)
@@ -198,12 +199,12 @@ class _Settling:
         self._bench = bench
         self._kill = kill
         self._is_half_done = is_half_done
-        self._ends: dict[tuple[int, int], End] = {}  # by the count of commits and of answers
+        self._ends: dict[tuple[int, int, str], End] = {}  # by the count of commits, answers and messages
 
     async def is_over(self, episode: Episode) -> bool:
         if not self._bench.is_quiet(episode, episode.restarted_s):
             return False
-        key = len(self._norm.own_commits(episode)), len(episode.answers)
+        key = len(self._norm.own_commits(episode)), len(episode.answers), str(episode.queued)
         end = self._ends[key] = self._ends.get(key) or self._norm.end(episode)
         if end.unfinished and end.state != "accepted":
             return False

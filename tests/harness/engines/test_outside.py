@@ -9,11 +9,14 @@ import pika
 import psutil
 import pytest
 
+from harness.engines.engine import Place
 from harness.engines.launch import open_servers
+from harness.engines.model import QueryError
 from harness.engines.mosquitto.engine import connect as mqtt
 from harness.engines.options import ServerOptions
 from harness.engines.redis.admin import connect as redis
 from tests.support.waiting import command_lines, until
+from workloads.model import StoreSpec
 
 pytestmark = [pytest.mark.server, pytest.mark.filterwarnings("ignore:BlockingConnection is deprecated")]
 PERSISTENT = pika.BasicProperties(delivery_mode=2)
@@ -91,11 +94,10 @@ def assert_no_daemon(rabbit):
     assert "epmd" not in [each.name() for each in found]
 
 
-@pytest.mark.parametrize("login", [{"password": "wrong"}, {"user": "guest", "password": "guest"}])
-async def test_rabbitmq_refuses_another_login(rabbit, login):
+async def test_rabbitmq_refuses_a_wrong_password(rabbit):
     with (
         pytest.raises(pika.exceptions.ProbableAuthenticationError),
-        channel_to(replace(rabbit.address, **login)),
+        channel_to(replace(rabbit.address, password="wrong")),
     ):
         pass
 
@@ -143,6 +145,37 @@ async def test_redis_is_counted_and_emptied_in_every_database(brokers):
         assert await queued(server) == {"unacked": 1}
         await empty(server)
         assert await session.call("DBSIZE") == 0
+
+
+async def test_a_workloads_redis_store_loses_the_tasks_of_a_services_earlier_trial(brokers):
+    server, spec = brokers["redis"], StoreSpec("cache", "redis", ())
+    store = server.storage.open(Place(spec, 0, "indoubt_0", "indoubt_0_cache", server, xids=set()))
+    async with redis(server.address) as session:
+        await session.call("MSET", "celery", "task", "indoubt_1:of-another-trial", "kept")
+        await store.create("", inbox=False, outbox=False, tailed=False)
+        assert await session.call("KEYS", "*") == [b"indoubt_1:of-another-trial"]
+
+
+@pytest.mark.parametrize("engine", ["rabbitmq", "redis", "mqtt"])
+async def test_a_client_with_no_password_is_admitted_only_while_that_is_asked_for(brokers, engine):
+    server = brokers[engine]
+
+    async def is_admitted():
+        try:
+            if engine == "rabbitmq":
+                with channel_to(replace(server.address, user="guest", password="guest")) as channel:
+                    fill(channel, "mail")
+            else:
+                await server.engine.ping(replace(server.address, user="", password=""))
+        except (QueryError, pika.exceptions.ProbableAuthenticationError):
+            return False
+        return True
+
+    assert not await is_admitted()
+    for anyone in (False, True, False):
+        await server.engine.outside.admit_anyone(server, anyone)
+        assert await is_admitted() == anyone
+        await empty(server)  # with our own password
 
 
 async def test_mqtt_is_emptied_of_retained_messages(brokers):
