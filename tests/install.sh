@@ -22,7 +22,6 @@ unpack() {
     for archive in "$folder"/apt/archives/*.deb; do
         dpkg-deb --extract "$archive" "$root" && rm "$archive" || return
     done
-    [ -e "$root/$place" ] || place=usr/$place  # as it is from Debian 13 on
     libraries=$(find "$root" -name 'lib*.so*' -exec dirname {} + | sort -u | paste -s -d :)
     echo "<fontconfig><dir>/usr/share/fonts</dir><dir>$root/usr/share/fonts</dir></fontconfig>" >"$root/fonts.conf"
     cat >"$folder/bin/$name" <<END
@@ -34,6 +33,5 @@ END
 
 unpack pgbouncer usr/sbin/pgbouncer pgbouncer || echo "Could not unpack pgbouncer."
 unpack git usr/bin/git git || echo "Could not unpack git."
-unpack ip bin/ip iproute2 || echo "Could not unpack ip."
 unpack chromium usr/lib/chromium/chromium chromium fonts-dejavu-core ||
     "$1" -m playwright install --only-shell chromium || echo "Could not unpack Chromium."

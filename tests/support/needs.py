@@ -7,7 +7,7 @@ import sys
 import pytest
 from playwright.async_api import Error, async_playwright
 
-PACKAGES = {"git": "git", "ip": "iproute2", "pgbouncer": "pgbouncer"}  # Debian's, by program
+PACKAGES = {"git": "git", "pgbouncer": "pgbouncer"}  # Debian's, by program
 
 # Where tests/install.sh unpacks them. It is set on import: after a later change, no command could run warm.
 os.environ["PATH"] += f":/usr/sbin:{sys.prefix}/programs/bin"
@@ -16,7 +16,7 @@ os.environ["PATH"] += f":/usr/sbin:{sys.prefix}/programs/bin"
 def pytest_configure(config):
     config.addinivalue_line("markers", "server: starts a server; implied by the fixture `servers`")
     config.addinivalue_line("markers", "browser: starts Chromium; implied by the fixture `browser`")
-    config.addinivalue_line("markers", "needs(program): runs this program, or needs to be 'root'")
+    config.addinivalue_line("markers", "needs(program): runs this program")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -33,10 +33,7 @@ def pytest_collection_modifyitems(items):
 
 def pytest_runtest_setup(item):
     for name in (name for marker in item.iter_markers("needs") for name in marker.args):
-        if name == "root":
-            if os.geteuid() != 0:
-                pytest.skip("only root can run it")
-        elif not program(name):
+        if not program(name):
             pytest.skip(f"{name} is not installed (on Debian, the package {PACKAGES[name]})")
 
 

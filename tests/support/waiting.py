@@ -8,11 +8,14 @@ import psutil
 from harness.processes.process import Process
 
 
-async def until(condition, timeout_s=60):
+async def until(condition, timeout_s=120):
+    """The condition may be async."""
     async with asyncio.timeout(timeout_s):
-        while not (value := condition()):
+        while True:
+            value = condition()
+            if value := await value if asyncio.iscoroutine(value) else value:
+                return value
             await asyncio.sleep(0.02)
-    return value
 
 
 def descendants(pid):

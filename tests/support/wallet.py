@@ -6,12 +6,22 @@ import pytest
 from tests.support.running import indoubt, urls
 
 WALLET = Path(__file__).with_name("wallet.toml")
-SHORT = f'workload = "{WALLET}"\nload = {{ rate = 30, warmup = "200ms", duration = "2s", timeout = "10s" }}\n'
+SHORT = f"""workload = "{WALLET}"
+reader.rate = 0
+load = {{ rate = 15, warmup = 0, duration = "1s", timeout = "1m" }}
+"""
+
+
+@pytest.fixture
+def wallet(tmp_path):
+    """The short scenario, as a file."""
+    (tmp_path / "wallet.toml").write_text(SHORT)
+    return tmp_path / "wallet.toml"
 
 
 @pytest.fixture
 def run(tmp_path, servers):
-    """Runs a short scenario on the shared servers, or with `own=True` on ones that it may kill."""
+    """Runs the short scenario on the shared servers, or with `own=True` on ones that it may kill."""
 
     async def run(text, *words, command="run", own=False, sets=()):
         (tmp_path / "scenario.toml").write_text(SHORT + text)

@@ -9,7 +9,8 @@ from tests.support.outside import ODD_PASSWORD, TOTAL
 
 SCENARIO = """
 workload = "transfer"
-load = { rate = 25, warmup = 0, duration = "1s" }
+load = { rate = 10, warmup = 0, duration = "600ms", timeout = "1m" }
+tuning.retry_budget = "1m"
 network.rtt = "1ms"  # so that TLS goes through the proxy
 fault = [{ kind = "kill", target = "coordinator", point = "half-done", at = "200ms", for = "100ms" }]
 """

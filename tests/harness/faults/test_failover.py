@@ -15,12 +15,13 @@ from tests.support.waiting import command_lines, descendants, until
 LOAD = """
 workload = "transfer"
 params.source = { uniform = [1, 1000] }
-load = { rate = 30, warmup = 0, duration = "3s", timeout = "20s" }
+reader.rate = 0
+load = { rate = 15, warmup = 0, duration = "3s", timeout = "1m" }
 """
 
 
 def failover(target, point="half-done"):
-    return f'[[fault]]\nkind = "failover"\ntarget = "{target}"\npoint = "{point}"\nat = "1500ms"\n'
+    return f'[[fault]]\nkind = "failover"\ntarget = "{target}"\npoint = "{point}"\nat = "600ms"\n'
 
 
 @pytest.fixture
@@ -39,8 +40,15 @@ def test_synchronous_standbys_lose_nothing_even_after_their_links_stalled(run_it
     text += "".join(f'server.{name}.replica.mode = "sync"\n' for name in ("postgres", "mysql", "log"))
     for name in ("postgres", "mysql", "log"):
         text += f'[[fault]]\nkind = "partition"\ntarget = "replica:{name}"\nat = 0\n'
-        text += f'[[fault]]\nkind = "failover"\ntarget = "{name}"\nat = "2500ms"\n'
-    done = run_it(text, "load.warmup=1s", *PATIENT, paired=("postgres", "mysql", "log"))
+        text += f'[[fault]]\nkind = "failover"\ntarget = "{name}"\nat = "1500ms"\n'
+    done = run_it(
+        text,
+        "load.warmup=500ms",
+        "load.duration=2s",
+        "load.rate=8",
+        *PATIENT,
+        paired=("postgres", "mysql", "log"),
+    )
     assert (done.status, done.verdicts) == (0, {"2pc": "consistent", "saga": "consistent"}), done.output
     for trial in done.trials:
         assert (trial["lost_writes"], trial["losses"]["silent"], trial["losses"]["noticed"]) == (0, 0, 0)
@@ -67,7 +75,7 @@ def test_what_an_asynchronous_standby_loses_is_counted_and_blamed_on_it(run_it):
         server.postgres.replica.lag = "1ms"
         load.rate = 2
     """
-    done = run_it(text, "load.duration=2s", paired=["postgres"])
+    done = run_it(text, "load.duration=800ms", paired=["postgres"])
     assert (done.status, list(done.verdicts.values())) == (0, ["violated"] * 3), done.output
     assert done.of("saga-direct")["lost_writes"] >= 1
     for trial in map(done.of, ("2pc", "saga")):

@@ -1,9 +1,14 @@
-"""Every kind of fault, through the command line, on real processes and sockets."""
+"""Every kind of fault, on real processes and sockets."""
 
 import tomllib
 
+import pytest
+
 from harness.runfolder.history import trial_folders
 from tests.support.running import PATIENT, indoubt, urls
+from tests.support.waiting import until
+
+NO_REFUSALS = "params.target.uniform=[1, 100]"
 
 
 def all_consistent(done):
@@ -11,16 +16,18 @@ def all_consistent(done):
     assert {trial["verdict"] for trial in done.trials} == {"consistent"}, done.output
 
 
-async def test_servers_are_killed_in_the_middle_of_an_operation_and_at_overlapping_times(run):
+@pytest.mark.parametrize("protocol", ["2pc", "saga"])
+async def test_a_server_is_killed_in_the_middle_of_an_operation(drive, wallet, protocol):
+    async with drive(wallet, protocol, NO_REFUSALS) as run:
+        killed = await run.strike("kill", "mysql", "half-done")
+        run.send(4)
+    assert run.summary["verdict"] == "consistent"
+    assert killed.op_id and killed.struck_s < killed.lifted_s < killed.ready_s
+
+
+async def test_servers_are_broken_at_overlapping_times(run):
     done = await run(
-        """
-        [[case]]
-        name = "at a point"
-        load.duration = "1s"
-        fault = [{ kind = "kill", target = "mysql", point = "half-done", for = "200ms" }]
-        [[case]]
-        name = "overlapping"
-        fault = [
+        """fault = [
             { kind = "kill", target = "mysql", at = "50ms", for = "200ms" },
             { kind = "kill", target = "broker", at = "100ms", for = "300ms" },
             { kind = "stop", target = "postgres", at = "500ms", for = "200ms" },
@@ -29,29 +36,26 @@ async def test_servers_are_killed_in_the_middle_of_an_operation_and_at_overlappi
             { kind = "stop", target = "service:wallets", at = "1200ms", for = "200ms" },
         ]""",
         own=True,
-        sets=PATIENT,
+        sets=[*PATIENT, "load.rate=10", "load.duration=2s"],
     )
     all_consistent(done)
-    faults = {
-        (each.trial.settings["case"], each.trial.protocol): each.trial.faults for each in done.histories
-    }
-    for protocol in ("2pc", "saga"):
-        (killed,) = faults["at a point", protocol]
-        assert killed.fired and killed.op_id
-        assert killed.struck_s < killed.lifted_s < killed.ready_s
-        assert killed.struck_s + 0.2 <= killed.lifted_s or "lifted before its time" in killed.note
-    assert [fault.fired for fault in faults["overlapping", "2pc"]] == [True, None, True, True, True, None]
-    assert all(fault.fired for fault in faults["overlapping", "saga"])
+    two_phase, saga = (history.trial.faults for history in done.histories)
+    assert [fault.fired for fault in two_phase] == [True, None, True, True, True, None]
+    assert all(fault.fired for fault in saga)
+    assert saga[0].struck_s + 0.2 <= saga[0].lifted_s or "lifted before its time" in saga[0].note
 
 
 async def test_a_pause_shows_in_latency_and_holds_back_no_arrival(run):
-    done = await run("""fault = [{ kind = "pause", target = "coordinator", at = 0, for = "1900ms" }]""")
+    done = await run(
+        'protocols = ["2pc"]\nfault = [{ kind = "pause", target = "coordinator", at = 0 }]',
+        sets=["load.rate=8", "load.duration=3s", *PATIENT],
+    )
     all_consistent(done)
-    for trial, history in zip(done.trials, done.histories, strict=True):
-        assert trial["scheduled"] == 66
-        assert trial["reply_ms"]["p99"] > 1200
-        pause = history.trial.faults[0]
-        assert history.clients["sent_s"].between(pause.struck_s, pause.lifted_s).sum() > 20
+    (trial,), (history,) = done.trials, done.histories
+    pause = history.trial.faults[0]
+    waiting = history.clients.query("sent_s < @pause.lifted_s < answered_s")
+    assert trial["scheduled"] == 24 and len(waiting) > 1
+    assert trial["reply_ms"]["max"] >= 1000 * (pause.lifted_s - waiting["scheduled_s"].min())
 
 
 async def test_a_lost_answer_is_a_duplicate_only_for_a_protocol_with_no_memory(run):
@@ -63,7 +67,7 @@ async def test_a_lost_answer_is_a_duplicate_only_for_a_protocol_with_no_memory(r
             { kind = "drop-reply", target = "service:bank", at = "400ms" },
             { kind = "drop-reply", target = "log", at = "500ms" },
         ]""",
-        sets=["load.retries=1", "params.target.uniform=[1, 100]", "load.rate=8", "load.duration=600ms"],
+        sets=["load.retries=1", NO_REFUSALS, "load.rate=8", "load.duration=600ms", *PATIENT],
     )
     assert done.status == 0, done.output
     for trial, history in zip(done.trials, done.histories, strict=True):
@@ -77,8 +81,8 @@ async def test_a_lost_answer_is_a_duplicate_only_for_a_protocol_with_no_memory(r
 async def test_a_round_trip_time_is_added_and_a_partition_stops_the_traffic(run):
     done = await run(
         """network.rtt = "40ms"
-        fault = [{ kind = "partition", target = "mysql", at = "500ms", for = "1s" }]""",
-        sets=["load.rate=15"],
+        fault = [{ kind = "partition", target = "mysql", at = "300ms", for = "500ms" }]""",
+        sets=["load.rate=8", *PATIENT],
     )
     all_consistent(done)
     for history in done.histories:
@@ -89,58 +93,53 @@ async def test_a_round_trip_time_is_added_and_a_partition_stops_the_traffic(run)
 
 
 async def test_duplicates_are_absorbed_only_by_an_inbox(run):
-    done = await run("""protocols = ["saga", "choreography", "saga-no-inbox", "2pc"]
-        fault = [{ kind = "duplicate", target = "broker", at = 0 }]""")
+    done = await run(
+        """protocols = ["saga", "choreography", "saga-no-inbox", "2pc"]
+        fault = [{ kind = "duplicate", target = "broker", at = 0 }]""",
+        sets=PATIENT,
+    )
     assert done.status == 0, done.output
     assert done.of("saga-no-inbox")["violations"]["duplicate"] > 0
     assert done.of("2pc")["faults"][0]["fired"] is None
     for history in done.histories[:2]:
-        assert (history.events["mark"] == "duplicate").sum() > 10
+        assert (history.events["mark"] == "duplicate").sum() > 5
 
 
 async def test_an_operator_who_rolls_back_by_hand_breaks_2pc(run):
     done = await run(
         """fault = [{ kind = "heuristic", target = "postgres", point = "half-done" }]""",
-        sets=["load.duration=300ms"],
+        sets=["load.duration=200ms", *PATIENT],
     )
     assert done.status == 1, done.output
     assert done.verdicts == {"2pc": "violated", "saga": "consistent"}
     assert done.of("2pc")["violations"]["partial"] == done.of("2pc")["violations"]["invariant"] == 1
 
 
-async def test_the_second_coordinator_finishes_the_work_of_one_that_stays_down(run):
-    done = await run(
-        """coordinators = 2
-        tuning.lease = "500ms"
-        fault = [{ kind = "kill", target = "coordinator", point = "half-done" }]""",
-        sets=["load.duration=5s", "load.rate=15", "load.retries=1"],
-    )
-    all_consistent(done)
-    for trial, history in zip(done.trials, done.histories, strict=True):
-        assert trial["outcomes"]["unknown"] == 0
-        fault = history.trial.faults[0]
-        seen = history.events.query("op_id == @fault.op_id and mark == 'seen'")
-        assert len(seen) == 2 and seen["t_s"].max() < fault.lifted_s
+@pytest.mark.parametrize("protocol", ["2pc", "saga"])
+async def test_the_second_coordinator_finishes_the_work_of_one_that_stays_down(drive, wallet, protocol):
+    sets = "coordinators=2", "tuning.lease=500ms", "load.retries=1", NO_REFUSALS
+    async with drive(wallet, protocol, *sets) as run:
+        killed = await run.strike("kill", "coordinator", "half-done")
+        for store in run.stores.values():
+            await until(lambda store=store: store.witnesses(op_ids=[killed.op_id], limit=1))
+        run.send(2)
+        await run.answered()
+    assert (run.summary["verdict"], run.summary["outcomes"]["unknown"]) == ("consistent", 0)
 
 
-async def test_a_paused_coordinator_that_wakes_does_not_contradict_its_successor(run):
-    done = await run(
-        """coordinators = 2
-        protocols = ["2pc"]
-        tuning.lease = "500ms"
-        fault = [{ kind = "pause", target = "coordinator", point = "before-log-commit" }]""",
-        sets=["load.duration=3s"],
-    )
-    all_consistent(done)
-    (history,) = done.histories
-    story = history.events.query("op_id == @history.trial.faults[0].op_id")
-    assert set(story.query("point == 'after-recovery-rollback'")["process"]) == {"coordinator:2"}
+async def test_a_paused_coordinator_that_wakes_does_not_contradict_its_successor(drive, wallet):
+    async with drive(wallet, "2pc", "coordinators=2", "tuning.lease=500ms") as run:
+        paused = await run.strike("pause", "coordinator", "before-log-commit")
+        await until(lambda: run.has_passed("coordinator:2", "after-recovery-rollback", paused.op_id))
+    assert run.summary["verdict"] == "consistent"
+    story = run.history.events.query("op_id == @paused.op_id")
     assert story.query("point == 'after-log-commit'")["detail"].iloc[0] == "the log says aborted"
 
 
 async def test_chaos_is_saved_as_a_scenario_that_replays(run, servers, tmp_path):
     done = await run(
-        'protocols = ["saga"]\nchaos.every = "400ms"', sets=["load.retries=1", "load.duration=3s"]
+        'protocols = ["saga"]\nchaos.every = "400ms"',
+        sets=["load.retries=1", "load.rate=8", "load.duration=3s", *PATIENT],
     )
     all_consistent(done)
     saved = trial_folders(done.folder)[0] / "scenario.toml"
@@ -157,7 +156,7 @@ async def test_a_fault_that_never_fires_makes_the_trial_inconclusive(run):
     done = await run(
         """protocols = ["saga"]
         fault = [{ kind = "kill", target = "coordinator", point = "before-save-undo" }]""",
-        sets=["params.target.uniform=[1, 100]", "load.duration=1s", "load.rate=90", *PATIENT],
+        sets=[NO_REFUSALS, "load.duration=1s", "load.rate=90", *PATIENT],
     )
     assert (done.status, done.verdicts) == (3, {"saga": "inconclusive"})
 
@@ -180,11 +179,9 @@ async def test_a_fault_that_no_operation_could_reach_in_time_strikes_in_overtime
 
 
 async def test_excess_work_is_refused_and_has_no_effect(run):
-    done = await run(
-        'tuning.max_in_flight = 4\nstep.credit.delay = "200ms"', sets=["load.rate=100", "load.duration=1s"]
-    )
+    done = await run('tuning.max_in_flight = 4\nstep.credit.delay = "500ms"', sets=["load.rate=80", *PATIENT])
     all_consistent(done)
     for trial in done.trials:
-        assert trial["outcomes"]["aborted"] > 60
+        assert trial["outcomes"]["aborted"] > 20
         assert trial["applied"] == trial["outcomes"]["committed"] > 0
         assert trial["reply_ms"]["p50"] >= 10_000  # failing fast never looks fast

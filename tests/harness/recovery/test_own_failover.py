@@ -28,7 +28,7 @@ with socket.create_connection(("127.0.0.1", int(sys.argv[1]))) as test:
 SCENARIO = """
 workload = "transfer"
 tuning = {{ retry_budget = "2m" }}
-load = {{ rate = 20, warmup = "300ms", duration = "{duration}", timeout = "3m" }}
+load = {{ rate = 10, warmup = "300ms", duration = "{duration}", timeout = "3m" }}
 settle.timeout = "3m"
 fault = [{faults}]
 {servers}
@@ -73,8 +73,8 @@ async def fail_over(pair, front, meanwhile, reader, writer):
             writer.write(b"\n")
 
 
-@pytest.mark.parametrize("protocol", ["2pc", "saga"])
-async def test_a_read_only_moment_is_ridden_out(own, tmp_path, protocol):
+@pytest.mark.parametrize(("protocol", "engines"), [("2pc", ["postgres", "mysql"]), ("saga", ["postgres"])])
+async def test_a_read_only_moment_is_ridden_out(own, tmp_path, protocol, engines):
     async def until_met(server):
         def met():
             lines = (line for path in tmp_path.glob("run/trials/*/events/*.tsv") for line in path.open())
@@ -82,12 +82,12 @@ async def test_a_read_only_moment_is_ridden_out(own, tmp_path, protocol):
 
         await until(met)
 
-    outside, scenario = await own(["postgres", "mysql"], until_met, "1s")
+    outside, scenario = await own(engines, until_met, "1s")
     (tmp_path / "s.toml").write_text(scenario)
     done = await outside.indoubt("run", tmp_path / "s.toml", "--protocol", protocol, out=tmp_path / "run")
     assert (done.status, done.verdicts) == (0, {protocol: "consistent"}), done.output
     trial = done.of(protocol)
-    assert [fault["fired"] for fault in trial["faults"]] == [True, True]
+    assert [fault["fired"] for fault in trial["faults"]] == [True] * len(engines)
     assert trial["outcomes"]["committed"] + trial["outcomes"]["rejected"] == trial["scheduled"]
     assert await outside.left(done.folder) == (set(), set())
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import time
 from collections import Counter
 from dataclasses import replace
 
@@ -10,13 +9,14 @@ from harness.engines.databases import drop_database
 from harness.runfolder.history import load_trial, trial_folders
 from tests.support.running import PATIENT
 from tests.support.servers import query
+from tests.support.waiting import until
 
 
 async def test_balances_are_exactly_what_clients_were_told(run, servers):
     done = await run(
         'protocols = ["2pc", "saga", "saga-direct", "choreography", "dual-write"]',
         "--keep",
-        sets=["load.duration=1s", *PATIENT],
+        sets=["params.target.uniform=[121, 200]", "load.rate=20", "load.duration=600ms", *PATIENT],
     )
     assert done.status == 0, done.output
     assert set(done.verdicts.values()) == {"consistent"}
@@ -37,42 +37,27 @@ async def test_balances_are_exactly_what_clients_were_told(run, servers):
         await drop_database(servers["log"], name.removesuffix("_wallets"))
 
 
-async def test_in_doubt_time_matches_the_servers_own_lists(run, servers):
+async def test_in_doubt_time_matches_the_servers_own_lists(drive, wallet, servers):
     lists = {"postgres": "SELECT gid FROM pg_prepared_xacts", "mysql": "XA RECOVER"}
-    scans = {engine: [] for engine in lists}  # began, ended, attempts
+    async with drive(wallet, "2pc", "params.target.uniform=[1, 100]") as run:
 
-    async def watch(engine):
-        while True:
-            began = time.monotonic()
-            rows = await query(servers[engine].address, engine, lists[engine])
-            xids = [row[-1].decode() if isinstance(row[-1], bytes) else row[-1] for row in rows]
-            scans[engine].append((began, time.monotonic(), {xid.split(":")[1] for xid in xids}))
-            await asyncio.sleep(0.03)
+        async def listed():
+            found = [await query(servers[engine].address, engine, sql) for engine, sql in lists.items()]
+            return [run.trial.deployment.databases.namespace in repr(rows) for rows in found]
 
-    watchers = [asyncio.create_task(watch(engine)) for engine in lists]
-    try:
-        done = await run(
-            """protocols = ["2pc"]
-            fault = [{ kind = "kill", target = "coordinator", point = "after-log-commit", for = "1.5s" }]""",
-            sets=["load.duration=3s"],
-        )
-    finally:
-        for watcher in watchers:
-            watcher.cancel()
-    assert done.verdicts == {"2pc": "consistent"}, done.output
+        async def is_unlisted():
+            return not any(await listed())
 
-    longest_ms = {"at least": 0, "at most": 0}
-    for attempt in set().union(*(attempts for _, _, attempts in scans["postgres"])):
-        surely, possibly = [], []
-        for seen in scans.values():
-            if hits := [n for n, (_, _, attempts) in enumerate(seen) if attempt in attempts]:
-                surely.append((seen[hits[0]][1], seen[hits[-1]][0]))
-                possibly.append((seen[max(hits[0] - 1, 0)][0], seen[min(hits[-1] + 1, len(seen) - 1)][1]))
-        if len(surely) == 2:  # listed by both servers
-            for bound, spans in (("at least", surely), ("at most", possibly)):
-                span_ms = 1000 * (max(end for _, end in spans) - min(start for start, _ in spans))
-                longest_ms[bound] = max(longest_ms[bound], span_ms)
-    slack_ms = 250  # an answer is recorded a little after the server acted
-    assert longest_ms["at least"] > 1000
-    measured_ms = done.of("2pc")["in_doubt_ms"]["max"]
-    assert longest_ms["at least"] - slack_ms <= measured_ms <= longest_ms["at most"] + slack_ms
+        unlisted_s = run.trial.now_s()
+        await run.strike("kill", "coordinator", "after-log-commit")
+        assert await listed() == [True, True]
+        first_s = run.trial.now_s()
+        await asyncio.sleep(1)  # the time that is to be measured
+        last_s = run.trial.now_s()
+        assert await listed() == [True, True]
+        await run.heal()
+        await until(is_unlisted)
+    assert run.summary["verdict"] == "consistent"
+    assert (
+        last_s - first_s <= run.summary["in_doubt_ms"]["max"] / 1000 <= run.history.trial.end_s - unlisted_s
+    )

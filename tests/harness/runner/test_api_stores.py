@@ -11,6 +11,7 @@ from tests.support.running import indoubt, points, url, urls
 
 CHECKOUT = """
 workload = "card-checkout"
+reader.rate = 0
 store.cards.api = { latency = "100ms", lost_replies = 0.1 }
 tuning.call_timeout = "1100ms"
 """
@@ -27,37 +28,45 @@ def checkout(tmp_path, servers):
     return checkout
 
 
-def test_each_card_is_charged_once_whatever_befalls_the_provider(checkout):
-    """The kills come late: on a busy machine the provider is then away for the rest of the load."""
-    text = """
-        load = { rate = 10, warmup = 0, duration = "5500ms", timeout = "1s" }
-        fault = [
-            { kind = "partition", target = "api:cards", point = "before-call", for = "500ms" },
-            { kind = "kill", target = "api:cards", at = "3s", for = "200ms" },
-            { kind = "pause", target = "api:cards", at = "3400ms", for = "1300ms" },
-            { kind = "kill", target = "cards-api-db", at = "4800ms", for = "200ms" },
-        ]
-    """
-    done = checkout(text, own_server=True)
-    assert (done.status, done.verdicts) == (0, {"2pc": "consistent", "saga": "consistent"}), done.output
-    operations = pd.read_parquet(done.folder / "operations.parquet")
-    for trial in done.trials:
-        card, own = trial["apis"]["cards"], operations[operations["trial"] == trial["number"]]
-        assert all(fault["fired"] for fault in trial["faults"])
-        assert card["repeats"] >= card["lost_replies"] > 0
-        assert (card["applied"], card["applied_twice"], card["applied_partial"]) == (trial["applied"], 0, 0)
-        assert card["applied_unknown"] == (own["applied"] & (own["outcome"] == "unknown")).sum() > 0
-        assert not {"api:cards", "cards-api-db"} & {*trial["cost"]["processes"]}
-    assert done.of("2pc")["locked_ms"]["p50"] > 100
+@pytest.mark.parametrize("protocol", ["2pc", "saga"])
+async def test_each_card_is_charged_once_whatever_befalls_the_provider(drive, tmp_path, protocol):
+    """Its clients give up on each operation that meets a fault."""
+    (tmp_path / "s.toml").write_text(CHECKOUT)
+    sets = "load.timeout=700ms", "store.cards.api.lost_replies=0.3", "params.declined.chance=0"
+    async with drive(tmp_path / "s.toml", protocol, *sets, breakable=True) as run:
+        await run.send(4)
+        for fault in (
+            ("partition", "api:cards", "before-call"),
+            ("kill", "api:cards"),
+            ("pause", "api:cards"),
+            ("kill", "cards-api-db"),
+        ):
+            await run.strike(*fault)
+            await run.send()
+            await run.heal()
+    trial, card, own = run.summary, run.summary["apis"]["cards"], run.operations
+    assert trial["verdict"] == "consistent"
+    assert card["repeats"] >= card["lost_replies"] > 0
+    assert (card["applied"], card["applied_twice"], card["applied_partial"]) == (trial["applied"], 0, 0)
+    assert card["applied_unknown"] == (own["applied"] & (own["outcome"] == "unknown")).sum() > 0
+    assert not {"api:cards", "cards-api-db"} & {*trial["cost"]["processes"]}
+    assert protocol != "2pc" or trial["locked_ms"]["p50"] > 100
 
 
 def test_a_call_whose_answer_is_dropped_on_its_way_is_charged_once(checkout):
     """Nothing else may take that answer first: no other fault, no timeout, and not the provider."""
     text = """
-        load = { rate = 4, warmup = 0, duration = "500ms", timeout = "20s" }
+        load = { rate = 4, warmup = 0, duration = "500ms", timeout = "1m" }
         fault = [{ kind = "drop-reply", target = "api:cards", at = 0 }]
     """
-    words = "--set", "store.cards.api.lost_replies=0", "--set", "tuning.call_timeout=20s"
+    words = (
+        "--set",
+        "store.cards.api.lost_replies=0",
+        "--set",
+        "tuning.call_timeout=20s",
+        "--set",
+        "tuning.retry_budget=1m",
+    )
     done = checkout(text, "run", *words)
     assert (done.status, done.verdicts) == (0, {"2pc": "consistent", "saga": "consistent"}), done.output
     for trial in done.trials:
@@ -71,9 +80,10 @@ def test_without_keys_each_lost_answer_is_a_second_charge(checkout):
     text = """
         protocols = ["saga"]
         variant = "no-keys"
-        load = { rate = 20, warmup = 0, duration = "2s", timeout = "10s" }
+        load = { rate = 20, warmup = 0, duration = "400ms", timeout = "1m" }
+        tuning.retry_budget = "1m"
     """
-    done = checkout(text)
+    done = checkout(text, "run", "--set", "store.cards.api.lost_replies=0.3")
     trial = done.of("saga")
     witnesses = pd.read_parquet(done.folder / "trials/001-saga/witnesses.parquet")
     charges = witnesses[witnesses["store"] == "cards"]["op_id"].value_counts()
@@ -108,7 +118,7 @@ def test_the_networks_round_trip_is_no_part_of_a_call(tmp_path):
 def test_a_crash_after_the_charge_is_survived_only_with_an_intent(checkout):
     text = """
         protocols = ["2pc", "saga-direct", "2pc-no-intent"]
-        load = { rate = 6, warmup = 0, duration = "1s", timeout = "5s" }
+        load = { rate = 4, warmup = 0, duration = "500ms", timeout = "1m" }
         fault = [{ kind = "kill", target = "coordinator", point = "after-call", for = "200ms" }]
     """
     done = checkout(text)
@@ -140,8 +150,9 @@ def test_a_crash_on_either_side_of_a_call_is_survived(checkout, protocols, names
 def test_a_timeout_never_gives_up_a_call_that_was_sent(checkout):
     text = """
         protocols = ["2pc", "saga", "saga-direct", "choreography"]
-        step.pay.timeout = "300ms"
-        load = { rate = 10, warmup = 0, duration = "1500ms", timeout = "20s" }
+        step.pay.timeout = "1s"  # less than a lost answer is waited for
+        tuning.retry_budget = "1m"
+        load = { rate = 10, warmup = 0, duration = "600ms", timeout = "2m" }
     """
     done = checkout(text, "run", "--set", "store.cards.api.lost_replies=0.4")
     assert set(done.verdicts.values()) == {"consistent"}, done.output

@@ -8,7 +8,7 @@ from harness.systems.table import CATALOG
 from tests.support.card_first import WORKLOAD
 from tests.support.running import PATIENT, indoubt, points, url, urls
 
-LOAD = 'load = { rate = 20, warmup = 0, duration = "1s" }\n'
+LOAD = 'load = { rate = 20, warmup = 0, duration = "600ms" }\nreader.rate = 0\n'
 
 
 @pytest.fixture

@@ -1,9 +1,7 @@
 """Two PostgreSQL stores, each on a server of its own."""
 
-import json
 import signal
 
-import pandas as pd
 import pytest
 
 from harness.engines.options import ServerOptions
@@ -11,7 +9,8 @@ from harness.faults.network import rtt_s
 from harness.scenario.file import load_scenario
 from harness.systems.table import CATALOG
 from tests.support.outside import stuck_at
-from tests.support.running import indoubt, url, urls
+from tests.support.running import url
+from tests.support.waiting import until
 from workloads.errors import InputError
 
 STORE = """
@@ -66,25 +65,19 @@ def scenario(folder, text):
     return folder / "s.toml"
 
 
-def test_killing_one_leaves_the_others_bystanders_running(servers, folder):
-    text = """
-        protocols = ["2pc", "saga"]
-        load = { rate = 10, warmup = "500ms", duration = "7s", timeout = "30s" }
-        tuning.retry_budget = "25s"
-        fault = [
-            { kind = "drop-reply", target = "ledger-db", at = 0 },
-            { kind = "kill", target = "ledger-db", at = "500ms", for = "4s", point = "half-done" },
-        ]
-    """
-    done = indoubt("run", scenario(folder, text), out=folder / "run", env=urls(servers))
-    assert (done.status, done.verdicts) == (0, {"2pc": "consistent", "saga": "consistent"}), done.output
-    for trial in done.folder.glob("trials/*"):
-        lost_reply, kill = json.loads((trial / "trial.json").read_text())["faults"]
-        assert lost_reply["fired"] and kill["fired"]
-        clients = pd.read_parquet(trial / "clients.parquet")
-        during = clients[(clients["sent_s"] > kill["struck_s"]) & (clients["answered_s"] < kill["lifted_s"])]
-        assert set(during[during["outcome"] == "committed"]["kind"]) == {1}  # bystanders, and no transfer
-        assert set(clients[clients["kind"] == 1]["outcome"]) == {"committed"}
+@pytest.mark.parametrize("protocol", ["2pc", "saga"])
+async def test_killing_one_leaves_the_others_bystanders_running(drive, folder, protocol):
+    async with drive(scenario(folder, ""), protocol, breakable=True) as run:
+        await run.strike("drop-reply", "ledger-db")
+        await run.answered()
+        kill = await run.strike("kill", "ledger-db", "half-done")
+        sent = [run.send() for _ in range(8)]
+        await until(lambda: any(task.done() for task in sent))
+    assert run.summary["verdict"] == "consistent"
+    clients = run.history.clients
+    during = clients[(clients["sent_s"] > kill.struck_s) & (clients["answered_s"] < kill.lifted_s)]
+    assert set(during[during["outcome"] == "committed"]["kind"]) == {1}  # bystanders, and no transfer
+    assert set(clients[clients["kind"] == 1]["outcome"]) == {"committed"}
 
 
 async def test_doctor_and_recover_reach_a_named_server_of_the_users(new, folder):

@@ -33,8 +33,9 @@ do = "INSERT INTO copy VALUES (:body)"
 """
 SCENARIO = """
 workload = "workload.toml"
-load = { rate = 30, warmup = 0, duration = 1.5, timeout = 8 }
-settle.timeout = 10
+load = { rate = 20, warmup = 0, duration = 0.8, timeout = 60 }
+reader.rate = 0
+tuning.retry_budget = 60
 """
 
 
@@ -74,7 +75,7 @@ async def test_a_message_that_is_too_large_is_named_and_blames_no_protocol(
 
 
 async def test_messages_that_each_fit_are_not_batched_past_the_limit(limited, servers, tmp_path):
-    backlog = 'protocols = ["saga"]\n[[fault]]\nkind = "kill"\ntarget = "service:west"\nat = 0.2\nfor = 1'
+    backlog = 'protocols = ["saga"]\n[[fault]]\nkind = "kill"\ntarget = "service:west"\nat = 0'
     async with limited("max_packet_size") as own:
         done = await run(tmp_path, servers | own, 1000, backlog)
 

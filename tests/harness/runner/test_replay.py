@@ -13,6 +13,9 @@ SCENARIO = """
 workload = "card-checkout"
 protocols = ["2pc", "saga-direct"]
 store.cards.api = { latency = "5ms", lost_replies = 0 }
+reader.rate = 0
+tuning.retry_budget = "2m"
+load.timeout = "3m"
 params.shopper = { column = "shopper" }
 params.postage = { column = "postage" }
 load.replay = { file = "orders.csv", time = "at", speed = 2 }

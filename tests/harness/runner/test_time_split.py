@@ -2,20 +2,21 @@
 
 import pytest
 
+from tests.support.running import PATIENT
+
 CASES = """protocols = ["2pc", "saga-direct"]
-reader.rate = 0
 params.target = { uniform = [1, 100] }
 step.debit.key = "bank/{source}"
 
 [[case]]
 name = "far"
-load.rate = 3
+load = { rate = 3, duration = "2s" }
 network.rtt = "100ms"
 tuning.batch_commits = false
 
 [[case]]
 name = "far, batched"
-load.rate = 3
+load = { rate = 3, duration = "2s" }
 network.rtt = "100ms"
 
 [[case]]
@@ -26,15 +27,15 @@ step.credit.delay = "300ms"
 [[case]]
 name = "hot row"
 protocols = ["2pc"]
-load.rate = 12
+load.rate = 15
 params.source = { uniform = [1, 1] }
-step.credit.delay = "150ms"
-tuning = { lock_timeout = "8s", call_timeout = "9s", retry_budget = "9s" }
+step.credit.delay = "200ms"
+tuning = { lock_timeout = "30s", call_timeout = "40s" }
 """
 
 
 async def test_a_round_trip_a_delay_and_a_lock_wait_each_land_in_their_part(run):
-    done = await run(CASES)
+    done = await run(CASES, sets=PATIENT)
     assert done.status == 0, done.output
     trials = {(trial["settings"]["case"], trial["protocol"]): trial for trial in done.trials}
     parts = {key: trial["time_split"]["typical"]["parts_ms"] for key, trial in trials.items()}
@@ -59,4 +60,4 @@ async def test_a_round_trip_a_delay_and_a_lock_wait_each_land_in_their_part(run)
     hot = trials["hot row", "2pc"]
     assert max(parts["hot row", "2pc"], key=parts["hot row", "2pc"].get) == "lock_wait"
     assert (hot["hottest_key"]["key"], hot["hottest_key"]["share"]) == ("bank/1", 1)
-    assert hot["hottest_key"]["ceiling_per_s"] <= 1000 / 150
+    assert hot["hottest_key"]["ceiling_per_s"] <= 1000 / 200

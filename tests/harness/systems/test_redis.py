@@ -4,9 +4,10 @@ from importlib.resources import files
 
 import pytest
 
-from tests.support.running import indoubt, urls
+from tests.support.running import PATIENT, indoubt, urls
+from tests.support.waiting import until
 
-SHORT = ["load.warmup=0", "load.timeout=20s", "tuning.retry_budget=15s"]
+SHORT = ["load.warmup=0", *PATIENT]
 # The built-in steps, but no write is sent until two spenders have passed the check.
 RACING_STEPS = """
 import asyncio
@@ -44,39 +45,42 @@ def test_two_phase_commit_alone_is_an_input_error(tmp_path):
     assert not run.folder.exists()
 
 
-def test_each_saga_survives_a_lost_reply_and_a_killed_redis_under_a_lock(env, tmp_path):
+@pytest.mark.parametrize("protocol", ["saga", "saga-direct", "choreography"])
+async def test_each_saga_survives_a_lost_reply_and_a_killed_redis_under_a_lock(drive, tmp_path, protocol):
     (tmp_path / "s.toml").write_text("""
         workload = "points"
-        protocols = ["2pc", "saga", "saga-direct", "choreography"]
         params.refuse.chance = 0.3
-        lock = { key = "{account}", kind = "fair", fencing = true }
-        load = { rate = 10, duration = "3500ms" }
-        fault = [
-            { kind = "drop-reply", target = "redis", point = "before-do-commit" },
-            { kind = "kill", target = "redis", at = "2500ms", for = "100ms" },
-        ]""")
-    run = indoubt("run", tmp_path / "s.toml", sets=SHORT, out=tmp_path / "run", env=env)
-    sagas = dict.fromkeys(("saga", "saga-direct", "choreography"), "consistent")
-    assert (run.status, run.verdicts) == (0, {"2pc": "not-applicable", **sagas}), run.output
-    assert all(run.of(name)["lock"]["requests"] == run.of(name)["scheduled"] for name in sagas)
-    assert run.of("2pc")["why"].rstrip(".") in (run.folder / "decision.md").read_text()
+        lock = { key = "{account}", kind = "fair", fencing = true }""")
+    async with drive(tmp_path / "s.toml", protocol, "tuning.call_timeout=1100ms", breakable=True) as run:
+        await run.strike("drop-reply", "redis", "before-do-commit")
+        await run.answered()
+        await run.send(6)
+        await run.strike("kill", "redis", "half-done")
+        run.send(4)
+    assert run.summary["verdict"] == "consistent"
+    assert run.summary["lock"]["requests"] == run.summary["scheduled"]
 
 
 def test_a_kill_loses_acknowledged_writes_with_the_append_only_file_off(env, tmp_path):
-    sets = [*SHORT, "load.duration=3500ms", "load.rate=10", "fault.at=2500ms", "fault.for=100ms"]
+    sets = [*SHORT, "load.duration=800ms", "load.rate=10", "fault.at=500ms", "fault.for=100ms"]
     run = indoubt("run", "redis-durability", sets=sets, out=tmp_path / "run", env=env)
     off, on = run.trials
     assert (run.status, off["verdict"], on["verdict"]) == (0, "violated", "consistent"), run.output
     assert off["lost_writes"] > on["lost_writes"] == 0
 
 
-def test_a_paused_holder_loses_an_update_unless_it_is_fenced(env, tmp_path):
-    sets = [*SHORT, "load.duration=4s", "fault.at=0", "fault.for=3500ms", "lock.ttl=700ms", "tuning.lease=9s"]
-    run = indoubt("run", "lock-expiry", "--protocol=saga-direct", sets=sets, out=tmp_path / "run", env=env)
-    bare, fenced = run.trials
-    assert (run.status, bare["verdict"], fenced["verdict"]) == (0, "violated", "consistent"), run.output
-    assert bare["control"] and bare["violations"]["invariant"] == 1
-    assert fenced["lock"]["expired"] and fenced["lock"]["fenced"] and fenced["lock"]["taken_again"]
+@pytest.mark.parametrize("case", ["no fencing", "fencing"])
+async def test_a_paused_holder_loses_an_update_unless_it_is_fenced(drive, case):
+    async with drive("lock-expiry", "saga-direct", "tuning.lease=10m", case=case) as run:
+        await run.strike("pause", "coordinator", "half-done")
+        sent = [run.send() for _ in range(2)]  # one for each coordinator
+        await until(lambda: any(task.done() for task in sent))
+    trial, lock = run.summary, run.summary["lock"]
+    if case == "fencing":
+        assert trial["verdict"] == "consistent"
+        assert lock["expired"] and lock["fenced"] and lock["taken_again"]
+    else:
+        assert (trial["verdict"], trial["control"], trial["violations"]["invariant"]) == ("violated", True, 1)
 
 
 def test_the_unwatched_check_overdraws_and_the_watched_one_retries(servers, tmp_path):
@@ -85,13 +89,15 @@ def test_the_unwatched_check_overdraws_and_the_watched_one_retries(servers, tmp_
     (tmp_path / "points_steps.py").write_text(RACING_STEPS)
     (tmp_path / "s.toml").write_text("""
         workload = "w.toml"
-        protocols = ["saga-direct"]
+        protocols = ["2pc", "saga-direct"]
         params = { account.uniform = [1, 1], amount.uniform = [400, 400], refuse.chance = 0 }
         transaction.earn.weight = 0
-        load = { rate = 20, duration = "1s" }
+        load = { rate = 20, duration = "300ms" }
         sweep.variant = ["watch", "plain-multi"]""")
     run = indoubt("run", tmp_path / "s.toml", sets=SHORT, out=tmp_path / "run", env=urls(servers))
-    watch, plain = run.trials
+    watch, plain = (trial for trial in run.trials if trial["protocol"] == "saga-direct")
+    assert run.verdicts["2pc"] == "not-applicable"
+    assert run.trials[0]["why"].rstrip(".") in (run.folder / "decision.md").read_text()
     assert (watch["verdict"], plain["verdict"]) == ("consistent", "violated"), run.output
     assert [found["holds"] for found in plain["invariants"]] == [True, False]
     assert watch["outcomes"]["committed"] == 1 < plain["outcomes"]["committed"]

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.running import PATIENT
+
 FAULT = '[[fault]]\nkind = "stop"\ntarget = "{}"\nat = {}\nfor = "100ms"\n'
 
 
@@ -13,9 +15,9 @@ FAULT = '[[fault]]\nkind = "stop"\ntarget = "{}"\nat = {}\nfor = "100ms"\n'
     ],
 )
 async def test_a_stopped_process_leaves_an_empty_log(run, protocols, targets):
-    faults = "".join(FAULT.format(target, 0.2 + 0.4 * n) for n, target in enumerate(targets))
+    faults = "".join(FAULT.format(target, 0.2 + 0.25 * n) for n, target in enumerate(targets))
     relays = 2 if "relay:2" in targets else 1
-    sets = ["load.rate=200", "load.retries=2"]
+    sets = ["load.rate=40", "load.duration=1200ms", "load.retries=2", "step.credit.delay=50ms", *PATIENT]
     done = await run(f"protocols = {protocols}\nsaga.relays = {relays}\n{faults}", sets=sets)
 
     assert done.verdicts == dict.fromkeys(protocols, "consistent"), done.output
