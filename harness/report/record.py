@@ -68,7 +68,8 @@ def weaknesses(decision: Decision) -> list[Block]:
 def context(study: Study) -> str:
     operations = counted(sum(trial.summary.scheduled for trial in study.trials), "operation")
     days = listed(dict.fromkeys(run.started[:10] for run in study.runs))
-    return f"{counted(len(study.trials), 'trial')} · {operations} · {days}"
+    controls = ", controls included" if study.controls else ""
+    return f"{counted(len(study.trials), 'trial')} · {operations}{controls} · {days}"
 
 
 def _chart(decision: Decision) -> list[Chart]:

@@ -65,7 +65,7 @@ class Case:
     def too_close(self) -> bool:
         """Whether a search found a limit of each design, and none meets at a value where another misses."""
         limits = self.search.candidates if self.search else []
-        if len(limits) < 2 or any(each.finding not in ("bracketed", "open") for each in limits):
+        if len(limits) < 2 or any(each.finding not in ("bracketed", "machine", "open") for each in limits):
             return False
         known = all(each.meets is not None and each.misses is not None for each in limits)
         return known and not any(r.with_status("meets") and r.with_status("misses") for r in self.regions)

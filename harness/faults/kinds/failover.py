@@ -50,7 +50,7 @@ async def _lose_primary(server: Breakable) -> None:
 
 
 FAILOVER = Failover(
-    "{} lost its primary and waited for its standby",
+    "{} lost its primary, and its standby took over",
     FaultKeys(engines=engines_where(lambda engine: engine.has_standby), instant=True),
     act=_lose_primary,
     crashes=True,

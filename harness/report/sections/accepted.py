@@ -6,7 +6,7 @@ from coordinators.engines import TRAITS
 from harness.analysis.analysed import AnalysedTrial
 from harness.analysis.decide.decision import Decision
 from harness.analysis.evidence import EVIDENCE, TABLES, api_measures
-from harness.analysis.figures import pool
+from harness.analysis.figures import JUDGEABLE, pool
 from harness.analysis.repeats import Repeats
 from harness.analysis.study import Comparison, Study
 from harness.analysis.wording import listed
@@ -78,11 +78,11 @@ def _table(
     study: Study, name: str, title: str, comparison: Comparison, measures: Sequence[str]
 ) -> list[Table]:
     repeats = [comparison.repeats[design] for design in study.designs if design in comparison.repeats]
-    rows = {
-        heading(EVIDENCE[measure]): [measure_cell(EVIDENCE[measure], own.ran) for own in repeats]
-        for measure in measures
-        if has_any([measure, *_ALSO_WHEN.get(measure, ())], comparison.trials)
-    }
+    shown = [JUDGEABLE[objective] for objective in repeats[0].limits]
+    shown += [
+        EVIDENCE[each] for each in measures if has_any([each, *_ALSO_WHEN.get(each, ())], comparison.trials)
+    ]
+    rows = {heading(measure): [measure_cell(measure, own.ran) for own in repeats] for measure in shown}
     for store in dict.fromkeys(store for trial in comparison.trials for store in trial.summary.apis):
         for each in api_measures(store, comparison.trials):
             if (figure := pool(each, comparison.trials)) and figure.value:
@@ -93,6 +93,8 @@ def _table(
     caption += "From one repeat." if counts == "1" else f"From {counts} repeats."
     if missing := design_names(own.design for own in repeats if own.objectives("missed") and not own.control):
         caption += f" Here {missing} missed the objectives."
+    if unsure := design_names(own.design for own in repeats if own.status == "unclear" and not own.control):
+        caption += f" For {unsure} it is unclear whether the objectives were met."
     if faults_text(comparison.trials):
         caption += " Figures are of the whole trial, and not only of the fault."
     if any(trial.summary.apis for trial in comparison.trials):

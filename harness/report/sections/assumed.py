@@ -10,16 +10,17 @@ from harness.analysis.figures import pool
 from harness.analysis.labels import differing_workloads, identity
 from harness.analysis.reading.inputs import may_hold_a_secret
 from harness.analysis.study import Study
-from harness.analysis.wording import as_written, listed
+from harness.analysis.wording import as_written, counted, listed
 from harness.report.document import Block, Cell, Row, Section, points, table
 from harness.report.words.caveats import untested_text
-from harness.report.words.conditions import load_text, trial_setting, variants_text
+from harness.report.words.conditions import load_text, trial_name, trial_setting, variants_text
 from harness.report.words.keys import case_name, design_names, engine_name, key_phrase, size
 from harness.report.words.numbers import brief, percent
 from harness.report.words.violations import damage
 from harness.runfolder.records import ApiRecord, KindRecord, StepRecord, Trial
 
 _ARRANGED = "arranged: "  # begins the name of a transaction that a crash matrix added, to reach a point
+_PARAMETERS = (".uniform", ".skew", ".chance", ".delay")
 _STEPS = "A round trip is between the coordinator and the step's server."
 
 
@@ -160,7 +161,9 @@ def _step(trial: Trial, step: StepRecord) -> dict[str, str]:
         else f"{server} ({engine_name(engine)})"
     )
     if mode := trial.scenario.get(f"server.{server}.replica.mode"):
-        where += f", with a standby ({mode})"
+        lag_s = size(trial.scenario.get(f"server.{server}.replica.lag"))
+        behind = f", {brief(1000 * lag_s)} behind" if lag_s else ""
+        where += f", with a standby ({mode}{behind})"
     if traits(engine).has_appendfsync and (appendfsync := trial.scenario.get("redis.appendfsync")):
         where += f", appendfsync {appendfsync}"
     notes = {
@@ -236,17 +239,29 @@ def _loads(study: Study, trials: Sequence[AnalysedTrial]) -> Iterator[Cell]:
     )
     if drawn:
         text += " Operations were drawn at random from the workload, not taken from production."
+    if any(each.summary.bystanders for each in timed):
+        text += " Other work came on top of that rate."
     yield Cell(text, "Load")
-    # By its end, since a step's key is saved with its transaction's name before it.
-    varied = tuple({key for each in timed for key in study.labels[each]})
-    skews = (
-        key_phrase(key, value, each)
-        for each in timed
-        for key, value in each.trial.scenario.items()
-        if key.endswith((".skew", ".chance", ".delay")) and not key.endswith(varied)
-    )
-    if found := list(dict.fromkeys(skews)):
-        yield Cell(f"{'; '.join(found)}.", "Parameters")
+    yield from _parameters(study, [each for each in timed if each.design not in study.controls] or timed)
+
+
+def _parameters(study: Study, trials: Sequence[AnalysedTrial]) -> Iterator[Cell]:
+    """Yields the ranges, skews, chances and delays that were fixed, once for the cases that share them."""
+    users: dict[str, list[AnalysedTrial]] = {}
+    for each in trials:
+        # By its end, since a step's key is saved with its transaction's name before it.
+        shown = (*study.labels[each], *each.trial.design_keys)
+        phrases = dict.fromkeys(
+            key_phrase(key, value, each)
+            for key, value in each.trial.scenario.items()
+            if key.endswith(_PARAMETERS) and not key.endswith(shown)
+        )
+        users.setdefault("; ".join(phrases), []).append(each)
+    for text, own in users.items():
+        cases = [f"“{name}”" for name in dict.fromkeys(case_name(study.labels[t]) for t in own) if name]
+        where = f"in {listed(cases, len(cases))}" if cases else _whose(own, trials)
+        if text:
+            yield Cell(f"{text}.", f"Parameters {where}" if where and len(users) > 1 else "Parameters")
 
 
 def _machines(study: Study) -> list[Cell]:
@@ -270,7 +285,11 @@ def _caught(decision: Decision) -> Iterator[Cell]:
     shown = decision.options
     for safety in decision.safety.values():
         unsafe = safety.unprotected if safety in shown else safety
-        for trial in unsafe.with_verdict("violated")[:1] if unsafe else ():
-            place = trial_setting(decision.study, trial)
-            label = f"{trial.design} ({place})" if place else trial.design
-            yield Cell("; ".join(damage(trial)) + ".", label, design=trial.design)
+        if not unsafe or not unsafe.with_verdict("violated"):
+            continue
+        trial, *others = unsafe.with_verdict("violated")
+        place = trial_setting(decision.study, trial)
+        text = f"In {trial_name(decision.study, trial)}: {'; '.join(damage(trial))}."
+        if others:
+            text += f" The audit caught it in {counted(len(others), 'more trial')}."
+        yield Cell(text, f"{trial.design} ({place})" if place else trial.design, design=trial.design)

@@ -16,7 +16,8 @@ _WORDS = {
     "Figures": (
         "Times, reads and long waits are of what began after warm-up; other counts and shares include it. "
         "Over repeats, a count is the total, a longest time is the worst, and any other figure is the mean, "
-        "which for a time is geometric. Under a mean is its 95% interval."
+        "which for a time is geometric. Under a mean is its 95% interval, or after “repeats:” the lowest and "
+        "highest repeat, where that interval is too wide to tell anything."
     ),
 }
 SECTION = Section("words", "Words", "Words", points("", [Cell(text, word) for word, text in _WORDS.items()]))

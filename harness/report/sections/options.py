@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harness.analysis.analysed import AnalysedTrial
 from harness.analysis.decide.decision import Decision
-from harness.analysis.decide.safety import Check, Safety
+from harness.analysis.decide.safety import Safety
 from harness.analysis.study import Study
 from harness.analysis.wording import counted
 from harness.report.document import BLANK, Block, Cell, Row, Table, design_cell, side_by_side, table
@@ -80,9 +80,16 @@ def _about(study: Study, design: str) -> Cell:
 def _audited(safety: Safety) -> Cell:
     if not safety.trials:
         return BLANK
-    struck = sum(any(fault.fired for fault in each.trial.faults) for each in safety.trials)
+    struck = _struck(safety.trials)
     text = f"{counted(safety.operations, 'operation')} in {counted(len(safety.trials), 'trial')}"
-    return Cell(text, f"a fault in {share_of_trials(struck, len(safety.trials))}" if struck else "no fault")
+    note = f"a fault in {share_of_trials(struck, len(safety.trials))}" if struck else "no fault"
+    if safety.unprotected:
+        note += f"\nand {counted(len(safety.unprotected.trials), 'more trial')} with no countermeasure"
+    return Cell(text, note)
+
+
+def _struck(trials: Sequence[AnalysedTrial]) -> int:
+    return sum(any(fault.fired for fault in each.trial.faults) for each in trials)
 
 
 def _crashed(safety: Safety) -> Cell:
@@ -96,18 +103,25 @@ def _promises(study: Study, designs: Sequence[Safety | None], suffix: str) -> di
     """Returns a row for atomicity, and one for each set of invariants that fared alike."""
     alike: dict[str, tuple[list[str], list[Cell]]] = {}
     for name in dict.fromkeys(name for each in designs if each for name in each.invariants):
-        cells = [_result(study, each.invariants.get(name) if each else None, not suffix) for each in designs]
+        cells = [_result(study, each, name, not suffix) for each in designs]
         alike.setdefault(repr(cells), ([], cells))[0].append(f"“{name}”")
-    atomic = [_result(study, each.atomic if each else None, not suffix) for each in designs]
+    atomic = [_result(study, each, None, not suffix) for each in designs]
     return {_ATOMIC + suffix: atomic} | {", ".join(names) + suffix: cells for names, cells in alike.values()}
 
 
-def _result(study: Study, check: Check | None, with_places: bool) -> Cell:
+def _result(study: Study, safety: Safety | None, invariant: str | None, with_places: bool) -> Cell:
+    """Returns how a design fared on one invariant, or with none on atomicity."""
+    if safety is None:
+        return BLANK
+    check = safety.invariants.get(invariant) if invariant else safety.atomic
     if check is None or not (check.held or check.broken or check.unjudged):
         return BLANK
     some = check.broken or check.unjudged
-    if not some:
+    if not some and len(check.held) == len(safety.trials):
         return Cell("held", tone="good")
+    if not some:
+        calm = "" if _struck(check.held) else ", with no fault"
+        return Cell("held", f"in {counted(len(check.held), 'trial')}{calm}", "good")
     share = share_of_trials(len(some), len(check.held + check.broken + check.unjudged))
     places = places_text(study, some) if with_places else ""
     note = f"at {places}" if places else ""

@@ -169,8 +169,9 @@ def cause_text(cause: Cause) -> str:
         case HotLock(key):
             needing, ceiling = percent(round(key.share, 2)), number(key.ceiling_per_s)
             return (
-                f"{needing} of operations need {key.key}, and lock it for {duration(key.locked_ms)} each; "
-                f"going by the mix that was served, that allows {ceiling} operations/s"
+                f"in its best trial, {needing} of operations needed {key.key} and locked it for"
+                f" {duration(key.locked_ms)} each; by the mix that was served,"
+                f" that allows {ceiling} operations/s"
             )
         case BusyCpu(busy, None):
             return f"this machine's CPU was {busy:.0%} busy"

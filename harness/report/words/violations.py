@@ -105,7 +105,7 @@ def suspects_text(trial: AnalysedTrial) -> str:
     if suspects.count == len(suspects.examples):
         some = listed(suspects.examples)
     if suspects.basis == "violation":
-        return f"Could be at fault: {some}, which the audit found broken."
+        return f"The invariant may have been broken by {some}, which the audit found damaged."
     if suspects.basis == "no-key":
         return "Every operation was whole, and no step has a key that would show which ones met on a row."
     if suspects.count:
