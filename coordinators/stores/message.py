@@ -26,10 +26,11 @@ class Message(NamedTuple):
     not_before_ms: int
     expires_ms: int | None
     payload: Mapping[str, Any]
-    returned: Params  # columns from the transaction that wrote it
     # It waits until its key's last such message to this topic is acknowledged. A command, a reply or an
     # event need not: it exists only because the one before it was handled.
     ordered: bool = True
+    # Columns from the transaction that wrote it. They come last, where a Redis script fills them in.
+    returned: Params = {}  # noqa: RUF012
 
     @classmethod
     def about(
@@ -56,7 +57,6 @@ class Message(NamedTuple):
             due,
             expires_ms,
             payload,
-            {},
             ordered,
         )
 

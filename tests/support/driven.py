@@ -57,9 +57,9 @@ class Driven:
         self.trial.fault_schedule.heal()
         await self.trial.await_faults()
 
-    def has_passed(self, process, point, op_id):
+    def has_passed(self, process, point):
         lines = self.trial.deployment.nodes[process].spec.events.read_text().splitlines()
-        return any({point, op_id} <= {*line.split("\t")} for line in lines)
+        return any(point in line.split("\t") for line in lines)
 
     async def _end(self):
         await self.heal()

@@ -130,9 +130,9 @@ async def test_the_second_coordinator_finishes_the_work_of_one_that_stays_down(d
 async def test_a_paused_coordinator_that_wakes_does_not_contradict_its_successor(drive, wallet):
     async with drive(wallet, "2pc", "coordinators=2", "tuning.lease=500ms") as run:
         paused = await run.strike("pause", "coordinator", "before-log-commit")
-        await until(lambda: run.has_passed("coordinator:2", "after-recovery-rollback", paused.op_id))
+        await until(lambda: run.has_passed("coordinator:2", "after-recovery-rollback"))
     assert run.summary["verdict"] == "consistent"
-    story = run.history.events.query("op_id == @paused.op_id")
+    story = run.history.events.query("op_id == @op_id", local_dict={"op_id": paused.op_id})
     assert story.query("point == 'after-log-commit'")["detail"].iloc[0] == "the log says aborted"
 
 

@@ -1,7 +1,6 @@
 """What is read after a trial that did not end well, and what is made of it."""
 
 import asyncio
-import json
 import sys
 
 import psutil
@@ -78,34 +77,35 @@ def test_chaos_that_draws_no_fault_is_inconclusive(two_phase):
     assert "chaos.every" in done.trials[0]["why"]
 
 
-# The fault's command returns only when the server is gone.
-FAULTS = {
-    "a restart that fails": """
-        fault = [{{ kind = "kill", target = "mysql", point = "half-done", for = "50ms" }}]
-        commands.mysql = {{ kill = {}, start = ["false"] }}""",
-    "no fault of its own": """
-        fault = [{{ kind = "pause", target = "postgres", point = "half-done", for = "50ms" }}]
-        commands.postgres = {{ pause = {}, resume = ["true"] }}""",
-}
+NO_RESTART = """
+fault = [{{ kind = "kill", target = "mysql", point = "half-done", for = "100ms" }}]
+commands.mysql = {{ kill = ["touch", "{}"], start = ["false"] }}
+"""
 
 
-@pytest.mark.parametrize("cause", FAULTS)
-async def test_a_server_that_is_gone_costs_only_its_own_evidence(servers, tmp_path, cause):
-    command = json.dumps(["sh", "-c", "touch struck; until [ -e gone ]; do sleep 0.02; done"])
-    text = 'protocols = ["saga-direct"]\nsettle.timeout = "1s"' + FAULTS[cause].format(command)
+@pytest.mark.parametrize("by_fault", [False, True])
+async def test_a_server_that_is_gone_costs_only_its_own_evidence(servers, tmp_path, by_fault):
+    killed = tmp_path / "killed"
+    text = 'protocols = ["saga-direct"]\nsettle.timeout = "1s"' + NO_RESTART.format(killed) * by_fault
     (tmp_path / "scenario.toml").write_text(SHORT + text)
     at, env, out = servers["mysql"].address, urls(servers), tmp_path / "out"
     async with Proxy(at.host, at.port) as proxy:
         env["INDOUBT_MYSQL_URL"] = env["INDOUBT_MYSQL_URL"].replace(f":{at.port}/", f":{proxy.port}/")
-        options = {"out": out, "env": env, "cwd": tmp_path, "sets": ["load.timeout=1s"]}
-        running = asyncio.create_task(asyncio.to_thread(indoubt, "run", "scenario.toml", **options))
-        await until(lambda: running.done() or (tmp_path / "struck").exists())
-    (tmp_path / "gone").touch()
+        sets = ["load.timeout=1s", "load.duration=2s"]
+        running = asyncio.create_task(
+            asyncio.to_thread(indoubt, "run", tmp_path / "scenario.toml", out=out, env=env, sets=sets)
+        )
+
+        def under_way():
+            files = out.glob("trials/*/events/*coordinator.tsv")
+            return sum(file.read_text().count("\tapplied\t") for file in files) > 9
+
+        await until(lambda: running.done() or (killed.exists() if by_fault else under_way()))
     done = await running
     (history,) = map(load_trial, trial_folders(out))
     await drop_database(servers["mysql"], history.trial.databases["wallets"])
     assert (done.status, done.verdicts) == (3, {"saga-direct": "inconclusive"}), done.output
-    assert ("commands.mysql.start" if "restart" in cause else "the mysql server") in done.trials[0]["why"]
+    assert ("commands.mysql.start" if by_fault else "the mysql server") in done.trials[0]["why"]
     assert set(history.witnesses["store"]) == {"bank"}
     assert [invariant.holds for invariant in history.trial.evidence.invariants] == [None]
 

@@ -35,7 +35,9 @@ async def test_one_that_is_never_ready_is_given_up_with_its_answer_and_its_outpu
         Nodes(None, ""),
     )
     with claim_port() as claim, listening(at := Address(*claim.getsockname()), not_yet):
-        spec = SimpleNamespace(name="coordinator", protocol="mine", listen=at, output=log, apis={}, stores={})
+        spec = SimpleNamespace(
+            name="coordinator", protocol="mine", listen=at, output=log, apis={}, stores={}, outside={}
+        )
         node = ServiceNode(spec, nodes, Home(service, supervisor, nodes, tmp_path, []), list)
         starting = asyncio.create_task(node.start())
         await until(lambda: starting.done() or (len(asked) > 1 and log.read_text()))
