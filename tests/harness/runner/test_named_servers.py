@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from harness.engines.model import QueryError
+from coordinators.stores.connection import Lost
 from harness.engines.options import ServerOptions
 from harness.faults.network import rtt_s
 from harness.scenario.file import load_scenario
@@ -73,7 +73,7 @@ async def test_killing_one_leaves_the_other_answering(drive, folder, protocol):
         kill = await run.strike("kill", "ledger-db", "half-done")
         run.send(4)
         assert not await run.stores["wallets"].witnesses(op_ids=["none"], limit=1)
-        with pytest.raises(QueryError):
+        with pytest.raises(Lost):
             await run.stores["ledger"].witnesses(op_ids=[kill.op_id], limit=1)
     assert run.summary["verdict"] == "consistent"
     assert (run.history.clients["answered_s"] > kill.lifted_s).sum() >= 4
