@@ -100,14 +100,21 @@ class Relay:
         for row in rows:
             self._early.pop(row.seq, None)
             if row.seq not in self._seqs:
-                held = _Held(row, Message.decode(row.body))
-                self._seqs.add(row.seq)
-                self._held[held.message.id] = held
-                line = self._lines.setdefault(held.line, deque())
-                line.append(held)
-                if len(line) == 1:
-                    self._unsent.append(held)
-                    self._to_send.set()
+                self._hold(_Held(row, Message.decode(row.body)))
+
+    def _hold(self, held: _Held) -> None:
+        self._seqs.add(held.row.seq)
+        if earlier := self._held.get(held.message.id):
+            # A retry wrote it again. If no failover has lost the earlier row, that is read once more.
+            self._seqs.discard(earlier.row.seq)
+            earlier.row = held.row
+            return
+        self._held[held.message.id] = held
+        line = self._lines.setdefault(held.line, deque())
+        line.append(held)
+        if len(line) == 1:
+            self._unsent.append(held)
+            self._to_send.set()
 
     async def read(self) -> None:
         """Take whatever the table holds for us that we do not have."""

@@ -277,6 +277,16 @@ async def test_resends_slow_down_until_a_consumer_says_hello(cluster, monkeypatc
     await cluster.settled()
 
 
+async def test_a_message_that_a_retry_wrote_twice_leaves_no_row(cluster):
+    cluster.plan("saga")
+    twice = message()
+    await send(cluster, "postgres", twice, twice)
+    consumer = await listen(cluster)
+    await start_relay(cluster, "postgres")
+    await cluster.settled()
+    assert firsts(consumer) == [twice]
+
+
 async def test_a_message_that_is_not_due_waits(cluster):
     cluster.plan("saga")
     consumer = await listen(cluster)
