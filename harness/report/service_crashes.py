@@ -108,7 +108,7 @@ def _blocks(found: Sequence[KindMatrix], start: Path | None) -> list[Block]:
     blocks: list[Block] = []
     for place, matrix in enumerate(found, 1):
         rows = [_row(matrix, commit, place) for commit in matrix.norm.commits]
-        blocks += table(f"commits-{place}", _title(matrix), rows)
+        blocks += table(f"commits-{place}", _title(matrix), rows, _caption(matrix))
         blocks += _findings(matrix, start)
     if not found:
         return blocks
@@ -128,6 +128,21 @@ def _title(matrix: KindMatrix) -> str:
     settings = matrix.struck[0].trial.trial.settings
     case = "".join(f", {key} = {as_written(value)}" for key, value in settings.items() if key != "point")
     return f"{matrix.design}: “{matrix.norm.lesson.kind}”{case}"
+
+
+def _caption(matrix: KindMatrix) -> str:
+    """Returns where a repeat changed nothing, since the verdict there rests on that."""
+    usual = {each for run in matrix.norm.lesson.runs for each in run.in_vain}
+    repeats = [
+        each.crash.point
+        for each in matrix.struck
+        if each.crash.episode and set(each.crash.episode.in_vain) - usual
+    ]
+    if not repeats:
+        return ""
+    return (
+        f"After the kill at {listed(repeats)}, a further transaction changed nothing, as a safe repeat does."
+    )
 
 
 def _row(matrix: KindMatrix, commit: UsualCommit, place: int) -> Row:
@@ -202,13 +217,14 @@ def _rows_fold(struck: Struck, place: int) -> Fold:
         {
             "Table": f"{difference.table} in {difference.store}",
             "Differs in": ", ".join(row.columns) or "the whole row",
-            "After the crash": ends.row_text(row.before, row.found) or "no change",
-            "With no fault": ends.row_text(row.whole_before, row.whole) or "no change",
+            "After the crash": ends.row_text(row.before, row.found) or "no such change",
+            "With no fault": ends.row_text(row.whole_before, row.whole) or "no such change",
         }
         for difference in struck.trial.summary.differences
         for row in difference.rows[:MOST_ROWS]
     ]
-    caption = f"summary.json has every row, under trial {struck.trial.trial.number}."
+    number = struck.trial.trial.number
+    caption = f"Only rows that differ are shown. summary.json has all of those, under trial {number}."
     summary = f"The rows of “{struck.crash.lesson.kind}” after the kill at {struck.crash.point}"
     return Fold(summary, table("", "", rows, caption), _anchor(struck, place))
 

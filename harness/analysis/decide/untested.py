@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from coordinators.engines import traits
 from harness.analysis.analysed import AnalysedTrial
 from harness.analysis.decide.safety import Safety
 from harness.analysis.evidence import EVIDENCE
@@ -19,6 +20,7 @@ class Untested:
         "power-loss",
         "server-crash",
         "failover",
+        "others-failover",  # of the servers that are `names`
         "async-failover",
         "lossy-failover",  # an asynchronous standby took over, and by chance had every write
         "faults",  # of any kind, under the designs that are `names`
@@ -52,6 +54,8 @@ def untested(study: Study, options: Sequence[Safety]) -> Iterator[Untested]:
         yield Untested("async-failover")
     elif not any(each.summary.lost_writes for each in trials if _failed_over_asynchronously(each)):
         yield Untested("lossy-failover")
+    if standbys and (servers := _never_failed_over(trials)):
+        yield Untested("others-failover", servers)
     if spared := [each.design for each in ran if not any(map(_struck, each.trials))]:
         yield Untested("faults", tuple(spared))
     kinds = dict.fromkeys(kind for run in study.runs for kind in run.fault_kinds if kind != "failover")
@@ -96,6 +100,12 @@ def distances(trial: AnalysedTrial) -> list[str]:
     """Returns the keys by which a network delay was added."""
     keys = trial.trial.scenario
     return [key for key in keys if DISTANCE_KEY.fullmatch(key) and re.search("[1-9]", str(keys[key]))]
+
+
+def _never_failed_over(trials: Sequence[AnalysedTrial]) -> tuple[str, ...]:
+    lost = {fault.target for each in trials for fault in each.trial.faults if fault.fired and fault.standby}
+    servers = {name: engine for each in trials for name, engine in each.trial.servers.items()}
+    return tuple(name for name, engine in servers.items() if traits(engine).has_standby and name not in lost)
 
 
 def _failed_over_asynchronously(trial: AnalysedTrial) -> bool:

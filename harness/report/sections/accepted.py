@@ -110,7 +110,10 @@ def _after_crashes(trials: Sequence[AnalysedTrial]) -> list[Table]:
         for measure in TABLES["accepted-crashes"].values()
     }
     head = [contender(Repeats(design, own)) for design, own in designs.items()]
-    caption = "Each design is crashed at its own points. A crash that only led up to a point is not counted."
+    caption = (
+        "Each design is crashed at its own points, and restarted at once."
+        " A crash that only led up to a point is not counted."
+    )
     return side_by_side("accepted-crashes", "At worst, over the crash matrix", head, rows, caption)
 
 

@@ -7,7 +7,7 @@ from harness.analysis.analysed import AnalysedTrial
 from harness.analysis.decide.decision import Decision
 from harness.analysis.decide.safety import Safety
 from harness.analysis.study import Study
-from harness.analysis.wording import counted
+from harness.analysis.wording import counted, listed
 from harness.report.document import BLANK, Block, Cell, Row, Table, design_cell, side_by_side, table
 from harness.report.words import violations
 from harness.report.words.conditions import (
@@ -95,8 +95,13 @@ def _struck(trials: Sequence[AnalysedTrial]) -> int:
 def _crashed(safety: Safety) -> Cell:
     if safety.points is None:
         return Cell(counted(safety.crashed, "point") if safety.crashed else "none of its points")
-    whole = safety.crashed >= safety.points
-    return Cell(f"{safety.crashed} of its {counted(safety.points, 'point')}", tone="" if whole else "unsure")
+    text = f"{safety.crashed} of its {counted(safety.points, 'point')}"
+    if safety.crashed >= safety.points:
+        return Cell(text)
+    tried = (each.trial.crash_point for each in safety.trials if "point" in each.trial.settings)
+    return Cell(
+        text, listed(point for point in dict.fromkeys(tried) if point not in safety.uncrashed), "unsure"
+    )
 
 
 def _promises(study: Study, designs: Sequence[Safety | None], suffix: str) -> dict[str, list[Cell]]:

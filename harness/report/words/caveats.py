@@ -20,6 +20,7 @@ _UNTESTED = {
     "power-loss": "Power loss: a killed process leaves the operating system's cache intact.",
     "server-crash": "A crash of a store's own server.",
     "failover": "Database failover: no standby was promoted.",
+    "others-failover": "A failover of {names}.",
     "async-failover": "Failover to an asynchronous standby, which can lose what was committed.",
     "lossy-failover": "A failover that loses writes. An asynchronous standby can, and here lost none.",
     "faults": "Any failure under {names}: no fault struck.",

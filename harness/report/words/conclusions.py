@@ -7,10 +7,11 @@ from harness.analysis.decide.decision import Decision
 from harness.analysis.decide.regions import Case, Region
 from harness.analysis.decide.safety import Safety
 from harness.analysis.decide.unfinished import stopped_early
+from harness.analysis.study import Study
 from harness.analysis.wording import counted, listed, roughly
 from harness.report.document import Tone
 from harness.report.words.caveats import measures_text, unfairness_text
-from harness.report.words.conditions import places_text, share_of_trials, variants_text
+from harness.report.words.conditions import places_text, share_of_trials, trial_setting, variants_text
 from harness.report.words.figures import amount, judgement_text
 from harness.report.words.keys import design_names
 from harness.report.words.standings import region_name, shortfalls_text
@@ -106,7 +107,16 @@ def _violated(decision: Decision, safety: Safety, verb: str = "was") -> str:
     broken = safety.with_verdict("violated")
     places = places_text(decision.study, broken)
     where = f", at {places}" if places else ""
-    return f"{safety.design} {verb} violated in {share_of_trials(len(broken), len(safety.trials))}{where}."
+    text = f"{safety.design} {verb} violated in {share_of_trials(len(broken), len(safety.trials))}{where}"
+    held = _held_at(decision.study, safety)
+    return f"{text}, and held at {held}." if held else f"{text}."
+
+
+def _held_at(study: Study, safety: Safety) -> str:
+    """Returns the settings at which all of a design's trials were consistent. A crash point is none."""
+    others = {trial_setting(study, each) for each in safety.trials if each.summary.verdict != "consistent"}
+    timed = (each for each in safety.trials if each not in study.crashes)
+    return places_text(study, [each for each in timed if trial_setting(study, each) not in others])
 
 
 def _wins(conclusion: Conclusion, cases: Sequence[Case], any_violated: bool) -> list[str]:
@@ -157,7 +167,11 @@ def _unmet(cases: Sequence[Case]) -> str:
         for region in (case.regions[:1] if case.search else case.regions)
         if not region.with_status("meets")
     ]
-    return f"No design clearly met them at {_places(regions)}." if regions else ""
+    if not regions:
+        return ""
+    if all(len(region.with_status("misses")) == len(region.standings) for region in regions):
+        return f"But every design missed them at {_places(regions)}."
+    return f"No design clearly met them at {_places(regions)}."
 
 
 def _nearest(nearest: Nearest | None) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 from harness.analysis.analysed import AnalysedTrial
 from harness.analysis.causes import BusyCpu, Cause, GrowingQueue, HotLock, LateGenerator
 from harness.analysis.decide.regions import Case, Region, Standing
+from harness.analysis.decide.untested import distances
 from harness.analysis.limits.limit import Limit, Search
 from harness.analysis.wording import listed
 from harness.report.document import Cell, Tone
@@ -153,9 +154,17 @@ def reasons(case: Case, designs: Collection[str]) -> list[str]:
     found: dict[str, str] = {}
     for region in case.regions:
         for design, standing in region.standings.items():
-            if design in designs and (why := standing.obstacle or causes_text(standing.causes)):
+            if design in designs and (why := standing.obstacle or _why_it_misses(standing)):
                 found.setdefault(design, f"{design}: {why}")
     return list(found.values())
+
+
+def _why_it_misses(standing: Standing) -> str:
+    text = causes_text(standing.causes)
+    is_busy = any(isinstance(cause, BusyCpu) for cause in standing.causes)
+    if is_busy and distances(standing.repeats[0].trials[0]):
+        return f"{text}, but no faster machine shortens the round trips"
+    return text
 
 
 def causes_text(causes: Sequence[Cause]) -> str:

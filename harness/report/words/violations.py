@@ -83,6 +83,8 @@ def circumstances(trial: AnalysedTrial) -> list[str]:
         found.append(f"{listed(dict.fromkeys(lagging))} failed over to an asynchronous standby")
     if summary.lost_writes:
         found.append(f"the stores lost {counted(summary.lost_writes, 'acknowledged write')}")
+    if summary.losses and summary.losses.silent:
+        found.append(f"no on-call query would show {counted(summary.losses.silent, 'broken operation')}")
     for store, api in summary.apis.items():
         if api.applied_twice and not api.idempotent:
             found.append(f"{store} ignores idempotency keys, and was asked again")
