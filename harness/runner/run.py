@@ -154,7 +154,7 @@ async def _spend_budget(
         minutes, seconds = divmod(max(round(deadline_s - began_s), 0), 60)
         progress.starting(f"{number}, {minutes}:{seconds:02} left", plan)
         trial = _analysed(await _trial(shared, plan, number, _loaded(shared, plan, number, "run")))
-        study = Study([run], [*took_s, trial])
+        study = Study([run.model_copy(update={"stopped": None})], [*took_s, trial])  # as if it ended here
         took_s[trial] = time.monotonic() - began_s
         progress.finished(trial, study)
     if untried := budget.untried():

@@ -41,9 +41,7 @@ def tables(decision: Decision) -> list[Table]:
     study = decision.study
     trials = [trial for each in decision.options for trial in each.trials]
     crashes = [trial for trial in trials if trial in study.crashes]
-    timed = [
-        each for each in trials if each not in crashes and not (each.trial.search and each.trial.search.short)
-    ]
+    timed = [each for each in trials if each not in crashes and not _is_short(each)]
     with_faults: dict[tuple[str, str], Comparison] = {}
     without: dict[str, Comparison] = {}
     for comparison in sorted(study.grouped(timed), key=_least_telling):
@@ -52,6 +50,11 @@ def tables(decision: Decision) -> list[Table]:
             with_faults.setdefault(place, comparison)
         else:
             without.setdefault(comparison.trials[0].trial.workload, comparison)
+    # A search may have no full trials of all designs at one value.
+    for comparison in study.grouped(filter(_is_short, trials)):
+        best = without.get(workload := comparison.trials[0].trial.workload)
+        if best and not faults_text(comparison.trials) and len(comparison.repeats) > len(best.repeats):
+            without[workload] = comparison
     found: list[Table] = []
     for comparison in sorted(with_faults.values(), key=lambda each: trials.index(each.trials[0])):
         title = f"When {faults_text(comparison.trials)}"
@@ -59,6 +62,10 @@ def tables(decision: Decision) -> list[Table]:
     for comparison in without.values():
         found += _table(study, f"accepted-{len(found) + 1}", "With no fault", comparison, _WITH_NO_FAULT)
     return found + _after_crashes(crashes)
+
+
+def _is_short(trial: AnalysedTrial) -> bool:
+    return bool(trial.trial.search and trial.trial.search.short)
 
 
 def _least_telling(comparison: Comparison) -> tuple[int, ...]:
@@ -90,7 +97,8 @@ def _table(
     conditions = held_fixed(study, comparison.trials, comparison.labels, with_faults=False)
     counts = " and ".join(dict.fromkeys(str(len(own.ran)) for own in repeats))
     caption = f"With {listed(conditions, len(conditions))}. " if conditions else ""
-    caption += "From one repeat." if counts == "1" else f"From {counts} repeats."
+    what = "short trial" if _is_short(comparison.trials[0]) else "repeat"
+    caption += f"From one {what}." if counts == "1" else f"From {counts} {what}s."
     if missing := design_names(own.design for own in repeats if own.objectives("missed") and not own.control):
         caption += f" Here {missing} missed the objectives."
     if unsure := design_names(own.design for own in repeats if own.status == "unclear" and not own.control):

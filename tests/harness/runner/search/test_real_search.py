@@ -27,6 +27,7 @@ async def test_a_run_stops_when_clear_and_its_report_can_be_rebuilt(run, tmp_pat
     assert comparison["protocols"]["2pc"]["slo"] == "met"
     assert {trial["settings"]["case"] for trial in done.trials[:2]} == {"slow", "easy"}
     assert " left] 2pc, slow, step.credit.delay = 300ms" in done.output
+    assert "stopped early" not in " ".join(done.output.split())
     again = await asyncio.to_thread(indoubt, "report", done.folder, out=tmp_path / "again")
     for key in ("limits", "comparisons", "recommendation", "exit_status"):
         assert again.summary[key] == done.summary[key]
