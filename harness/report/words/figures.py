@@ -114,7 +114,7 @@ def judgement_text(judgement: Judgement) -> str:
             f"{measure.label} has {judgement.samples:,} of the {judgement.samples_needed:,} samples it needs"
         )
     if judgement.worst == math.inf:
-        return f"{failures_text(measure, judgement.failed)}, so there is no {measure.label}"
+        return f"{failures_text(measure, judgement.failed)} after warm-up, so there is no {measure.label}"
     if figure is None:
         return f"{measure.label} none"
     if figure.open:
