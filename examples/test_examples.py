@@ -80,8 +80,8 @@ def test_celery_needs_an_outbox(broker, tmp_path):
     )
     wrong = {(t["protocol"], d["table"], d["kind"]) for t in done.trials for d in t["differences"]}
     assert done.status == 1, done.output
-    assert {("after-commit", "parcels", "missing"), ("before-commit", "orders", "missing")} <= wrong
-    assert ("after-commit", "parcels", "extra") in wrong  # a task that is delivered again
+    assert {("sends-after", "parcels", "missing"), ("sends-before", "orders", "missing")} <= wrong
+    assert ("sends-after", "parcels", "extra") in wrong  # a task that is delivered again
     assert [trial["verdict"] for trial in done.trials if trial["protocol"] == "outbox"] == ["consistent"] * 6
 
 

@@ -1,7 +1,7 @@
 """A shop that saves an order, and has a Celery task ship it. BUILD says how the task is sent.
 
-after-commit    a crash after the commit loses the task: the order is never shipped
-before-commit   a crash before the commit leaves a ghost: a parcel goes out for no order
+sends-after     a crash after the commit loses the task: the order is never shipped
+sends-before    a crash before the commit leaves a ghost: a parcel goes out for no order
 outbox          the task is saved with the order, a relay sends it, and a repeat of it does nothing
 """
 
@@ -44,11 +44,11 @@ def place_order():
     order_id = str(uuid.uuid4())
     with transaction() as db:
         db.execute("INSERT INTO orders VALUES (%s)", [order_id])
-        if BUILD == "before-commit":
+        if BUILD == "sends-before":
             ship.delay(order_id)
         if BUILD == "outbox":
             db.execute("INSERT INTO outbox VALUES (%s)", [order_id])
-    if BUILD == "after-commit":
+    if BUILD == "sends-after":
         ship.delay(order_id)
     return {"id": order_id}, 201
 

@@ -1,6 +1,7 @@
 """The report of a crash matrix of the user's own service, whose reader wants the commit to fix."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from harness.analysis.analysed import AnalysedTrial, worst_verdict
@@ -119,8 +120,10 @@ def _blocks(found: Sequence[KindMatrix], start: Path | None) -> list[Block]:
     if brokers := dict.fromkeys(name for trial in trials for name in messages.brokers_of(trial)):
         blocks.append(Paragraph(_NOT_PARTED.format(listed(brokers))))
     for place, matrix in enumerate(found, 1):
-        blocks += [_rows_fold(each, place) for each in matrix.struck if each.end and each.end.differences]
-        blocks += [_source_fold(matrix, commit, place) for commit in matrix.norm.commits]
+        folds = [_rows_fold(each, place) for each in matrix.struck if each.end and each.end.differences]
+        folds += [_source_fold(matrix, commit, place) for commit in matrix.norm.commits]
+        whose = f", under {matrix.design}" if len({each.design for each in found}) > 1 else ""
+        blocks += [replace(fold, summary=fold.summary + whose) for fold in folds]
     return blocks
 
 

@@ -118,6 +118,14 @@ class Limit:
     def misses(self) -> float | None:
         return self.bracket.misses
 
+    @property
+    def likely_miss(self) -> float | None:
+        """The easiest value inside its bracket whose trials lean to a miss."""
+        if self.meets is None or self.misses is None:
+            return None
+        low, high = sorted((self.meets, self.misses))
+        return next((at for at, tried in self.tried.items() if low < at < high and tried.point.over), None)
+
     @cached_property
     def causes(self) -> tuple[Cause, ...]:
         """The causes at its easiest clear miss."""

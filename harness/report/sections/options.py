@@ -98,10 +98,13 @@ def _crashed(safety: Safety) -> Cell:
     text = f"{safety.crashed} of its {counted(safety.points, 'point')}"
     if safety.crashed >= safety.points:
         return Cell(text)
-    tried = (each.trial.crash_point for each in safety.trials if "point" in each.trial.settings)
-    return Cell(
-        text, listed(point for point in dict.fromkeys(tried) if point not in safety.uncrashed), "unsure"
+    tried = dict.fromkeys(
+        f"{fault.target} at {each.trial.crash_point}"
+        for each in safety.trials
+        for fault in each.trial.faults
+        if "point" in each.trial.settings and fault.fired and not fault.arranged
     )
+    return Cell(text, listed(tried), "unsure")
 
 
 def _promises(study: Study, designs: Sequence[Safety | None], suffix: str) -> dict[str, list[Cell]]:

@@ -91,8 +91,14 @@ def standing_cell(case: Case, design: str) -> Cell:
         return Cell("cannot run", tone="quiet")
     firsts = {region.status(design): region for region in reversed(regions)}
     notes = [line for status in _VERBS if status in firsts for line in _grounds(case, firsts[status], design)]
-    text = limit_text(case.search.limits[design]) if case.search else _along(case, design)
-    return Cell(text, "\n".join(notes), _tone(case, design))
+    if not case.search:
+        return Cell(_along(case, design), "\n".join(notes), _tone(case, design))
+    limit = case.search.limits[design]
+    if limit.likely_miss is not None:
+        notes.append(
+            f"seemed to miss at {searched_value(limit, limit.likely_miss)}, in too few trials to tell"
+        )
+    return Cell(limit_text(limit), "\n".join(notes), _tone(case, design))
 
 
 def _along(case: Case, design: str) -> str:
@@ -178,9 +184,9 @@ def cause_text(cause: Cause) -> str:
         case HotLock(key):
             needing, ceiling = percent(round(key.share, 2)), number(key.ceiling_per_s)
             return (
-                f"in its best trial, {needing} of operations needed {key.key} and locked it for"
-                f" {duration(key.locked_ms)} each; by the mix that was served,"
-                f" that allows {ceiling} operations/s"
+                f"{needing} of operations needed {key.key} and locked it for {duration(key.locked_ms)} each;"
+                f" by the mix served, it is never free at {ceiling} operations/s,"
+                " in the trial that allows most"
             )
         case BusyCpu(busy, None):
             return f"this machine's CPU was {busy:.0%} busy"

@@ -52,7 +52,9 @@ def remains_text(group: Remains) -> str:
             steps.append(f"{listed(names, len(names))} {several if len(names) > 1 else one}")
     parts = [_ENDS[group.violation]] if group.violation in _ENDS else []
     if set(group.steps.values()) - {"stands"} and set(group.steps.values()) - {"missing"}:
-        parts.append(", ".join(steps))
+        parts.append(
+            ", ".join(steps) + (", with no answer to the client" if group.outcome == "unknown" else "")
+        )
     return f"{counted(group.count, 'operation')}: {'; '.join(parts) or VIOLATION_MEANINGS[group.violation]}"
 
 
@@ -84,7 +86,7 @@ def circumstances(trial: AnalysedTrial) -> list[str]:
     if summary.lost_writes:
         found.append(f"the stores lost {counted(summary.lost_writes, 'acknowledged write')}")
     if summary.losses and summary.losses.silent:
-        found.append(f"no on-call query would show {counted(summary.losses.silent, 'broken operation')}")
+        found.append(f"{counted(summary.losses.silent, 'broken operation')} would show in no on-call query")
     for store, api in summary.apis.items():
         if api.applied_twice and not api.idempotent:
             found.append(f"{store} ignores idempotency keys, and was asked again")
