@@ -65,15 +65,22 @@ async def _send_on_schedule(generator: Generator, trial: LiveTrial) -> pa.Table:
     await trial.window
     if setting.slo or trial.enough.is_set():
         return told
-    if not (waiting := trial.waiting()):
+    if not (waiting := trial.waiting()) and not _struck_late(trial):
         await trial.await_faults()
         return told
-    since_s = setting.load.warmup_s + max(fault.at_s for fault in waiting)
+    since_s = setting.load.warmup_s + max((fault.at_s for fault in waiting), default=0)
     served = pc.field("outcome").isin([Outcome.COMMITTED, Outcome.REJECTED])
     passed = len(told.filter(served & (pc.field("scheduled_s") >= since_s)))
     errands = Errands(generator, trial.job(), trial.feed, told)
     await _bring_about(trial, errands, OVERTIME_TRIES - passed)
     return errands.told
+
+
+def _struck_late(trial: LiveTrial) -> bool:
+    """Whether a delayed operation reached a fault's point after the load, so that none came after it."""
+    load = trial.plan.setting.load
+    end_s = load.warmup_s + load.duration_s
+    return any(record.point and (record.struck_s or 0) > end_s for _, record in trial.faults)
 
 
 async def _bring_about(trial: LiveTrial, errands: Errands, tries: int) -> None:

@@ -170,12 +170,24 @@ async def test_a_fault_that_no_operation_could_reach_in_time_strikes_in_overtime
             { kind = "kill", target = "coordinator", point = "half-done", at = "200ms", for = "100ms" },
         ]
         case = [{ name = "safety" }, { name = "objectives", slo.success = 0.5 }]""",
-        sets=["load.rate=5", "load.warmup=0", "load.duration=400ms"],
+        sets=["load.rate=5", "load.duration=400ms", NO_REFUSALS, *PATIENT],
     )
     assert [trial["verdict"] for trial in done.trials] == ["consistent", "inconclusive"], done.output
     late = done.trials[0]["faults"][1]
     assert late["struck_s"] > 0.4 and late["down_s"] >= 0.1
     assert any("only after load.duration" in warning for warning in done.trials[0]["warnings"])
+
+
+async def test_operations_follow_a_fault_that_a_slow_one_reached_after_the_load(run):
+    done = await run(
+        """protocols = ["saga-direct"]
+        step.debit.delay = "600ms"
+        fault = [{ kind = "kill", target = "coordinator", point = "half-done", for = "100ms" }]""",
+        sets=["load.rate=5", "load.duration=200ms", NO_REFUSALS, *PATIENT],
+    )
+    all_consistent(done)
+    (history,) = done.histories
+    assert (history.clients["sent_s"] > history.trial.faults[0].ready_s).sum() == 3
 
 
 async def test_excess_work_is_refused_and_has_no_effect(run):
