@@ -135,17 +135,16 @@ def _title(matrix: KindMatrix) -> str:
 
 def _caption(matrix: KindMatrix) -> str:
     """Returns where a repeat changed nothing, since the verdict there rests on that."""
-    usual = {each for run in matrix.norm.lesson.runs for each in run.in_vain}
+    polls = {each for run in matrix.norm.lesson.runs for each in run.in_vain}
+    writes = {commit.example.signature for commit in matrix.norm.commits} - polls
     repeats = [
         each.crash.point
         for each in matrix.struck
-        if each.crash.episode and set(each.crash.episode.in_vain) - usual
+        if each.crash.episode and writes.intersection(each.crash.episode.in_vain)
     ]
     if not repeats:
         return ""
-    return (
-        f"After the kill at {listed(repeats)}, a further transaction changed nothing, as a safe repeat does."
-    )
+    return f"After the kill at {listed(repeats)}, a commit was sent again, and changed nothing."
 
 
 def _row(matrix: KindMatrix, commit: UsualCommit, place: int) -> Row:
