@@ -11,7 +11,7 @@ _WORDS = {
     "Time locked": "The longest that an operation held locks in any one store, with its waits for others.",
     "In doubt": "Prepared, and holding its locks until it hears whether to commit.",
     "Half done": "Visible in one store, and not yet committed or undone in another. Also called exposed.",
-    "Reads that saw half an operation": "A lower bound, from a few reads a second. It rises with the load.",
+    "Reads that saw half an operation": "A lower bound, since the stores are only sampled.",
     "Other work": "Ordinary transactions on one store, outside the protocol, that use the same rows.",
     "Time to heal": "From the end of a fault until the work that had begun is finished.",
     "Figures": (
