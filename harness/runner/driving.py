@@ -16,7 +16,7 @@ from harness.runfolder.history import save_trial, trial_folder
 from harness.runner import records
 from harness.runner.errands import Errands
 from harness.runner.shared import Shared
-from harness.runner.trial import LiveTrial, open_trial
+from harness.runner.trial import LiveTrial, open_trial, struck_late
 from harness.scenario.model import Plan
 
 CRASH_TRIES = 400  # operations, before a crash trial gives its point up
@@ -65,7 +65,9 @@ async def _send_on_schedule(generator: Generator, trial: LiveTrial) -> pa.Table:
     await trial.window
     if setting.slo or trial.enough.is_set():
         return told
-    if not (waiting := trial.waiting()) and not _struck_late(trial):
+    end_s = setting.load.warmup_s + setting.load.duration_s
+    late = any(struck_late(record, end_s) for _, record in trial.faults)  # so no operation came after it
+    if not (waiting := trial.waiting()) and not late:
         await trial.await_faults()
         return told
     since_s = setting.load.warmup_s + max((fault.at_s for fault in waiting), default=0)
@@ -74,13 +76,6 @@ async def _send_on_schedule(generator: Generator, trial: LiveTrial) -> pa.Table:
     errands = Errands(generator, trial.job(), trial.feed, told)
     await _bring_about(trial, errands, OVERTIME_TRIES - passed)
     return errands.told
-
-
-def _struck_late(trial: LiveTrial) -> bool:
-    """Whether a delayed operation reached a fault's point after the load, so that none came after it."""
-    load = trial.plan.setting.load
-    end_s = load.warmup_s + load.duration_s
-    return any(record.point and (record.struck_s or 0) > end_s for _, record in trial.faults)
 
 
 async def _bring_about(trial: LiveTrial, errands: Errands, tries: int) -> None:

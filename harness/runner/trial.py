@@ -41,9 +41,13 @@ from harness.service.watch import Audited
 HEAD_START_S = 0.15  # for the processes to connect, and for Locust to take the job
 
 
+def struck_late(fault: FaultRecord, end_s: float) -> bool:
+    """Whether an operation reached the fault's point only after the load's end."""
+    return bool(fault.point) and (fault.struck_s or 0) > end_s
+
+
 def _late_faults(trial: Trial) -> list[Caveat]:
-    end_s = trial.warmup_s + trial.duration_s
-    late = [fault for fault in trial.faults if fault.point and (fault.struck_s or 0) > end_s]
+    late = [fault for fault in trial.faults if struck_late(fault, trial.warmup_s + trial.duration_s)]
     text = "Under {}, {} came only after load.duration, so the timings do not show it. Lengthen the load."
     return [
         Caveat(text=text.format(trial.design, fault.name), protocols=[trial.design], unfair=True)

@@ -56,7 +56,7 @@ def untested(study: Study, options: Sequence[Safety]) -> Iterator[Untested]:
         yield Untested("lossy-failover")
     if standbys and (servers := _never_failed_over(trials)):
         yield Untested("others-failover", servers)
-    if spared := [each.design for each in ran if not any(map(_struck, each.trials))]:
+    if spared := [each.design for each in ran if not any(map(was_struck, each.trials))]:
         yield Untested("faults", tuple(spared))
     kinds = dict.fromkeys(kind for run in study.runs for kind in run.fault_kinds if kind != "failover")
     if struck and (others := [kind for kind in kinds if all(fault.kind != kind for fault in struck)]):
@@ -112,5 +112,5 @@ def _failed_over_asynchronously(trial: AnalysedTrial) -> bool:
     return any(fault.fired and fault.standby == "async" for fault in trial.trial.faults)
 
 
-def _struck(trial: AnalysedTrial) -> bool:
+def was_struck(trial: AnalysedTrial) -> bool:
     return any(fault.fired for fault in trial.trial.faults)

@@ -6,6 +6,7 @@ from pathlib import Path
 from harness.analysis.analysed import AnalysedTrial
 from harness.analysis.decide.decision import Decision
 from harness.analysis.decide.safety import Safety
+from harness.analysis.decide.untested import was_struck
 from harness.analysis.study import Study
 from harness.analysis.wording import counted, listed
 from harness.report.document import BLANK, Block, Cell, Row, Table, design_cell, side_by_side, table
@@ -80,16 +81,12 @@ def _about(study: Study, design: str) -> Cell:
 def _audited(safety: Safety) -> Cell:
     if not safety.trials:
         return BLANK
-    struck = _struck(safety.trials)
+    struck = sum(map(was_struck, safety.trials))
     text = f"{counted(safety.operations, 'operation')} in {counted(len(safety.trials), 'trial')}"
     note = f"a fault in {share_of_trials(struck, len(safety.trials))}" if struck else "no fault"
     if safety.unprotected:
         note += f"\nand {counted(len(safety.unprotected.trials), 'more trial')} with no countermeasure"
     return Cell(text, note)
-
-
-def _struck(trials: Sequence[AnalysedTrial]) -> int:
-    return sum(any(fault.fired for fault in each.trial.faults) for each in trials)
 
 
 def _crashed(safety: Safety) -> Cell:
@@ -128,7 +125,7 @@ def _result(study: Study, safety: Safety | None, invariant: str | None, with_pla
     if not some and len(check.held) == len(safety.trials):
         return Cell("held", tone="good")
     if not some:
-        calm = "" if _struck(check.held) else ", with no fault"
+        calm = "" if any(map(was_struck, check.held)) else ", with no fault"
         return Cell("held", f"in {counted(len(check.held), 'trial')}{calm}", "good")
     share = share_of_trials(len(some), len(check.held + check.broken + check.unjudged))
     places = places_text(study, some) if with_places else ""
