@@ -140,15 +140,8 @@ class Orchestrator:
                 self._finish(live, Reply(Outcome.UNKNOWN, str(Stale())))
         wanted = [op_id for op_id, version in versions.items() if self._is_behind(op_id, version)]
         for saga in await self._log.load(wanted) if wanted else ():
-            op_id = saga.operation.id
-            if not self._is_behind(op_id, saga.version):
-                continue
-            if op_id in self._live:
+            if self._is_behind(saga.operation.id, saga.version):
                 await self._adopt(saga)
-            else:
-                await self._points.reach("before-resume", Subject(op_id))
-                await self._adopt(saga)
-                await self._points.pass_by("after-resume", Subject(op_id))
 
     def _is_behind(self, op_id: str, stored_version: int) -> bool:
         """Whether the log knows more than we do, or has a saga that has become ours to drive."""
@@ -162,10 +155,18 @@ class Orchestrator:
         live = self._live.setdefault(saga.operation.id, _Live(saga))
         async with live.lock:
             if saga.version > live.saga.version:
-                self._enter(live, saga)
+                await self._take_up(live, saga)
             elif not live.driven:
-                self._enter(live, live.saga)
+                await self._take_up(live, live.saga)
         return live
+
+    async def _take_up(self, live: _Live, saga: Saga) -> None:
+        """Enter a state that we did not store. A scan, a reply or a resend may be first to bring it."""
+        if live.driven or saga.state.answer or saga.home not in self.covered:
+            return self._enter(live, saga)
+        await self._points.reach("before-resume", Subject(saga.operation.id))
+        self._enter(live, saga)
+        return await self._points.pass_by("after-resume", Subject(saga.operation.id))
 
     async def _move(self, live: _Live, change: Callable[[Saga], State]) -> bool:
         """Apply a change durably, on top of what another coordinator stored. False if it was no change."""
@@ -178,7 +179,10 @@ class Orchestrator:
                     self._finish(live, Reply(Outcome.UNKNOWN, str(stale)))
                     break
                 started = live.saga.version == 0
-                self._enter(live, stored)
+                if ours:
+                    self._enter(live, stored)
+                else:
+                    await self._take_up(live, stored)
                 if ours or started:
                     return True
         return False

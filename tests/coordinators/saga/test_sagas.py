@@ -164,6 +164,27 @@ async def test_lost_answers_repeat_no_step_and_no_follow_up(cluster, protocol):
     assert await cluster.witnessed() == [*ONCE, (2, "do")]
 
 
+@pytest.mark.parametrize(("protocol", "first"), [("saga-direct", "resend"), ("saga", "reply")])
+async def test_a_saga_is_resumed_at_its_point_though_no_scan_has_found_it(
+    cluster, monkeypatch, protocol, first
+):
+    cluster.plan(protocol)
+    await cluster.start_services()
+    node, operation = await cluster.spawn(), cluster.operation()
+    with cluster.nodes.armed(["coordinator"], "trap", "after-save-start", None) as sprung:
+        reply = cluster.request(node, operation)
+        await sprung
+        await node.kill()
+    assert await reply is None
+    monkeypatch.setattr(SagaLog, "versions", lambda *_: asyncio.Future())
+    coordinator = await cluster.start()
+    if first == "resend":
+        assert (await coordinator.execute(operation)).outcome is Outcome.COMMITTED
+    await cluster.settled()
+    assert [event["op_id"] for event in coordinator.points.seen("before-resume")] == [operation.id]
+    assert await cluster.witnessed() == ONCE
+
+
 async def test_a_saga_that_ends_while_the_log_is_being_read_is_not_resumed(cluster, monkeypatch):
     cluster.plan("saga-direct")
     load, loads, gates = SagaLog.versions, [], asyncio.Queue()
