@@ -79,12 +79,16 @@ async def _send_on_schedule(generator: Generator, trial: LiveTrial) -> pa.Table:
 
 
 async def _bring_about(trial: LiveTrial, errands: Errands, tries: int) -> None:
-    """Send operations until every fault has struck, and a few more when their targets are back."""
+    """Send operations until every fault has struck, and a few more when their targets are back.
+
+    Those wait for the one that was struck. A process that is still rejoining has its peers send again
+    what is under way, so they would meet a second trouble, or not, by the machine's speed.
+    """
     search = trial.watch(errands.search(lambda: not trial.waiting() or trial.enough.is_set(), tries))
     over = trial.watch(trial.await_faults())
     await asyncio.wait([search, over], return_when=asyncio.FIRST_COMPLETED)
     if not trial.waiting():
-        await over
+        await asyncio.gather(over, search)
         if not trial.enough.is_set():
             await errands.send(AFTERMATH)
     await search

@@ -109,6 +109,9 @@ async def test_what_a_point_needs_is_arranged(run):
     for trial in done.trials:
         assert trial["verdict"] == "consistent"
         assert all(fault["fired"] for fault in trial["faults"])
+    for history in done.histories:
+        clients = history.clients.sort_values("scheduled_s")
+        assert clients["answered_s"][:-AFTERMATH].max() < clients["sent_s"][-AFTERMATH:].min()
 
 
 @pytest.mark.parametrize(
