@@ -58,24 +58,30 @@ async def test_a_pause_shows_in_latency_and_holds_back_no_arrival(run):
     assert trial["reply_ms"]["max"] >= 1000 * (pause.lifted_s - waiting["scheduled_s"].min())
 
 
-async def test_a_lost_answer_is_a_duplicate_only_for_a_protocol_with_no_memory(run):
-    done = await run(
-        """protocols = ["2pc", "saga", "saga-direct", "choreography", "dual-write"]
-        fault = [
-            { kind = "drop-reply", target = "coordinator", point = "half-done" },
-            { kind = "drop-reply", target = "mysql", point = "half-done", at = "300ms" },
-            { kind = "drop-reply", target = "service:bank", at = "400ms" },
-            { kind = "drop-reply", target = "log", at = "500ms" },
-        ]""",
-        sets=["load.retries=1", NO_REFUSALS, "load.rate=8", "load.duration=600ms", *PATIENT],
-    )
-    assert done.status == 0, done.output
-    for trial, history in zip(done.trials, done.histories, strict=True):
-        assert False not in [fault["fired"] for fault in trial["faults"]]
-        resent = history.clients.query("resends > 0")
-        assert list(resent["op_id"]) == [history.trial.faults[0].op_id]
-        assert list(resent["outcome"]) == ["committed"]
-        assert trial["violations"]["duplicate"] == (trial["protocol"] == "dual-write")
+@pytest.mark.parametrize(
+    ("protocol", "others"),
+    [
+        ("2pc", ["log"]),
+        ("saga", ["service:bank", "log"]),
+        ("saga-direct", ["log"]),
+        ("choreography", ["service:bank"]),
+        ("dual-write", []),
+    ],
+)
+async def test_a_lost_answer_is_a_duplicate_only_for_a_protocol_with_no_memory(
+    drive, wallet, protocol, others
+):
+    """Each loss has an operation to itself, or it could strike the resend of the one before."""
+    losses = [("coordinator", "half-done"), ("mysql", "half-done"), *((other, None) for other in others)]
+    async with drive(wallet, protocol, "load.retries=1", NO_REFUSALS, breakable=True) as run:
+        for target, point in losses:
+            await run.strike("drop-reply", target, point)
+            await run.answered()
+    resent = run.history.clients.query("resends > 0")
+    assert list(resent["op_id"]) == [run.history.trial.faults[0].op_id]
+    assert list(resent["outcome"]) == ["committed"]
+    assert run.summary["violations"]["duplicate"] == (protocol == "dual-write")
+    assert run.summary["verdict"] == ("violated" if protocol == "dual-write" else "consistent")
 
 
 async def test_a_round_trip_time_is_added_and_a_partition_stops_the_traffic(run):

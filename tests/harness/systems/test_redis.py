@@ -33,12 +33,6 @@ async def watch_then_spend(redis, params):
 """
 
 
-@pytest.fixture
-def env(servers):
-    """Each run starts its own Redis, which it may kill."""
-    return urls({role: server for role, server in servers.items() if role != "redis"})
-
-
 def test_two_phase_commit_alone_is_an_input_error(tmp_path):
     run = indoubt("run", "steady", "--protocol", "2pc", sets=["workload=points"], out=tmp_path / "run")
     assert run.status == 2 and "not applicable: Redis has no prepare" in " ".join(run.output.split())
@@ -61,12 +55,17 @@ async def test_each_saga_survives_a_lost_reply_and_a_killed_redis_under_a_lock(d
     assert run.summary["lock"]["requests"] == run.summary["scheduled"]
 
 
-def test_a_kill_loses_acknowledged_writes_with_the_append_only_file_off(env, tmp_path):
-    sets = [*SHORT, "load.duration=800ms", "load.rate=10", "fault.at=500ms", "fault.for=100ms"]
-    run = indoubt("run", "redis-durability", sets=sets, out=tmp_path / "run", env=env)
-    off, on = run.trials
-    assert (run.status, off["verdict"], on["verdict"]) == (0, "violated", "consistent"), run.output
-    assert off["lost_writes"] > on["lost_writes"] == 0
+@pytest.mark.parametrize(
+    ("file", "verdict", "lost"), [("off", "violated", True), ("on", "consistent", False)]
+)
+async def test_a_kill_loses_acknowledged_writes_with_the_append_only_file_off(drive, file, verdict, lost):
+    """No operation is under way: one whose reply is lost with the rest would never end."""
+    own = 'server.cache={ engine = "redis", stores = ["points"] }', "fault.target=cache"
+    async with drive("redis-durability", "saga", *own, case=f"append-only file {file}") as run:
+        await run.send(4)
+        await run.strike("kill", "cache")
+    trial = run.summary
+    assert (trial["verdict"], trial["expected"], trial["lost_writes"] > 0) == (verdict, True, lost)
 
 
 @pytest.mark.parametrize("case", ["no fencing", "fencing"])
