@@ -79,6 +79,11 @@ async def test_the_guide_leads_from_two_schemas_and_a_log_to_a_decision(terminal
         assert 0 < trial["applied"] <= trial["scheduled"] == 16 and trial["faults"][0]["fired"]
     assert (run.folder / "report.html").exists() and (run.folder / "decision.md").exists()
 
+    scenario = tmp_path / "checkout/as-written.toml"
+    scenario.write_text([text for kind, text in BLOCKS if kind == "toml"][-1])
+    as_written = load_scenario(str(scenario), catalog=CATALOG, sets=["fault.at=0"]).plans
+    assert len(as_written) == 3 * 4 and all(len(plan.setting.slo) == 2 for plan in as_written)
+
     workload = tmp_path / "checkout/workload.toml"
     workload.write_text(re.sub(r'undo = "UPDATE sale.*', "undo = []", workload.read_text()))
     words = "doctor", "scenario.toml", "--protocol", "2PC"

@@ -9,6 +9,7 @@ from playwright.async_api import expect
 
 from harness.scenario.file import load_scenario
 from harness.systems.table import CATALOG
+from tests.support.running import PATIENT, indoubt, urls
 
 PATIENCE_MS = 180_000
 SOME = re.compile(r"^[1-9]")
@@ -23,7 +24,7 @@ async def until_healed(route):
     await route.continue_(post_data=json.dumps(fault))
 
 
-async def test_a_kill_is_seen_healed_audited_and_saved(browser, ui):
+async def test_a_kill_is_seen_healed_audited_and_replayed(browser, ui, servers, tmp_path):
     expect.set_options(timeout=PATIENCE_MS)
     page = await browser.new_page(viewport={"width": 1280, "height": 800})
     page.set_default_timeout(PATIENCE_MS)
@@ -85,3 +86,7 @@ async def test_a_kill_is_seen_healed_audited_and_saved(browser, ui):
     saved = {plan.design: [(f.kind, f.target, f.point) for f in plan.setting.faults] for plan in plans}
     assert command[:2] == ["indoubt", "run"]
     assert saved == {design: [("kill", "coordinator", "half-done")] for design in ("2pc", "saga")}
+    words = *command[1:], "--protocol", "2pc"
+    replay = await asyncio.to_thread(indoubt, *words, sets=PATIENT, out=tmp_path / "run", env=urls(servers))
+    (trial,) = replay.trials
+    assert (trial["verdict"], [fault["fired"] for fault in trial["faults"]]) == ("consistent", [True])
