@@ -34,8 +34,9 @@ async def create_database(
     except QueryError as error:
         raise RunError(f"could not create the database {name} on {server}: {error}") from None
     try:
-        async with _session(address, storage, SETUP_TIMEOUT_S) as session:
-            await _run_setup(session, setup, where, storage.sql)
+        if setup:
+            async with _session(address, storage, SETUP_TIMEOUT_S) as session:
+                await _run_setup(session, setup, where, storage.sql)
         # A dump changes its session, as by emptying search_path.
         async with _session(address, storage, QUERY_TIMEOUT_S) as session:
             for sql in (*storage.before_our_tables, *ours):

@@ -95,6 +95,7 @@ def _parent():
 def _serve():
     from harness import commands
     from harness.processes.supervisor import Supervisor
+    from harness.report.templates import TEMPLATES
     from tests.support import blanks
 
     gc.set_threshold(20_000)
@@ -106,6 +107,8 @@ def _serve():
     share_helpers = loop.run_until_complete(_start_helpers(supervisor))
     for module in ON_FIRST_USE:
         importlib.import_module(module)
+    for name in TEMPLATES.list_templates(["j2", "css"]):
+        TEMPLATES.get_template(name)
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     with socket.socket(socket.AF_UNIX) as listener:
