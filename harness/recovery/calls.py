@@ -4,7 +4,7 @@ The witnesses show which operations have a call that is still open. Once no bran
 show whether each has committed, so the log is needed only for the columns that its steps returned.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
 from coordinators.messaging import follow_ups
@@ -47,11 +47,8 @@ class StoppedCalls(Sagas):
         self._refused: dict[str, str] = {}  # why, by operation
 
     async def unfinished(self) -> list[Unfinished]:
-        found, parked = {}, dict[str, str]()
-        with suppress(Failed, Invalid):  # the witnesses show them too, but not why
-            parked = await self._log.parked() if self._log else {}
-        followed = await self._followed()
-        for op_id, transaction, done in self._unsettled(await standing(self._databases.values())):
+        found, parked, followed = {}, await self._parked(), await self._followed()
+        for op_id, transaction, done in self._unsettled(await standing(self._databases.values()), parked):
             steps = ", ".join(step.name for step in transaction.steps if stands(step, done))
             if reason := self._refused.get(op_id) or parked.get(op_id):
                 found[op_id] = Unfinished(op_id, f"parked: {reason}", "retry")
@@ -66,15 +63,24 @@ class StoppedCalls(Sagas):
 
     async def finish(self) -> None:
         witnessed = {} if self._in_doubt else await standing(self._databases.values())
-        followed = await self._followed()
-        for op_id, transaction, done in self._unsettled(witnessed):
+        parked, followed = await self._parked(), await self._followed()
+        for op_id, transaction, done in self._unsettled(witnessed, parked):
             committed = op_id in followed or has_committed(transaction, done)
             try:
                 await self._settle(Request(self._operation(op_id, transaction), []), done, committed)
             except (Refused, Invalid) as refusal:
                 self._refused[op_id] = str(refusal)
+            else:
+                if self._log and op_id in parked:
+                    await self._log.unpark(op_id)
         if has_follow_ups(self._workload):
             await super().finish()
+
+    async def _parked(self) -> dict[str, str]:
+        """Why, by operation. With no log, only the witnesses are left to show them."""
+        with suppress(Failed, Invalid):
+            return await self._log.parked() if self._log else {}
+        return {}
 
     async def _followed(self) -> set[str]:
         """The operations with an after_commit step that waits or is parked. So they have committed."""
@@ -112,14 +118,16 @@ class StoppedCalls(Sagas):
         return await self._providers[step.store].call(operation, step, verb)
 
     def _unsettled(
-        self, witnessed: Mapping[str, tuple[int, Done]]
+        self, witnessed: Mapping[str, tuple[int, Done]], parked: Collection[str]
     ) -> Iterator[tuple[str, Transaction, Done]]:
-        """The operations with a step in effect that lack a confirm, an undo or an after_commit step."""
+        """The operations with a step in effect that lack a confirm, an undo or an after_commit step.
+
+        Those that are `parked` may only look complete: the call that is witnessed may have had other values.
+        """
         for op_id, (kind, done) in witnessed.items():
             transaction = self._transactions[kind]
-            if not settles_calls(transaction) or not any(stands(step, done) for step in transaction.steps):
-                continue
+            begun = any(stands(step, done) for step in transaction.steps)
             whole = all((step.index, verb) in done for step, verb in transaction.path)
             whole &= all(stands(step, done) for step in (*transaction.steps, *transaction.follow_ups))
-            if not whole:
+            if op_id in parked or (settles_calls(transaction) and begun and not whole):
                 yield op_id, transaction, done

@@ -1,16 +1,28 @@
 """Asking an API store again once its process is gone.
 
 The call is applied straight to the provider's database, under the key that it always had. So it gets the
-first answer if there was one, and waits for a commit that is still on its way.
+first answer if there was one, and waits for a commit that is still on its way. As with the live provider,
+a key that was first sent with other values gets no answer.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from coordinators.messaging.assembly import NoMessages
-from coordinators.model import Invalid, Operation, Outcome, Params, Refused, Reply, Step, Verb, now_ms
+from coordinators.model import (
+    Invalid,
+    Operation,
+    Outcome,
+    Params,
+    Refused,
+    Reply,
+    Step,
+    Unknown,
+    Verb,
+    now_ms,
+)
 from coordinators.runtime.resources import Resources
-from coordinators.stores.api.client import idempotency_key
+from coordinators.stores.api.client import idempotency_key, refusal_parks
 from coordinators.stores.inbox import Duplicate, Entry, Status, Store, Write
 from coordinators.twophase.intents import Request
 from coordinators.twophase.last_resource import ask, intended_step
@@ -18,6 +30,7 @@ from harness.engines.direct import direct_resources
 from harness.engines.engine import StoreDatabase
 from harness.engines.reading import PAGE
 from harness.systems.log_database import LogDatabase
+from harness.systems.provider import OTHER_VALUES, digest_of_call
 from workloads.model import Workload
 
 
@@ -31,9 +44,16 @@ class StoppedProvider:
         if not self.idempotent and await self.served(operation, step, verb):  # it kept no key
             return {}
         keyed = replace(operation, id=idempotency_key(operation, step, verb), created_ms=now_ms())
+        action = step.action(verb)
+        digest = digest_of_call(step, action, operation.params) if action else ""
         try:
-            return await self._commit(Write(verb, keyed, step, verb, step.action(verb), Entry(Status.DONE)))
+            return await self._commit(
+                Write(verb, keyed, step, verb, action, Entry(Status.DONE, trace=digest))
+            )
         except Duplicate as duplicate:
+            if duplicate.entry.trace not in ("", digest):  # format 1 saved none
+                error = Refused if refusal_parks(operation, step, verb) else Unknown
+                raise error(f"{step.name}: {OTHER_VALUES}") from None
             if duplicate.entry.status is Status.DONE:
                 return duplicate.entry.returned
             raise Refused(f"{step.name}: {duplicate.entry.reason}") from None
@@ -43,10 +63,12 @@ class StoppedProvider:
         return any((row.step, row.verb) == (step.index, verb) for row in rows)
 
     async def _commit(self, write: Write) -> Params:
+        assert write.entry
         try:
             return await self.store.apply(write)
         except Refused as refusal:
-            entry = Entry(Status.REFUSED, reason=str(refusal).removeprefix(f"{write.step.name}: "))
+            reason = str(refusal).removeprefix(f"{write.step.name}: ")
+            entry = replace(write.entry, status=Status.REFUSED, reason=reason)
             await self.store.apply(replace(write, action=None, entry=entry))
             raise
 

@@ -8,7 +8,7 @@ store may have been called: that call is made again.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -94,13 +94,17 @@ class Sagas:
 
     async def finish(self) -> None:
         """What is refused again is parked again."""
+        retried = set()
         for name, database in self._own.items():
             for parked in await database.letters():
                 letter = Message.decode(parked.letter) if parked.letter else None
                 if letter and letter.type == follow_ups.TYPE:  # no witness would show that it is owed
                     await self._stores[name].send([letter])
+                else:
+                    retried.add(parked.op_id)
                 await database.unpark(parked)
-        for op_id, (transaction, _) in self._open(await standing(self._databases.values())).items():
+        witnessed = await standing(self._databases.values())
+        for op_id, (transaction, _) in self._open(witnessed, retried).items():
             await self._replay(self._operation(op_id, transaction))
         async for name, row, message in self._follow_ups():
             operation = Operation.unpack(message.payload["operation"], self._transactions)
@@ -131,8 +135,10 @@ class Sagas:
             raise InputError(f"{self._workload.source} is not the workload that made operation {op_id}")
         return Operation(op_id, transaction, transaction.typed(params), now_ms())
 
-    def _open(self, witnessed: Mapping[str, tuple[int, Done]]) -> dict[str, tuple[Transaction, Done]]:
-        """The sagas that are neither whole nor wholly undone."""
+    def _open(
+        self, witnessed: Mapping[str, tuple[int, Done]], parked: Collection[str] = ()
+    ) -> dict[str, tuple[Transaction, Done]]:
+        """The sagas that are neither whole nor wholly undone, and the `parked`, which may only look so."""
         sagas = {}
         for op_id, (kind, done) in witnessed.items() if self._replays else ():
             transaction = self._transactions[kind]
@@ -140,7 +146,7 @@ class Sagas:
             if transaction.path[-1][0].api:  # its answer, which carries their messages, may not be recorded
                 whole &= all(stands(step, done) for step in transaction.follow_ups)
             begun = any(stands(step, done) for step in transaction.steps)
-            if begun and not whole and not self._workload.kinds[kind].bystander:
+            if op_id in parked or (begun and not whole and not self._workload.kinds[kind].bystander):
                 sagas[op_id] = transaction, done
         return sagas
 

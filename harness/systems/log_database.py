@@ -10,7 +10,7 @@ from coordinators.model import Outcome, Reply, now_ms
 from coordinators.points import Points
 from coordinators.stores import outbox, standby, tail
 from coordinators.stores.database import Database
-from coordinators.twophase.call_log import CALLS, PARKED, UNSETTLED
+from coordinators.twophase.call_log import CALLS, PARKED, UNSETTLED, Phase
 from coordinators.twophase.log import INTENT, INTENTS, Attempt, Decision
 from coordinators.twophase.recovery import PRESUMED
 from harness.engines.databases import create_database, drop_database
@@ -60,6 +60,13 @@ class LogDatabase:
     async def parked(self) -> dict[str, str]:
         """The reason, by operation, where two-phase commit had a confirm or an undo refused."""
         return dict(await self._rows_if_kept(CALLS, f"SELECT op_id, reason FROM {PARKED}"))
+
+    async def unpark(self, op_id: str) -> None:
+        """Say that its calls are settled after all."""
+        async with self._database.session(chore=True) as connection:
+            await connection.write(
+                f"SELECT indoubt_advance_calls{connection.values(op_id, Phase.SETTLED, '')}"
+            )
 
     async def unsettled(self) -> list[str]:
         rows = await self._rows_if_kept(CALLS, f"SELECT op_id, phase FROM {UNSETTLED} ORDER BY 1")

@@ -49,6 +49,7 @@ from workloads.model import Api
 MAX_KEY_LENGTH = 255
 COUNTED_ACTIONS = 100_000  # the latest; the calls of an older one are counted from zero again
 PATIENCE = 10  # it waits this many times as long for its database as a caller waits for it
+OTHER_VALUES = "this Idempotency-Key was first sent with other values"
 _OP_ID = re.compile(r"[!-~]{1,64}")
 
 
@@ -148,8 +149,7 @@ class Provider:
             )
         except _KeyReused:
             self._points.note("mismatched", subject, Mark.MISMATCHED)
-            reason = "this Idempotency-Key was first sent with other values"
-            return _answer(400, {"error": KEY_REUSED, "reason": reason})
+            return _answer(400, {"error": KEY_REUSED, "reason": OTHER_VALUES})
         except Failed as failure:
             return self._error(subject, 503, str(failure))
         if drawn.lost:
@@ -206,6 +206,11 @@ class Provider:
             return entry
         self._points.note("served", subject, Mark.SERVED)
         return Entry(Status.DONE, returned)
+
+
+def digest_of_call(step: Step, action: Action, params: Params) -> str:
+    """What the provider would save with the key of a call that had these parameters."""
+    return _digest(step, action, _params(codec.dumps(params).encode()))
 
 
 def _digest(step: Step, action: Action, params: Params) -> str:

@@ -47,7 +47,7 @@ def _is_key_reused(status: int, answer: Mapping[str, Any]) -> bool:
     return status == _MISTAKE and answer.get("error") == KEY_REUSED
 
 
-def _refusal_parks(operation: Operation, step: Step, verb: Verb) -> bool:
+def refusal_parks(operation: Operation, step: Step, verb: Verb) -> bool:
     """Any other refusal would turn the operation back, as if the key's first call had done nothing."""
     return verb is not Verb.DO or step in operation.transaction.follow_ups
 
@@ -80,7 +80,7 @@ class HttpApi:
         await self._points.reach("before-call", subject, Mark.APPLY_SENT)
         try:
             status, answer = await self._post(operation, step, verb)
-            if _is_key_reused(status, answer) and _refusal_parks(operation, step, verb):
+            if _is_key_reused(status, answer) and refusal_parks(operation, step, verb):
                 status = _REFUSED  # a failover forgot the first call, and no retry can have its values
             self._check_decided(status, answer)
         except Failed as failure:

@@ -193,6 +193,42 @@ async def test_the_call_of_an_older_log_that_now_goes_first_is_made_and_confirme
     await run.recover("--drop")
 
 
+@pytest.mark.parametrize(
+    ("protocol", "point", "role", "park"),
+    [
+        ("2pc", "before-confirm-call", "log", "indoubt_calls SET phase = 'parked' WHERE true"),
+        (
+            "saga-direct",
+            "after-confirm-commit",
+            "postgres",
+            "indoubt_inbox SET status = 'parked' WHERE (step, verb) = (0, 'confirm')",
+        ),
+    ],
+    ids=["2pc", "saga-direct"],
+)
+async def test_a_capture_that_was_made_with_other_values_stays_parked(
+    stop, tmp_path, protocol, point, role, park
+):
+    """As after a failover that forgot the capture: by its witnesses, the operation is whole."""
+    (tmp_path / "w.toml").write_text(WORKLOAD)
+    run = await stop(protocol, point, "w.toml")
+    assert (await run.recover("--apply")).status == 0
+    own = run.databases.log.address.database if role == "log" else run.databases.names["shop"]
+    await run.outside.ask(role, f"UPDATE {park} AND op_id = '{run.op_id}'", own)
+    other_values = f"UPDATE indoubt_inbox SET trace = reverse(trace) WHERE op_id = '{run.op_id}/0/confirm'"
+    await run.outside.ask("log", other_values, run.databases.names["cards"])
+    for _ in range(2):
+        applied = await run.recover("--apply")
+        assert applied.status == 1, applied.output
+        assert re.search(rf"{run.op_id} +parked: .*first sent with other values", applied.output)
+
+    await run.outside.ask("log", other_values, run.databases.names["cards"])  # now they are the same again
+    applied = await run.recover("--apply")
+    assert (applied.status, await verbs(run, "cards")) == (0, ["do", "confirm"]), applied.output
+    assert "No operation is open or parked" in (await run.recover()).output
+    await run.recover("--drop")
+
+
 async def test_a_confirm_that_never_happened_is_no_success(charging):
     run = await charging("DELETE FROM open")
     applied = await run.recover("--apply", "--drop")
