@@ -9,7 +9,7 @@ import pytest
 from harness.errors import RunError
 from harness.processes.process import Process
 from harness.processes.supervisor import Supervisor
-from tests.support.waiting import descendants, stopped, until
+from tests.support.waiting import descendants, sleepers, stopped, until
 
 
 async def shell(supervisor, tmp_path, script, **options):
@@ -32,8 +32,10 @@ async def test_a_missing_program_is_named_and_the_supervisor_goes_on(supervisor,
 
 async def test_pause_resume_and_kill_take_the_whole_tree(supervisor, tmp_path):
     process = await shell(supervisor, tmp_path, "sh -c 'sleep 600; :' & sleep 600; :")
-    await until(lambda: len(descendants(process.pid)) == 3)
+    # Until its child has become `sleep`, a shell waits in vfork, where it never shows as stopped.
+    await until(lambda: sleepers(process.pid) == 2)
     tree = [process, *descendants(process.pid)]
+    assert len(tree) == 4
     process.pause()
     await until(lambda: all(map(stopped, tree)))
     process.resume()
