@@ -30,7 +30,7 @@ from harness.engines.direct import direct_resources
 from harness.engines.engine import StoreDatabase
 from harness.engines.reading import PAGE
 from harness.systems.log_database import LogDatabase
-from harness.systems.provider import OTHER_VALUES, digest_of_call
+from harness.systems.provider import OTHER_VALUES, commit_call, digest_of_call
 from workloads.model import Workload
 
 
@@ -46,31 +46,21 @@ class StoppedProvider:
         keyed = replace(operation, id=idempotency_key(operation, step, verb), created_ms=now_ms())
         action = step.action(verb)
         digest = digest_of_call(step, action, operation.params) if action else ""
+        write = Write(verb, keyed, step, verb, action, Entry(Status.DONE, trace=digest))
         try:
-            return await self._commit(
-                Write(verb, keyed, step, verb, action, Entry(Status.DONE, trace=digest))
-            )
+            entry = await commit_call(self.store, write)
         except Duplicate as duplicate:
-            if duplicate.entry.trace not in ("", digest):  # format 1 saved none
+            entry = duplicate.entry
+            if entry.trace not in ("", digest):  # format 1 saved none
                 error = Refused if refusal_parks(operation, step, verb) else Unknown
                 raise error(f"{step.name}: {OTHER_VALUES}") from None
-            if duplicate.entry.status is Status.DONE:
-                return duplicate.entry.returned
-            raise Refused(f"{step.name}: {duplicate.entry.reason}") from None
+        if entry.status is not Status.DONE:
+            raise Refused(f"{step.name}: {entry.reason}")
+        return entry.returned
 
     async def served(self, operation: Operation, step: Step, verb: Verb) -> bool:
         rows = await self.database.witnesses(op_ids=[operation.id], limit=PAGE)
         return any((row.step, row.verb) == (step.index, verb) for row in rows)
-
-    async def _commit(self, write: Write) -> Params:
-        assert write.entry
-        try:
-            return await self.store.apply(write)
-        except Refused as refusal:
-            reason = str(refusal).removeprefix(f"{write.step.name}: ")
-            entry = replace(write.entry, status=Status.REFUSED, reason=reason)
-            await self.store.apply(replace(write, action=None, entry=entry))
-            raise
 
 
 def stopped_providers(

@@ -40,7 +40,7 @@ from coordinators.runtime.spec import Spec
 from coordinators.stores import codec
 from coordinators.stores.api.client import KEY_REUSED, TOO_MANY_REQUESTS
 from coordinators.stores.database import Database
-from coordinators.stores.inbox import Duplicate, Entry, Status, Write
+from coordinators.stores.inbox import Duplicate, Entry, Status, Store, Write
 from coordinators.stores.items import items
 from coordinators.stores.local import SqlStore
 from coordinators.stores.message import new_id
@@ -195,17 +195,24 @@ class Provider:
                 await backoff.after(failure)
 
     async def _commit(self, write: Write, subject: Subject) -> Entry:
-        assert write.entry
-        try:
-            returned = await self._store.apply(write)
-        except Refused as refusal:
-            reason = str(refusal).removeprefix(f"{write.step.name}: ")
-            entry = replace(write.entry, status=Status.REFUSED, reason=reason)
-            await self._store.apply(replace(write, action=None, entry=entry))
+        entry = await commit_call(self._store, write)
+        if entry.status is Status.DONE:
+            self._points.note("served", subject, Mark.SERVED)
+        else:
             self._points.note("refused", subject, detail=entry.reason)
-            return entry
-        self._points.note("served", subject, Mark.SERVED)
-        return Entry(Status.DONE, returned)
+        return entry
+
+
+async def commit_call(store: Store, write: Write) -> Entry:
+    """Commit a call's key with its effect, or else with its refusal. Raises Duplicate for a known key."""
+    assert write.entry
+    try:
+        return Entry(Status.DONE, await store.apply(write))
+    except Refused as refusal:
+        reason = str(refusal).removeprefix(f"{write.step.name}: ")
+        entry = replace(write.entry, status=Status.REFUSED, reason=reason)
+        await store.apply(replace(write, action=None, entry=entry))
+        return entry
 
 
 def digest_of_call(step: Step, action: Action, params: Params) -> str:
