@@ -174,6 +174,14 @@ class Cluster:
 
         return asyncio.create_task(ask())
 
+    async def strike_at(self, point, node, operation, strike):
+        """Ask a spawned coordinator, and strike while it is held at the point. Returns the reply to come."""
+        with self.nodes.armed([node.spec.name], "trap", point, None) as sprung:
+            reply = self.request(node, operation)
+            await sprung
+            await strike()
+        return reply
+
     def operation(self, kind=0, **changes):
         params = {"op_id": secrets.token_hex(4), "amount": 10, "to": 1, "back": 1, **changes}
         return Operation(params["op_id"], self.spec.transactions[kind], params, now_ms())

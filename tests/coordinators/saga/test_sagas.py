@@ -52,10 +52,7 @@ async def test_a_replay_after_the_refund_never_goes_forward(cluster, protocol):
     cluster.plan(protocol)
     await cluster.start_services()
     node, operation = await cluster.spawn(), cluster.operation(to=3)
-    with cluster.nodes.armed(["coordinator"], "trap", "before-save-rejected", None) as sprung:
-        reply = cluster.request(node, operation)
-        await sprung
-        await node.kill()
+    reply = await cluster.strike_at("before-save-rejected", node, operation, node.kill)
     assert (await reply, await cluster.witnessed()) == (None, REFUNDED)
     await cluster.banks["mysql"].sql("INSERT INTO account VALUES (3, 0)")
     await node.start()
@@ -125,10 +122,7 @@ async def test_a_paused_orchestrator_wakes_to_what_the_other_finished(cluster, p
     cluster.plan(protocol, coordinators=2, lease_s=1)
     await cluster.start_services()
     node = await cluster.spawn()
-    with cluster.nodes.armed(["coordinator"], "trap", "half-done", None) as sprung:
-        reply = cluster.request(node, cluster.operation())
-        await sprung
-        await node.pause()
+    reply = await cluster.strike_at("half-done", node, cluster.operation(), node.pause)
     await cluster.start("coordinator:2")
     await cluster.settled()
     assert await cluster.money() == MOVED
@@ -171,10 +165,7 @@ async def test_a_saga_is_resumed_at_its_point_though_no_scan_has_found_it(
     cluster.plan(protocol)
     await cluster.start_services()
     node, operation = await cluster.spawn(), cluster.operation()
-    with cluster.nodes.armed(["coordinator"], "trap", "after-save-start", None) as sprung:
-        reply = cluster.request(node, operation)
-        await sprung
-        await node.kill()
+    reply = await cluster.strike_at("after-save-start", node, operation, node.kill)
     assert await reply is None
     monkeypatch.setattr(SagaLog, "versions", lambda *_: asyncio.Future())
     coordinator = await cluster.start()

@@ -63,10 +63,7 @@ async def test_a_commit_whose_answer_is_lost_is_found_in_the_inbox(cluster, cloc
 async def test_a_resend_after_a_crash_applies_once(cluster, store, point):
     cluster.plan("2pc", move(store))
     node, operation = await cluster.spawn(), cluster.operation(to=2)
-    with cluster.nodes.armed(["coordinator"], "trap", point, None) as sprung:
-        reply = cluster.request(node, operation)
-        await sprung
-        await node.kill()
+    reply = await cluster.strike_at(point, node, operation, node.kill)
     assert await reply is None
     await eventually(cluster.banks[store].unlocked)  # nothing is in doubt, so no recovery is needed
     await node.start()

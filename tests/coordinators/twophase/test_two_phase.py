@@ -19,10 +19,7 @@ async def test_a_paused_coordinator_adopts_what_recovery_decided(cluster, point,
     cluster.plan("2pc", coordinators=2, lease_s=1)
     node = await cluster.spawn()
     await eventually(lambda: cluster.log.count("indoubt_lease"))
-    with cluster.nodes.armed(["coordinator"], "trap", point, None) as sprung:
-        reply = cluster.request(node, cluster.operation())
-        await sprung
-        await node.pause()
+    reply = await cluster.strike_at(point, node, cluster.operation(), node.pause)
     await cluster.start("coordinator:2")
     await cluster.settled()
     assert await cluster.money() == meanwhile
@@ -35,10 +32,7 @@ async def test_a_paused_coordinator_adopts_what_recovery_decided(cluster, point,
 async def test_a_coordinator_that_is_stopped_half_done_rolls_nothing_back(cluster):
     cluster.plan("2pc")
     node, operation = await cluster.spawn(), cluster.operation()
-    with cluster.nodes.armed(["coordinator"], "trap", "half-done", None) as sprung:
-        reply = cluster.request(node, operation)
-        await sprung
-        await node.stop()
+    reply = await cluster.strike_at("half-done", node, operation, node.stop)
     assert await reply is None
     assert (await cluster.money(), len(await cluster.prepared())) == ((90, 100), 1)
     await node.start()
