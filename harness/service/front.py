@@ -6,8 +6,9 @@ To the load generator it is one more coordinator. It sends each operation on wit
 import asyncio
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import aiohttp
 from aiohttp import web
@@ -25,6 +26,7 @@ from workloads.errors import InputError
 IDLE_S = 1.0  # for a connection: less than a server keeps one, so that no request meets its closing
 MAX_REASON_LENGTH = 200
 WRONG_SHAPE = "an answer in the wrong shape"  # how such a reason begins
+T = TypeVar("T")
 
 
 @dataclass
@@ -55,22 +57,32 @@ class Front:
         self._fail = fail
         self._connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_S)
         self._visits: dict[str, _Visit] = {}  # the oldest first
-        self._commands: set[asyncio.Task[Heard]] = set()
+        self._working: set[asyncio.Task[Any]] = set()
+        self._closed = False
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
         body = json.loads(await request.read())
+        if self._closed:
+            return web.Response(status=NOT_SENT, text="the trial has ended")
         visit = self._visit(body["kind"], body["params"])
         try:
-            return await self._carry_out(visit)
+            return await self._start(self._carry_out(visit))
         except NoSuchValue as error:
             self._fail(InputError(f'system.{self._name}.operation "{visit.call.name}": {error}'))
             return _reply(Outcome.UNKNOWN, "its request could not be built")
 
     async def close(self) -> None:
-        for task in self._commands:
+        """Ends all that is under way. Nothing more reaches the service, though the load may still come."""
+        self._closed = True
+        for task in self._working:
             task.cancel()
-        await asyncio.gather(*self._commands, return_exceptions=True)
+        await asyncio.gather(*self._working, return_exceptions=True)
         await self._connector.close()
+
+    def _start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        self._working.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._working.discard)
+        return task
 
     def _visit(self, kind: int, params: dict[str, object]) -> _Visit:
         now_s, op_id = time.monotonic(), str(params["op_id"])
@@ -106,9 +118,7 @@ class Front:
         """A command goes on when its client leaves, since to end it would be to crash it."""
         if isinstance(request, HttpRequest) or not request.run:
             return await visit.client.hear(request)
-        self._commands.add(task := asyncio.create_task(visit.client.hear(request)))
-        task.add_done_callback(self._commands.discard)
-        return await asyncio.shield(task)
+        return await asyncio.shield(self._start(visit.client.hear(request)))
 
     def _in_its_json(self, heard: Heard) -> web.Response:
         """An answer with no outcome is not quoted, since it may hold a secret."""

@@ -1,5 +1,6 @@
 """What the load generator is told of each way in which a request to the user's service can go."""
 
+import asyncio
 import json
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -43,9 +44,9 @@ class Rig:
 
         setting = Setting(WORKLOAD)
         calls = Calls(setting, Service({}, Path(), operations=operations), "")
-        front = Front(Plan("mine", 0, setting), calls, client, ["hunter22"], self.failures.append)
-        self.stack.push_async_callback(front.close)
-        self.stack.enter_context(listening(self.front_at, front.handle, cancels=True))
+        self.front = Front(Plan("mine", 0, setting), calls, client, ["hunter22"], self.failures.append)
+        self.stack.push_async_callback(self.front.close)
+        self.stack.enter_context(listening(self.front_at, self.front.handle, cancels=True))
 
     def serve(self, *answers):
         async def handle(request):
@@ -103,3 +104,26 @@ async def test_a_value_that_an_answer_lacks_stops_the_trial(rig):
     rig.serve((200, '{"key": 7}'))
     assert (await rig.post())[0] == "unknown"
     assert "${cart.id}: cart has no 'id'; it has key" in str(rig.failures[0])
+
+
+async def test_a_request_that_comes_after_the_trial_has_ended_is_not_sent(rig):
+    rig.open()
+    rig.serve((200, '{"outcome": "committed"}'))
+    await rig.front.close()
+    assert (await rig.post(), rig.asked) == ((NOT_SENT, "the trial has ended"), [])
+
+
+async def test_an_operation_under_way_ends_with_the_trial(rig):
+    asked = asyncio.Event()
+
+    async def never_answer(_):
+        asked.set()
+        await asyncio.Future()
+
+    rig.open(CHECKOUT)
+    rig.stack.enter_context(listening(rig.service_at, never_answer, cancels=True))
+    posting = asyncio.create_task(rig.post())
+    await asked.wait()
+    await rig.front.close()
+    with pytest.raises(aiohttp.ServerDisconnectedError):
+        await posting
