@@ -84,8 +84,9 @@ def open_table(folder: Path, name: str) -> pq.ParquetFile:
     if saved and saved.size == path.stat().st_size and saved != _checksum(path):
         raise ValueError("it is damaged, since it no longer has the checksum that it was saved with")
     file = pq.ParquetFile(path, page_checksum_verification=True)
+    found = file.schema_arrow.names
     for column in TABLES[name].names:
-        if column not in file.schema_arrow.names:
+        if column not in found:
             raise ValueError(f"it is damaged, since it has no column {column}")
     return file
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from harness.analysis.audit.arrays import COMMITTED, Bools, Floats, Ints, TrialArrays
+from harness.analysis.audit.arrays import COMMITTED, Bools, Floats, Ints, TrialArrays, latest
 from harness.analysis.measures.branches import Spans
 from harness.analysis.measures.times import TrialTimes
 
@@ -35,8 +35,7 @@ def timeline(arrays: TrialArrays, measures: TrialTimes) -> pd.DataFrame:
 
     def slowest_ms(chosen: Bools) -> Floats:
         index = np.searchsorted(edges_s, arrays.scheduled_s[chosen], "right") - 1
-        worst = pd.Series(measures.by_name["reply"].ms[chosen]).groupby(index).max()
-        return np.asarray(worst.reindex(range(len(edges_s) - 1)), float)
+        return latest(len(edges_s), index, measures.by_name["reply"].ms[chosen])[:-1]
 
     def long(spans: Spans, chosen: Bools) -> Floats:
         """The mean number in a span that lasted over LONG_S. Like every time, it omits the warm-up."""

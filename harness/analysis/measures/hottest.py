@@ -16,6 +16,8 @@ def hottest_key(arrays: TrialArrays, keys: Keys, holders: Holders, waits: Waits)
     Its ceiling is by those that were served. Under overload the ones on the key fail and the rest get
     through, so goodput would pass a ceiling of the scheduled ones.
     """
+    if not (keys.text >= 0).any():
+        return None
     step_s = _step_lock_s(arrays, holders, waits)
     op, step = np.nonzero((keys.text >= 0) & (step_s > 0)[arrays.kind])
     if not len(op):
