@@ -4,22 +4,14 @@ Process groups will not do: every PostgreSQL backend leads its own.
 """
 
 import asyncio
-import os
 import signal
 import time
-from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 
 from harness.errors import RunError
-
-POLL_S = 0.005
-KILL_TIMEOUT_S = 30.0
-FREEZE_ROUNDS = 100
-# Linux lists each thread's children. To find them, psutil reads every process on the machine.
-_CHILDREN_ARE_LISTED = Path(f"/proc/self/task/{os.getpid()}/children").exists()
+from harness.processes.tree import KILL_TIMEOUT_S, POLL_S, freeze, is_alive, members, send
 
 
 class Process:
@@ -36,7 +28,7 @@ class Process:
 
     @property
     def alive(self) -> bool:
-        return self._root is not None and _alive(self._root)
+        return self._root is not None and is_alive(self._root)
 
     def pause(self) -> None:
         self._freeze()
@@ -57,7 +49,7 @@ class Process:
         send(reversed(tree), signal.SIGCONT)
         with suppress(TimeoutError):
             await asyncio.wait_for(self.wait(), timeout_s)
-        await self._destroy([member for root in tree if _alive(root) for member in _freeze(root)])
+        await self._destroy([member for root in tree if is_alive(root) for member in freeze(root)])
 
     async def wait(self) -> int | None:
         """The exit status, or minus the signal. None for a process that the supervisor did not start."""
@@ -82,20 +74,20 @@ class Process:
 
     def rss_mb(self, *, tree: bool = True) -> float | None:
         """A page that several members share is split among them. None where the system hides that."""
-        members, total = self._tree() if tree or not self._root else [self._root], 0
+        counted, total = self._tree() if tree or not self._root else [self._root], 0
         try:
-            for member in members:
+            for member in counted:
                 with suppress(psutil.NoSuchProcess):
-                    total += member.memory_full_info().pss if len(members) > 1 else member.memory_info().rss
+                    total += member.memory_full_info().pss if len(counted) > 1 else member.memory_info().rss
         except (psutil.AccessDenied, AttributeError):
             return None
         return total / 2**20
 
     def _tree(self) -> list[psutil.Process]:
-        return _tree(self._root) if self._root and self.alive else []
+        return members(self._root) if self._root and self.alive else []
 
     def _freeze(self) -> list[psutil.Process]:
-        return _freeze(self._root) if self._root and self.alive else []
+        return freeze(self._root) if self._root and self.alive else []
 
     def _read_cpu(self, tree: list[psutil.Process]) -> None:
         total_s = 0.0
@@ -108,63 +100,9 @@ class Process:
     async def _destroy(self, tree: list[psutil.Process]) -> None:
         send(tree, signal.SIGKILL)
         deadline = time.monotonic() + KILL_TIMEOUT_S
-        while tree := [member for member in tree if _alive(member)]:
+        while tree := [member for member in tree if is_alive(member)]:
             if time.monotonic() > deadline:
                 raise RunError(f"process {tree[0].pid} still runs {KILL_TIMEOUT_S:g} s after SIGKILL")
             await asyncio.sleep(POLL_S)
         # To a server that finds the pid in its lock file, a zombie is still running.
         await self.wait()
-
-
-def send(processes: Iterable[psutil.Process], signum: signal.Signals) -> None:
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            process.send_signal(signum)
-
-
-def _alive(process: psutil.Process) -> bool:
-    try:
-        # The main thread turns zombie first, while the others still hold the sockets and file locks.
-        return process.is_running() and (
-            process.status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD) or process.num_threads() > 1
-        )
-    except psutil.NoSuchProcess:
-        return False
-
-
-def _tree(root: psutil.Process) -> list[psutil.Process]:
-    try:
-        if not _CHILDREN_ARE_LISTED or not root.is_running():
-            return [root, *root.children(recursive=True)]
-    except psutil.NoSuchProcess:
-        return []
-    tree = [root]
-    for member in tree:
-        tree += _listed_children(member.pid)
-    return tree
-
-
-def _listed_children(pid: int) -> list[psutil.Process]:
-    """Any thread or child may end meanwhile."""
-    pids, children = [], []
-    with suppress(FileNotFoundError, ProcessLookupError):
-        for thread in Path(f"/proc/{pid}/task").iterdir():
-            with suppress(FileNotFoundError, ProcessLookupError):
-                pids += (thread / "children").read_bytes().split()
-    for child in set(pids):
-        with suppress(psutil.NoSuchProcess):
-            children.append(psutil.Process(int(child)))
-    return children
-
-
-def _freeze(root: psutil.Process) -> list[psutil.Process]:
-    """Stop the tree from the top, and look again until no new child has slipped in."""
-    frozen: dict[psutil.Process, None] = {}
-    found = [root]
-    for _ in range(FREEZE_ROUNDS):
-        send(found, signal.SIGSTOP)
-        frozen.update(dict.fromkeys(found))
-        found = [member for member in _tree(root) if member not in frozen]
-        if not found:
-            break
-    return list(frozen)
