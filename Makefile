@@ -14,11 +14,11 @@ run: .venv/installed
 # With an empty folder of server programs, a test that wants a server and is not marked so fails.
 quick: lint
 	mkdir -p .venv/no-servers
-	INDOUBT_BINARIES=$(CURDIR)/.venv/no-servers $(BIN)/pytest -m "not server and not browser" --numprocesses 2 --dist loadfile
+	INDOUBT_BINARIES=$(CURDIR)/.venv/no-servers $(BIN)/pytest -m "not server and not browser" --numprocesses 2 --dist loadgroup
 
 test: lint
 	tests/install.sh $(BIN)/python
-	$(BIN)/pytest --numprocesses 5 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses 5 --dist loadgroup --no-loadscope-reorder
 
 examples: .venv/installed-dev
 	for name in $(EXAMPLES); do examples/install.sh $(BIN)/python $$name && $(BIN)/pytest examples -k $$name || exit 1; done

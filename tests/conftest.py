@@ -1,12 +1,11 @@
 import gc
+import os
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from harness.engines.options import ServerOptions
-from harness.processes.nodes import ForkServer
 from harness.processes.supervisor import Supervisor
-from harness.runner.shared import FORK_SERVER
 from tests.support import blanks
 from tests.support.servers import open_servers
 
@@ -21,9 +20,16 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-gc.set_threshold(20_000)  # as the command line does
+gc.disable()  # until the tests are collected, which makes much and frees little
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads would spin in each process that is started
 blanks.begin()
 blanks.use()
+
+
+def pytest_collection_finish():
+    gc.freeze()
+    gc.set_threshold(20_000)  # as the command line does
+    gc.enable()
 
 
 @pytest.fixture(scope="session")
@@ -41,5 +47,7 @@ async def servers(supervisor, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-async def fork_server(supervisor, tmp_path_factory):
-    return await ForkServer.start(supervisor, tmp_path_factory.mktemp("fork-server") / "log", FORK_SERVER)
+def fork_server(supervisor, tmp_path_factory):
+    from tests.support import warm  # it notes the environment as it is imported
+
+    return warm.fork_server(supervisor, tmp_path_factory.mktemp("fork-server") / "log")

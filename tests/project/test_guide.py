@@ -101,7 +101,7 @@ async def test_each_design_of_the_checkout_example_runs(servers, tmp_path):
     sets = [*PATIENT, "load.replay.speed=20", "fault=[]", "store.cards.api.lost_replies=0"]
     words = "run", tmp_path / "scenario.toml"
     env = urls(servers) | {PROVIDER: url(servers["log"])}
-    run = await asyncio.to_thread(indoubt, *words, out=tmp_path / "run", env=env, sets=sets)
+    run = await asyncio.to_thread(indoubt, *words, out=tmp_path / "run", env=env, sets=sets, checked=True)
     assert (run.status, list(by_design(run).values())) == (0, ["consistent"] * 4), run.output
     assert all(0 < trial["applied"] <= trial["scheduled"] == len(orders) < 20 for trial in run.trials)
 

@@ -9,8 +9,6 @@ from harness.analysis.analysed import analyse_folder
 from harness.engines.launch import open_servers
 from harness.engines.options import ServerOptions
 from harness.faults.outages import Outages
-from harness.load.generator import Generator
-from harness.load.options import Workers
 from harness.runfolder.history import load_trial
 from harness.runner.driving import CRASH_TRIES
 from harness.runner.errands import Errands
@@ -20,6 +18,7 @@ from harness.scenario.file import load_scenario
 from harness.scenario.model import Fault
 from harness.systems.needs import needed_servers
 from harness.systems.table import CATALOG
+from tests.support import warm
 from tests.support.running import PATIENT, undeclared_points
 from tests.support.waiting import until
 
@@ -71,10 +70,8 @@ class Driven:
 
 
 @pytest.fixture(scope="session")
-async def generator(supervisor, tmp_path_factory):
-    return await Generator.start(
-        supervisor, tmp_path_factory.mktemp("locust") / "log", Workers(), None, print
-    )
+def generator():
+    return warm.generator()
 
 
 @pytest.fixture

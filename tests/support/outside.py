@@ -64,11 +64,11 @@ class Outside:
         return sum([(await self.ask(store["engine"], sql, store["database"]))[0][0] for store in stores])
 
     @asynccontextmanager
-    async def started(self, folder, scenario, *words, without=(), alone=False):
+    async def started(self, folder, scenario, *words, without=(), **how):
         """A run of this scenario into folder/run, in a process group of its own as in a terminal."""
         (folder / "scenario.toml").write_text(scenario)
         words, env = ("run", "scenario.toml", "--out", "run", *words), self._env(without)
-        with running.started(folder / "output", *words, env=env, cwd=folder, alone=alone) as process:
+        with running.started(folder / "output", *words, env=env, cwd=folder, **how) as process:
             yield Run(process, folder)
 
 

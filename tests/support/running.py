@@ -73,12 +73,12 @@ def urls(servers):
 
 
 @contextmanager
-def started(log, *words, env=None, cwd=None, sets=(), alone=False):
-    """The command's process, in a session of its own. If `alone`, it shares no process with others."""
+def started(log, *words, env=None, cwd=None, sets=(), **how):
+    """The command's process, in a session of its own. `how` is as for `warm.start`."""
     words = [*map(str, words), *(word for each in sets for word in ("--set", each))]
     env = {**os.environ, **(env or {})}
     if warm.can_run(env) and words[:1] != ["worker"]:  # a worker replaces its process
-        process = warm.start(words, env, cwd, log, alone=alone)
+        process = warm.start(words, env, cwd, log, **how)
     else:
         with log.open("w") as output:
             streams = {"stdout": output, "stderr": output}

@@ -50,7 +50,9 @@ else:
     import pymysql
 
     login = {"user": unquote(URL.username), "password": unquote(URL.password), "database": URL.path[1:]}
-    connection = pymysql.connect(host=URL.hostname, port=URL.port, autocommit=True, **login)
+    connection = pymysql.connect(
+        host=URL.hostname, port=URL.port, autocommit=True, ssl_disabled=True, **login
+    )
 
 
 def run(sql, *values):

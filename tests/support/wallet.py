@@ -23,11 +23,11 @@ def wallet(tmp_path):
 def run(tmp_path, servers):
     """Runs the short scenario on the shared servers, or with `own=True` on ones that it may kill."""
 
-    async def run(text, *words, command="run", own=False, sets=()):
+    async def run(text, *words, command="run", own=False, **options):
         (tmp_path / "scenario.toml").write_text(SHORT + text)
         env = None if own else urls(servers)
         return await asyncio.to_thread(
-            indoubt, command, tmp_path / "scenario.toml", *words, out=tmp_path / "out", env=env, sets=sets
+            indoubt, command, tmp_path / "scenario.toml", *words, out=tmp_path / "out", env=env, **options
         )
 
     return run

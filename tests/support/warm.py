@@ -1,11 +1,13 @@
 """The command line, forked from a process that has already done what is the same for every command.
 
-That process has imported the harness, and started one Locust and one fork server, which its commands share.
+That process has imported the harness, and started one Locust and one fork server, which all tests share.
+A command makes the checks before its run only if it is `checked`, since most would repeat another's.
 All else is real: the arguments, the environment, the output and the exit status.
 """
 
 import asyncio
 import atexit
+import fcntl
 import gc
 import importlib
 import json
@@ -13,19 +15,38 @@ import os
 import pkgutil
 import select
 import selectors
+import shutil
 import signal
 import socket
 import subprocess
 import sys
-import threading
+import tempfile
 import traceback
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
+from harness.load.generator import Generator
+from harness.load.options import Workers
+from harness.processes.nodes import ForkServer
+from harness.processes.process import Process
+from harness.runner.shared import FORK_SERVER
+
+
+def _session_folder():
+    """The session's first process makes it, and holds a pipe there open for as long as it lives."""
+    if "PYTEST_WARM" not in os.environ:
+        folder = os.environ["PYTEST_WARM"] = tempfile.mkdtemp(prefix="indoubt-")
+        atexit.register(shutil.rmtree, folder)
+        os.mkfifo(f"{folder}/session")
+        os.open(f"{folder}/session", os.O_RDWR)
+    return Path(os.environ["PYTEST_WARM"])
+
+
+FOLDER = _session_folder()
 STARTED_WITH = dict(os.environ)
 PID_DIGITS = 10
 ON_FIRST_USE = ("harness.cli", "scipy.optimize", "pyarrow.acero", "pyarrow.dataset", "pyarrow.pandas_compat")
+_started = []
 
 
 def can_run(env):
@@ -34,13 +55,13 @@ def can_run(env):
     return all(name.startswith(("INDOUBT_", "PYTEST_", "TMPDIR")) for name in changed)
 
 
-def start(words, env, cwd, log, *, alone=False):
+def start(words, env, cwd, log, *, alone=False, checked=False):
     """Starts a command in a session of its own, as a terminal would. If `alone`, it shares no process."""
     log.write_text("")
     channel = socket.socket(socket.AF_UNIX)
-    channel.connect(_parent())
-    request = {"words": words, "env": env, "cwd": str(cwd or Path.cwd()), "log": str(log), "alone": alone}
-    channel.sendall(json.dumps(request).encode() + b"\n")
+    channel.connect(helpers()["commands"])
+    request = {"words": words, "env": env, "cwd": str(cwd or Path.cwd()), "log": str(log)}
+    channel.sendall(json.dumps(request | {"alone": alone, "checked": checked}).encode() + b"\n")
     return Command(channel)
 
 
@@ -75,21 +96,27 @@ class Command:
         self.send_signal(signal.SIGKILL)
 
 
-_starting, _sockets = threading.Lock(), []
-
-
-def _parent():
-    """The socket of the process that forks commands. It ends when its standard input does."""
-    with _starting:
-        if not _sockets:
+def helpers():
+    """Where the shared processes are. The first to ask starts them, and they end with the test session."""
+    with (FOLDER / "helpers.json").open("a+") as note:
+        fcntl.flock(note, fcntl.LOCK_EX)
+        if not os.fstat(note.fileno()).st_size:
             command, root = [sys.executable, "-m", __name__], Path(__file__).parents[2]
-            pipe = subprocess.PIPE
-            process = subprocess.Popen(
-                command, cwd=root, env=STARTED_WITH, stdin=pipe, stdout=pipe, text=True
-            )
-            atexit.register(process.communicate)
-            _sockets.append(process.stdout.readline().strip())
-        return _sockets[0]
+            with (FOLDER / "session").open() as session:
+                options = {"cwd": root, "env": STARTED_WITH, "stdin": session, "stdout": subprocess.PIPE}
+                _started.append(subprocess.Popen(command, text=True, **options))
+            note.write(_started[0].stdout.readline())
+        note.seek(0)
+        return json.load(note)
+
+
+def fork_server(supervisor, log):
+    return ForkServer(Path(helpers()["fork_server"]), supervisor, log, FORK_SERVER)
+
+
+def generator():
+    pid, path, log = helpers()["locust"]
+    return Generator(Process(pid), Path(path), Path(log), Workers())
 
 
 def _serve():
@@ -104,7 +131,7 @@ def _serve():
     loop.run_until_complete(supervisor.__aenter__())
     for module in pkgutil.iter_modules(commands.__path__, "harness.commands."):
         importlib.import_module(module.name)
-    share_helpers = loop.run_until_complete(_start_helpers(supervisor))
+    places = loop.run_until_complete(_start_helpers(supervisor))
     for module in ON_FIRST_USE:
         importlib.import_module(module)
     for name in TEMPLATES.list_templates(["j2", "css"]):
@@ -114,45 +141,45 @@ def _serve():
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(supervisor.folder / "commands.sock"))
         listener.listen()
-        print(listener.getsockname(), flush=True)
+        print(json.dumps(places | {"commands": listener.getsockname()}, default=str), flush=True)
         while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
             with listener.accept()[0] as channel:
                 if os.fork() == 0:
-                    _be_command(channel, share_helpers)
+                    _be_command(channel)
     loop.run_until_complete(supervisor.__aexit__())
 
 
 async def _start_helpers(supervisor):
-    """Returns the function that makes a command use them."""
-    from harness.load.generator import Generator
-    from harness.load.options import Workers
-    from harness.processes.nodes import ForkServer
-    from harness.runner.shared import FORK_SERVER
-
-    start_fork_server, start_generator = ForkServer.start, Generator.start
-    fork_server, generator = await asyncio.gather(
-        start_fork_server(supervisor, supervisor.folder / "fork-server.log", FORK_SERVER),
-        start_generator(supervisor, supervisor.folder / "locust.log", Workers(), None, print),
+    forker, locust = await asyncio.gather(
+        ForkServer.start(supervisor, supervisor.folder / "fork-server.log", FORK_SERVER),
+        Generator.start(supervisor, supervisor.folder / "locust.log", Workers(), None, print),
     )
+    return {"fork_server": forker.socket, "locust": [locust.process.pid, locust.socket, locust.log]}
+
+
+def _share_helpers():
+    start_fork_server, start_generator = ForkServer.start, Generator.start
 
     async def shared_fork_server(supervisor, log, program, *modules):
         if modules:
             return await start_fork_server(supervisor, log, program, *modules)
-        return replace(fork_server, supervisor=supervisor, log=log)
+        return fork_server(supervisor, log)
 
     async def shared_generator(supervisor, log, workers, page_port, say):
         if workers.count or page_port:
             return await start_generator(supervisor, log, workers, page_port, say)
-        return generator
+        return generator()
 
-    def share():
-        ForkServer.start, Generator.start = staticmethod(shared_fork_server), staticmethod(shared_generator)
-
-    return share
+    ForkServer.start, Generator.start = staticmethod(shared_fork_server), staticmethod(shared_generator)
 
 
-def _be_command(channel, share_helpers):
+async def _no_checks(*_):
+    return []
+
+
+def _be_command(channel):
     from harness import cli
+    from harness.runner import run
 
     try:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -161,7 +188,9 @@ def _be_command(channel, share_helpers):
         os.setsid()
         channel.sendall(b"%*d" % (PID_DIGITS, os.getpid()))
         if not request["alone"]:
-            share_helpers()
+            _share_helpers()
+        if not request["checked"]:
+            run.preflight = _no_checks
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(os.open(request["log"], os.O_WRONLY | os.O_APPEND), 1)
         os.dup2(1, 2)

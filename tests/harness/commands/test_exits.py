@@ -103,7 +103,7 @@ async def test_a_refused_prepare_and_a_mistake_in_the_sql_each_end_only_their_tr
             {{ name = "wrong", workload = "wrong.toml", protocols = ["2pc"] }},
             {{ name = "notify", workload = "notify.toml" }},
         ]""")
-    done = await new.indoubt("run", tmp_path / "s.toml", out=tmp_path / "run")
+    done = await new.indoubt("run", tmp_path / "s.toml", out=tmp_path / "run", checked=True)
     assert done.status == done.summary["exit_status"] == 2, done.output
     assert [trial["verdict"] for trial in done.trials] == ["inconclusive", "inconclusive", "consistent"]
     assert "no_such_setting" in done.trials[0]["why"] and "NOTIFY" in done.trials[1]["why"]

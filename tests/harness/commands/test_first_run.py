@@ -13,7 +13,7 @@ pytestmark = pytest.mark.server
 
 @pytest.fixture(scope="module")
 def first(tmp_path_factory):
-    return indoubt("run", out=tmp_path_factory.mktemp("first") / "out", sets=SOONER)
+    return indoubt("run", out=tmp_path_factory.mktemp("first") / "out", sets=SOONER, checked=True)
 
 
 def test_both_protocols_survive_the_crash_that_breaks_a_dual_write(first):

@@ -42,7 +42,7 @@ async def neighbours(outside):
 
 async def run(outside, tmp_path, *words):
     (tmp_path / "kill.toml").write_text(SCENARIO)
-    done = await outside.indoubt("run", tmp_path / "kill.toml", *words, out=tmp_path / "run")
+    done = await outside.indoubt("run", tmp_path / "kill.toml", *words, out=tmp_path / "run", checked=True)
     assert done.status == 0, done.output
     assert done.verdicts == {"2pc": "consistent", "saga": "consistent"}
     assert all(trial["faults"][0]["fired"] and trial["applied"] for trial in done.trials)

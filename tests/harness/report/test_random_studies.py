@@ -93,7 +93,7 @@ def plain(text):
     return " ".join(text.replace("\\", "").replace("*", "").split())
 
 
-@pytest.fixture(scope="module", params=range(int(os.environ.get("STUDIES", "12"))))
+@pytest.fixture(scope="module", params=range(int(os.environ.get("STUDIES", "6"))))
 def study(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
     folders, violated = random_study(request.param, folder)

@@ -13,11 +13,11 @@ LOAD = 'load = { rate = 20, warmup = 0, duration = "600ms" }\nreader.rate = 0\n'
 
 @pytest.fixture
 def sale(tmp_path, servers):
-    def sale(text, *words, command="run", sets=()):
+    def sale(text, *words, command="run", **options):
         (tmp_path / "w.toml").write_text(WORKLOAD)
         (tmp_path / "s.toml").write_text(f'workload = "w.toml"\n{LOAD}{text}')
         env = urls(servers) | {"INDOUBT_SERVER_CARDS_API_DB_URL": url(servers["log"])}
-        return indoubt(command, tmp_path / "s.toml", *words, out=tmp_path / "run", env=env, sets=sets)
+        return indoubt(command, tmp_path / "s.toml", *words, out=tmp_path / "run", env=env, **options)
 
     return sale
 
@@ -26,7 +26,7 @@ def test_no_lock_is_held_through_a_call_and_each_hold_is_captured_or_void(sale):
     text = (
         'protocols = ["2pc"]\nparams.sold_out.chance = 0.3\nstore.cards.api.errors = { 429 = 0.2, 500 = 0.2 }'
     )
-    done = sale(text, sets=PATIENT)
+    done = sale(text, sets=PATIENT, checked=True)
 
     assert done.verdicts == {"2pc": "consistent"}, done.output
     assert [invariant["holds"] for invariant in done.of("2pc")["invariants"]] == [True]

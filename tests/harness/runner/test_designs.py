@@ -62,7 +62,7 @@ def sale(tmp_path, servers):
         for name, content in {"w.toml": WORKLOAD, "log.csv": LOG, "s.toml": HEAD + text}.items():
             (tmp_path / name).write_text(content)
         env = urls(servers) | {"INDOUBT_SERVER_CARDS_API_DB_URL": url(servers["log"])}
-        return indoubt("run", tmp_path / "s.toml", out=tmp_path / "run", env=env, sets=PATIENT)
+        return indoubt("run", tmp_path / "s.toml", out=tmp_path / "run", env=env, sets=PATIENT, checked=True)
 
     return sale
 

@@ -103,7 +103,7 @@ async def test_a_rare_transaction_is_crashed_too_and_the_load_ends_soon_after(ru
 async def test_what_a_point_needs_is_arranged(run):
     needs = ("before-rollback", "before-recovery-commit", "after-watermark", "after-follow-up-commit")
     needs += ("after-undo-commit", "after-cancel-commit", "before-save-confirm", "after-resume")
-    done = await run("", *points(*needs), command="crash")
+    done = await run("", *points(*needs), command="crash", checked=True)
     assert done.status == 0, done.output
     assert {trial["settings"]["point"] for trial in done.trials} == set(needs)
     for trial in done.trials:
@@ -114,15 +114,13 @@ async def test_what_a_point_needs_is_arranged(run):
         assert clients["answered_s"][:-AFTERMATH].max() < clients["sent_s"][-AFTERMATH:].min()
 
 
-@pytest.mark.parametrize(
-    ("protocol", "verb"), [("2pc", "prepare"), ("2pc", "commit"), ("saga-direct", "commit")]
-)
-async def test_the_batched_path_is_crashed_from_the_wire(run, protocol, verb):
+@pytest.mark.parametrize(("protocols", "verb"), [(["2pc"], "prepare"), (["2pc", "saga-direct"], "commit")])
+async def test_the_batched_path_is_crashed_from_the_wire(run, protocols, verb):
     """No trap is armed inside the coordinator, so each commit or prepare travels with its statement."""
     at = points(f"before-{verb}:wallets", f"after-{verb}:bank")
-    text = f'protocols = ["{protocol}"]\nnetwork.wire = true'
+    text = f"protocols = {protocols}\nnetwork.wire = true"
     done = await run(text, *at, command="crash", sets=["load.retries=1"])
-    assert [trial["verdict"] for trial in done.trials] == ["consistent", "consistent"], done.output
+    assert [trial["verdict"] for trial in done.trials] == ["consistent"] * 2 * len(protocols), done.output
     assert all(trial["faults"][-1]["fired"] for trial in done.trials)
 
 
@@ -134,20 +132,20 @@ async def test_a_transaction_in_one_store_is_crashed_round_its_one_commit(run):
     assert all(trial["faults"][0]["fired"] for trial in done.trials)
 
 
-async def test_each_control_is_caught(run):
-    done = await run(
-        """
-        tuning.retry_budget = "1s"
-        case = [
-            { name = "a", protocols = ["dual-write", "2pc-no-log"] },
-            { name = "b", protocols = ["saga-no-inbox", "saga-no-outbox", "saga-publish-first"] },
-        ]""",
-        *points("half-done", "after-do-commit", "before-save-start"),
-        command="crash",
-        sets=["load.timeout=1s", "params.target.uniform=[1, 100]"],
-    )
-    caught = {trial["protocol"] for trial in done.trials if trial["verdict"] == "violated"}
-    assert caught == {name for name, protocol in SYSTEMS.items() if protocol.control} - {
-        "2pc-no-intent"
-    }  # it needs an API store
-    assert done.status == 0
+CAUGHT_AT = {
+    "after-do-commit": ["dual-write", "saga-no-inbox", "saga-no-outbox"],
+    "half-done": ["2pc-no-log"],
+    "before-save-start": ["saga-publish-first"],
+}
+
+
+def test_no_control_is_left_out_below():
+    controls = {name for name, protocol in SYSTEMS.items() if protocol.control}
+    assert controls == {"2pc-no-intent"}.union(*CAUGHT_AT.values())  # that one is with the API stores
+
+
+@pytest.mark.parametrize(("point", "controls"), CAUGHT_AT.items())
+async def test_each_control_is_caught(run, point, controls):
+    sets = ["tuning.retry_budget=1s", "load.timeout=1s", "params.target.uniform=[1, 100]"]
+    done = await run(f"protocols = {controls}", *points(point), command="crash", sets=sets)
+    assert (done.status, done.verdicts) == (0, dict.fromkeys(controls, "violated")), done.output

@@ -32,7 +32,7 @@ def test_every_protocol_gets_the_logs_rows_and_a_saved_run_needs_no_log(tmp_path
     (tmp_path / "orders.csv").write_text(LOG)
     (tmp_path / "s.toml").write_text(SCENARIO)
     env = urls(servers) | {"INDOUBT_SERVER_CARDS_API_DB_URL": url(servers["log"])}
-    done = indoubt("run", tmp_path / "s.toml", out=tmp_path / "run", env=env)
+    done = indoubt("run", tmp_path / "s.toml", out=tmp_path / "run", env=env, checked=True)
     assert done.verdicts == {"2pc": "consistent", "saga-direct": "consistent"}, done.output
     assert "orders.csv" in (done.folder / "decision.md").read_text()
     times, params = sent(done.folder / "trials/001-2pc")

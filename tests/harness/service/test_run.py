@@ -40,7 +40,9 @@ step.credit.evidence = "{TWICE}"
 def done(servers, tmp_path_factory):
     folder = tmp_path_factory.mktemp("service")
     systems = [system(name, name) for name in ("plain", "hidden-id", "dies", "wrong-shape", "tls")]
-    done = indoubt("run", scenario(folder, *systems, CASES), out=folder / "run", env=urls(servers))
+    done = indoubt(
+        "run", scenario(folder, *systems, CASES), out=folder / "run", env=urls(servers), checked=True
+    )
     assert (done.status, (done.folder / "summary.json").exists()) == (1, True), done.output
     return done
 
@@ -96,9 +98,9 @@ def test_the_wire_agrees_with_the_events_of_our_own_two_phase_commit(done):
 
 def test_it_runs_beside_a_protocol_and_no_secret_is_saved(servers, tmp_path):
     path = scenario(
-        tmp_path, 'protocols = ["mine", "saga-direct"]\n', system("mine", "-phunter22", "${STRIPE}")
+        tmp_path, 'protocols = ["mine", "saga-direct"]\n', system("mine", "-phunter22", "${PYTEST_STRIPE}")
     )
-    done = indoubt("run", path, out=tmp_path / "run", env=urls(servers) | {"STRIPE": "sk-4711"})
+    done = indoubt("run", path, out=tmp_path / "run", env=urls(servers) | {"PYTEST_STRIPE": "sk-4711"})
     assert done.verdicts == {"mine": "consistent", "saga-direct": "consistent"}, done.output
     own = done.of("mine")
     assert own["applied"] == done.of("saga-direct")["applied"]

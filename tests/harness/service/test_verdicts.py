@@ -33,7 +33,7 @@ def done(servers, tmp_path_factory):
             {{ name = "never settles", protocols = ["left-open", "socket"], settle.timeout = "300ms" }},
         ]
     """)
-    return indoubt("run", folder / "s.toml", out=folder / "run", env=urls(servers))
+    return indoubt("run", folder / "s.toml", out=folder / "run", env=urls(servers), checked=True)
 
 
 def test_tables_of_its_own_and_those_that_it_leaves_alone_need_no_check(done):

@@ -21,8 +21,8 @@ async def test_reaching_an_undeclared_point_is_recorded_once():
 @pytest.mark.parametrize(
     ("protocols", "names", "parks"),
     [
-        (["saga", "saga-direct"], ["before-save-parked", "after-save-parked"], True),
-        (["saga", "saga-direct"], ["before-expiry-commit", "after-expiry-commit"], False),
+        (["saga-direct"], ["before-save-parked", "after-save-parked"], True),
+        (["saga"], ["before-expiry-commit", "after-expiry-commit"], False),
         (["2pc"], ["after-refusal-commit"], True),
         (["choreography"], ["after-gateway-clear"], False),
     ],

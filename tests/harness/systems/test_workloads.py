@@ -54,7 +54,7 @@ def done(servers, drawn, tmp_path_factory):
     text = (HERE / "same_values.toml").read_text()
     (folder / "w.toml").write_text(text.replace("TOTAL", str(sum(amounts))).replace("FIRST", min(ids)))
     (folder / "s.toml").write_text(SCENARIO)
-    done = indoubt("run", folder / "s.toml", out=folder / "run", env=urls(servers))
+    done = indoubt("run", folder / "s.toml", out=folder / "run", env=urls(servers), checked=True)
     assert done.status == 0, done.output
     return done
 

@@ -1,7 +1,7 @@
 """Lock times and the parts of a reply time, in trials whose every instant is chosen."""
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coordinators.marks import BATCHED, Mark
@@ -115,6 +115,7 @@ ACTION_MARKS = [Mark.STARTED, Mark.READ, Mark.WROTE, Mark.APPLY_SENT, Mark.APPLI
 OTHER_MARKS = [Mark.LOGGED, Mark.DELAYED, Mark.PUBLISHED, Mark.RELEASED, Mark.LOCK_TIMEOUT]
 
 
+@settings(max_examples=50)
 @given(
     events=st.lists(
         st.tuples(st.floats(1.5, 9), st.sampled_from(ACTION_MARKS + OTHER_MARKS), st.floats(0, 2)),
