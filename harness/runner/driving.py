@@ -50,7 +50,7 @@ async def _send_by_events(generator: Generator, trial: LiveTrial) -> pa.Table:
 
 
 async def _send_on_schedule(generator: Generator, trial: LiveTrial) -> pa.Table:
-    """A fault that too few operations have passed gets overtime, unless objectives are to be judged by it."""
+    """More are sent if a fault has not struck, or none came through it, unless there are objectives."""
     setting = trial.plan.setting
     if any(fault.point for fault in setting.faults):
         trial.deployment.targets.warm_up.update(_warm_up(trial.job()))
@@ -67,7 +67,8 @@ async def _send_on_schedule(generator: Generator, trial: LiveTrial) -> pa.Table:
         return told
     end_s = setting.load.warmup_s + setting.load.duration_s
     late = any(struck_late(record, end_s) for _, record in trial.faults)  # so no operation came after it
-    if not (waiting := trial.waiting()) and not late:
+    fruitless = trial.faults and not told.filter(pc.field("outcome") == Outcome.COMMITTED)
+    if not (waiting := trial.waiting()) and not late and not fruitless:
         await trial.await_faults()
         return told
     since_s = setting.load.warmup_s + max((fault.at_s for fault in waiting), default=0)

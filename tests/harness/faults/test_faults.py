@@ -184,16 +184,20 @@ async def test_a_fault_that_no_operation_could_reach_in_time_strikes_in_overtime
     assert any("only after load.duration" in warning for warning in done.trials[0]["warnings"])
 
 
-async def test_operations_follow_a_fault_that_a_slow_one_reached_after_the_load(run):
+async def test_operations_follow_a_fault_that_came_after_the_load_or_let_none_through(run):
+    """Each case schedules one operation."""
     done = await run(
-        """protocols = ["saga-direct"]
-        step.debit.delay = "600ms"
-        fault = [{ kind = "kill", target = "coordinator", point = "half-done", for = "100ms" }]""",
-        sets=["load.rate=5", "load.duration=200ms", NO_REFUSALS, *PATIENT],
+        """protocols = ["2pc"]
+        fault = [{ kind = "kill", target = "coordinator", point = "before-log-commit", for = "100ms" }]
+        case = [
+            { name = "late", step.debit.delay = "600ms", load = { rate = 5, duration = "200ms" } },
+            { name = "in time", load = { rate = 1, duration = "1s" } },
+        ]""",
+        sets=[NO_REFUSALS, *PATIENT],
     )
     all_consistent(done)
-    (history,) = done.histories
-    assert (history.clients["sent_s"] > history.trial.faults[0].ready_s).sum() == 3
+    for history in done.histories:
+        assert (history.clients["sent_s"] > history.trial.faults[0].ready_s).sum() == 3
 
 
 async def test_excess_work_is_refused_and_has_no_effect(run):
