@@ -11,7 +11,17 @@ from tests.support.servers import open_servers
 
 pytest_plugins = [
     f"tests.support.{name}"
-    for name in ("needs", "driven", "golden", "hanging", "own_servers", "till", "wallet", "workload_files")
+    for name in (
+        "needs",
+        "driven",
+        "golden",
+        "hanging",
+        "own_servers",
+        "sharing",
+        "till",
+        "wallet",
+        "workload_files",
+    )
 ]
 
 # A busy machine must not fail a test, and every run draws the same examples.

@@ -8,7 +8,6 @@ import pytest
 from playwright.async_api import Error, async_playwright
 
 PACKAGES = {"git": "git", "pgbouncer": "pgbouncer"}  # Debian's, by program
-DEAR = ("old", "served", "reported")  # fixtures whose files go to one worker, so that each is made once
 
 # Where tests/install.sh unpacks them. It is set on import: after a later change, no command could run warm.
 os.environ["PATH"] += f":/usr/sbin:{sys.prefix}/programs/bin"
@@ -27,17 +26,6 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.server)
         if "browser" in item.fixturenames:
             item.add_marker(pytest.mark.browser)
-    groups = {item.path: name for item in items for name in DEAR if _uses(item, name)}
-    for item in items:
-        item.add_marker(pytest.mark.xdist_group(groups.get(item.path) or item.nodeid.partition("::")[0]))
-    # Those groups go first and then files that need servers, so that nothing slow runs alone at the end.
-    slow = {item.path for item in items if item.get_closest_marker("server")}
-    items.sort(key=lambda item: (item.path not in groups, item.path not in slow))
-
-
-def _uses(item, fixture):
-    parameters = item.callspec.params if hasattr(item, "callspec") else ()
-    return fixture in item.fixturenames and fixture not in parameters
 
 
 def pytest_runtest_setup(item):
