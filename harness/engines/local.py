@@ -100,7 +100,7 @@ class LocalServer(Server):
 
     async def pause(self) -> None:
         if self.process:
-            self.process.pause()
+            await self.process.pause()
 
     async def resume(self) -> None:
         if self.process:

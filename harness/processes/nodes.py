@@ -161,7 +161,7 @@ class Node:
 
     async def pause(self) -> None:
         if self.process:
-            self.process.pause()
+            await self.process.pause()
 
     async def resume(self) -> None:
         if self.process:

@@ -6,12 +6,13 @@ Process groups will not do: every PostgreSQL backend leads its own.
 import asyncio
 import signal
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import psutil
 
 from harness.errors import RunError
-from harness.processes.tree import KILL_TIMEOUT_S, POLL_S, freeze, is_alive, members, send
+from harness.processes.tree import KILL_TIMEOUT_S, POLL_S, freeze, is_alive, is_awake, members, send
 
 
 class Process:
@@ -30,8 +31,9 @@ class Process:
     def alive(self) -> bool:
         return self._root is not None and is_alive(self._root)
 
-    def pause(self) -> None:
-        self._freeze()
+    async def pause(self) -> None:
+        """Return once the tree has stopped. Until a main thread gets its turn, the others work on."""
+        await _while_any(is_awake, self._freeze(), signal.SIGSTOP)
 
     def resume(self) -> None:
         send(reversed(self._tree()), signal.SIGCONT)
@@ -99,10 +101,16 @@ class Process:
 
     async def _destroy(self, tree: list[psutil.Process]) -> None:
         send(tree, signal.SIGKILL)
-        deadline = time.monotonic() + KILL_TIMEOUT_S
-        while tree := [member for member in tree if is_alive(member)]:
-            if time.monotonic() > deadline:
-                raise RunError(f"process {tree[0].pid} still runs {KILL_TIMEOUT_S:g} s after SIGKILL")
-            await asyncio.sleep(POLL_S)
+        await _while_any(is_alive, tree, signal.SIGKILL)
         # To a server that finds the pid in its lock file, a zombie is still running.
         await self.wait()
+
+
+async def _while_any(
+    runs: Callable[[psutil.Process], bool], tree: list[psutil.Process], sent: signal.Signals
+) -> None:
+    deadline = time.monotonic() + KILL_TIMEOUT_S
+    while tree := [member for member in tree if runs(member)]:
+        if time.monotonic() > deadline:
+            raise RunError(f"process {tree[0].pid} still runs {KILL_TIMEOUT_S:g} s after {sent.name}")
+        await asyncio.sleep(POLL_S)

@@ -31,6 +31,14 @@ def is_alive(process: psutil.Process) -> bool:
         return False
 
 
+def is_awake(process: psutil.Process) -> bool:
+    """Whether it can go on. One that waits inside the kernel, as in vfork, takes its signals first."""
+    try:
+        return process.is_running() and process.status() in (psutil.STATUS_RUNNING, psutil.STATUS_SLEEPING)
+    except psutil.NoSuchProcess:
+        return False
+
+
 def members(root: psutil.Process) -> list[psutil.Process]:
     """The process, and then its descendants."""
     try:

@@ -1,3 +1,4 @@
+import asyncio
 import os
 import signal
 import subprocess
@@ -9,6 +10,7 @@ import pytest
 from harness.errors import RunError
 from harness.processes.process import Process
 from harness.processes.supervisor import Supervisor
+from harness.processes.tree import send
 from tests.support.waiting import descendants, sleepers, stopped, until
 
 
@@ -36,13 +38,23 @@ async def test_pause_resume_and_kill_take_the_whole_tree(supervisor, tmp_path):
     await until(lambda: sleepers(process.pid) == 2)
     tree = [process, *descendants(process.pid)]
     assert len(tree) == 4
-    process.pause()
+    await process.pause()
     await until(lambda: all(map(stopped, tree)))
     process.resume()
     await until(lambda: not any(map(stopped, tree)))
     await process.kill()
     assert not any(member.alive for member in tree)
     assert await process.wait() == -signal.SIGKILL
+
+
+async def test_a_pause_returns_only_once_its_signal_has_taken_effect(supervisor, tmp_path, monkeypatch):
+    process, later = await shell(supervisor, tmp_path, "exec sleep 600"), asyncio.get_running_loop().call_soon
+    await until(lambda: psutil.Process(process.pid).cmdline() == ["sleep", "600"])
+    await until(lambda: psutil.Process(process.pid).status() == psutil.STATUS_SLEEPING)
+    monkeypatch.setattr("harness.processes.tree.send", lambda *what: later(send, *what))
+    await process.pause()
+    assert stopped(process)
+    await process.kill()
 
 
 async def test_no_child_escapes_the_kill_of_a_process_that_is_forking(tmp_path):
@@ -57,7 +69,7 @@ async def test_no_child_escapes_the_kill_of_a_process_that_is_forking(tmp_path):
 async def test_stop_reaches_a_paused_process(supervisor, tmp_path):
     process = await shell(supervisor, tmp_path, "trap 'exit 3' TERM; sleep 600 & wait")
     [child] = await until(lambda: descendants(process.pid))
-    process.pause()
+    await process.pause()
     await process.stop(60)
     assert await process.wait() == 3
     assert not child.alive
@@ -78,7 +90,7 @@ async def test_a_zombie_is_dead_and_everything_is_harmless_on_it():
         assert psutil.Process(child.pid).status() == psutil.STATUS_ZOMBIE
         assert not process.alive
     for dead in (process, Process(child.pid)):
-        dead.pause()
+        await dead.pause()
         dead.resume()
         await dead.stop(1)
         await dead.kill()
