@@ -100,6 +100,8 @@ def _next_started(arrays: TrialArrays, changes: Changes, lost: Ints, after_s: Fl
     op = changes.op[lost]
     started = arrays.events(Mark.STARTED)
     near = np.isin(started["op_id"], op) & (started["verb"] >= 0)
+    if not near.any():
+        return np.full(len(lost), np.nan)
     others = pd.DataFrame({"op": started["op_id"][near], "t_s": started["t_s"][near]})
     others["next"] = rank(started["op_id"][near], started["step"][near], started["verb"][near])
     mine = pd.DataFrame({"op": op, "rank": rank(op, changes.step[lost], changes.verb[lost]), "s": after_s})

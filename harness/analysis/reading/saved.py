@@ -19,6 +19,7 @@ from harness.runfolder.tables import EVENTS, TABLES
 from workloads.errors import InputError
 
 _TIMELINE_ONLY = ("detail",)
+_LARGE_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -91,12 +92,15 @@ def read_trial(folder: Path) -> Trial:
 
 
 def read_table(folder: Path, name: str, columns: Collection[str] | None = None) -> pd.DataFrame:
-    """Column by column, so that only one of them is ever in memory twice."""
+    """A large one is read column by column, so that only one of them is ever in memory twice."""
     path = folder / f"{name}.parquet"
     with reading(path):
-        file = open_table(folder, name)
+        file, wanted = open_table(folder, name), list(columns or TABLES[name].names)
+        if file.metadata.num_rows < _LARGE_ROWS:
+            whole: pd.DataFrame = file.read(wanted, use_threads=False).to_pandas(ignore_metadata=True)
+            return whole
         found = {}
-        for column in columns or TABLES[name].names:
+        for column in wanted:
             found[column] = file.read([column], use_threads=False).column(0).to_pandas()
             pa.default_memory_pool().release_unused()
         return pd.DataFrame(found, copy=False)

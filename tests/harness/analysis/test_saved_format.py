@@ -3,8 +3,14 @@
 import json
 import shutil
 
+import pandas as pd
+import pytest
+
+from harness.analysis.reading import saved
 from harness.commands.run import CATALOG
 from harness.report import write_report
+from harness.runfolder.history import trial_folders
+from harness.runfolder.tables import TABLES
 from harness.scenario.file import load_scenario
 from tests.support.released import SAVED
 
@@ -15,6 +21,15 @@ def test_a_saved_run_is_audited_as_it_was(tmp_path):
     assert found == [("2pc", "consistent", 399), ("saga", "consistent", 399), ("dual-write", "violated", 400)]
     assert round(report.summary["trials"][0]["in_doubt_ms"]["max"], -1) == 3270
     assert report.exit_status == 0
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_a_large_table_is_read_as_a_small_one_is(monkeypatch, name):
+    def read(large_rows):
+        monkeypatch.setattr(saved, "_LARGE_ROWS", large_rows)
+        return saved.read_table(trial_folders(SAVED)[0], name)
+
+    pd.testing.assert_frame_equal(read(0), read(10**9))
 
 
 def leaves(value, path=""):
