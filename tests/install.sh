@@ -33,5 +33,6 @@ END
 
 unpack pgbouncer usr/sbin/pgbouncer pgbouncer || echo "Could not unpack pgbouncer."
 unpack git usr/bin/git git || echo "Could not unpack git."
-unpack chromium usr/lib/chromium/chromium chromium fonts-dejavu-core ||
+shell=chromium-headless-shell
+unpack $shell usr/lib/chromium/$shell $shell chromium-common fonts-dejavu-core ||
     "$1" -m playwright install --only-shell chromium || echo "Could not unpack Chromium."

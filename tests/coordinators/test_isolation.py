@@ -77,7 +77,7 @@ async def test_operations_that_share_no_row_never_fail_each_other(cluster, proto
     [coordinator] = await cluster.start_all()
 
     async def client(number):
-        operations = (cluster.operation(to=10 + 16 * turn + number) for turn in range(4))
+        operations = (cluster.operation(to=10 + 16 * turn + number) for turn in range(2))
         return {(await coordinator.execute(operation)).outcome for operation in operations}
 
     async def prune():

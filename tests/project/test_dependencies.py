@@ -3,6 +3,7 @@
 import ast
 import sys
 import tomllib
+from functools import cache
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
@@ -16,12 +17,15 @@ NEEDED = [Requirement(line) for line in PROJECT["dependencies"]]
 FOR_PEERS = [Requirement(line) for line in PROJECT["optional-dependencies"]["peers"]]
 
 
+@cache
 def imported(path):
+    modules = []
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
+            modules += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and not node.level:
-            yield node.module.partition(".")[0]
+            modules.append(node.module)
+    return {module.partition(".")[0] for module in modules}
 
 
 def test_every_library_that_the_source_imports_is_declared():
@@ -29,7 +33,7 @@ def test_every_library_that_the_source_imports_is_declared():
     for path in (path for package in PACKAGES for path in (ROOT / package).rglob("*.py")):
         allowed = NEEDED + FOR_PEERS if path.is_relative_to(ROOT / "coordinators/peers") else NEEDED
         names = {canonicalize_name(requirement.name) for requirement in allowed}
-        for module in set(imported(path)) - {*sys.stdlib_module_names, *PACKAGES}:
+        for module in imported(path) - {*sys.stdlib_module_names, *PACKAGES}:
             if names.isdisjoint(map(canonicalize_name, providers.get(module, [module]))):
                 undeclared[module] = str(path.relative_to(ROOT))
     assert undeclared == {}

@@ -87,7 +87,8 @@ async def test_the_guide_leads_from_two_schemas_and_a_log_to_a_decision(terminal
     workload = tmp_path / "checkout/workload.toml"
     workload.write_text(re.sub(r'undo = "UPDATE sale.*', "undo = []", workload.read_text()))
     words = "doctor", "scenario.toml", "--protocol", "2PC"
-    doctor = await asyncio.to_thread(indoubt, *words, cwd=workload.parent, env=terminal)
+    servers = {name: value for name, value in terminal.items() if name.startswith("INDOUBT_")}
+    doctor = await asyncio.to_thread(indoubt, *words, cwd=workload.parent, env=servers)
     assert doctor.status == 2
     assert dict(BLOCKS)["text"].strip() in doctor.output
 

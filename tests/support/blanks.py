@@ -24,7 +24,8 @@ MEMORY, ROOM_BYTES = "/dev/shm", 8 * 2**30
 # MySQL would fill 250 MB with statistics and logs that no test needs, at each of its starts.
 UNUSED = ("digests", "error", *(f"events_{kind}_history_long" for kind in ("statements", "stages", "waits")))
 SMALL = ["--innodb_redo_log_capacity=32M", "--innodb_log_buffer_size=4M"]
-SMALL += [f"--performance_schema_{table}_size=0" for table in UNUSED]
+SMALL += [f"--performance_schema_{table}_size=0" for table in (*UNUSED, "accounts", "hosts", "users")]
+SMALL += ["--innodb_log_writer_threads=OFF"]  # they spin; without them each session flushes its own commit
 
 
 def begin():

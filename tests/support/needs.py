@@ -53,13 +53,13 @@ def program(name):
 
 @pytest.fixture(scope="module")
 async def browser():
-    """The machine's Chromium, or else the one that `make test` had Playwright download."""
+    """Debian's Chromium with no window, or else the one that `make test` had Playwright download."""
     async with async_playwright() as playwright:
-        path = program("chromium")
+        path = program("chromium-headless-shell")
         try:
-            launched = await playwright.chromium.launch(executable_path=path)
+            launched = await playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
         except Error:
             if path:
                 raise
-            pytest.skip("Chromium is not installed (on Debian, the package chromium)")
+            pytest.skip("Chromium is not installed (on Debian, the package chromium-headless-shell)")
         yield launched

@@ -4,9 +4,9 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
+import scipy
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
 
 from harness.faults import chaos
 from harness.scenario.model import Fault, Load, Setting
@@ -40,7 +40,7 @@ def test_arrivals_are_counted_ordered_and_the_same_for_everyone(seed, rate, seco
 def test_gaps_are_exponential_and_each_seed_has_its_own():
     times = [arrival.at_s for arrival in schedule(PLAIN, seconds=30)]
     gaps = [later - earlier for earlier, later in pairwise(times)]
-    assert stats.kstest(gaps, stats.expon(scale=0.01).cdf).pvalue > 0.01
+    assert scipy.stats.kstest(gaps, scipy.stats.expon(scale=0.01).cdf).pvalue > 0.01
     assert schedule(PLAIN, seed=1) != schedule(PLAIN, seed=2)
 
 
@@ -66,7 +66,7 @@ def test_a_generator_follows_its_distribution(table, weights):
     seen = Counter(draw(random_bits(7, n), 10) for n in range(count))
     expected = [count * weight / sum(weights.values()) for weight in weights.values()]
     assert seen.keys() == weights.keys()
-    assert stats.chisquare([seen[value] for value in weights], expected).pvalue > 0.001
+    assert scipy.stats.chisquare([seen[value] for value in weights], expected).pvalue > 0.001
 
 
 @settings(SEEDED, max_examples=300)

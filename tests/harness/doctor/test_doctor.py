@@ -184,7 +184,8 @@ async def test_a_postgres_with_its_factory_settings(examine, old):
 
 async def test_a_run_stops_before_any_load(new, tmp_path):
     typo = "step.debit.undo=UPDATE acount SET balance = 0"
-    done = await new.indoubt("crash", "--point=half-done", out=tmp_path / "run", sets=[typo], checked=True)
+    words = "crash", "--point=half-done", "--protocol=saga"
+    done = await new.indoubt(*words, out=tmp_path / "run", sets=[typo], checked=True)
     assert done.status == 2
     assert 'step "debit", undo: relation "acount" does not exist' in done.output
     assert not list(done.folder.iterdir())

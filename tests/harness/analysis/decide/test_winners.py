@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import product
 
 import pytest
-from scipy import stats
+import scipy
 
 from tests.harness.analysis.decide.simulated import LIMITS, winners
 
@@ -26,7 +26,7 @@ def test_identical_protocols_seldom_get_a_winner(repeats):
         named[kind] += sum(map(bool, winners(runs, (load, load), repeats, seed=seed, **KINDS[kind])))
     assert named.total() <= 0.05 * 3 * runs * len(KINDS)
     # One kind has few runs: a true rate of 5% gives more than this in one seed of twenty.
-    assert max(named.values()) <= stats.binom.ppf(0.95, 3 * runs, 0.05)
+    assert max(named.values()) <= scipy.stats.binom.ppf(0.95, 3 * runs, 0.05)
 
 
 @pytest.mark.parametrize(

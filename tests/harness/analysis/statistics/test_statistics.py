@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from scipy import stats
+import scipy
 
 from harness.analysis.statistics.fixed import clear, estimate, p_value
 
@@ -21,8 +21,8 @@ def test_one_repeat_has_no_interval():
 def test_the_arithmetic_agrees_with_scipy():
     first, second = [90.0, 100.0, 115.0], [120.0, 150.0, 135.0, 160.0]
     found = estimate(first, "per_s")
-    assert (found.low, found.high) == pytest.approx(stats.ttest_1samp(first, 0).confidence_interval())
-    welch = stats.ttest_ind(np.log(first), np.log(second), equal_var=False)
+    assert (found.low, found.high) == pytest.approx(scipy.stats.ttest_1samp(first, 0).confidence_interval())
+    welch = scipy.stats.ttest_ind(np.log(first), np.log(second), equal_var=False)
     assert p_value(first, second, "ms") == pytest.approx(welch.pvalue)
 
 
@@ -40,7 +40,7 @@ def test_one_distribution_is_called_different_at_most_one_time_in_twenty(units, 
         return any(clear([p_value(*DRAWS[unit](chance, (2, repeats)).tolist(), unit) for unit in units]))
 
     # A true rate of 5% gives more than this in one seed of a thousand.
-    assert sum(any_difference() for _ in range(runs)) <= stats.binom.ppf(0.999, runs, 0.05)
+    assert sum(any_difference() for _ in range(runs)) <= scipy.stats.binom.ppf(0.999, runs, 0.05)
 
 
 def test_a_real_difference_is_found_and_a_trifling_one_is_not():

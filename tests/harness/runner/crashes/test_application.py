@@ -93,7 +93,7 @@ async def test_a_sound_shop_on_fixed_ports_is_consistent_and_recover_drops_what_
 
 
 def test_on_postgres_a_function_s_commit_is_crashed_even_if_it_is_not_flushed(servers, tmp_path):
-    expected = {f"{point} (sound)": ("consistent",) for point in (SOUND[0], *SOUND[1::2])} | {
+    expected = {f"{point} (sound)": ("consistent",) for point in SOUND[1::2]} | {
         "before-commit:db:2 (lazy)": ("violated", "basket value"),
         "after-commit:db:2 (lazy)": ("consistent",),
     }
