@@ -18,7 +18,7 @@ quick: lint
 
 test: lint
 	tests/install.sh $(BIN)/python
-	$(BIN)/pytest --numprocesses 5 --dist loadgroup --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses 6 --dist loadgroup --no-loadscope-reorder
 
 examples: .venv/installed-dev
 	for name in $(EXAMPLES); do examples/install.sh $(BIN)/python $$name && $(BIN)/pytest examples -k $$name || exit 1; done

@@ -9,7 +9,7 @@ STAND_INS = {
     "python": 'echo "$PWD"',
     "apt-get": 'echo "$*" >> asked; touch programs/apt/archives/some.deb',
     "dpkg-deb": 'mkdir -p "$3/usr/sbin"; cp tools/python "$3/usr/sbin/pgbouncer"',
-    **dict.fromkeys(("git", "ip", "chromium"), "true"),
+    **dict.fromkeys(("git", "chromium-headless-shell"), "true"),
 }
 REAL = ("mkdir", "touch", "cp", "rm", "id", "find", "sort", "paste", "cat", "chmod")
 

@@ -36,7 +36,8 @@ def run_it(tmp_path, servers):
 
 
 def test_synchronous_standbys_lose_nothing_even_after_their_links_stalled(run_it):
-    text = 'saga.relay = "log"\ntuning.call_timeout = "1200ms"\n'
+    """A saga that waits for its log writes to no store, so bystanders bring traffic to the stores' links."""
+    text = 'variant = "bystanders"\nsaga.relay = "log"\ntuning.call_timeout = "1200ms"\n'
     text += "".join(f'server.{name}.replica.mode = "sync"\n' for name in ("postgres", "mysql", "log"))
     for name in ("postgres", "mysql", "log"):
         text += f'[[fault]]\nkind = "partition"\ntarget = "replica:{name}"\nat = 0\n'
@@ -45,7 +46,7 @@ def test_synchronous_standbys_lose_nothing_even_after_their_links_stalled(run_it
         text,
         "load.warmup=500ms",
         "load.duration=2s",
-        "load.rate=8",
+        "load.rate=6",
         *PATIENT,
         paired=("postgres", "mysql", "log"),
     )
