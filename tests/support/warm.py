@@ -105,7 +105,8 @@ def helpers():
             with (FOLDER / "session").open() as session:
                 options = {"cwd": root, "env": STARTED_WITH, "stdin": session, "stdout": subprocess.PIPE}
                 _started.append(subprocess.Popen(command, text=True, **options))
-            note.write(_started[0].stdout.readline())
+            with _started[0].stdout as output:
+                note.write(output.readline())
         note.seek(0)
         return json.load(note)
 
