@@ -25,9 +25,10 @@ class _NoIntent(TwoPhase):
         return super().obstacle(setting)
 
 
-def _broken(system: System, about: str, *writes: str) -> System:
+def _broken(system: System, about: str, *writes: str, half_done: bool = True) -> System:
     """It is crashed on both sides of the writes that its flaw concerns."""
-    crash_at = (HALF_DONE, *(point.name for name in writes for point in around(name)))
+    beside = tuple(point.name for name in writes for point in around(name))
+    crash_at = (HALF_DONE, *beside) if half_done else beside
     return replace(system, about=f"{about} A control.", control=True, recovers=False, crash_at=crash_at)
 
 
@@ -53,6 +54,7 @@ NO_INBOX = _broken(
     replace(SAGA, process=WithoutInbox),
     "A saga that applies a repeated message again.",
     *("do-commit", "undo-commit"),
+    half_done=False,  # there a restarted coordinator repeats its command only if the reply is slower
 )
 NO_OUTBOX = _broken(
     replace(SAGA, process=WithoutOutbox),
