@@ -50,7 +50,7 @@ async def _send_by_events(generator: Generator, trial: LiveTrial) -> pa.Table:
 
 
 async def _send_on_schedule(generator: Generator, trial: LiveTrial) -> pa.Table:
-    """More are sent if a fault has not struck, or none came through it, unless there are objectives."""
+    """Send the scheduled load. With no objectives, send more if a fault is late or let nothing commit."""
     setting = trial.plan.setting
     if any(fault.point for fault in setting.faults):
         trial.deployment.targets.warm_up.update(_warm_up(trial.job()))

@@ -26,7 +26,7 @@ class _NoIntent(TwoPhase):
 
 
 def _broken(system: System, about: str, *writes: str, half_done: bool = True) -> System:
-    """It is crashed on both sides of the writes that its flaw concerns."""
+    """It is crashed on both sides of the writes that its flaw concerns, and if `half_done` at that point."""
     beside = tuple(point.name for name in writes for point in around(name))
     crash_at = (HALF_DONE, *beside) if half_done else beside
     return replace(system, about=f"{about} A control.", control=True, recovers=False, crash_at=crash_at)
